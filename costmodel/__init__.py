@@ -1,0 +1,1 @@
+"""Shapes, plans, hard rules and cost formulas: one sub-package a target, and no solver."""

@@ -1,0 +1,123 @@
+"""The small algebra that every rule and cost term is written in, once.
+
+A `Value` is a Python integer (exact pricing), a NumPy integer array (enumeration and fitting) or a
+`Symbolic` expression (bounds and CP-SAT). Values take `+ - * // %` and comparisons; conditions take `&`,
+`|` and `negate`, and count as 0 or 1 in a product. Two things hold for legal and illegal plans alike, since
+both arms of a `where` are computed: a dividend is never negative, and a divisor is at least 1.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Value: TypeAlias = Any
+
+PS_PER_US = 1_000_000
+# Ratios keep this many bits: 15 parts in a million, and small enough to multiply within int64.
+RATIO_BITS = 17
+
+
+class Symbolic(ABC):
+    """A value that stands for every plan at once. The solver supplies the implementation."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def apply(self, operation: str, *operands: Value) -> Value:
+        """The algebra's function of that name, on operands of which this value is one."""
+
+    @abstractmethod
+    def tabulate(self, function: Callable[[int], int]) -> Value:
+        """`function` of this value, which depends on one plan field only."""
+
+
+def _apply(
+    operation: str, on_integers: Callable[..., Value], on_arrays: Callable[..., Value], *operands: Value
+) -> Value:
+    has_array = False
+    for operand in operands:
+        if type(operand) is int:
+            continue
+        if isinstance(operand, np.ndarray):
+            has_array = True
+        elif isinstance(operand, Symbolic):
+            return operand.apply(operation, *operands)
+    return on_arrays(*operands) if has_array else on_integers(*operands)
+
+
+def _ceil_div(dividend: Value, divisor: Value) -> Value:
+    return -(-dividend // divisor)
+
+
+def ceil_div(dividend: Value, divisor: Value) -> Value:
+    return _apply("ceil_div", _ceil_div, _ceil_div, dividend, divisor)
+
+
+def round_up(value: Value, multiple: Value) -> Value:
+    return known_at_least(ceil_div(value, multiple) * multiple, value)
+
+
+def maximum(*values: Value) -> Value:
+    return reduce(lambda left, right: _apply("maximum", max, np.maximum, left, right), values)
+
+
+def minimum(*values: Value) -> Value:
+    return reduce(lambda left, right: _apply("minimum", min, np.minimum, left, right), values)
+
+
+def where(condition: Value, if_true: Value, if_false: Value) -> Value:
+    if not isinstance(condition, np.ndarray | Symbolic):
+        return if_true if condition else if_false
+    return _apply("where", np.where, np.where, condition, if_true, if_false)
+
+
+def negate(condition: Value) -> Value:
+    return condition == 0
+
+
+def all_of(conditions: Iterable[Value]) -> Value:
+    return reduce(lambda left, right: left & right, conditions, True)
+
+
+def any_of(conditions: Iterable[Value]) -> Value:
+    return reduce(lambda left, right: left | right, conditions, False)
+
+
+def integer_ratio(ratio: float) -> tuple[int, int]:
+    """`ratio` to RATIO_BITS bits, as a numerator and a power of two."""
+    mantissa, exponent = math.frexp(ratio)
+    return math.ldexp(round(mantissa * 2**RATIO_BITS), exponent - RATIO_BITS).as_integer_ratio()
+
+
+def scale(value: Value, ratio: float) -> Value:
+    """`value * ratio`, rounded up: the one place where a rate, such as ps per byte, becomes an integer."""
+    numerator, denominator = integer_ratio(ratio)
+    if isinstance(value, Symbolic):
+        return value.apply("scale", value, numerator, denominator)
+    # In two parts, so that no int64 product is much larger than the result.
+    return value // denominator * numerator + _ceil_div(value % denominator * numerator, denominator)
+
+
+def tabulate(function: Callable[[int], int], value: Value) -> Value:
+    """Any integer function of a value that depends on a single plan field."""
+    if isinstance(value, Symbolic):
+        return value.tabulate(function)
+    if isinstance(value, np.ndarray):
+        distinct, positions = np.unique(value, return_inverse=True)
+        return np.array([function(int(item)) for item in distinct])[positions].reshape(value.shape)
+    return function(value)
+
+
+def known_at_least(value: Value, floor: Value) -> Value:
+    """`value` itself, with the promise that no legal plan takes it below `floor`.
+
+    It changes no price. It tightens the solver's bounds where a product hides a simple floor, as in
+    steps times step length. A false promise can lose the optimum, so the tests check every one.
+    """
+    if isinstance(value, Symbolic):
+        return value.apply("known_at_least", value, floor)
+    return value

@@ -1,0 +1,1 @@
+"""Chips as validated TOML data, their loader, and the published measurements."""

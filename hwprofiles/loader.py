@@ -1,0 +1,118 @@
+"""Reads `NAME` or `FILE.toml`, with `@key=value` overrides, into a profile."""
+
+import re
+import tomllib
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from hwprofiles.chip import Constant
+from hwprofiles.errors import InputError, unknown
+from hwprofiles.profile import Profile, build_profile, first_fault
+
+FORMAT_VERSION = 1
+DATA_FOLDER = Path(__file__).parent / "data"
+FITTED_FOLDER = DATA_FOLDER / "fitted"
+MEASUREMENTS_FOLDER = Path(__file__).parent / "measurements"
+
+
+@dataclass
+class _Draft:
+    """A profile as its files are laid one over another."""
+
+    with_fitted: bool
+    description: str = ""
+    kernels: tuple[str, ...] = ()
+    constants: dict[str, Constant] = field(default_factory=dict)
+
+
+@cache
+def profile_names() -> tuple[str, ...]:
+    return tuple(sorted(path.stem for path in DATA_FOLDER.glob("*.toml")))
+
+
+def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
+    """Load a profile. Without `with_fitted`, fitted constants keep the values that they had before the fit."""
+    spec = spec.strip()
+    base, overrides = _split_overrides(spec)
+    draft = _Draft(with_fitted)
+    _lay(draft, _find(base, Path()), ())
+    if not draft.kernels:
+        raise InputError(f"{base}: a profile needs `extends` or `kernels`")
+    profile = build_profile(spec, draft.description, draft.kernels, draft.constants)
+    return profile.with_values(overrides) if overrides else profile
+
+
+def _split_overrides(spec: str) -> tuple[str, dict[str, str]]:
+    # A path may hold an @ of its own, so overrides start after the suffix.
+    match = re.fullmatch(r"(.*?\.toml|[^@]*)(?:@(.*))?", spec, flags=re.DOTALL | re.IGNORECASE)
+    assert match is not None
+    base, rest = match.groups()
+    overrides: dict[str, str] = {}
+    for item in [] if rest is None else rest.split("@"):
+        key, _, value = (part.strip() for part in item.partition("="))
+        if not key or not value:
+            raise InputError(f"{spec!r}: write an override as @key=value, not {'@' + item!r}")
+        overrides[key] = value
+    return base.strip(), overrides
+
+
+def _find(name: str, folder: Path) -> Path:
+    if name.lower().endswith(".toml"):
+        return folder / name
+    if name.lower() in profile_names():
+        return DATA_FOLDER / f"{name.lower()}.toml"
+    raise unknown("chip", name, profile_names())
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read the profile {str(path)!r}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{str(path)!r} is not a TOML profile: {error}") from None
+
+
+def _lay(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
+    """Lay a file, after those it extends, over the draft."""
+    table = _read(path)
+    if path.resolve() in extended_by:
+        raise InputError(f"{path} extends itself")
+    version = table.pop("format_version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise InputError(f"{path} has format_version {version!r}; this tilesat reads {FORMAT_VERSION}")
+    for parent in _names(table.pop("extends", []), "extends", path):
+        _lay(draft, _find(parent, path.parent), (*extended_by, path.resolve()))
+    draft.description = str(table.pop("description", draft.description))
+    draft.kernels = _names(table.pop("kernels", []), "kernels", path) or draft.kernels
+    _lay_constants(draft, table, path)
+    fitted_path = FITTED_FOLDER / path.name
+    if draft.with_fitted and path.is_relative_to(DATA_FOLDER) and fitted_path.exists():
+        _lay_constants(draft, _read(fitted_path), fitted_path)
+
+
+def _names(value: Any, key: str, path: Path) -> tuple[str, ...]:
+    names = value if isinstance(value, list) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"{path}: `{key}` takes a name or a list of names")
+    return tuple(names)
+
+
+def _lay_constants(draft: _Draft, table: dict[str, Any], path: Path) -> None:
+    for key, entry in table.items():
+        stated = entry if isinstance(entry, dict) else {"value": entry}
+        for attribute in stated:
+            if attribute not in Constant.model_fields:
+                raise unknown(f"attribute of {key} in {path}:", attribute, Constant.model_fields)
+        earlier = draft.constants.get(key)
+        inherited = {"unit": earlier.unit, "spread": earlier.spread} if earlier else {"unit": ""}
+        try:
+            draft.constants[key] = Constant.model_validate(
+                {"basis": "user", "source": path.name, "origin": path.stem, **inherited, **stated}
+            )
+        except ValidationError as error:
+            raise InputError(f"{path}: {key}: {first_fault(error)}") from None

@@ -1,0 +1,77 @@
+"""A validated profile: one chip's constants, for each kernel that runs on it."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from hwprofiles.chip import Basis, Chip, Constant
+from hwprofiles.errors import InputError, unknown
+from hwprofiles.schemas import schema_of
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Profiles with the same kernels and values are equal, whatever they are called."""
+
+    # As the user wrote it, overrides included, so that a table's `hw` cell loads it again.
+    name: str = field(compare=False)
+    description: str = field(compare=False)
+    kernels: tuple[str, ...]
+    constants: Mapping[str, Constant] = field(compare=False)
+    chips: Mapping[str, Chip] = field(compare=False, repr=False)
+    digest: str
+
+    def kernel(self, name: str | None = None) -> str:
+        """The kernel of that name, or the default one."""
+        if not name:
+            return self.kernels[0]
+        schema_of(name)
+        if name not in self.kernels:
+            raise InputError(f"{self.name} has no kernel {name!r}; it has {', '.join(self.kernels)}")
+        return name
+
+    def with_values(
+        self, values: Mapping[str, Any], *, basis: Basis = "user", source: str = "override"
+    ) -> "Profile":
+        """A validated copy with some constants replaced."""
+        constants = dict(self.constants)
+        for key, value in values.items():
+            if key not in constants:
+                raise unknown(f"key in {self.name}:", key, constants)
+            constants[key] = constants[key].model_copy(
+                update={"value": value, "basis": basis, "source": source}
+            )
+        return build_profile(self.name, self.description, self.kernels, constants)
+
+
+def build_profile(
+    name: str, description: str, kernels: tuple[str, ...], constants: Mapping[str, Constant]
+) -> Profile:
+    """Check the constants against the schema of each kernel."""
+    schemas = {kernel: schema_of(kernel) for kernel in kernels}
+    known_keys = [key for schema in schemas.values() for key in schema.model_fields]
+    for key in constants:
+        if key not in known_keys:
+            raise unknown(f"key in {name}:", key, known_keys)
+    values = {key: constant.value for key, constant in constants.items()}
+    try:
+        chips = {kernel: schema.model_validate(values) for kernel, schema in schemas.items()}
+    except ValidationError as error:
+        raise InputError(f"{name}: {first_fault(error)}") from None
+    content = json.dumps({kernel: chip.model_dump(mode="json") for kernel, chip in chips.items()})
+    return Profile(name, description, kernels, constants, chips, hashlib.sha256(content.encode()).hexdigest())
+
+
+def first_fault(error: ValidationError) -> str:
+    """A validation error in one line."""
+    fault = error.errors()[0]
+    message = fault["msg"].removeprefix("Value error, ")
+    if not fault["loc"]:
+        return message
+    if fault["type"] == "missing":
+        return f"{fault['loc'][0]} is missing"
+    return f"{fault['loc'][0]}={fault['input']!r}: {message[0].lower()}{message[1:]}"

@@ -1,0 +1,1 @@
+"""The CP-SAT searches that choose a plan for each target."""

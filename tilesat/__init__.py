@@ -1,0 +1,1 @@
+"""Proven-best matmul tilings for Ascend NPUs and Tenstorrent cards."""
