@@ -1,0 +1,66 @@
+"""What a kernel's exporter offers, and how users' text is kept harmless in generated code."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from costmodel.column import Cell
+from costmodel.target import AnyProblem
+from hwprofiles.errors import InputError
+
+Language: TypeAlias = Literal["json", "c", "cpp", "python", "bin"]
+# A mapping of plain JSON values for "json", bytes for "bin", and text for the other languages.
+Piece: TypeAlias = Mapping[str, Any] | bytes | str
+
+_LONGEST_IDENTIFIER = 48
+
+
+class RefusedError(InputError):
+    """The plan is legal, but the kernel cannot be told to run it. It costs that row only."""
+
+
+@dataclass(frozen=True)
+class ExportRow:
+    """A row whose plan is complete and has been checked against the rules."""
+
+    # The user's own text: it goes into code only through `comment`.
+    name: str
+    # Valid in C and Python, never a keyword, and unique within one export.
+    identifier: str
+    problem: AnyProblem
+    plan: Any
+    # The row as `evaluate` gives it.
+    cells: Mapping[str, Cell]
+
+
+class Exporter(ABC):
+    """The dispatcher heads each piece with the row's name, shape, chip and predicted time."""
+
+    # The first is the default. Every exporter offers "json", so that a table of mixed kernels has one.
+    languages: tuple[Language, ...]
+
+    @abstractmethod
+    def render(self, row: ExportRow, language: Language) -> Piece:
+        """One row in one of `languages`. Raises RefusedError."""
+
+    def preamble(self, language: Language) -> str:
+        """What a source file needs once, before its rows: imports, types, how to apply them."""
+        return ""
+
+
+def comment(text: str, language: Language) -> str:
+    """`text` as a one-line comment that it cannot escape from."""
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    if language == "python":
+        # Python reads "coding: x" in a file's first two lines as its encoding.
+        return f"# {re.sub(r'coding(?=[:=])', 'coding ', printable)}".rstrip()
+    # A final backslash, or the trigraph for one, would join the next line of C to the comment.
+    return f"// {re.sub(r'[?](?=[?])', '? ', printable)}".rstrip("\\ ")
+
+
+def identifier(text: str) -> str:
+    """`text` as lower-case ASCII words joined by underscores. The prefix keeps it clear of keywords."""
+    words = re.findall(r"[a-z0-9]+", text.lower())
+    return "_".join(["mm", *words])[:_LONGEST_IDENTIFIER].rstrip("_")
