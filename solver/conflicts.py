@@ -1,0 +1,89 @@
+"""Names a minimal set of rules and pins that no plan meets, with CP-SAT's assumptions. Imports OR-Tools."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from ortools.sat.python import cp_model
+
+from costmodel.target import AnyProblem, Pins, Target
+from solver.cpsat import new_solver, solve
+from solver.expression import Graph
+from solver.lowering import Lowering, Term
+from solver.search import Conflict, SearchError
+
+Member = TypeVar("Member")
+
+WORK_LIMIT = 5.0
+
+
+def _meets(model: cp_model.CpModel, literals: Sequence[Term]) -> tuple[bool, cp_model.CpSolver]:
+    model.clear_assumptions()
+    model.add_assumptions(literals)
+    solver = new_solver(WORK_LIMIT)
+    feasible = solve(solver, model)
+    if feasible is None:
+        raise SearchError("no plan meets the rules and pins, and the work limit ended the search for why")
+    return feasible, solver
+
+
+def minimal_conflict(model: cp_model.CpModel, literals: Mapping[Member, Term]) -> list[Member]:
+    """Members that cannot hold together, though any smaller set of them can. Earlier ones are dropped first.
+
+    The model has no objective, and each member's constraints are enforced by its literal.
+    """
+
+    def core(members: list[Member]) -> list[Member] | None:
+        feasible, solver = _meets(model, [literals[member] for member in members])
+        if feasible:
+            return None
+        in_core = set(solver.sufficient_assumptions_for_infeasibility())
+        return [member for member in members if literals[member].index in in_core]
+
+    conflict = core(list(literals))
+    if conflict is None:
+        raise SearchError("the search found no plan, yet the rules and pins allow one; please report this")
+    # CP-SAT's core need not be minimal.
+    for member in list(conflict):
+        if member in conflict:
+            conflict = core([other for other in conflict if other != member]) or conflict
+    return conflict
+
+
+def conflict_of(target: Target[Any], breaches: Mapping[str, str], pins: Pins) -> Conflict:
+    """A conflict in words, from the breach of each of its rules and from its pins."""
+    reason = "; or else ".join(breaches.values())
+    if pins:
+        listed = ", ".join(f"{name}={cell}" for name, cell in target.pin_cells(pins).items())
+        reason += f" (in conflict with {listed})"
+    return Conflict(tuple(breaches), tuple(pins), reason)
+
+
+def field_conflict(
+    target: Target[Any], problem: AnyProblem, pins: Pins, domains: Mapping[str, Sequence[int]]
+) -> Conflict:
+    graph, lowering = Graph(), Lowering()
+    model = lowering.model
+    fields = {name: graph.field(name, values) for name, values in domains.items()}
+    rules = {rule.name: rule for rule in target.rules(problem, target.plan_type(**fields))}
+    conditions = {("pin", name): fields[name] == value for name, value in pins.items()}
+    conditions |= {("rule", name): rule.holds for name, rule in reversed(rules.items())}
+    literals = {member: model.new_bool_var("") for member in conditions}
+    for member, condition in conditions.items():
+        lowering.require(condition, literals[member])
+    indices = {name: lowering.index(name, len(values)) for name, values in domains.items()}
+    conflict = minimal_conflict(model, literals)
+
+    def breach(name: str) -> str:
+        """The rule's amounts for the plan that comes nearest to meeting it, with all pins if it can."""
+        model.minimize(lowering.term(rules[name].needed - rules[name].available))
+        others = [member for member in conflict if member != ("rule", name)]
+        for members in ([*others, *(("pin", pin) for pin in pins)], others):
+            feasible, solver = _meets(model, [literals[member] for member in dict.fromkeys(members)])
+            if feasible:
+                break
+        plan = target.plan_type(**{field: domains[field][solver.value(indices[field])] for field in domains})
+        rule = next(rule for rule in target.rules(problem, plan) if rule.name == name)
+        return rule.reason(target.plan_cells(plan))
+
+    breaches = {name: breach(name) for name in rules if ("rule", name) in conflict}
+    return conflict_of(target, breaches, {name: pins[name] for name in pins if ("pin", name) in conflict})

@@ -1,0 +1,86 @@
+"""The search for any target whose plan is a handful of integer fields."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from costmodel.algebra import Value, any_of
+from costmodel.target import AnyProblem, Pins
+from solver.optimize import optimize
+from solver.search import Conflict, Found, Query, Search
+from solver.space import Formula, Space
+
+
+class FieldSearch(Search):
+    # The fields on which bounds may cut the domains before CP-SAT starts, coarse ones first.
+    bounding_order: tuple[str, ...]
+
+    @abstractmethod
+    def candidates(self, problem: AnyProblem, pins: Pins) -> dict[str, Sequence[int]]:
+        """The values of each searched field. Ties go to the earliest, by field and then by value.
+
+        A pinned field's values are replaced by its pin.
+        """
+
+    def plan_of(self, problem: AnyProblem, pins: Pins, values: Mapping[str, Value]) -> Any:
+        """The plan, in the algebra, from the searched fields. Override it if they are not the plan's own."""
+        return self.target.plan_type(**values)
+
+    def reductions(self, problem: AnyProblem, plan: Any, pins: Pins) -> list[Value]:
+        """Conditions that cut only plans for which another, under the same pins, is at least as good."""
+        return []
+
+    def space(self, query: Query) -> Space:
+        problem, pins, target = query.problem, query.pins, self.target
+
+        def formula(values: Mapping[str, Value]) -> Formula:
+            plan = self._plan(query, values)
+            conditions = [rule.holds for rule in target.rules(problem, plan)]
+            conditions += self.reductions(problem, plan, pins)
+            for excluded in query.excluded:
+                pairs = zip(target.distinct_fields, excluded, strict=True)
+                conditions.append(any_of(getattr(plan, name) != value for name, value in pairs))
+            time_ps = target.time_ps(problem, plan)
+            if query.deadline_ps is None:
+                return Formula(conditions, time_ps)
+            conditions.append(time_ps <= query.deadline_ps)
+            return Formula(conditions, target.cores(problem, plan) * query.deadline_ps + time_ps)
+
+        if self._all_pinned(pins):
+            return Space({name: (value,) for name, value in pins.items()}, formula)
+        candidates = self.candidates(problem, pins)
+        return Space(
+            {name: (pins[name],) if name in pins else candidates[name] for name in candidates}, formula
+        )
+
+    def _all_pinned(self, pins: Pins) -> bool:
+        return len(pins) == len(self.target.plan_columns)
+
+    def _plan(self, query: Query, values: Mapping[str, Value]) -> Any:
+        if self._all_pinned(query.pins):
+            return self.target.plan_type(**values)
+        return self.plan_of(query.problem, query.pins, values)
+
+    def best(self, query: Query) -> Found | None:
+        optimum = optimize(self.space(query), self.bounding_order)
+        if optimum is None:
+            return None
+        plan = self._plan(query, optimum.choice)
+        bound_ps = optimum.bound
+        if bound_ps is not None and query.deadline_ps is not None:
+            bound_ps = max(0, bound_ps - self.target.cores(query.problem, plan) * query.deadline_ps)
+        return self.checked(query, plan, bound_ps)
+
+    def conflict_domains(self, problem: AnyProblem, pins: Pins) -> dict[str, set[int]]:
+        """Values of each plan field, enough to find a legal plan under any subset of the pins."""
+        domains: dict[str, set[int]] = {column.name: set() for column in self.target.plan_columns}
+        for some_pins in ({}, pins, *({name: value} for name, value in pins.items())):
+            for name, values in self.space(Query(problem, some_pins)).candidates.items():
+                domains[name].update(map(int, values))
+        return domains
+
+    def conflict(self, problem: AnyProblem, pins: Pins) -> Conflict:
+        from solver.conflicts import field_conflict
+
+        domains = {name: sorted(values) for name, values in self.conflict_domains(problem, pins).items()}
+        return field_conflict(self.target, problem, pins, domains)

@@ -1,0 +1,122 @@
+"""Random formulas hold the three implementations of the algebra, and the bounds, to one another."""
+
+import itertools
+import random
+
+import numpy as np
+import pytest
+
+from costmodel.algebra import (
+    ceil_div,
+    known_at_least,
+    maximum,
+    minimum,
+    negate,
+    round_up,
+    scale,
+    tabulate,
+    where,
+)
+from solver import cpsat
+from solver.box_bounds import BoxBounds
+from solver.enumeration import exhaustive_best
+from solver.narrowing import Incumbent, Narrowed, narrow
+from solver.optimize import decide, optimize
+from solver.space import Formula, Space
+
+STEPS = [
+    lambda a, b, c: a + b,
+    lambda a, b, c: maximum(0, a - b),
+    lambda a, b, c: minimum(a * b, 5000),
+    lambda a, b, c: maximum(0, (a - b) * (c - 7)) % 1000,
+    lambda a, b, c: a // (b + 1),
+    lambda a, b, c: ceil_div(a, maximum(b, 1)),
+    lambda a, b, c: a % (b + 1),
+    lambda a, b, c: round_up(a, 16),
+    lambda a, b, c: round_up(a, b + 1),
+    lambda a, b, c: scale(a, 0.37),
+    lambda a, b, c: where(a < b, c, a),
+    lambda a, b, c: where((a >= b) & negate(c == 2), 3, 11),
+    lambda a, b, c: ((a != b) | (c > 4)) * c,
+    lambda a, b, c: known_at_least(a + b, a),
+]
+
+
+def random_space(seed):
+    draw = random.Random(seed)
+    candidates = {name: draw.sample(range(1, 40), draw.randint(1, 7)) for name in "wxyz"}
+    program = [(draw.choice(STEPS), [draw.randrange(6 + step) for _ in range(3)]) for step in range(14)]
+
+    def formula(fields):
+        values = [*fields.values(), tabulate(lambda w: w * w % 11, fields["w"]), 12]
+        for step, operands in program:
+            values.append(step(*(values[operand] for operand in operands)))
+        conditions = [values[-4] <= values[-5] + 9, (values[-6] != 0) | (values[0] > 20)]
+        return Formula(conditions, values[-1] + values[-2] + values[-3])
+
+    return Space(candidates, formula)
+
+
+@pytest.mark.parametrize("bounding_order", ["", "zx", "yxwz"])
+def test_the_optimum_and_its_tie_break_equal_enumeration(bounding_order):
+    for seed in range(60):
+        space = random_space(seed)
+        expected = exhaustive_best(space)
+        found = decide(space, narrow(space, tuple(bounding_order), handover_plans=0))
+        assert (found and (found.choice, found.bound)) == (expected and (expected[0], None)), seed
+
+
+def test_bounds_enclose_every_plan_of_a_box_and_are_exact_for_whole_plans():
+    for seed in range(60):
+        space = random_space(seed)
+        graph, (_, objective) = space.traced
+        grid = np.ix_(*(range(len(values)) for values in space.candidates.values()))
+        indices = dict(zip(space.candidates, grid, strict=True))
+        exact = space.formula({name: np.array(space.candidates[name])[indices[name]] for name in indices})[1]
+        for count in range(5):
+            for decided in itertools.combinations(indices, count):
+                bounds = BoxBounds(graph, {name: indices[name] for name in decided})
+                assert np.all(bounds.low(objective) <= exact), (seed, decided)
+                assert np.all(bounds.high(objective) >= exact), (seed, decided)
+        assert np.all(bounds.low(objective) == exact), seed
+
+
+def blocks_space(size, rate=1.0):
+    def formula(fields):
+        blocks = ceil_div(size, fields["height"]) * ceil_div(size, fields["width"])
+        return Formula(
+            [fields["height"] * fields["width"] <= 300],
+            scale(blocks * (fields["height"] * fields["width"] + 2 * fields["height"] + 50), rate),
+        )
+
+    return Space({"height": range(1, 41), "width": range(1, 41)}, formula)
+
+
+def test_cp_sat_improves_on_a_poor_incumbent():
+    space = blocks_space(1000)
+    poor = Incumbent(space.objective_of(space.choice({})), (0, 0))
+    found = decide(space, Narrowed(narrow(space, ()).boxes, poor))
+    assert found.choice == exhaustive_best(space)[0] != space.choice({})
+
+
+def test_the_work_limit_gives_the_incumbent_with_a_true_bound(monkeypatch):
+    new_solver = cpsat.new_solver
+    monkeypatch.setattr(cpsat, "new_solver", lambda: new_solver(work_limit=0))
+    space = blocks_space(1000)
+    found = optimize(space, ("height",))
+    assert found.bound is not None
+    assert found.bound <= exhaustive_best(space)[1] <= space.objective_of(found.choice)
+
+
+def test_a_huge_product_does_not_overflow():
+    space = blocks_space(2**24 - 3, rate=2.7)
+    choices = [{"height": h, "width": w} for h in range(1, 41) for w in range(1, 41) if h * w <= 300]
+    found = optimize(space, ("height",))
+    assert (found.choice, found.bound) == (min(choices, key=space.objective_of), None)
+
+
+def test_a_plan_value_refuses_python_branching_and_floats():
+    with pytest.raises(TypeError, match="no truth"):
+        _ = Space({"x": [1, 2]}, lambda fields: 1 if fields["x"] > 1 else 2).traced
+    with pytest.raises(TypeError, match="float"):
+        _ = Space({"x": [1, 2]}, lambda fields: fields["x"] * 0.5).traced
