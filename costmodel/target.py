@@ -104,6 +104,10 @@ class Target(ABC, Generic[PlanT]):
     def what_ifs(self, problem: AnyProblem, plan: PlanT) -> list[WhatIf]:
         return []
 
+    def published_time_ps(self, problem: AnyProblem, plan: PlanT) -> int | None:
+        """The time by the vendor's own formula, if there is one. `validate` scores it beside ours."""
+        return None
+
     def pricer(self, cases: Sequence[tuple[AnyProblem, PlanT]]) -> Callable[[Profile], Sequence[int]]:
         """A function that gives the cases' `time_ps` on another profile. A fit calls it many times."""
         return lambda profile: [

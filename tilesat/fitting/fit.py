@@ -1,0 +1,133 @@
+"""Fits knobs to timings, for any target, and predicts rows that were left out."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from costmodel.algebra import PS_PER_US
+from hwprofiles.errors import InputError
+from hwprofiles.profile import Profile
+from tilesat.fitting.knobs import Dial, Knob
+from tilesat.fitting.regression import Estimate, Floats, Regression, estimate
+from tilesat.fitting.timings import Case, Timing
+
+FOLDS = 5
+# Wide enough to see past the rounding of rates, and a kink that lies close by.
+SLOPE_STEP = 0.02
+
+
+class _Batch:
+    """The cases of one profile and target, priced together."""
+
+    def __init__(self, cases: Sequence[Case], knobs: Sequence[Knob]) -> None:
+        self._profile: Profile = cases[0].problem.profile
+        self._pricer = cases[0].target.pricer([(case.problem, case.plan) for case in cases])
+        self._size = len(cases)
+        self.dial = Dial(self._profile, knobs)
+
+    def times_us(self, settings: Floats) -> Floats:
+        """Not a number, where the settings break a limit that ties two constants together."""
+        try:
+            profile = self._profile.with_values(self.dial.values(settings.tolist()))
+        except InputError:
+            return np.full(self._size, np.nan)
+        return np.array(self._pricer(profile), dtype=float) / PS_PER_US
+
+
+class Predictor:
+    """What each timing would have measured, as a function of the knobs' settings."""
+
+    def __init__(self, timings: Sequence[Timing], knobs: Sequence[Knob]) -> None:
+        grouped: dict[Hashable, dict[Case, None]] = {}
+        for case in (case for timing in timings for case in (timing.case, timing.reference) if case):
+            grouped.setdefault((case.problem.profile, case.target.name), {})[case] = None
+        self._batches = [_Batch(list(cases), knobs) for cases in grouped.values()]
+        ordered = [case for cases in grouped.values() for case in cases]
+        position: dict[Case | None, int] = {case: index for index, case in enumerate(ordered)}
+        # An absolute time is relative to one microsecond, which is placed after the cases.
+        position[None] = len(ordered)
+        self._cases = np.array([position[timing.case] for timing in timings])
+        self._references = np.array([position[timing.reference] for timing in timings])
+        self._host_us = np.array([timing.host_us for timing in timings])
+
+    def __call__(self, settings: Floats) -> Floats:
+        return self._combine([batch.times_us(settings) for batch in self._batches])
+
+    def log_slopes(self, settings: Floats) -> Floats:
+        """The derivatives of log(prediction). Only the batches that a knob acts on are priced again."""
+        unmoved = [batch.times_us(settings) for batch in self._batches]
+
+        def moved(index: int, step: float) -> Floats:
+            nearby = settings.copy()
+            nearby[index] += step
+            return self._combine(
+                [
+                    batch.times_us(nearby) if index in batch.dial.indices else times_us
+                    for batch, times_us in zip(self._batches, unmoved, strict=True)
+                ]
+            )
+
+        changes = [np.log(moved(i, SLOPE_STEP) / moved(i, -SLOPE_STEP)) for i in range(len(settings))]
+        return np.nan_to_num(np.column_stack(changes)) / (2 * SLOPE_STEP)
+
+    def _combine(self, batch_times_us: list[Floats]) -> Floats:
+        times_us = np.concatenate([*batch_times_us, [1.0]])
+        return times_us[self._cases] / times_us[self._references] + self._host_us
+
+
+def fit(timings: Sequence[Timing], knobs: Sequence[Knob]) -> Estimate:
+    """The knobs' most probable settings, searched from 0."""
+    predictor = Predictor(timings, knobs)
+    measured = np.array([timing.measured for timing in timings])
+    regression = Regression(
+        errors=lambda settings: np.log(predictor(settings) / measured),
+        slopes=predictor.log_slopes,
+        groups=np.unique([timing.group for timing in timings], return_inverse=True)[1],
+        weights=np.array([timing.weight for timing in timings]),
+        spreads=np.array([knob.spread for knob in knobs]),
+        lowest=np.array([knob.lowest for knob in knobs]),
+        highest=np.array([knob.highest for knob in knobs]),
+    )
+    return estimate(regression, np.zeros(len(knobs)))
+
+
+@dataclass(frozen=True)
+class Prediction:
+    timing: Timing
+    # In the unit of `timing.measured`, host time included.
+    predicted: float
+
+    @property
+    def error(self) -> float:
+        return self.predicted / self.timing.measured - 1
+
+
+def predict(timings: Sequence[Timing], knobs: Sequence[Knob], settings: Floats) -> list[Prediction]:
+    return list(map(Prediction, timings, Predictor(timings, knobs)(settings).tolist()))
+
+
+def folds_of(timings: Sequence[Timing], unit_of: Callable[[Timing], Hashable]) -> list[int]:
+    """Each timing's fold. Units are dealt out in turn, chip by chip and from small to large."""
+    ordered = sorted(
+        timings, key=lambda t: (t.case.problem.profile.name, t.case.problem.matmul.macs, t.shape, t.name)
+    )
+    rank = {unit: index for index, unit in enumerate(dict.fromkeys(map(unit_of, ordered)))}
+    return [rank[unit_of(timing)] % FOLDS for timing in timings]
+
+
+def cross_validate(
+    timings: Sequence[Timing],
+    knobs: Sequence[Knob],
+    unit_of: Callable[[Timing], Hashable] = lambda timing: timing.shape,
+) -> list[Prediction]:
+    """Each timing, predicted by a fit that saw no row of its unit: by default, of its shape on any chip."""
+    folds = np.array(folds_of(timings, unit_of))
+    predicted = np.empty(len(timings))
+    predictor = Predictor(timings, knobs)
+    for fold in np.unique(folds):
+        left_out = folds == fold
+        seen = [timing for timing, is_left_out in zip(timings, left_out, strict=True) if not is_left_out]
+        settings = fit(seen, knobs).parameters if seen else np.zeros(len(knobs))
+        predicted[left_out] = predictor(settings)[left_out]
+    return list(map(Prediction, timings, predicted.tolist()))
