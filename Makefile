@@ -1,0 +1,41 @@
+# `make demo` and `make test` set up .venv on first use. PYTHON names the interpreter to build it from.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint results fit bench check-install
+
+$(VENV)/.runtime: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tilesat needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/.extra-%: $(VENV)/.runtime
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	@touch $@
+
+demo: $(VENV)/.runtime
+	@mkdir -p out
+	$(BIN)/tilesat batch minicpm5-1b --hw ascend-950pr --hw blackhole-p150a --tokens 1,32,2048 -o out/minicpm5-1b.csv
+
+test: $(VENV)/.extra-dev
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: $(VENV)/.extra-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+results: $(VENV)/.runtime
+	$(BIN)/python -m studies
+
+fit: $(VENV)/.runtime
+	$(BIN)/python -m tilesat.fitting.shipped
+
+bench: $(VENV)/.extra-bench
+	$(BIN)/python -m benchmarks.solving
+
+check-install:
+	PYTHON=$(PYTHON) bash .ci/check-install
