@@ -1,0 +1,1 @@
+"""TT-NN matmul program configs for DRAM-interleaved tensors."""

@@ -1,0 +1,144 @@
+"""TT-NN behind the target protocol."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from costmodel.algebra import Value, round_up
+from costmodel.cost import Cost
+from costmodel.matmul import Matmul
+from costmodel.rule import Rule
+from costmodel.target import Pins, Problem, Target, UnsupportedError, WhatIf
+from costmodel.ttnn.account import account
+from costmodel.ttnn.default import default_plan
+from costmodel.ttnn.plan import (
+    FIDELITIES,
+    LAYOUT_OPTIONS,
+    LAYOUTS,
+    OPTION_COLUMNS,
+    PLAN_COLUMNS,
+    Options,
+    Plan,
+    TtnnProblem,
+)
+from costmodel.ttnn.rules import rules
+from costmodel.ttnn.timing import timing
+from costmodel.ttnn.work import TILE, TILE_BYTES, Work
+from hwprofiles.errors import InputError
+from hwprofiles.profile import Profile
+
+RecordT = TypeVar("RecordT", Work, Plan)
+
+# K blocks of about this many tiles hide their latency, so K is worth padding to a multiple of it.
+GOOD_K_BLOCK = 8
+_BLOCK_FIELDS = ("in0_block_w", "per_core_M", "per_core_N", "out_block_h", "out_block_w")
+
+
+class TtnnTarget(Target[Plan]):
+    name = "ttnn"
+    kernels = ("ttnn",)
+    plan_type = Plan
+    option_columns = OPTION_COLUMNS
+    plan_columns = PLAN_COLUMNS
+    cost_columns: Mapping[str, str] = {
+        "l1_bytes": "circular buffers on one core",
+        "cores_used": "cores that have output to compute",
+        "device_grid": "the columns and rows of cores that TT-NN may use",
+        "dram_banks": "the card's DRAM banks",
+        "padded_m": "m in whole tiles",
+        "padded_k": "k in whole tiles",
+        "padded_n": "n in whole tiles",
+    }
+    headline_fields = ("config_kind", "grid_x", "grid_y", *_BLOCK_FIELDS)
+    distinct_fields = ("config_kind", *_BLOCK_FIELDS)
+    block_fields = ("config_kind", "in0_block_w", "per_core_M", "per_core_N")
+    variant_fields = (
+        "config_kind",
+        "transpose_mcast",
+        "in0_block_w",
+        "out_block_h",
+        "out_block_w",
+        "out_subblock_h",
+        "out_subblock_w",
+    )
+
+    def problem(
+        self, matmul: Matmul, profile: Profile, kernel: str, options: Mapping[str, Any]
+    ) -> TtnnProblem:
+        matmul = replace(
+            matmul, b_dtype=matmul.b_dtype or matmul.dtype, out_dtype=matmul.out_dtype or matmul.dtype
+        )
+        _refuse_unsupported(matmul, options)
+        chip: Any = profile.chips[kernel]
+        defaults = {**_library_kernel_config(matmul), "l1_reserved": chip.l1_reserved}
+        return Problem(matmul, profile, kernel, Options(**{**defaults, **options}))
+
+    def rules(self, problem: TtnnProblem, plan: Plan) -> list[Rule]:
+        return rules(problem, plan)
+
+    def time_ps(self, problem: TtnnProblem, plan: Plan) -> Value:
+        return timing(problem.chip, Work.of(problem), plan).total
+
+    def cores(self, problem: TtnnProblem, plan: Plan) -> Value:
+        return Work.of(problem).cores(plan)
+
+    def cost(self, problem: TtnnProblem, plan: Plan) -> Cost:
+        return account(problem, plan)
+
+    def baseline(self, problem: TtnnProblem) -> Pins:
+        return asdict(default_plan(problem))
+
+    def what_ifs(self, problem: TtnnProblem, plan: Plan) -> list[WhatIf]:
+        """in0_block_w must divide K's tiles, so a few tiles of zeros can open up better K blocks."""
+        kt = Work.of(problem).kt
+        if kt > GOOD_K_BLOCK and kt % GOOD_K_BLOCK:
+            padded_k = round_up(kt, GOOD_K_BLOCK) * TILE
+            with suppress(InputError):  # Padding may pass the size limit.
+                padded = replace(problem, matmul=replace(problem.matmul, k=padded_k))
+                return [WhatIf(f"padding k to {padded_k}", padded)]
+        return []
+
+    def pricer(self, cases: Sequence[tuple[TtnnProblem, Plan]]) -> Callable[[Profile], Sequence[int]]:
+        if not cases:
+            return super().pricer(cases)
+        work = _stacked([Work.of(problem) for problem, _ in cases])
+        plans = _stacked([plan for _, plan in cases])
+
+        def price(profile: Profile) -> Sequence[int]:
+            chip: Any = profile.chips[self.name]
+            return timing(chip, work, plans).total.tolist()
+
+        return price
+
+
+def _stacked(records: Sequence[RecordT]) -> RecordT:
+    """One record of arrays."""
+    columns = {name: np.array([getattr(record, name) for record in records]) for name in vars(records[0])}
+    return type(records[0])(**columns)
+
+
+def _refuse_unsupported(matmul: Matmul, options: Mapping[str, Any]) -> None:
+    for column in ("dtype", "b_dtype", "out_dtype"):
+        dtype = getattr(matmul, column)
+        if dtype not in TILE_BYTES:
+            raise UnsupportedError(
+                f"TT-NN has no matmul with {column} {dtype}; it has {', '.join(TILE_BYTES)}"
+            )
+    for column in LAYOUT_OPTIONS:
+        if options.get(column):
+            raise UnsupportedError(f"{column} is {LAYOUTS[options[column]]}; only {LAYOUTS[0]} is modelled")
+
+
+def _library_kernel_config(matmul: Matmul) -> dict[str, int]:
+    """What the library sets when it is given no config at all."""
+    inputs = {matmul.dtype, matmul.b_dtype}
+    wide = "fp32" in inputs
+    fidelity = "HiFi4" if wide else "HiFi2" if "bf16" in inputs else "LoFi"
+    return {
+        "fidelity": FIDELITIES.index(fidelity),
+        "fp32_dest_acc": int(wide),
+        "packer_l1_acc": int(not wide),
+    }

@@ -1,0 +1,85 @@
+"""A problem counted in tiles, and how a plan shares it out."""
+
+import math
+from dataclasses import dataclass
+
+from costmodel.algebra import Value, ceil_div, maximum, negate, where
+from costmodel.ttnn.plan import Plan, TtnnProblem
+
+TILE = 32
+TILE_BYTES = {"bf16": 2048, "fp32": 4096, "bfp8_b": 1088, "bfp4_b": 576}
+REGISTER_TILES = 8
+
+
+@dataclass(frozen=True)
+class Work:
+    """All that formulas need of the shape, types and options. Arrays price many problems at once."""
+
+    mt: Value
+    kt: Value
+    nt: Value
+    batch: Value
+    a_tile_bytes: Value
+    b_tile_bytes: Value
+    out_tile_bytes: Value
+    trans_a: Value
+    trans_b: Value
+    bias: Value
+    phases: Value
+    fp32_dest_acc: Value
+    packer_l1_acc: Value
+
+    @classmethod
+    def of(cls, problem: TtnnProblem) -> "Work":
+        matmul, options = problem.matmul, problem.options
+        return cls(
+            mt=ceil_div(matmul.m, TILE),
+            kt=ceil_div(matmul.k, TILE),
+            nt=ceil_div(matmul.n, TILE),
+            batch=matmul.batch,
+            a_tile_bytes=TILE_BYTES[matmul.dtype],
+            b_tile_bytes=TILE_BYTES[matmul.b_dtype],
+            out_tile_bytes=TILE_BYTES[matmul.out_dtype],
+            trans_a=bool(matmul.trans_a),
+            trans_b=bool(matmul.trans_b),
+            bias=bool(matmul.bias),
+            phases=options.fidelity + 1,
+            fp32_dest_acc=bool(options.fp32_dest_acc),
+            packer_l1_acc=bool(options.packer_l1_acc),
+        )
+
+    @property
+    def register_tiles(self) -> Value:
+        return where(self.fp32_dest_acc, REGISTER_TILES // 2, REGISTER_TILES)
+
+    @property
+    def bias_tile_bytes(self) -> Value:
+        """A table has no type for the bias: it is taken as bf16, or fp32 beside an fp32 output."""
+        return where(self.bias, maximum(TILE_BYTES["bf16"], self.out_tile_bytes), 0)
+
+    def partial_tile_bytes(self, several_k_blocks: Value) -> Value:
+        """A tile of partial sums, as it waits in L1."""
+        packed = where(several_k_blocks, TILE_BYTES["bf16"], self.out_tile_bytes)
+        return where(
+            self.fp32_dest_acc,
+            TILE_BYTES["fp32"],
+            where(negate(self.packer_l1_acc), self.out_tile_bytes, packed),
+        )
+
+    def cores_m(self, plan: Plan) -> Value:
+        return ceil_div(self.mt, plan.per_core_M)
+
+    def cores_n(self, plan: Plan) -> Value:
+        return ceil_div(self.nt, plan.per_core_N)
+
+    def cores(self, plan: Plan) -> Value:
+        return self.cores_m(plan) * self.cores_n(plan)
+
+    def k_blocks(self, plan: Plan) -> Value:
+        return ceil_div(self.kt, plan.in0_block_w)
+
+
+def divisors(number: int) -> list[int]:
+    """In rising order."""
+    small = [divisor for divisor in range(1, math.isqrt(number) + 1) if number % divisor == 0]
+    return sorted({*small, *(number // divisor for divisor in small)})

@@ -1,0 +1,50 @@
+"""The constants that the TT-NN target reads from a profile. docs/ttnn.md says what each one prices."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from hwprofiles.tensix import TensixChip
+
+Cycles = Annotated[float, Field(ge=0, le=100_000)]
+Rate = Annotated[float, Field(ge=0.1, le=100_000)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+L1Bytes = Annotated[int, Field(ge=0, le=2**23)]
+
+
+class TtnnChip(TensixChip):
+    ttnn_l1_bytes: L1Bytes
+    # The default of the option of this name.
+    l1_reserved: L1Bytes
+    # Whether published sweeps compare configs on this architecture.
+    ttnn_swept: bool
+    ttnn_launch_us: Annotated[float, Field(ge=0, le=10_000)]
+
+    ttnn_phase_cycles: Annotated[float, Field(ge=1, le=1000)]
+    ttnn_unpack_bytes_per_cycle: Rate
+    ttnn_subblock_cycles: Cycles
+    ttnn_reload_cycles: Cycles
+    ttnn_reload_bytes_per_cycle: Rate
+
+    ttnn_link_bytes_per_cycle: Rate
+    ttnn_issue_cycles: Cycles
+    ttnn_read_cycles: Cycles
+    ttnn_write_cycles: Cycles
+    ttnn_multicast_cycles: Cycles
+    ttnn_receiver_cycles: Cycles
+    ttnn_multicast_bytes_per_cycle: Rate
+
+    # These are for one DRAM bank, so that they follow `banks`.
+    ttnn_dram_peak_gbps: Rate
+    ttnn_dram_gbps: Rate
+    ttnn_in0_bytes_per_cycle: Rate
+    ttnn_in1_bytes_per_cycle: Rate
+    ttnn_write_2d_bytes_per_cycle: Rate
+    ttnn_write_1d_bytes_per_cycle: Rate
+
+    ttnn_midway_write_penalty: Annotated[float, Field(ge=0, le=100)]
+    ttnn_read_bank_penalty: Annotated[float, Field(ge=0, le=100)]
+    ttnn_write_bank_penalty: Annotated[float, Field(ge=0, le=100)]
+    ttnn_queue_exposure: Fraction
+    ttnn_write_lag: Fraction
+    ttnn_load_exposure: Fraction
