@@ -1,0 +1,1 @@
+"""Ways of storing a grid of cells. What the cells mean is the business of `readers`."""

@@ -1,0 +1,1 @@
+"""A Hugging Face `config.json` as the matmuls of one forward pass."""

@@ -1,0 +1,166 @@
+"""What profiler logs share: rows stream past, equal matmuls are merged, and every row is accounted for."""
+
+import statistics
+from abc import ABC, abstractmethod
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, TypeAlias
+
+from costmodel.cells import parse_dtype, parse_float
+from hwprofiles.errors import InputError
+from tilesat.sources.containers.sheet import Record, is_blank
+from tilesat.sources.readers.header import Header
+from tilesat.sources.source import Row, Source, counted
+
+# The cells that make two calls the same matmul, as hashable pairs.
+Shape: TypeAlias = tuple[tuple[str, object], ...]
+
+NOT_A_MATMUL = "not a matmul"
+# A log repeats a few matmuls many times, so readers remember this many parsed ones.
+REMEMBERED_SHAPES = 4096
+_LINES_SHOWN = 3
+_REASONS_SHOWN = 12
+
+
+class SkipRowError(Exception):
+    """This row of a log gives no matmul. The message is the reason, shared by all rows of its kind."""
+
+
+class Call(NamedTuple):
+    name: str
+    shape: Shape
+    time_us: float | None
+    device: str = ""
+
+
+class LogFormat(ABC):
+    title: ClassVar[str]
+    has_header: ClassVar[bool] = True
+
+    def __init__(self, header: Header) -> None:
+        self.header = header
+        # Assumptions that some row needed, in order of first need.
+        self.notes: dict[str, None] = {}
+
+    @staticmethod
+    @abstractmethod
+    def recognises(header: Header) -> bool: ...
+
+    @abstractmethod
+    def call(self, cells: Sequence[object]) -> Call:
+        """The matmul in one row. Raises SkipRowError."""
+
+    def note(self, text: str) -> None:
+        self.notes[text] = None
+
+    def time_us(self, text: str, units_per_us: float = 1) -> float | None:
+        try:
+            time = parse_float(text, "the time")
+        except InputError:
+            if any(char.isdigit() for char in text):
+                self.note("some times are not plain numbers with a decimal point, and are left out")
+            return None
+        return time / units_per_us if time > 0 else None
+
+
+def shape_of(**cells: object) -> Shape:
+    for size in ("m", "k", "n", "batch"):
+        if not cells[size]:
+            raise SkipRowError("a size is zero")
+    return tuple(cells.items())
+
+
+def logged_dtype(text: str) -> str | None:
+    """A type under our name for it. One that we do not know is kept, so that its row says so."""
+    if text.upper() in ("", "N/A", "NAN"):
+        return None
+    try:
+        return parse_dtype(text, "dtype")
+    except InputError:
+        return text
+
+
+def other_operation(operation: str) -> SkipRowError:
+    if "matmul" in operation.lower():
+        return SkipRowError(f"{operation[:60]} is a kind of matmul that is not read")
+    return SkipRowError(NOT_A_MATMUL)
+
+
+@dataclass(slots=True)
+class _Merged:
+    name: str
+    calls_by_device: Counter[str] = field(default_factory=Counter)
+    times_us: "array[float]" = field(default_factory=lambda: array("d"))
+
+    def row(self, shape: Shape) -> Row:
+        return {
+            "name": self.name,
+            **dict(shape),
+            "count": max(self.calls_by_device.values()),
+            "measured_us": round(statistics.median(self.times_us), 6) if self.times_us else None,
+        }
+
+
+class _Skipped:
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self._lines: dict[str, list[int]] = {}
+
+    def add(self, reason: str, line: int) -> None:
+        if reason not in self.counts and len(self.counts) >= _REASONS_SHOWN:
+            reason = "other reasons"
+        self.counts[reason] += 1
+        if self.counts[reason] <= _LINES_SHOWN:
+            self._lines.setdefault(reason, []).append(line)
+
+    def describe(self) -> list[str]:
+        return [
+            f"skipped {counted(count, 'row')}: {reason}{self._where(reason)}"
+            for reason, count in self.counts.most_common()
+        ]
+
+    def _where(self, reason: str) -> str:
+        if reason == NOT_A_MATMUL:
+            return ""
+        more = ", ..." if self.counts[reason] > _LINES_SHOWN else ""
+        return f" (line {', '.join(map(str, self._lines[reason]))}{more})"
+
+
+def read_log(log: LogFormat, records: Iterable[Record]) -> Source:
+    merged: dict[Shape, _Merged] = {}
+    skipped = _Skipped()
+    for record in records:
+        try:
+            if record.fault:
+                raise SkipRowError("its quoting is broken")
+            if all(map(is_blank, record.cells)):
+                continue
+            call = log.call(record.cells)
+        except SkipRowError as skip:
+            skipped.add(str(skip), record.number)
+            continue
+        entry = merged.get(call.shape) or merged.setdefault(call.shape, _Merged(call.name))
+        entry.calls_by_device[call.device] += 1
+        if call.time_us is not None:
+            entry.times_us.append(call.time_us)
+    if not merged:
+        raise InputError("; ".join([f"no matmul could be read from this {log.title}", *skipped.describe()]))
+    notes = [*_summary(log.title, list(merged.values()), skipped), *log.notes]
+    return Source([entry.row(shape) for shape, entry in merged.items()], notes)
+
+
+def _summary(title: str, merged: list[_Merged], skipped: _Skipped) -> list[str]:
+    used = sum(entry.calls_by_device.total() for entry in merged)
+    repeats = used - len(merged)
+    why_merged = " as repeats (measured_us is the median)" if repeats else ""
+    notes = [
+        f"{title}: used {counted(used, 'row')} for {counted(len(merged), 'matmul')}, "
+        f"merged {repeats}{why_merged}, skipped {skipped.counts.total()}",
+        *skipped.describe(),
+    ]
+    devices = {device for entry in merged for device in entry.calls_by_device}
+    if len(devices) > 1:
+        notes.append(f"the log covers {len(devices)} devices: count is for one device")
+    return notes
