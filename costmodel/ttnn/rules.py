@@ -90,16 +90,15 @@ def _device_grid(problem: TtnnProblem, plan: Plan) -> list[Rule]:
     ]
 
 
-def columns_and_rows(work: Work, plan: Plan) -> tuple[Value, Value]:
+def columns_and_rows(transpose_mcast: Value, cores_m: Value, cores_n: Value) -> tuple[Value, Value]:
     """The rectangle of cores that a 2d config fills."""
-    transposed = plan.transpose_mcast == 1
-    cores_m, cores_n = work.cores_m(plan), work.cores_n(plan)
+    transposed = transpose_mcast == 1
     return where(transposed, cores_m, cores_n), where(transposed, cores_n, cores_m)
 
 
 def _two_d(work: Work, plan: Plan) -> list[Rule]:
     two_d = plan.is_kind(Kind.MCAST_2D)
-    columns, rows = columns_and_rows(work, plan)
+    columns, rows = columns_and_rows(plan.transpose_mcast, work.cores_m(plan), work.cores_n(plan))
     need = "{per_core_M}x{per_core_N} tiles a core need {needed} "
     return [
         Rule(

@@ -1,0 +1,89 @@
+"""A TT-NN plan as the arguments of `ttnn.matmul`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from costmodel.ttnn.plan import FIDELITIES, Kind
+from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece
+
+_DTYPES = {"bf16": "bfloat16", "fp32": "float32", "bfp8_b": "bfloat8_b", "bfp4_b": "bfloat4_b"}
+_SIZES = (
+    "in0_block_w",
+    "per_core_M",
+    "per_core_N",
+    "out_block_h",
+    "out_block_w",
+    "out_subblock_h",
+    "out_subblock_w",
+)
+# The library has one compute kernel config for Wormhole and Blackhole, under this name.
+_KERNEL_CONFIG = "WormholeComputeKernelConfig"
+_APPLY = (
+    "Pass every argument to ttnn.matmul, or to ttnn.linear for a bias, with DRAM-interleaved tensors.",
+    "Given a program config but no compute kernel config, the library silently lowers bf16 to LoFi.",
+)
+
+
+class TtnnExporter(Exporter):
+    languages = ("python", "json")
+
+    def preamble(self, language: Language) -> str:
+        return "".join(f"# {line}\n" for line in _APPLY) + "import ttnn\n"
+
+    def render(self, row: ExportRow, language: Language) -> Piece:
+        program_class, program = _program_config(row)
+        kernel = _kernel_config(row)
+        matmul = row.problem.matmul
+        dtype = _DTYPES[matmul.out_dtype]
+        transposes = {"transpose_a": bool(matmul.trans_a), "transpose_b": bool(matmul.trans_b)}
+        if language == "json":
+            return {
+                "program_config": {"class": program_class, **program},
+                "compute_kernel_config": {"class": _KERNEL_CONFIG, **kernel},
+                "dtype": dtype,
+                **transposes,
+                "apply": " ".join(_APPLY),
+            }
+        kernel["math_fidelity"] = f"ttnn.MathFidelity.{kernel['math_fidelity']}"
+        arguments = {
+            "program_config": _call(f"ttnn.{program_class}", program),
+            "compute_kernel_config": _call(f"ttnn.{_KERNEL_CONFIG}", kernel),
+            "dtype": f"ttnn.{dtype}",
+            "memory_config": "ttnn.DRAM_MEMORY_CONFIG",
+            **transposes,
+        }
+        usage = "ttnn.linear(a, b, bias=bias" if matmul.bias else "ttnn.matmul(a, b"
+        return f"# {usage}, **{row.identifier})\n{row.identifier} = {_call('dict', arguments)}\n"
+
+
+def _program_config(row: ExportRow) -> tuple[str, dict[str, Any]]:
+    plan = row.plan
+    arguments = {
+        "compute_with_storage_grid_size": (plan.grid_x, plan.grid_y),
+        **{name: getattr(plan, name) for name in _SIZES},
+        # In a batch each product has its own B, which the library cannot fold into M.
+        "fuse_batch": row.problem.matmul.batch == 1,
+        "fused_activation": None,
+    }
+    if plan.is_kind(Kind.MCAST_2D):
+        arguments["transpose_mcast"] = bool(plan.transpose_mcast)
+        return "MatmulMultiCoreReuseMultiCastProgramConfig", arguments
+    arguments["mcast_in0"] = plan.is_kind(Kind.MCAST_IN0)
+    return "MatmulMultiCoreReuseMultiCast1DProgramConfig", arguments
+
+
+def _kernel_config(row: ExportRow) -> dict[str, Any]:
+    options = row.problem.options
+    return {
+        "math_fidelity": FIDELITIES[options.fidelity],
+        "math_approx_mode": False,
+        "fp32_dest_acc_en": bool(options.fp32_dest_acc),
+        "packer_l1_acc": bool(options.packer_l1_acc),
+    }
+
+
+def _call(function: str, arguments: Mapping[str, Any]) -> str:
+    """One keyword argument a line. A text value is code."""
+    lines = "".join(f"\n{name}={value}," for name, value in arguments.items())
+    indented = lines.replace("\n", "\n    ")
+    return f"{function}({indented}\n)"
