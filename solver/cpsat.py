@@ -66,6 +66,8 @@ def minimize(lowering: Lowering, objective: Value, bounds: tuple[int, int], size
         model.minimize(packed)
         solver = new_solver()
         solver.parameters.search_branching = cp_model.FIXED_SEARCH
+        # Presolve can spend seconds multiplying domains with holes, and the bounds have done its work.
+        solver.parameters.cp_model_presolve = False
         solved = solve(solver, model)
         if not solved:
             return Minimum(None, solved is False, low) if step == 0 else best
