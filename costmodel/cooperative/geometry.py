@@ -1,0 +1,93 @@
+"""Where the cores and the DRAM ports sit."""
+
+from collections.abc import Sequence
+from itertools import count
+from typing import NamedTuple
+
+from hwprofiles.cooperative import PORTS_PER_BANK, CooperativeChip
+
+
+class Core(NamedTuple):
+    """A Tensix core, in translated coordinates."""
+
+    x: int
+    y: int
+
+    def __str__(self) -> str:
+        return f"{self.x}-{self.y}"
+
+
+class Endpoint(NamedTuple):
+    """One port of one DRAM bank."""
+
+    bank: int
+    port: int
+
+    def __str__(self) -> str:
+        return f"b{self.bank}p{self.port}"
+
+
+def endpoints(chip: CooperativeChip) -> list[Endpoint]:
+    return [Endpoint(bank, port) for bank in range(chip.banks) for port in range(PORTS_PER_BANK)]
+
+
+def west_banks(chip: CooperativeChip) -> int:
+    """Banks below this number are in the west column. Bank b shares its rows with bank b plus this number."""
+    return len(chip.port_y)
+
+
+def endpoint_x(chip: CooperativeChip, endpoint: Endpoint) -> int:
+    return chip.dram_x[endpoint.bank >= west_banks(chip)]
+
+
+def endpoint_row(chip: CooperativeChip, endpoint: Endpoint) -> int:
+    """The NoC 0 y of an endpoint."""
+    return chip.port_y[endpoint.bank % west_banks(chip)][endpoint.port]
+
+
+def row_partner(chip: CooperativeChip, endpoint: Endpoint) -> Endpoint:
+    """The other endpoint on this one's row, whether or not the card has its bank."""
+    west = west_banks(chip)
+    return Endpoint(endpoint.bank + (west if endpoint.bank < west else -west), endpoint.port)
+
+
+def live_xs(chip: CooperativeChip) -> tuple[int, ...]:
+    return chip.tensix_x[: chip.tensix_columns]
+
+
+def live_ys(chip: CooperativeChip) -> range:
+    return range(chip.tensix_first_y, chip.tensix_first_y + chip.tensix_rows)
+
+
+def core_count(chip: CooperativeChip) -> int:
+    return chip.tensix_columns * chip.tensix_rows
+
+
+def room_from(chip: CooperativeChip, left: int) -> int:
+    """How many adjacent columns are live, from x = `left` eastwards."""
+    xs = live_xs(chip)
+    return next(width for width in count() if left + width not in xs)
+
+
+def roomiest_x(chip: CooperativeChip) -> int:
+    """Where the widest run of live columns starts."""
+    return max(live_xs(chip), key=lambda left: room_from(chip, left))
+
+
+def first_cores(chip: CooperativeChip, members: int) -> tuple[Core, ...]:
+    """Live cores in the driver's order, row by row."""
+    xs = live_xs(chip)
+    return tuple(
+        Core(xs[index % len(xs)], chip.tensix_first_y + index // len(xs)) for index in range(members)
+    )
+
+
+def rectangle(chip: CooperativeChip, width: int, height: int) -> tuple[Core, ...]:
+    """A filled rectangle, row by row, in the corner that has the most room."""
+    left = roomiest_x(chip)
+    return tuple(Core(left + x, chip.tensix_first_y + y) for y in range(height) for x in range(width))
+
+
+def bounding_size(cores: Sequence[Core]) -> tuple[int, int]:
+    xs, ys = zip(*cores, strict=True)
+    return max(xs) - min(xs) + 1, max(ys) - min(ys) + 1

@@ -1,0 +1,92 @@
+"""What the rules need to know of a plan, with its lists reduced to numbers that a solver can stand in for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from costmodel.algebra import Value, maximum
+from costmodel.cooperative import geometry
+from costmodel.cooperative.geometry import Core, Endpoint
+from costmodel.cooperative.plan import Plan
+from hwprofiles.cooperative import CooperativeChip
+
+
+@dataclass(frozen=True)
+class Usage:
+    """One operand's list of endpoints."""
+
+    listed: Value
+    # 1 for an endpoint that some member is given; 0 or absent for the others.
+    used: Mapping[Endpoint, Value]
+
+    @classmethod
+    def of(cls, listed: Sequence[Endpoint]) -> "Usage":
+        return cls(len(listed), dict.fromkeys(listed, 1))
+
+    @property
+    def banks_used(self) -> dict[int, Value]:
+        by_bank: dict[int, list[Value]] = {}
+        for endpoint, used in self.used.items():
+            by_bank.setdefault(endpoint.bank, []).append(used)
+        return {bank: maximum(*ports) for bank, ports in by_bank.items()}
+
+    @property
+    def bank_count(self) -> Value:
+        return sum(self.banks_used.values())
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The list of cores."""
+
+    listed: Value
+    distinct_live: Value
+    # The bounding box, and the adjacent live columns from its left edge.
+    width: Value
+    height: Value
+    room: Value
+
+    @classmethod
+    def of(cls, chip: CooperativeChip, cores: Sequence[Core]) -> "Footprint":
+        xs, ys = geometry.live_xs(chip), geometry.live_ys(chip)
+        live = {core for core in cores if core.x in xs and core.y in ys}
+        room = geometry.room_from(chip, min(core.x for core in cores))
+        return cls(len(cores), len(live), *geometry.bounding_size(cores), room)
+
+    @classmethod
+    def placed(cls, chip: CooperativeChip, members: Value, width: Value, height: Value) -> "Footprint":
+        """Cores that are ours to place, wherever there is the most room."""
+        room = geometry.room_from(chip, geometry.roomiest_x(chip))
+        return cls(members, geometry.core_count(chip), width, height, room)
+
+
+@dataclass(frozen=True)
+class Outline:
+    mode: Value
+    members: Value
+    depth: Value
+    placement: Value
+    a_endpoints: Usage
+    b_endpoints: Usage
+    cores: Footprint
+    leader: Value
+
+    @classmethod
+    def of(cls, chip: CooperativeChip, plan: Plan) -> "Outline":
+        usages = Usage.of(plan.a_endpoints), Usage.of(plan.b_endpoints)
+        footprint = Footprint.of(chip, plan.cores)
+        return cls(plan.mode, plan.members, plan.depth, plan.placement, *usages, footprint, plan.leader)
+
+    @property
+    def used(self) -> dict[Endpoint, Value]:
+        """Endpoints of either operand. As in the driver, a receiver's A endpoint counts though it is not read."""
+        either = dict(self.a_endpoints.used)
+        for endpoint, used in self.b_endpoints.used.items():
+            either[endpoint] = maximum(either[endpoint], used) if endpoint in either else used
+        return either
+
+
+def row_collisions(chip: CooperativeChip, used: Mapping[Endpoint, Value]) -> Value:
+    """Pairs of endpoints in use that share a NoC row."""
+    west = [endpoint for endpoint in used if endpoint.bank < geometry.west_banks(chip)]
+    pairs = [(endpoint, geometry.row_partner(chip, endpoint)) for endpoint in west]
+    return sum(maximum(used[one] + used[other] - 1, 0) for one, other in pairs if other in used)

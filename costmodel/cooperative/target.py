@@ -1,0 +1,108 @@
+"""The cooperative driver as a target."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from costmodel.cooperative import account, timing
+from costmodel.cooperative.geometry import west_banks
+from costmodel.cooperative.outline import Outline
+from costmodel.cooperative.plan import (
+    OPTION_COLUMNS,
+    PLAN_COLUMNS,
+    CooperativeProblem,
+    Mode,
+    Options,
+    Placement,
+    Plan,
+)
+from costmodel.cooperative.rules import legal_depths, rules
+from costmodel.cooperative.work import TILE, TILE_BYTES, work_of
+from costmodel.cost import Cost
+from costmodel.matmul import Matmul
+from costmodel.rule import Rule
+from costmodel.target import Pins, Problem, Target, UnsupportedError, WhatIf
+from hwprofiles.cooperative import PORTS_PER_BANK
+from hwprofiles.errors import InputError
+from hwprofiles.profile import Profile
+
+# Below this depth the latency of a block is a large share of its time, so a padded K is worth a try.
+SHALLOW_DEPTH = 16
+
+
+class CooperativeTarget(Target[Plan]):
+    name = "cooperative"
+    kernels = ("cooperative",)
+    plan_type = Plan
+    option_columns = OPTION_COLUMNS
+    plan_columns = PLAN_COLUMNS
+    cost_columns = account.COST_COLUMNS
+    headline_fields = ("mode", "members", "depth", "placement")
+    distinct_fields = ("mode", "members")
+    block_fields = ("mode", "members", "depth")
+
+    def problem(
+        self, matmul: Matmul, profile: Profile, kernel: str, options: Mapping[str, Any]
+    ) -> CooperativeProblem:
+        matmul = replace(
+            matmul, b_dtype=matmul.b_dtype or matmul.dtype, out_dtype=matmul.out_dtype or matmul.dtype
+        )
+        for column in ("dtype", "b_dtype", "out_dtype"):
+            if getattr(matmul, column) not in TILE_BYTES:
+                raise UnsupportedError(
+                    f"the cooperative driver has no {column} {getattr(matmul, column)}; "
+                    f"it takes {', '.join(TILE_BYTES)}"
+                )
+        # A weight is cut into tiles before it is uploaded, so `trans_b` costs nothing.
+        if matmul.trans_a:
+            raise UnsupportedError("the cooperative driver cannot read a transposed A")
+        return Problem(matmul, profile, kernel, Options(**options))
+
+    def rules(self, problem: CooperativeProblem, plan: Plan) -> list[Rule]:
+        return rules(problem, Outline.of(problem.chip, plan))
+
+    def time_ps(self, problem: CooperativeProblem, plan: Plan) -> int:
+        return timing.time_ps(problem, plan)
+
+    def cores(self, problem: CooperativeProblem, plan: Plan) -> int:
+        return plan.members
+
+    def cost(self, problem: CooperativeProblem, plan: Plan) -> Cost:
+        return account.cost(problem, plan)
+
+    def baseline(self, problem: CooperativeProblem) -> Pins:
+        return {"mode": Mode.SPLIT.value, "members": 1, "placement": Placement.SINGLE_PORT.value}
+
+    def what_ifs(self, problem: CooperativeProblem, plan: Plan) -> list[WhatIf]:
+        return [*_with_collisions(problem), *_with_padded_k(problem, plan)]
+
+
+def _with_collisions(problem: CooperativeProblem) -> list[WhatIf]:
+    every_row = west_banks(problem.chip) * PORTS_PER_BANK
+    if problem.options.max_row_collisions >= every_row:
+        return []
+    allowed = replace(problem, options=replace(problem.options, max_row_collisions=every_row))
+    return [WhatIf("allowing row collisions", allowed, always_told=True)]
+
+
+def _with_padded_k(problem: CooperativeProblem, plan: Plan) -> list[WhatIf]:
+    """The nearby K on which this plan is fastest, when Kt has no good divisor that fits the arena."""
+    inner = work_of(problem.matmul).inner
+    deepest = legal_depths(problem.chip, work_of(problem.matmul))[-1]
+    if deepest >= min(inner, SHALLOW_DEPTH):
+        return []
+    padded = []
+    for tiles in range(inner + 1, inner + SHALLOW_DEPTH + 1):
+        try:
+            padded.append(replace(problem, matmul=replace(problem.matmul, k=tiles * TILE)))
+        except InputError:
+            break
+
+    def time_ps(other: CooperativeProblem) -> int:
+        depth = legal_depths(other.chip, work_of(other.matmul))[-1]
+        return timing.time_ps(other, replace(plan, depth=depth))
+
+    return [
+        WhatIf(f"padding k to {other.matmul.k} (Kt={inner} forces depth {deepest})", other)
+        for other in sorted(padded, key=time_ps)[:1]
+    ]

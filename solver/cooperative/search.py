@@ -1,0 +1,39 @@
+"""The cooperative target's side of the search protocol."""
+
+from collections.abc import Sequence
+
+from costmodel.cooperative.plan import CooperativeProblem
+from costmodel.cooperative.target import CooperativeTarget
+from costmodel.target import Pins
+from solver.search import Conflict, Found, Query, Search
+
+
+class CooperativeSearch(Search):
+    target = CooperativeTarget()
+
+    def best(self, query: Query) -> Found | None:
+        from solver.cooperative.branching import BranchAndBound
+        from solver.cooperative.group import Request
+
+        request, batch = Request(query.problem, query.pins), query.problem.matmul.batch
+        classes = [
+            (mode, members)
+            for mode in request.modes()
+            for members in request.member_counts(mode)
+            if (mode, members) not in query.excluded
+        ]
+        rounds: Sequence[list[tuple[int, int]]] = [classes]
+        deadline_ps = None
+        if query.deadline_ps is not None:
+            deadline_ps = query.deadline_ps // batch
+            sizes = sorted({members for _, members in classes})
+            rounds = [[(mode, members) for mode, members in classes if members == size] for size in sizes]
+        for candidates in rounds:
+            if answer := BranchAndBound(request, deadline_ps).best(candidates):
+                return self.checked(query, answer.plan, batch * answer.bound_ps)
+        return None
+
+    def conflict(self, problem: CooperativeProblem, pins: Pins) -> Conflict:
+        from solver.cooperative.conflict import find_conflict
+
+        return find_conflict(self.target, problem, pins)

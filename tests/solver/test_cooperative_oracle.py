@@ -1,0 +1,121 @@
+"""The cooperative search against exhaustive enumeration, on small cards and groups."""
+
+from itertools import product
+from random import Random
+
+import pytest
+
+from costmodel.cooperative import geometry
+from costmodel.cooperative.work import TILE_BYTES
+from solver.search import Query
+from support.cooperative import SEARCH, TARGET, exhaustive_ranking, pins_of, problem_of, small_profile
+
+
+def random_problem(random):
+    banks, max_members = random.choice([(1, 6), (2, 4), (2, 4), (3, 3), (4, 2)])
+    return problem_of(
+        random.choice([1, 1, 3, 40]),
+        random.choice([1, 6, 7, 47]),
+        random.choice([2, 3, 4, 5, 7, 12, 50, 144]),
+        profile=small_profile(random, banks, max_members),
+        collisions=random.choice([0, 0, 1, 2, 12]),
+        dtype=random.choice(["bf16", "bf16", "fp32"]),
+        b_dtype=random.choice(list(TILE_BYTES)),
+        batch=random.choice([1, 1, 3]),
+    )
+
+
+def random_pins(random, problem, share=0.25):
+    members = random.randint(1, problem.chip.max_members)
+
+    def endpoints():
+        return ";".join(
+            map(str, random.choices(geometry.endpoints(problem.chip), k=random.choice([1, members])))
+        )
+
+    left = random.choice([1, 6])
+    cells = {
+        "mode": random.choice(["cooperative", "split", "independent"]),
+        "members": members,
+        "depth": random.choice([1, 1, 2, 7, 47]),
+        "placement": random.choice(["single-port", "ports", "sharded"]),
+        "a_endpoints": endpoints(),
+        "b_endpoints": endpoints(),
+        "cores": ";".join(f"{x}-2" for x in range(left, left + members)),
+        "leader": random.randrange(members + 1),
+    }
+    return pins_of(**{name: cell for name, cell in cells.items() if random.random() < share})
+
+
+def summary(problem, found):
+    collisions = TARGET.cost(problem, found.plan).cells["row_collisions"]
+    return found.time_ps, found.plan.members, collisions, found.plan.mode
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_top_plans_are_those_of_enumeration(seed):
+    problem = random_problem(Random(seed))
+    answers = SEARCH.ranked(problem, {}, 4)
+    assert [summary(problem, found) for found in answers] == exhaustive_ranking(problem, {})[:4]
+    assert all(found.gap == 0 for found in answers)
+
+
+@pytest.mark.parametrize("seed", range(90))
+def test_the_best_pinned_plan_is_that_of_enumeration(seed):
+    random = Random(1000 + seed)
+    problem = random_problem(random)
+    pins = random_pins(random, problem)
+    found = SEARCH.best(Query(problem, pins))
+    assert ([summary(problem, found)] if found else []) == exhaustive_ranking(problem, pins)[:1]
+    for name, pinned in pins.items() if found else ():
+        value = getattr(found.plan, name)
+        assert value == pinned or value == pinned * found.plan.members
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_within_gives_the_fewest_cores_of_enumeration(seed):
+    random = Random(2000 + seed)
+    problem, within = random_problem(random), random.choice([0, 0.05, 0.2, 0.6])
+    ranking = exhaustive_ranking(problem, {})
+    near = [(members, time_ps) for time_ps, members, *_ in ranking if time_ps <= ranking[0][0] * (1 + within)]
+    found = SEARCH.fewest_cores(problem, {}, SEARCH.best(Query(problem)), within)
+    assert (found.plan.members, found.time_ps) == min(near)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_dropping_any_member_of_a_conflict_leaves_a_plan(seed):
+    random = Random(3000 + seed)
+    problem = random_problem(random)
+    while SEARCH.best(Query(problem, pins := random_pins(random, problem, share=0.5))):
+        pass
+    conflict = SEARCH.conflict(problem, pins)
+    core = {name: pins[name] for name in conflict.pins}
+    assert exhaustive_ranking(problem, core) == []
+    assert all(f"{rule}: " in conflict.reason for rule in conflict.rules)
+    assert not has_plan(problem, core, conflict.rules)
+    for name in conflict.pins:
+        assert has_plan(problem, {other: pin for other, pin in core.items() if other != name}, conflict.rules)
+    for name in conflict.rules:
+        assert has_plan(problem, core, set(conflict.rules) - {name})
+
+
+def has_plan(problem, pins, rule_names):
+    """Whether a real plan meets just these rules. Lists that are free ask least when they repeat a pinned one."""
+    named = [*pins.get("a_endpoints", ()), *pins.get("b_endpoints", ()), geometry.Endpoint(0, 0)]
+    for mode, members, placement in product((0, 1), range(1, 9), range(3)):
+        plan = TARGET.plan_type(
+            **{
+                "mode": mode,
+                "members": members,
+                "depth": 1,
+                "placement": placement,
+                "a_endpoints": named[:1],
+                "b_endpoints": named[:1],
+                "cores": geometry.rectangle(problem.chip, 1, pins.get("members", members)),
+                "leader": 0,
+            }
+            | pins
+        )
+        if all(rule.holds for rule in TARGET.rules(problem, plan) if rule.name in rule_names):
+            return True
+    return False
