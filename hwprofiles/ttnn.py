@@ -22,7 +22,9 @@ class TtnnChip(TensixChip):
 
     ttnn_phase_cycles: Annotated[float, Field(ge=1, le=1000)]
     ttnn_unpack_bytes_per_cycle: Rate
+    ttnn_pack_bytes_per_cycle: Rate
     ttnn_subblock_cycles: Cycles
+    ttnn_block_cycles: Cycles
     ttnn_reload_cycles: Cycles
     ttnn_reload_bytes_per_cycle: Rate
 

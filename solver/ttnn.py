@@ -106,9 +106,11 @@ class TtnnSearch(FieldSearch):
         "transpose_mcast",
         "cores_m",
         "cores_n",
-        "out_block_h",
-        "out_block_w",
         "in0_block_w",
+        "out_block_w",
+        "out_block_h",
+        "out_subblock_h",
+        "out_subblock_w",
     )
 
     def candidates(self, problem: TtnnProblem, pins: Pins) -> dict[str, Sequence[int]]:

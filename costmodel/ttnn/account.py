@@ -2,7 +2,7 @@
 
 import math
 
-from costmodel.algebra import PS_PER_US, ceil_div
+from costmodel.algebra import PS_PER_US, round_up
 from costmodel.cost import Buffer, Cost, Roofline
 from costmodel.ttnn.plan import FIDELITIES, Kind, Plan, TtnnProblem
 from costmodel.ttnn.rules import free_l1_bytes, l1_bytes
@@ -42,7 +42,7 @@ def account(problem: TtnnProblem, plan: Plan) -> Cost:
             "cores_used": work.cores(plan),
             "device_grid": "{}x{}".format(*chip.grid),
             "dram_banks": chip.banks,
-            "padded_m": work.mt * TILE,
+            "padded_m": round_up(problem.matmul.m, TILE),
             "padded_k": work.kt * TILE,
             "padded_n": work.nt * TILE,
         },
@@ -82,7 +82,7 @@ def _evidence(problem: TtnnProblem, work: Work, plan: Plan) -> str:
         **{dtype: dtype != SWEPT_DTYPE for dtype in dtypes},
         fidelity: fidelity != SWEPT_FIDELITY,
         f"m under {SWEPT_LEAST_MT} tiles": work.mt < SWEPT_LEAST_MT,
-        "a batch": matmul.batch > 1,
+        "a batch": work.batch > 1,
         "trans_a": matmul.trans_a,
         "a bias": matmul.bias,
         "transpose_mcast": plan.transpose_mcast,
@@ -127,7 +127,7 @@ def _blocks_note(work: Work, plan: Plan) -> str:
 def _padding_note(problem: TtnnProblem, work: Work, plan: Plan) -> str:
     matmul = problem.matmul
     parts = [
-        f"{name} pads from {size} to {ceil_div(size, TILE) * TILE}"
+        f"{name} pads from {size} to {round_up(size, TILE)}"
         for name, size in (("m", matmul.m), ("k", matmul.k), ("n", matmul.n))
         if size % TILE
     ]

@@ -36,6 +36,7 @@ class Options:
     fp32_dest_acc: int
     packer_l1_acc: int
     l1_reserved: int
+    fuse_batch: int = 0
     in0_mem: int = 0
     in1_mem: int = 0
     out_mem: int = 0
@@ -80,6 +81,7 @@ OPTION_COLUMNS = (
     flag_column("fp32_dest_acc", "accumulate in fp32 in the destination registers"),
     flag_column("packer_l1_acc", "let the packer add partial sums in L1"),
     count_column("l1_reserved", "bytes of each core's L1 that resident tensors hold", least=0),
+    flag_column("fuse_batch", "the whole batch shares one B, and is stacked along M"),
     *(choice_column(name, f"where {tensor} lives", LAYOUTS) for name, tensor in LAYOUT_OPTIONS.items()),
 )
 

@@ -25,13 +25,12 @@ def free_l1_bytes(problem: TtnnProblem) -> int:
 
 def l1_bytes(work: Work, plan: Plan) -> Value:
     """The circular buffers of one core."""
-    several_k_blocks = plan.in0_block_w < work.kt
-    depth = where(work.batch > 1, 2, where(several_k_blocks, 2, 1))
+    depth = work.buffer_depth(plan)
     # A transposed A is turned in a second buffer.
     a_bytes = plan.out_block_h * (work.a_tile_bytes * where(work.trans_a, 2, 1))
     inputs = depth * plan.in0_block_w * (a_bytes + plan.out_block_w * work.b_tile_bytes)
     # Partial sums share the output's buffer if they have its format.
-    partial = work.partial_tile_bytes(several_k_blocks)
+    partial = work.partial_tile_bytes(plan.in0_block_w < work.kt)
     per_output_tile = work.out_tile_bytes + where(partial == work.out_tile_bytes, 0, partial)
     outputs = plan.out_block_h * plan.out_block_w * per_output_tile
     return inputs + outputs + plan.out_block_w * work.bias_tile_bytes

@@ -32,10 +32,7 @@ class Side:
     per_core: Value
     block: Value
     cores: Value
-
-    @property
-    def blocks(self) -> Value:
-        return ceil_div(self.per_core, self.block)
+    blocks: Value
 
     @property
     def padded_tiles(self) -> Value:
@@ -70,15 +67,15 @@ class Timing:
 
 
 def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
-    m = Side(work.mt, plan.per_core_M, plan.out_block_h, work.cores_m(plan))
-    n = Side(work.nt, plan.per_core_N, plan.out_block_w, work.cores_n(plan))
+    m, n = _sides(chip, work, plan)
     k_blocks = work.k_blocks(plan)
     out_blocks = m.blocks * n.blocks * work.batch
     steps = out_blocks * k_blocks
     a = _stream(chip, work, plan, m, n, work.a_tile_bytes, along_k=work.trans_a == 0)
     b = _stream(chip, work, plan, n, m, work.b_tile_bytes, along_k=work.trans_b == 1)
     out_bytes = m.padded_tiles * n.padded_tiles * (work.batch * work.out_tile_bytes)
-    midway_bytes = known_at_least(out_bytes - out_bytes // out_blocks, 0)
+    block_bytes = minimum(m.block * n.block * work.out_tile_bytes, chip.ttnn_l1_bytes)
+    midway_bytes = maximum(out_bytes - work.cores(plan) * block_bytes, 0)
 
     compute = _compute_ps(chip, work, plan, a)
     in0 = _load_ps(chip, a, steps, chip.ttnn_in0_bytes_per_cycle)
@@ -96,20 +93,40 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
         through_compute + first_a_block, in1 + endings, maximum(in0, dram) + endings // out_blocks
     )
     launch = round(chip.ttnn_launch_us * PS_PER_US)
-    total = launch + longest_path + scale(in0 + in1, chip.ttnn_load_exposure)
+    restarts = out_blocks * _cycles_ps(chip, 1, chip.ttnn_block_cycles)
+    total = launch + longest_path + restarts + scale(in0 + in1, chip.ttnn_load_exposure)
     return Timing(launch, compute, in0, in1, write, dram, total)
 
 
-def cycles_ps(chip: TtnnChip, count: Value, cycles_each: float) -> Value:
+def _sides(chip: TtnnChip, work: Work, plan: Plan) -> tuple[Side, Side]:
+    """Once one side of the output block is chosen, L1 limits the other, which sets a floor on the blocks."""
+    depth = work.buffer_depth(plan)
+    a_bytes, b_bytes = (depth * plan.in0_block_w * size for size in (work.a_tile_bytes, work.b_tile_bytes))
+
+    def blocks(per_core: Value, block: Value, bytes_each: Value, across: Value, across_bytes: Value) -> Value:
+        room = maximum(chip.ttnn_l1_bytes - across * across_bytes, 0)
+        longest = maximum(room // (bytes_each + across * work.out_tile_bytes), 1)
+        return known_at_least(ceil_div(per_core, block), ceil_div(per_core, longest))
+
+    height, width = plan.out_block_h, plan.out_block_w
+    blocks_m = blocks(plan.per_core_M, height, a_bytes, width, b_bytes)
+    blocks_n = blocks(plan.per_core_N, width, b_bytes, height, a_bytes)
+    return (
+        Side(work.mt, plan.per_core_M, height, work.cores_m(plan), blocks_m),
+        Side(work.nt, plan.per_core_N, width, work.cores_n(plan), blocks_n),
+    )
+
+
+def _cycles_ps(chip: TtnnChip, count: Value, cycles_each: float) -> Value:
     return scale(count, cycles_each * PS_PER_US / chip.clock_mhz)
 
 
 def _bytes_ps(chip: TtnnChip, size_bytes: Value, bytes_per_cycle: float) -> Value:
-    return cycles_ps(chip, size_bytes, 1 / bytes_per_cycle)
+    return _cycles_ps(chip, size_bytes, 1 / bytes_per_cycle)
 
 
-def _dram_ps(chip: TtnnChip, size_bytes: Value) -> Value:
-    return scale(size_bytes, PS_PER_BYTE_AT_1_GBPS / (chip.ttnn_dram_gbps * chip.banks))
+def _dram_ps(chip: TtnnChip, size_bytes: Value, share: float = 1.0) -> Value:
+    return scale(size_bytes, share * PS_PER_BYTE_AT_1_GBPS / (chip.ttnn_dram_gbps * chip.banks))
 
 
 def _bank_period(chip: TtnnChip, row_tiles: Value, core_tiles: Value) -> Value:
@@ -148,24 +165,24 @@ def _stream(
 def _tile_transfer_ps(chip: TtnnChip, tile_bytes: Value) -> Value:
     """A core issues one request a tile, and has one link."""
     return maximum(
-        cycles_ps(chip, 1, chip.ttnn_issue_cycles),
+        _cycles_ps(chip, 1, chip.ttnn_issue_cycles),
         _bytes_ps(chip, tile_bytes, chip.ttnn_link_bytes_per_cycle),
     )
 
 
 def _load_ps(chip: TtnnChip, stream: Stream, steps: Value, bank_bytes_per_cycle: float) -> Value:
     """A sender fetches a K block and then multicasts it, queueing with the other senders on its NoC."""
-    fetch = steps * cycles_ps(chip, 1, chip.ttnn_read_cycles)
+    fetch = steps * _cycles_ps(chip, 1, chip.ttnn_read_cycles)
     fetch = fetch + stream.sender_tiles * _tile_transfer_ps(chip, stream.tile_bytes)
-    handshake = cycles_ps(chip, 1, chip.ttnn_multicast_cycles)
-    handshake = handshake + stream.receivers * cycles_ps(chip, 1, chip.ttnn_receiver_cycles)
+    handshake = _cycles_ps(chip, 1, chip.ttnn_multicast_cycles)
+    handshake = handshake + stream.receivers * _cycles_ps(chip, 1, chip.ttnn_receiver_cycles)
     tile_multicast = _bytes_ps(chip, stream.tile_bytes, chip.ttnn_multicast_bytes_per_cycle)
     sender = fetch + where(stream.receivers > 0, steps * handshake + stream.sender_tiles * tile_multicast, 0)
 
     chip_bytes = stream.chip_tiles * stream.tile_bytes
     idle_bytes = _idle_bank_bytes(chip_bytes, stream.run, stream.bank_period)
-    noc_bytes = chip_bytes + scale(idle_bytes, chip.ttnn_read_bank_penalty)
-    noc = _bytes_ps(chip, noc_bytes, bank_bytes_per_cycle * chip.banks)
+    noc = _bytes_ps(chip, chip_bytes, bank_bytes_per_cycle * chip.banks)
+    noc = noc + _dram_ps(chip, idle_bytes, chip.ttnn_read_bank_penalty)
     return maximum(sender, noc) + scale(minimum(sender, noc), chip.ttnn_queue_exposure)
 
 
@@ -184,21 +201,25 @@ def _compute_ps(chip: TtnnChip, work: Work, plan: Plan, a: Stream) -> Value:
     # A tile of A serves a row of the subblock, and a tile of B a column.
     unpack_bytes = work.a_tile_bytes // plan.out_subblock_w + work.b_tile_bytes // plan.out_subblock_h
     product = maximum(
-        cycles_ps(chip, work.phases, chip.ttnn_phase_cycles),
+        _cycles_ps(chip, work.phases, chip.ttnn_phase_cycles),
         _bytes_ps(chip, unpack_bytes, chip.ttnn_unpack_bytes_per_cycle),
     )
-    math = tiles * work.kt * product + subblocks * k_blocks * cycles_ps(chip, 1, chip.ttnn_subblock_cycles)
+    math = tiles * work.kt * product + subblocks * k_blocks * _cycles_ps(chip, 1, chip.ttnn_subblock_cycles)
+
+    # The packer works beside the math, and empties the registers after every K block.
+    partial_bytes = work.partial_tile_bytes(True)
+    packing = tiles * k_blocks * _bytes_ps(chip, partial_bytes, chip.ttnn_pack_bytes_per_cycle)
 
     # Partial sums come back from L1 after every K block, or just once if the packer adds them there.
     # Adding a bias is such a pass, and takes the place of that single one.
     packer_reloads = where(work.bias, 1, minimum(k_blocks - 1, 1))
     reloads = where(work.packer_l1_acc, packer_reloads, k_blocks - 1 + work.bias * 1)
-    tile_reload = _bytes_ps(chip, work.partial_tile_bytes(True), chip.ttnn_reload_bytes_per_cycle)
-    reload = tiles * tile_reload + subblocks * cycles_ps(chip, 1, chip.ttnn_reload_cycles)
+    tile_reload = _bytes_ps(chip, partial_bytes, chip.ttnn_reload_bytes_per_cycle)
+    reload = tiles * tile_reload + subblocks * _cycles_ps(chip, 1, chip.ttnn_reload_cycles)
 
     # Each tile of a transposed A makes the same round trip through the registers.
     tile_turn = _bytes_ps(chip, work.a_tile_bytes, chip.ttnn_reload_bytes_per_cycle)
-    return math + reloads * reload + where(work.trans_a, a.sender_tiles * tile_turn, 0)
+    return maximum(math, packing) + reloads * reload + where(work.trans_a, a.sender_tiles * tile_turn, 0)
 
 
 def _write_ps(
@@ -206,7 +227,7 @@ def _write_ps(
 ) -> Value:
     """Each core writes tile by tile, with a barrier a subblock; all of them share the NoC."""
     writer = _core_tiles(work, plan) * _tile_transfer_ps(chip, work.out_tile_bytes)
-    writer = writer + _subblocks(work, plan) * cycles_ps(chip, 1, chip.ttnn_write_cycles)
+    writer = writer + _subblocks(work, plan) * _cycles_ps(chip, 1, chip.ttnn_write_cycles)
     idle_bytes = _idle_bank_bytes(out_bytes, n.block, _side_bank_period(chip, n))
     noc_bytes = out_bytes + scale(idle_bytes, chip.ttnn_write_bank_penalty)
     # In 1D one multicast holds all the cores in step, so until the last block they wait for the slowest.

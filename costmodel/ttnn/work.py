@@ -18,6 +18,7 @@ class Work:
     mt: Value
     kt: Value
     nt: Value
+    # The products that every core loops over; a fused batch is in `mt` instead.
     batch: Value
     a_tile_bytes: Value
     b_tile_bytes: Value
@@ -32,11 +33,12 @@ class Work:
     @classmethod
     def of(cls, problem: TtnnProblem) -> "Work":
         matmul, options = problem.matmul, problem.options
+        stacked = matmul.batch if options.fuse_batch else 1
         return cls(
-            mt=ceil_div(matmul.m, TILE),
+            mt=ceil_div(matmul.m, TILE) * stacked,
             kt=ceil_div(matmul.k, TILE),
             nt=ceil_div(matmul.n, TILE),
-            batch=matmul.batch,
+            batch=matmul.batch // stacked,
             a_tile_bytes=TILE_BYTES[matmul.dtype],
             b_tile_bytes=TILE_BYTES[matmul.b_dtype],
             out_tile_bytes=TILE_BYTES[matmul.out_dtype],
@@ -77,6 +79,10 @@ class Work:
 
     def k_blocks(self, plan: Plan) -> Value:
         return ceil_div(self.kt, plan.in0_block_w)
+
+    def buffer_depth(self, plan: Plan) -> Value:
+        """Inputs are double-buffered unless they arrive in one piece."""
+        return where(self.batch > 1, 2, where(plan.in0_block_w < self.kt, 2, 1))
 
 
 def divisors(number: int) -> list[int]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from costmodel.ttnn.plan import FIDELITIES, Kind
+from costmodel.ttnn.work import Work
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece
 
 _DTYPES = {"bf16": "bfloat16", "fp32": "float32", "bfp8_b": "bfloat8_b", "bfp4_b": "bfloat4_b"}
@@ -61,8 +62,8 @@ def _program_config(row: ExportRow) -> tuple[str, dict[str, Any]]:
     arguments = {
         "compute_with_storage_grid_size": (plan.grid_x, plan.grid_y),
         **{name: getattr(plan, name) for name in _SIZES},
-        # In a batch each product has its own B, which the library cannot fold into M.
-        "fuse_batch": row.problem.matmul.batch == 1,
+        # The library can only fold a batch into M if it shares one B.
+        "fuse_batch": Work.of(row.problem).batch == 1,
         "fused_activation": None,
     }
     if plan.is_kind(Kind.MCAST_2D):
