@@ -1,1 +1,49 @@
 """Proven-best matmul tilings for Ascend NPUs and Tenstorrent cards."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tilesat.version import __version__
+
+if TYPE_CHECKING:
+    from hwprofiles.errors import InputError
+    from tilesat.api import batch, evaluate, export, hw, shapes, solve
+    from tilesat.exports.dispatch import Export
+    from tilesat.solution import Solution
+
+__all__ = [
+    "Export",
+    "InputError",
+    "Solution",
+    "__version__",
+    "batch",
+    "evaluate",
+    "export",
+    "hw",
+    "shapes",
+    "solve",
+]
+
+# Each name is imported on first use, so that the command line starts at once.
+_MODULE_OF = {
+    "Export": "tilesat.exports.dispatch",
+    "InputError": "hwprofiles.errors",
+    "Solution": "tilesat.solution",
+    "batch": "tilesat.api",
+    "evaluate": "tilesat.api",
+    "export": "tilesat.api",
+    "hw": "tilesat.api",
+    "shapes": "tilesat.api",
+    "solve": "tilesat.api",
+}
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'tilesat' has no attribute {name!r}")
+        return getattr(importlib.import_module(_MODULE_OF[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -17,6 +17,8 @@ from solver.search import Search
 Row: TypeAlias = dict[str, Cell]
 Cells: TypeAlias = Mapping[str, Any]
 
+MAX_COUNT = 2**40
+UNKNOWN_PLAN = "unknown"
 SIZES = ("m", "k", "n")
 MATMUL_PARSERS: Mapping[str, Callable[[object, str], Any]] = {
     "m": parse_int,
@@ -38,6 +40,8 @@ class Task:
 
     problem: AnyProblem
     pins: Pins
+    # An earlier `evaluate` chose the block sizes, so the row's measured time is of some other plan.
+    blocks_were_filled: bool = False
 
     @property
     def search(self) -> Search:
@@ -50,7 +54,7 @@ class Task:
     @property
     def states_blocks(self) -> bool:
         """Whether a time measured for this row says anything about the model."""
-        return all(name in self.pins for name in self.target.block_fields)
+        return not self.blocks_were_filled and all(name in self.pins for name in self.target.block_fields)
 
     @property
     def stated_plan(self) -> Any | None:
@@ -108,7 +112,7 @@ def read_task(row: Cells, profile: Profile | None = None) -> Task:
     kernel = read_kernel(row, profile)
     target = search_for(kernel).target
     problem = target.problem(matmul, profile, kernel, read_columns(row, target.option_columns))
-    return Task(problem, read_columns(row, target.plan_columns))
+    return Task(problem, read_columns(row, target.plan_columns), row.get("measured_plan") == UNKNOWN_PLAN)
 
 
 def read_time_us(cell: object, column: str) -> float | None:
@@ -119,6 +123,16 @@ def read_time_us(cell: object, column: str) -> float | None:
     if time_us <= 0:
         raise InputError(f"{column} must be above 0, not {cell!r}")
     return time_us
+
+
+def read_count(cell: object, column: str) -> int | None:
+    """How many of something there are, if the cell says."""
+    if is_empty(cell):
+        return None
+    count = parse_int(cell, column)
+    if not 1 <= count <= MAX_COUNT:
+        raise InputError(f"{column} must be from 1 to {MAX_COUNT} (2^40), not {count}")
+    return count
 
 
 def matmul_cells(matmul: Matmul) -> Row:
@@ -134,3 +148,15 @@ def problem_cells(problem: AnyProblem) -> Row:
         "kernel": problem.kernel,
         **search_for(problem.kernel).target.option_cells(problem),
     }
+
+
+def shape_text(row: Cells) -> str:
+    """A row's matmul in words, with every size named."""
+    sizes = [f"{name}={row.get(name)}" for name in SIZES]
+    if row.get("batch") not in (1, None):
+        sizes.append(f"batch={row['batch']}")
+    types = [row.get("dtype"), row.get("b_dtype"), row.get("out_dtype")]
+    mixed = all(types) and len(set(types)) > 1
+    switches = [name for name in ("trans_a", "trans_b", "bias") if row.get(name)]
+    parts = [" ".join(sizes), "{} x {} -> {}".format(*types) if mixed else types[0], *switches]
+    return ", ".join(str(part) for part in parts if part)

@@ -1,0 +1,129 @@
+"""The commands as functions. A wrong call raises InputError; a row without an answer has a status."""
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, TypeAlias
+
+from hwprofiles.loader import load_profile
+from tilesat.chips import constants_table, profiles_table
+from tilesat.exports.dispatch import Export, export_table, read_language
+from tilesat.running.reading import read_workload
+from tilesat.running.runner import Listener, Runner
+from tilesat.running.settings import Chips, Kernels, PinsLike, Settings, search_goal
+from tilesat.running.tables import batch_table, evaluate_table, shapes_table
+from tilesat.solution import Solution
+from tilesat.sources.read import SourceLike
+from tilesat.table.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Tokens: TypeAlias = int | str | Iterable[int] | None
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def solve(
+    *,
+    m: int,
+    k: int,
+    n: int,
+    hw: PathLike,
+    kernel: str | None = None,
+    pins: PinsLike = None,
+    top: int | None = None,
+    within: float | None = None,
+    **columns: object,
+) -> Solution:
+    """The best plan for C[m,n] = A[m,k] B[k,n].
+
+    `pins` holds plan fields fixed, `top` asks for that many plans that differ, and `within` for the fewest
+    cores within that percentage of the best time. Any shape or option column is a keyword.
+    """
+    settings = Settings.read(hw, kernel, pins, {"m": m, "k": k, "n": n, **columns})
+    return Solution(settings, search_goal(top, within))
+
+
+def batch(
+    *sources: SourceLike,
+    hw: Chips = None,
+    kernel: Kernels = None,
+    tokens: Tokens = None,
+    tp: int = 1,
+    fuse: bool = False,
+    head_rows: int | None = None,
+    pins: PinsLike = None,
+    top: int | None = None,
+    within: float | None = None,
+    jobs: int = 1,
+    cache: PathLike | None = None,
+    scheduler: str | None = None,
+    **columns: object,
+) -> "pd.DataFrame":
+    """The best plan for every row of the sources, on each chip. The keywords are the command's flags."""
+    settings, goal = Settings.read(hw, kernel, pins, columns), search_goal(top, within)
+    runner = Runner(jobs, cache, scheduler)
+    workload = read_workload(sources, runner.listener, tokens=tokens, tp=tp, fuse=fuse, head_rows=head_rows)
+    return as_frame(batch_table(workload, settings, goal, runner), runner.listener)
+
+
+def shapes(
+    *sources: SourceLike,
+    tokens: Tokens = None,
+    tp: int = 1,
+    fuse: bool = False,
+    head_rows: int | None = None,
+    **columns: object,
+) -> "pd.DataFrame":
+    """The matmuls of the sources, with no search."""
+    settings, listener = Settings.read(columns=columns), Listener()
+    workload = read_workload(sources, listener, tokens=tokens, tp=tp, fuse=fuse, head_rows=head_rows)
+    return as_frame(shapes_table(workload, settings), listener)
+
+
+def evaluate(
+    table: SourceLike | Solution,
+    *,
+    best: bool = False,
+    hw: Chips = None,
+    kernel: Kernels = None,
+    pins: PinsLike = None,
+    jobs: int = 1,
+    cache: PathLike | None = None,
+    scheduler: str | None = None,
+    **columns: object,
+) -> "pd.DataFrame":
+    """Check and price the plans in a table; the solver fills empty fields. `best` adds each row's optimum."""
+    settings, runner = Settings.read(hw, kernel, pins, columns), Runner(jobs, cache, scheduler)
+    workload = read_workload([_as_source(table)], runner.listener)
+    return as_frame(evaluate_table(workload, settings, runner, best=best), runner.listener)
+
+
+def export(
+    table: SourceLike | Solution,
+    language: str | None = None,
+    *,
+    hw: Chips = None,
+    kernel: Kernels = None,
+    pins: PinsLike = None,
+    **columns: object,
+) -> Export:
+    """The plans in a table as code for their kernel: json, c, cpp, python or bin."""
+    settings, runner = Settings.read(hw, kernel, pins, columns), Runner()
+    workload = read_workload([_as_source(table)], runner.listener)
+    return export_table(workload, settings, runner, read_language(language))
+
+
+def hw(name: PathLike | None = None) -> "pd.DataFrame":
+    """The built-in profiles, or the constants of one with their sources."""
+    return (profiles_table() if name is None else constants_table(load_profile(str(name)))).to_frame()
+
+
+def as_frame(table: Table, listener: Listener) -> "pd.DataFrame":
+    """What the command would print on standard error is in `attrs["notes"]`."""
+    frame = table.to_frame()
+    frame.attrs["notes"] = listener.notes
+    return frame
+
+
+def _as_source(table: SourceLike | Solution) -> SourceLike:
+    return table.rows if isinstance(table, Solution) else table

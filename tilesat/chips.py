@@ -1,0 +1,73 @@
+"""The tables of `hw`: the built-in profiles, and one profile's constants."""
+
+from typing import Any
+
+from costmodel.column import Cell
+from hwprofiles.loader import load_profile, profile_names
+from hwprofiles.profile import Profile
+from tilesat.table.sections import Section
+from tilesat.table.table import Table
+from tilesat.table.task import Row
+
+
+def profiles_table() -> Table:
+    rows: list[Row] = [
+        {"name": profile.name, "kernels": ";".join(profile.kernels), "description": profile.description}
+        for profile in map(load_profile, profile_names())
+    ]
+    return Table(("name", "kernels", "description"), rows)
+
+
+def constants_table(profile: Profile) -> Table:
+    rows: list[Row] = [
+        {
+            "key": key,
+            "value": _cell(_validated(profile, key)),
+            "unit": constant.unit or None,
+            "basis": constant.basis,
+            "source": constant.source,
+        }
+        for key, constant in profile.constants.items()
+    ]
+    return Table(("key", "value", "unit", "basis", "source"), rows)
+
+
+def profiles_view(table: Table) -> list[Section]:
+    rows = [
+        [str(row[name]).replace(";", ", ") for name in table.columns[:2]] + [str(row["description"])]
+        for row in table.rows
+    ]
+    footer = [
+        "The first kernel is the default. `tilesat hw NAME` shows a profile's constants and their sources."
+    ]
+    return [Section("", table.columns, rows, wrapped=True, footer=footer)]
+
+
+def constants_view(profile: Profile, table: Table) -> list[Section]:
+    rows = [
+        (
+            str(row["key"]),
+            f"{row['value']} {row['unit'] or ''}".strip(),
+            str(row["basis"]),
+            str(row["source"]),
+        )
+        for row in table.rows
+    ]
+    title = f"{profile.name}: {profile.description}; kernels {', '.join(profile.kernels)}"
+    footer = ["Override a constant as NAME@key=value."]
+    return [Section(title, ("key", "value", "basis", "source"), rows, wrapped=True, footer=footer)]
+
+
+def _validated(profile: Profile, key: str) -> Any:
+    """An override arrives as text; the chip has it as a number."""
+    stated = profile.constants[key].value
+    value = next(getattr(chip, key) for chip in profile.chips.values() if hasattr(chip, key))
+    return value if isinstance(stated, str) and isinstance(value, int | float) else stated
+
+
+def _cell(value: Any) -> Cell:
+    if isinstance(value, list | tuple):
+        return ";".join(map(str, value))
+    if isinstance(value, bool) or (isinstance(value, float) and value.is_integer()):
+        return int(value)
+    return value if isinstance(value, int | float) else str(value)

@@ -1,0 +1,86 @@
+"""The command line. A command is the `command` of the module of its name, imported only when it is run."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from hwprofiles.errors import InputError, unknown
+from tilesat.version import __version__
+
+COMMANDS = {
+    "solve": "Find and explain the best plan for one matmul",
+    "batch": "Find the best plan for every matmul of a model or a table",
+    "shapes": "List the matmuls of a model, a table or a profiler log",
+    "evaluate": "Check and price the plans in a table",
+    "export": "Write plans as code for their kernel",
+    "hw": "List the chips, or show one's constants and their sources",
+}
+
+WRONG_CALL = 2
+# As a shell reports a process that SIGINT or SIGPIPE has ended.
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            raise unknown("command", cmd_name, COMMANDS)
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(__version__, prog_name="tilesat")
+def cli() -> None:
+    """The best matmul tilings for Ascend NPUs and Tenstorrent cards, with no device at hand.
+
+    \b
+      tilesat solve -m 512 -k 1536 -n 4608 --hw ascend-950pr
+      tilesat batch minicpm5-1b --hw ascend-950pr --hw blackhole-p150a --tokens 1,32,2048
+
+    Exit status: 0 when every row has an answer, 1 when some row has none, 2 for a wrong call.
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. No fault of the user's gives more than one line."""
+    # tilesat does no linear algebra that threads would speed up, and starting them costs every run time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        with cli.make_context("tilesat", list(sys.argv[1:] if arguments is None else arguments)) as context:
+            return cli.invoke(context) or 0
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message(), err=True)
+        return WRONG_CALL
+    except click.ClickException as error:
+        return _fail(error.format_message(), WRONG_CALL)
+    except InputError as error:
+        return _fail(str(error), WRONG_CALL)
+    except (KeyboardInterrupt, click.Abort):
+        return _fail("interrupted", INTERRUPTED)
+    except BrokenPipeError:
+        # Otherwise Python tries to flush into the closed pipe again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+
+
+def _fail(message: str, status: int) -> int:
+    from tilesat.table.sections import printable
+
+    click.echo(f"tilesat: error: {printable(message)}", err=True)
+    return status

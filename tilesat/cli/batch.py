@@ -1,0 +1,34 @@
+"""`tilesat batch`."""
+
+from typing import Any
+
+import click
+
+from tilesat.cli import options
+from tilesat.cli.console import deliver_results
+from tilesat.running.settings import search_goal
+from tilesat.running.tables import batch_table
+from tilesat.table.output import Output
+
+
+@click.command("batch", cls=options.Command)
+@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@options.chip_options
+@options.model_options
+@options.goal_options
+@options.runner_options
+@options.output_options
+@options.column_options(without=["tokens"])
+def command(sources: tuple[str, ...], **flags: Any) -> int:
+    """Find the best plan for every row of the sources, on each --hw.
+
+    A SOURCE is a built-in model, a Hugging Face config.json or its folder, a table, a profiler log, or - for
+    standard input.
+
+    \b
+      tilesat batch minicpm5-1b --hw ascend-950pr --hw blackhole-p150a --tokens 1,32,2048 -o plans.csv
+    """
+    output = Output.checked(flags["output"], flags["format"])
+    settings, runner = options.settings_of(flags), options.runner_of(flags)
+    goal = search_goal(flags["top"], flags["within"])
+    return deliver_results(batch_table(options.workload_of(sources, flags), settings, goal, runner), output)

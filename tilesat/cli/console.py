@@ -1,0 +1,68 @@
+"""What a command tells on standard error, and the exit status that it ends with."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+
+import click
+
+from tilesat.running.runner import Item, Listener
+from tilesat.table.output import Output, View
+from tilesat.table.sections import as_text, printable
+from tilesat.table.table import Table
+from tilesat.table.task import Row
+from tilesat.table.views import result_view, totals_view
+
+_MOST_FAULTS_SHOWN = 5
+_MOST_ROWS_SHOWN = 200
+_PROGRESS_STEPS = 200
+
+
+class Console(Listener):
+    def note(self, text: str) -> None:
+        click.echo(printable(text), err=True)
+
+    def track(self, items: Iterable[Item], total: int) -> Iterator[Item]:
+        with click.progressbar(
+            items,
+            total,
+            label="Solving",
+            show_pos=True,
+            file=sys.stderr,
+            hidden=total < 2 or not sys.stderr.isatty(),
+            update_min_steps=max(1, total // _PROGRESS_STEPS),
+        ) as bar:
+            yield from bar
+
+
+def deliver(table: Table, output: Output, view: View) -> int:
+    """Write the table, and return the exit status."""
+    output.write(table, view)
+    faults = [(number, _fault(row)) for number, row in table.unanswered()]
+    if output.path is not None:
+        Console().note(f"Wrote {len(table.rows)} row{'' if len(table.rows) == 1 else 's'} to {output.path}.")
+    return report_faults(faults, len(table.rows), "no answer")
+
+
+def deliver_results(table: Table, output: Output, view: View = result_view) -> int:
+    """As `deliver`. When the table goes to a file, the user is still shown its gist."""
+    if output.path is None or not table.rows:
+        return deliver(table, output, view)
+    status = deliver(table, output, view)
+    gist = view(table) if len(table.rows) <= _MOST_ROWS_SHOWN else totals_view(table, _MOST_ROWS_SHOWN)
+    click.echo("\n" + "".join(as_text(gist)), err=True, nl=False)
+    return status
+
+
+def report_faults(faults: Sequence[tuple[int, str]], total: int | None, lack: str) -> int:
+    """Tell the first few, and return the exit status."""
+    console = Console()
+    for number, text in faults[:_MOST_FAULTS_SHOWN]:
+        console.note(text if total == 1 else f"row {number}: {text}")
+    if len(faults) > _MOST_FAULTS_SHOWN:
+        console.note(f"... and {len(faults) - _MOST_FAULTS_SHOWN} more rows with {lack}.")
+    return 1 if faults else 0
+
+
+def _fault(row: Row) -> str:
+    name = "" if row.get("name") is None else f"{row['name']}: "
+    return f"{name}{row['status']}: {row['reason']}"

@@ -1,0 +1,33 @@
+"""`tilesat evaluate`."""
+
+from typing import Any
+
+import click
+
+from tilesat.cli import options
+from tilesat.cli.console import deliver_results
+from tilesat.running.tables import evaluate_table
+from tilesat.table.output import Output
+
+
+@click.command("evaluate", cls=options.Command)
+@click.argument("table")
+@click.option(
+    "--best", is_flag=True, help="Add each row's best plan, and rank the rows by what it would save"
+)
+@options.chip_options
+@options.runner_options
+@options.output_options
+@options.column_options()
+def command(table: str, best: bool, **flags: Any) -> int:
+    """Check and price the plans in TABLE (a table, a profiler log, or -). The solver fills empty plan cells.
+
+    \b
+      tilesat evaluate my-tilings.csv --best
+      tilesat evaluate ops_perf_results.csv --hw blackhole-p150a --best
+    """
+    output = Output.checked(flags["output"], flags["format"])
+    settings, runner = options.settings_of(flags), options.runner_of(flags)
+    return deliver_results(
+        evaluate_table(options.workload_of([table], flags), settings, runner, best=best), output
+    )

@@ -1,0 +1,46 @@
+"""`tilesat export`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hwprofiles.errors import InputError
+from tilesat.cli import options
+from tilesat.cli.console import report_faults
+from tilesat.exports.dispatch import LANGUAGES, export_table, read_language
+from tilesat.files import check_writable, replacing
+
+
+@click.command("export", cls=options.Command)
+@click.argument("table")
+@click.option(
+    "--language",
+    "--format",
+    metavar="LANGUAGE",
+    help=f"{', '.join(LANGUAGES)} (default: by -o's suffix, else the kernel's own; json for several)",
+)
+@click.option("-o", "--output", metavar="FILE", help="Write to FILE")
+@options.chip_options
+@options.runner_options
+@options.column_options()
+def command(table: str, language: str | None, output: str | None, **flags: Any) -> int:
+    """Write the plans in TABLE as code for their kernel. Each is checked, and filled, as by `evaluate`.
+
+    \b
+      tilesat export plans.csv -o tilings.h
+    """
+    path = None if output in (None, "-") else Path(str(output))
+    chosen = read_language(language, path)
+    if path is not None:
+        check_writable(path)
+    elif chosen == "bin" and sys.stdout.isatty():
+        raise InputError("bin is not text: give -o FILE.bin")
+    settings, runner = options.settings_of(flags), options.runner_of(flags)
+    export = export_table(options.workload_of([table], flags), settings, runner, chosen)
+    with replacing(path) as file:
+        content = export.content
+        file.write(content if isinstance(content, bytes) else content.encode(errors="backslashreplace"))
+    faults = [(number, f"not exported: {reason}") for number, reason in export.refusals.items()]
+    return report_faults(faults, None, "no export")

@@ -1,0 +1,169 @@
+"""The flags that commands share. Values stay text here: the library reads them, for Python callers too."""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, TypeAlias
+
+import click
+
+from costmodel.cells import parse_flag
+from costmodel.column import Column
+from hwprofiles.errors import InputError
+from tilesat.cli.console import Console
+from tilesat.running.reading import Workload, read_workload
+from tilesat.running.runner import Runner
+from tilesat.running.settings import Settings
+from tilesat.table.columns import SHAPE_COLUMNS, targets
+from tilesat.table.task import MATMUL_PARSERS, SIZES
+
+Decorator: TypeAlias = Callable[[Any], Any]
+# A command's flags, by keyword.
+Flags: TypeAlias = dict[str, Any]
+
+
+class ColumnOption(click.Option):
+    """A flag that replaces a column."""
+
+
+class Switch(ColumnOption):
+    """A flag for a column of 0 and 1. Alone it means 1."""
+
+
+class Command(click.Command):
+    """A command that may have column flags."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # click would take the source in `--bias shapes.csv` for the flag's value.
+        switches = {name for option in self.params if isinstance(option, Switch) for name in option.opts}
+        spelled = [
+            f"{word}=1" if word in switches and not _is_switch_value(following) else word
+            for word, following in zip(args, [*args[1:], ""], strict=False)
+        ]
+        return super().parse_args(ctx, spelled)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, of_columns in (("Options", False), ("Columns (a flag replaces the column)", True)):
+            options = [item for item in self.get_params(ctx) if isinstance(item, ColumnOption) == of_columns]
+            if records := [record for item in options if (record := item.get_help_record(ctx))]:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+output_options = together(
+    click.option("--format", metavar="FORMAT", help="text, csv, tsv, json or markdown"),
+    click.option(
+        "-o", "--output", metavar="FILE", help="Write to FILE, in its suffix's format (also .parquet, .xlsx)"
+    ),
+)
+chip_options = together(
+    click.option(
+        "--hw",
+        multiple=True,
+        metavar="HW",
+        help="A chip (see `tilesat hw`) or a TOML file, then any @key=value",
+    ),
+    click.option(
+        "--kernel",
+        multiple=True,
+        metavar="KERNEL",
+        help=", ".join(kernel for target in targets() for kernel in target.kernels)
+        + " (default: the chip's first)",
+    ),
+    click.option(
+        "--pin", "pins", multiple=True, metavar="FIELD=VALUE", help="Hold a plan field fixed; repeatable"
+    ),
+)
+goal_options = together(
+    click.option("--top", metavar="N", help="The N best plans that differ, with a rank column"),
+    click.option("--within", metavar="PCT", help="The fewest cores within PCT% of the best time"),
+)
+model_options = together(
+    click.option(
+        "--tokens", multiple=True, metavar="T,...", help="A model's token counts, such as 1,32,2048"
+    ),
+    click.option("--tp", metavar="N", help="One device's shapes under N-way tensor parallelism"),
+    click.option("--fuse", is_flag=True, help="Join q, k and v, and gate and up"),
+    click.option("--head-rows", metavar="N", help="Rows of the output head (default: one a token)"),
+)
+runner_options = together(
+    click.option("-j", "--jobs", metavar="N", help="Solve in N processes"),
+    click.option("--cache", metavar="FILE", help="Keep answers in this SQLite file, and reuse them"),
+    click.option("--scheduler", metavar="ADDRESS", help="Solve on this Dask cluster"),
+)
+
+
+def column_options(without: Collection[str] = ()) -> Decorator:
+    """A flag for each shape column, and for each option column of any target."""
+    flags = [
+        _column_flag(name, text, is_switch=MATMUL_PARSERS.get(name) is parse_flag)
+        for name, text in SHAPE_COLUMNS.items()
+        if name not in without
+    ]
+    for name, owned in _option_columns().items():
+        text = ". ".join(f"{owner}: {column.help}" for owner, column in owned)
+        flags.append(_column_flag(name, text, is_switch=all(_is_switch(column) for _, column in owned)))
+    return together(*flags)
+
+
+def settings_of(flags: Flags) -> Settings:
+    """From `chip_options` and `column_options`."""
+    columns = {name: flags.get(_keyword(name)) for name in (*SHAPE_COLUMNS, *_option_columns())}
+    return Settings.read(flags.get("hw"), flags.get("kernel"), flags.get("pins"), columns)
+
+
+def runner_of(flags: Flags) -> Runner:
+    """From `runner_options`."""
+    return Runner(flags.get("jobs") or 1, flags.get("cache"), flags.get("scheduler"), Console())
+
+
+def workload_of(sources: Iterable[str], flags: Flags) -> Workload:
+    """From `model_options`."""
+    return read_workload(
+        sources,
+        Console(),
+        tokens=flags.get("tokens") or None,
+        tp=flags.get("tp"),
+        fuse=flags.get("fuse", False),
+        head_rows=flags.get("head_rows"),
+    )
+
+
+def _option_columns() -> dict[str, list[tuple[str, Column]]]:
+    owned: dict[str, list[tuple[str, Column]]] = {}
+    for target in targets():
+        for column in target.option_columns:
+            owned.setdefault(column.name, []).append((target.name, column))
+    return owned
+
+
+def _column_flag(name: str, text: str, *, is_switch: bool) -> Decorator:
+    spellings = [*([f"-{name}"] if name in SIZES else []), f"--{name.replace('_', '-')}"]
+    kind, metavar = (Switch, "[0|1]") if is_switch else (ColumnOption, "SIZE" if name in SIZES else "VALUE")
+    return click.option(*spellings, _keyword(name), cls=kind, metavar=metavar, help=text)
+
+
+def _keyword(column: str) -> str:
+    return f"column_{column}"
+
+
+def _is_switch(column: Column) -> bool:
+    try:
+        return column.show(column.parse("true")) == 1
+    except InputError:
+        return False
+
+
+def _is_switch_value(word: str) -> bool:
+    try:
+        parse_flag(word, "")
+    except InputError:
+        return word.isdecimal()
+    return word not in ("", "-")

@@ -1,0 +1,31 @@
+"""`tilesat shapes`."""
+
+import sys
+from typing import Any
+
+import click
+
+from tilesat.cli import options
+from tilesat.cli.console import deliver
+from tilesat.running.tables import shapes_table
+from tilesat.table.output import Output
+from tilesat.table.views import shapes_view
+
+
+@click.command("shapes", cls=options.Command)
+@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@options.model_options
+@options.output_options
+@options.column_options(without=["tokens"])
+def command(sources: tuple[str, ...], **flags: Any) -> int:
+    """List the matmuls of the sources, with no search: as text on a terminal, and as CSV into a pipe.
+
+    A SOURCE is a built-in model, a Hugging Face config.json or its folder, a table, a profiler log, or - for
+    standard input.
+
+    \b
+      tilesat shapes minicpm5-1b --tokens 1,2048 --tp 2 --fuse
+    """
+    output = Output.checked(flags["output"], flags["format"], "text" if sys.stdout.isatty() else "csv")
+    settings = options.settings_of(flags)
+    return deliver(shapes_table(options.workload_of(sources, flags), settings), output, shapes_view)

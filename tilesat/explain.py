@@ -1,0 +1,182 @@
+"""Explains one answer in a screen: the plan, where its time goes, and what would change it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from costmodel.algebra import PS_PER_US, round_up
+from costmodel.cost import Cost
+from costmodel.target import AnyProblem, Pins, WhatIf
+from hwprofiles.errors import InputError
+from solver.search import Found, SearchError
+from tilesat.running.answering import Goal, baseline_of, best_under, plan_text
+from tilesat.table.numbers import percent_text, time_text
+from tilesat.table.sections import Section
+from tilesat.table.table import UNANSWERED, Table
+from tilesat.table.task import SIZES, Cells, Task, read_columns, shape_text
+from tilesat.table.views import LEAST_GAIN, NEAR_ROOFLINE, plain_view
+
+Line: TypeAlias = tuple[str, str]
+
+# A size is padded to the coarsest of these that adds no more than an eighth.
+_PADDING_GRAINS = (256, 128, 64, 32, 16)
+_MOST_PADDING = 1.125
+
+
+def explanation(table: Table, task: Task | None, goal: Goal) -> list[Section]:
+    """For the table of one `solve`. It solves a few neighbouring problems as well."""
+    row = table.rows[0]
+    title = f"{shape_text(row)} on {row['hw']} ({row['kernel']})"
+    if task is None or row["status"] in UNANSWERED:
+        lines = [("Status", str(row["status"])), ("Reason", str(row["reason"]))]
+        if task and row["status"] == "infeasible":
+            lines += _free_optimum(task, None)
+        return [Section(title, rows=lines, wrapped=True)]
+    sections = [Section(title, rows=list(_lines(row, task, goal)), wrapped=True)]
+    if goal.top:
+        columns = ["rank", "time_us", "cores_used", "limited_by", *task.target.distinct_fields]
+        sections += plain_view(table, columns, title=_ranking_title(len(table.rows), goal))
+    return sections
+
+
+def _lines(row: Cells, task: Task, goal: Goal) -> Iterator[Line]:
+    target, problem = task.target, task.problem
+    plan = target.plan_type(**read_columns(row, target.plan_columns))
+    cost = target.cost(problem, plan)
+    yield "Status", _status(row, task, goal)
+    yield "Time", f"{_time(cost.time_ps)} predicted, on {_cores(row['cores_used'])}; {_use(cost)}"
+    yield "Plan", plan_text(target.plan_cells(plan))
+    yield "Options", plan_text(target.option_cells(problem))
+    yield from cost.notes
+    yield "Buffers", ", ".join(f"{b.name} {b.used_bytes} of {b.available_bytes} B" for b in cost.buffers)
+    yield "Busy", ", ".join(f"{name} {_time(ps)}" for name, ps in cost.busy_ps.items()) + " (they overlap)"
+    yield "Roofline", _roofline(cost)
+    yield "Baseline", _baseline(task, cost.time_ps)
+    best = (_best_or_none(problem, task.pins) if goal.within is not None else None) or Found(
+        plan, cost.time_ps, 0
+    )
+    if goal.within is not None:
+        cores = _cores(target.cores(problem, best.plan))
+        yield (
+            "Fastest",
+            f"{_time(best.time_ps)} on {cores}; this plan is {_slower(cost.time_ps, best.time_ps)}",
+        )
+    yield from _free_optimum(task, best.time_ps)
+    yield from _what_ifs(task, best)
+    if cost.evidence:
+        yield "Evidence", cost.evidence
+
+
+def _status(row: Cells, task: Task, goal: Goal) -> str:
+    plans = "plan that meets the pins" if task.pins else "plan"
+    if row["status"] == "feasible":
+        gap = percent_text(row["gap"])
+        return f"feasible: the search reached its limit; no {plans} is more than {gap} faster"
+    if goal.within is not None:
+        return (
+            f"optimal: in the model, no {plans} on fewer cores is within {goal.within * 100:g}% of the best"
+        )
+    return f"optimal: in the model, no {plans} is faster"
+
+
+def _use(cost: Cost) -> str:
+    return f"{percent_text(cost.utilization)} of the chip's peak; limited by {cost.limited_by}"
+
+
+def _roofline(cost: Cost) -> str:
+    roofline = cost.roofline
+    floors = (
+        f"{_time(roofline.compute_ps)} for the arithmetic and {_time(roofline.memory_ps)} "
+        f"to move {roofline.memory_bytes} B, at peak rates."
+    )
+    if roofline.lower_bound_ps < NEAR_ROOFLINE * cost.time_ps:
+        return floors
+    rest = percent_text(max(0.0, 1 - roofline.lower_bound_ps / cost.time_ps))
+    if roofline.compute_ps >= roofline.memory_ps:
+        return f"{floors} The plan is within {rest} of the compute roofline."
+    return (
+        f"{floors} No tiling can help further: the plan is within {rest} of the memory roofline. "
+        "A narrower type, or more rows for each pass over B, would."
+    )
+
+
+def _baseline(task: Task, time_ps: int) -> str:
+    baseline = baseline_of(task.problem)
+    if baseline is None:
+        return "the usual rule gives no legal plan here"
+    speedup = baseline.time_ps / time_ps
+    return f"{_time(baseline.time_ps)} ({_headline(task, baseline)}); speedup {speedup:.2f}x"
+
+
+def _free_optimum(task: Task, time_ps: int | None) -> Iterator[Line]:
+    if not task.pins:
+        return
+    yield "Pins", plan_text(task.target.pin_cells(task.pins))
+    if free := _best_or_none(task.problem, {}):
+        text = f"the best plan takes {_time(free.time_ps)} ({_headline(task, free)})"
+        if time_ps is not None and time_ps > free.time_ps:
+            text += f": the pins cost {_time(time_ps - free.time_ps)}, {_slower(time_ps, free.time_ps)}"
+        elif time_ps is not None:
+            text += ": the pins cost nothing"
+        yield "Unpinned", text
+
+
+def _what_ifs(task: Task, best: Found) -> Iterator[Line]:
+    own = task.target.what_ifs(task.problem, best.plan)
+    paddings = [
+        item for item in _paddings(task.problem) if all(item.problem != other.problem for other in own)
+    ]
+    for what_if in [*own, *paddings]:
+        found = _best_or_none(what_if.problem, {**task.pins, **what_if.pins})
+        if found is None:
+            continue
+        gain = 1 - found.time_ps / best.time_ps
+        if gain >= LEAST_GAIN or what_if.always_told:
+            outcome = f"{percent_text(gain)} less" if gain > 0 else "no gain"
+            yield "What if", f"{what_if.label} would take {_time(found.time_ps)} ({outcome})"
+
+
+def _paddings(problem: AnyProblem) -> Iterator[WhatIf]:
+    for name in SIZES:
+        size = getattr(problem.matmul, name)
+        candidates = (round_up(size, grain) for grain in _PADDING_GRAINS)
+        padded: Any = next((item for item in candidates if item <= size * _MOST_PADDING), size)
+        if padded == size:
+            continue
+        try:
+            matmul = replace(problem.matmul, **{name: padded})
+        except InputError:
+            continue
+        yield WhatIf(f"padding {name} to {padded}", replace(problem, matmul=matmul))
+
+
+def _best_or_none(problem: AnyProblem, pins: Pins) -> Found | None:
+    """A side question that cannot be answered is left out."""
+    try:
+        return best_under(problem, pins)
+    except (InputError, SearchError):
+        return None
+
+
+def _ranking_title(count: int, goal: Goal) -> str:
+    order = (
+        "Best plans that differ" if goal.within is None else "Plans in range that differ, fewest cores first"
+    )
+    return order if count == goal.top else f"{order} (there are no more than these)"
+
+
+def _headline(task: Task, found: Found) -> str:
+    cells = task.target.plan_cells(found.plan)
+    return plan_text({name: cells[name] for name in task.target.headline_fields})
+
+
+def _time(time_ps: int) -> str:
+    return f"{time_text(time_ps / PS_PER_US)} us"
+
+
+def _cores(count: int) -> str:
+    return f"{count} core{'' if count == 1 else 's'}"
+
+
+def _slower(time_ps: int, than_ps: int) -> str:
+    return f"{percent_text(time_ps / than_ps - 1)} slower" if time_ps > than_ps else "as fast"

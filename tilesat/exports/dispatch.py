@@ -1,0 +1,144 @@
+"""Checks each row of a table as `evaluate` does, and hands it to its kernel's exporter."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast, get_args
+
+from hwprofiles.errors import InputError, unknown
+from tilesat.exports import exporter_for
+from tilesat.exports.exporter import ExportRow, Language, Piece, RefusedError, comment, identifier
+from tilesat.running.answering import Goal
+from tilesat.running.reading import Workload
+from tilesat.running.runner import Runner
+from tilesat.running.settings import Settings
+from tilesat.running.tables import evaluate_sheet
+from tilesat.table.numbers import time_text
+from tilesat.table.task import Cells, Task, read_columns, shape_text
+from tilesat.version import __version__
+
+LANGUAGES: tuple[Language, ...] = get_args(Language)
+_OTHER_NAMES = {"py": "python", "c++": "cpp", "cc": "cpp", "cxx": "cpp", "hpp": "cpp", "bytes": "bin"}
+_JSON_HEADING = ("name", "m", "k", "n", "batch", "hw", "kernel", "status", "reason", "time_us")
+
+
+@dataclass(frozen=True)
+class Export:
+    """What `tilesat.export` returns."""
+
+    language: Language
+    # Bytes for "bin", text otherwise.
+    content: str | bytes
+    # The reason for each row that was left out, by its number, counted from 1.
+    refusals: Mapping[int, str]
+
+    def __str__(self) -> str:
+        return self.content if isinstance(self.content, str) else self.content.hex()
+
+
+@dataclass(frozen=True)
+class _Entry:
+    row: Cells
+    piece: Piece | None = None
+    refusal: str = ""
+
+
+def read_language(name: str | None, path: Path | None = None) -> Language | None:
+    """The language of that name, or else the one that the file's suffix stands for, if any."""
+    if name is None:
+        suffix = path.suffix.lower()[1:] if path else ""
+        # A header may be either; kernels that write C are also offered under C++.
+        name = "cpp" if suffix == "h" else _OTHER_NAMES.get(suffix, suffix)
+        return name if name in LANGUAGES else None
+    language = _OTHER_NAMES.get(name.lower(), name.lower())
+    if language not in LANGUAGES:
+        raise unknown("language", name, LANGUAGES)
+    return language
+
+
+def export_table(workload: Workload, settings: Settings, runner: Runner, language: Language | None) -> Export:
+    sheet = evaluate_sheet(workload, settings, runner.listener)
+    kernels = list(dict.fromkeys(str(case.cells["kernel"]) for _, case in sheet.entries if case.target))
+    language = _checked_language(language, kernels)
+    rows = sheet.table(sheet.answers(Goal(judge=True), runner)).rows
+    tasks = [case.task for _, case in sheet.entries]
+    entries = [_entry(*item, language) for item in zip(rows, tasks, _identifiers(rows), strict=True)]
+    refusals = {number: entry.refusal for number, entry in enumerate(entries, 1) if entry.piece is None}
+    if language == "bin":
+        return Export(language, b"".join(cast(bytes, entry.piece or b"") for entry in entries), refusals)
+    if language == "json":
+        return Export(language, json.dumps(list(map(_json_object, entries)), indent=2) + "\n", refusals)
+    return Export(language, "\n\n".join(_source_blocks(entries, language)) + "\n", refusals)
+
+
+def _checked_language(language: Language | None, kernels: Sequence[str]) -> Language:
+    if language is None:
+        defaults = {exporter_for(kernel).languages[0] for kernel in kernels}
+        return defaults.pop() if len(defaults) == 1 else "json"
+    if kernels and not any(_offered(kernel, language) for kernel in kernels):
+        raise InputError(_not_offered(kernels[0], language))
+    return language
+
+
+def _offered(kernel: str, language: Language) -> Language | None:
+    acceptable: list[Language] = ["cpp", "c"] if language == "cpp" else [language]
+    return next((item for item in acceptable if item in exporter_for(kernel).languages), None)
+
+
+def _not_offered(kernel: str, language: Language) -> str:
+    return f"{kernel} is exported as {' or '.join(exporter_for(kernel).languages)}, not as {language}"
+
+
+def _identifiers(rows: Sequence[Cells]) -> Iterator[str]:
+    taken: set[str] = set()
+    for number, row in enumerate(rows, 1):
+        sizes = f"m{row.get('m')} k{row.get('k')} n{row.get('n')}"
+        name = identifier(f"{row['name']} m{row.get('m')}" if row.get("name") is not None else sizes)
+        while name in taken:
+            name += f"_row{number}"
+        taken.add(name)
+        yield name
+
+
+def _entry(row: Cells, task: Task | None, name: str, language: Language) -> _Entry:
+    if task is None or row["status"] != "legal":
+        return _Entry(row, refusal=row["reason"])
+    kernel = task.problem.kernel
+    plan = task.target.plan_type(**read_columns(row, task.target.plan_columns))
+    try:
+        offered = _offered(kernel, language)
+        if offered is None:
+            raise RefusedError(_not_offered(kernel, language))
+        export_row = ExportRow(_name(row), name, task.problem, plan, row)
+        return _Entry(row, exporter_for(kernel).render(export_row, offered))
+    except RefusedError as error:
+        return _Entry({**row, "status": "unsupported", "reason": str(error)}, refusal=str(error))
+
+
+def _name(row: Cells) -> str:
+    return "" if row.get("name") is None else str(row["name"])
+
+
+def _json_object(entry: _Entry) -> dict[str, Any]:
+    heading = {name: entry.row.get(name) for name in _JSON_HEADING}
+    if entry.piece is None:
+        return {**heading, "time_us": None}
+    return {**heading, **cast(Mapping[str, Any], entry.piece)}
+
+
+def _source_blocks(entries: Sequence[_Entry], language: Language) -> Iterator[str]:
+    yield comment(f"Written by tilesat {__version__}. Times are predicted, not measured.", language)
+    kernels = dict.fromkeys(entry.row["kernel"] for entry in entries if entry.piece is not None)
+    preambles = [exporter_for(kernel).preamble(_offered(kernel, language) or language) for kernel in kernels]
+    yield from (text.strip("\n") for text in dict.fromkeys(preambles) if text)
+    for number, entry in enumerate(entries, 1):
+        row = entry.row
+        heading = (
+            f"{_name(row) or f'Row {number}'}: {shape_text(row)} on {row.get('hw')} ({row.get('kernel')})"
+        )
+        if entry.piece is None:
+            yield f"{comment(heading, language)}\n{comment(f'Not exported: {entry.refusal}', language)}"
+        else:
+            heading += f", {time_text(row['time_us'])} us"
+            yield comment(heading, language) + "\n" + str(entry.piece).strip("\n")

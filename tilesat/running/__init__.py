@@ -1,0 +1,1 @@
+"""From rows to answers: each distinct problem is solved once, here, in processes or on a cluster."""

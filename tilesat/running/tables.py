@@ -1,0 +1,234 @@
+"""The tables of `shapes`, `batch` and `evaluate`."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from costmodel.target import Target
+from hwprofiles.errors import InputError
+from tilesat.running.answering import Goal, Job, fault_cells, ratio
+from tilesat.running.placing import Case, Placer, case_columns, tidied
+from tilesat.running.reading import Workload
+from tilesat.running.runner import Listener, Runner
+from tilesat.running.settings import Settings
+from tilesat.sources import ROW_FAULT
+from tilesat.table.columns import (
+    ANSWER_COLUMNS,
+    BEST_COLUMNS,
+    CHIP_COLUMNS,
+    COMPUTED_COLUMNS,
+    SHAPE_COLUMNS,
+    in_order,
+    targets,
+)
+from tilesat.table.table import Table
+from tilesat.table.task import (
+    MATMUL_PARSERS,
+    UNKNOWN_PLAN,
+    Cells,
+    Row,
+    Task,
+    is_empty,
+    matmul_cells,
+    read_count,
+    read_matmul,
+    read_time_us,
+)
+from tilesat.version import __version__
+
+# For any other type, the usual result depends on the target.
+_OWN_OUTPUT_TYPES = ("fp16", "bf16", "fp32")
+_read_count = lru_cache(maxsize=4096, typed=True)(read_count)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Rows that have been read and placed, and only lack their answers."""
+
+    # For each row of the result, the cells that are its own (name, count, unknown columns) and its case.
+    entries: list[tuple[Row, Case]]
+    targets: list[Target[Any]]
+    own_columns: list[str]
+
+    def table(self, answers: Mapping[Case, Sequence[Row]], more_columns: Iterable[str] = ()) -> Table:
+        """`answers` has, for each case with a task, the cells of one output row or of several."""
+        shared = {
+            case: [{**case.cells, **cells, "version": __version__} for cells in answers.get(case, [{}])]
+            for case in dict.fromkeys(case for _, case in self.entries)
+        }
+        rows = [cells | own for own, case in self.entries for cells in shared[case]]
+        carried = (name for case in shared for name in case.cells)
+        names = (*SHAPE_COLUMNS, *CHIP_COLUMNS, *ANSWER_COLUMNS, *more_columns, *self.own_columns, *carried)
+        return Table(in_order(dict.fromkeys(names), self.targets), rows)
+
+    def answers(self, goal: Goal, runner: Runner) -> dict[Case, list[Row]]:
+        cases = dict.fromkeys(case for _, case in self.entries)
+        jobs = {case: Job.of(case.task, goal) for case in cases if case.task}
+        answers = runner.answers(jobs.values())
+        return {case: answers[job].rows for case, job in jobs.items()}
+
+
+def shapes_table(workload: Workload, settings: Settings) -> Table:
+    settings.check_against(targets())
+    keyed = case_columns(workload.columns)
+    own_columns = _own_columns(workload, settings, ())
+    shapes: dict[tuple[Any, ...], Row] = {}
+    rows = []
+    for given in workload.rows:
+        key = tuple(map(given.get, keyed))
+        if key not in shapes:
+            shapes[key] = _shape_cells(dict(zip(keyed, key, strict=True)), settings)
+        own, fault = _own_cells(given, own_columns, settings)
+        rows.append({**fault, **shapes[key], **own})
+    names = [name for cells in shapes.values() for name in cells]
+    faults = ("status", "reason") if any("status" in row for row in rows) else ()
+    return Table(in_order(dict.fromkeys((*SHAPE_COLUMNS, *faults, *names, *own_columns)), ()), rows)
+
+
+def batch_sheet(workload: Workload, settings: Settings, listener: Listener, *, ranked: bool = False) -> Sheet:
+    """The rows without their old plans, which is what their measured times were of."""
+    is_our_ranking = ranked or "version" in workload.columns
+    dropped = ["measured_plan", *(["rank"] if is_our_ranking else [])]
+    sheet = _sheet(workload, settings, listener, dropped, keep_plans=False)
+    if "measured_us" in sheet.own_columns:
+        sheet.own_columns[sheet.own_columns.index("measured_us")] = "previous_us"
+    if "previous_us" in sheet.own_columns:
+        for own, _ in sheet.entries:
+            measured = own.pop("measured_us", None)
+            own["previous_us"] = _number_or_text(own.get("previous_us") if measured is None else measured)
+    return sheet
+
+
+def batch_table(workload: Workload, settings: Settings, goal: Goal, runner: Runner) -> Table:
+    sheet = batch_sheet(workload, settings, runner.listener, ranked=bool(goal.top))
+    return sheet.table(sheet.answers(goal, runner), ["rank"] if goal.top else [])
+
+
+def evaluate_sheet(workload: Workload, settings: Settings, listener: Listener) -> Sheet:
+    """The rows with their plan columns as pins."""
+    sheet = _sheet(workload, settings, listener, (), keep_plans=True)
+    _note_unused_plans(sheet, listener)
+    for position, (own, case) in enumerate(sheet.entries):
+        for name in own.keys() & {"rank", "previous_us"}:
+            own[name] = _number_or_text(own[name])
+        try:
+            if own.get("measured_us") is not None:
+                own["measured_us"] = read_time_us(own["measured_us"], "measured_us")
+        except InputError as error:
+            sheet.entries[position] = (own, _spoiled(case, fault_cells(error)))
+    return sheet
+
+
+def evaluate_table(workload: Workload, settings: Settings, runner: Runner, *, best: bool = False) -> Table:
+    sheet = evaluate_sheet(workload, settings, runner.listener)
+    answers = sheet.answers(Goal(judge=True, with_best=best), runner)
+    if best or "measured_us" in sheet.own_columns:
+        for own, case in sheet.entries:
+            if case.task:
+                own |= _compared(own, case.task, answers[case][0])
+    unknown_plans = ["measured_plan"] if any("measured_plan" in own for own, _ in sheet.entries) else []
+    return sheet.table(answers, ["error", *unknown_plans, *(BEST_COLUMNS if best else ())])
+
+
+def _compared(own: Cells, task: Task, answer: Cells) -> Row:
+    """How the plan's predicted time stands to its measured time, and to the best plan's."""
+    cells: Row = {}
+    time_us, measured_us = answer.get("time_us"), own.get("measured_us")
+    if measured_us and (not task.states_blocks or own.get("measured_plan") == UNKNOWN_PLAN):
+        # Marked, or the next command would take the blocks filled in here for those that were timed.
+        cells["measured_plan"], time_us = UNKNOWN_PLAN, measured_us
+    elif measured_us and time_us:
+        cells["error"] = ratio(time_us / measured_us - 1)
+    if time_us and answer.get("best_us"):
+        cells["saving_us"] = round(own["count"] * max(0.0, time_us - answer["best_us"]), 6)
+    return cells
+
+
+def _sheet(
+    workload: Workload, settings: Settings, listener: Listener, dropped: Sequence[str], *, keep_plans: bool
+) -> Sheet:
+    if workload.rows and not settings.profiles and all(is_empty(row.get("hw")) for row in workload.rows):
+        raise InputError("no chip is named: give --hw, or fill an hw column (`tilesat hw` lists the chips)")
+    placer = Placer(settings, keep_plans=keep_plans)
+    own_columns = _own_columns(workload, settings, dropped)
+    entries = []
+    for given, case in placer.place(workload.rows, workload.columns):
+        own, fault = _own_cells(given, own_columns, settings)
+        entries.append((own, _spoiled(case, fault) if fault else case))
+    for note in _settings_notes(workload, settings, placer):
+        listener.note(note)
+    return Sheet(entries, list(placer.targets.values()), own_columns)
+
+
+def _own_columns(workload: Workload, settings: Settings, dropped: Sequence[str]) -> list[str]:
+    not_own = {*case_columns(workload.columns), *MATMUL_PARSERS, *COMPUTED_COLUMNS, *dropped}
+    return [name for name in dict.fromkeys((*workload.columns, *settings.shape)) if name not in not_own]
+
+
+def _own_cells(given: Cells, own_columns: Sequence[str], settings: Settings) -> tuple[Row, Row]:
+    """The cells that are no part of the problem; and a status and a reason, if they are malformed."""
+    own = {name: settings.shape.get(name, given.get(name)) for name in own_columns}
+    try:
+        own["count"] = _read_count(own.get("count"), "count") or 1
+        own["tokens"] = _read_count(own.get("tokens"), "tokens")
+    except InputError as error:
+        return own, fault_cells(error)
+    return own, {}
+
+
+def _spoiled(case: Case, fault: Row) -> Case:
+    return Case(case.cells | fault, case.target) if case.task else case
+
+
+def _shape_cells(given: Row, settings: Settings) -> Row:
+    costs = {name for target in targets() for name in target.cost_columns}
+    cells = {name: cell for name, cell in given.items() if name not in costs and not is_empty(cell)}
+    cells |= {name: cell for name, cell in settings.shape.items() if name in MATMUL_PARSERS}
+    cells |= settings.options
+    try:
+        if ROW_FAULT in cells:
+            raise InputError(cells[ROW_FAULT])
+        matmul = read_matmul(cells)
+    except InputError as error:
+        return tidied(cells) | fault_cells(error)
+    has_own_output = matmul.dtype in _OWN_OUTPUT_TYPES
+    types = {
+        "b_dtype": matmul.b_dtype or matmul.dtype,
+        "out_dtype": matmul.out_dtype or (matmul.dtype if has_own_output else None),
+    }
+    return {**cells, **matmul_cells(matmul), **types}
+
+
+def _number_or_text(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    try:
+        return int(cell) if cell.isdecimal() else read_time_us(cell, "")
+    except ValueError:
+        return cell
+
+
+def _settings_notes(workload: Workload, settings: Settings, placer: Placer) -> Iterator[str]:
+    for profile in placer.chips.values():
+        if settings.kernels and not set(settings.kernels) & set(profile.kernels):
+            yield f"--kernel does not apply to {profile.name}, which has {', '.join(profile.kernels)}."
+    dtype = settings.shape.get("dtype")
+    for name in ("b_dtype", "out_dtype"):
+        if (
+            dtype
+            and name not in settings.shape
+            and any(row.get(name) not in (None, dtype) for row in workload.rows)
+        ):
+            yield f"--dtype leaves the {name} that rows state; --{name.replace('_', '-')} replaces it."
+
+
+def _note_unused_plans(sheet: Sheet, listener: Listener) -> None:
+    cases = [case for case in dict.fromkeys(case for _, case in sheet.entries) if case.task]
+    for target in targets():
+        fields = set(target.block_fields)
+        if stray := [case for case in cases if case.target is not target and fields <= case.cells.keys()]:
+            listener.note(
+                f"Rows on {stray[0].cells['kernel']} hold a {target.name} plan, which is ignored; "
+                f"give --kernel {target.kernels[0]} and a chip that has it."
+            )

@@ -1,0 +1,90 @@
+"""The answer for one matmul."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from costmodel.column import Cell
+from hwprofiles.errors import InputError
+from tilesat.explain import explanation
+from tilesat.running.answering import Goal
+from tilesat.running.reading import Workload
+from tilesat.running.runner import Runner
+from tilesat.running.settings import Settings
+from tilesat.running.tables import batch_sheet
+from tilesat.table.columns import plan_names
+from tilesat.table.sections import Section, as_text
+from tilesat.table.task import read_matmul
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Solution:
+    """What `tilesat.solve` returns. Each column of the best plan's row is an attribute, and a key."""
+
+    status: str
+    # Why there is no plan.
+    reason: str | None
+    # Predicted, for one occurrence; None without a plan.
+    time_us: float | None
+
+    def __init__(self, settings: Settings, goal: Goal) -> None:
+        if len(settings.profiles) != 1 or len(settings.kernels) > 1:
+            raise InputError(
+                "solve takes one chip (`tilesat hw` lists them) and one kernel; batch takes several"
+            )
+        read_matmul(settings.shape)
+        runner = Runner()
+        sheet = batch_sheet(Workload([{}], ()), settings, runner.listener)
+        case = sheet.entries[0][1]
+        if case.cells.get("status") == "invalid":
+            raise InputError(case.cells["reason"])
+        self.table = sheet.table(sheet.answers(goal, runner), ["rank"] if goal.top else [])
+        self.task, self._goal = case.task, goal
+        self.rows: list[dict[str, Cell]] = [
+            {name: row.get(name) for name in self.table.columns} for row in self.table.rows
+        ]
+
+    @property
+    def row(self) -> dict[str, Cell]:
+        """The first of `rows`, of which `top` asks for more."""
+        return self.rows[0]
+
+    @property
+    def plan(self) -> dict[str, Cell] | None:
+        """The plan columns, which `pins` accepts; None without a plan."""
+        if self.task is None or self.time_us is None:
+            return None
+        return {name: self.row[name] for name in plan_names(self.task.target)}
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        return explanation(self.table, self.task, self._goal)
+
+    def explain(self) -> str:
+        """The text that `tilesat solve` prints."""
+        return "".join(as_text(self.sections))
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each plan."""
+        return self.table.to_frame()
+
+    def __getitem__(self, column: str) -> Any:
+        return self.row[column]
+
+    def __getattr__(self, column: str) -> Any:
+        rows = self.__dict__.get("rows")
+        if not rows or column not in rows[0]:
+            raise AttributeError(f"a Solution has no attribute or column {column!r}")
+        return rows[0][column]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.row]
+
+    def __str__(self) -> str:
+        return self.explain()
+
+    def __repr__(self) -> str:
+        outcome = ("reason",) if self.time_us is None else ("time_us", "limited_by")
+        shown = ("m", "k", "n", "hw", "kernel", "status", *outcome)
+        return f"Solution({', '.join(f'{name}={self.row[name]!r}' for name in shown)})"
