@@ -1,0 +1,45 @@
+"""A study's page, in Markdown."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tilesat.files import write_text
+from tilesat.table.numbers import cell_text
+from tilesat.table.sections import Section, as_markdown
+
+PAGE = "README.md"
+
+
+def write_page(folder: Path, title: str, finding: str, *blocks: str) -> None:
+    """`finding` is one paragraph that stands alone, since the index repeats it."""
+    parts = [f"# {title}", finding, *blocks]
+    write_text(folder / PAGE, ["\n\n".join(part.strip("\n") for part in parts if part), "\n"])
+
+
+def markdown_table(
+    frame: pd.DataFrame,
+    formats: Mapping[str, Callable[[Any], str]] | None = None,
+    *,
+    times: str = "predicted",
+) -> str:
+    """Under a line that says what its `times` are. A column not in `formats` is rounded as tilesat prints it."""
+    names = [str(name) for name in frame.columns]
+    spellers = [(formats or {}).get(name, partial(cell_text, name)) for name in names]
+    rows = [
+        ["" if pd.isna(cell) else spell(cell) for spell, cell in zip(spellers, row, strict=True)]
+        for row in frame.itertuples(index=False)
+    ]
+    numeric = frozenset(at for at, name in enumerate(names) if pd.api.types.is_numeric_dtype(frame[name]))
+    return f"*{times[0].upper()}{times[1:]}.*\n\n" + "".join(as_markdown([Section("", names, rows, numeric)]))
+
+
+def percent(fraction: float) -> str:
+    return f"{fraction:.1%}"
+
+
+def factor(ratio: float) -> str:
+    return f"{ratio:.2f}x"
