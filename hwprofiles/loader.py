@@ -24,6 +24,7 @@ class _Draft:
     """A profile as its files are laid one over another."""
 
     with_fitted: bool
+    shipped_name: str = ""
     description: str = ""
     kernels: tuple[str, ...] = ()
     constants: dict[str, Constant] = field(default_factory=dict)
@@ -35,14 +36,16 @@ def profile_names() -> tuple[str, ...]:
 
 
 def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
-    """Load a profile. Without `with_fitted`, fitted constants keep the values that they had before the fit."""
+    """Load a profile. Without `with_fitted`, fitted constants keep their priors."""
     spec = spec.strip()
+    if re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", spec):
+        raise InputError(f"{spec!r}: a chip's name or path cannot hold a control character")
     base, overrides = _split_overrides(spec)
     draft = _Draft(with_fitted)
     _lay(draft, _find(base, Path()), ())
     if not draft.kernels:
         raise InputError(f"{base}: a profile needs `extends` or `kernels`")
-    profile = build_profile(spec, draft.description, draft.kernels, draft.constants)
+    profile = build_profile(spec, draft.description, draft.kernels, draft.constants, draft.shipped_name)
     return profile.with_values(overrides) if overrides else profile
 
 
@@ -73,7 +76,7 @@ def _read(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot read the profile {str(path)!r}: {error.strerror}") from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{str(path)!r} is not a TOML profile: {error}") from None
 
 
@@ -90,6 +93,8 @@ def _lay(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
     draft.description = str(table.pop("description", draft.description))
     draft.kernels = _names(table.pop("kernels", []), "kernels", path) or draft.kernels
     _lay_constants(draft, table, path)
+    if path.parent == DATA_FOLDER:
+        draft.shipped_name = path.stem
     fitted_path = FITTED_FOLDER / path.name
     if draft.with_fitted and path.is_relative_to(DATA_FOLDER) and fitted_path.exists():
         _lay_constants(draft, _read(fitted_path), fitted_path)
@@ -107,12 +112,23 @@ def _lay_constants(draft: _Draft, table: dict[str, Any], path: Path) -> None:
         stated = entry if isinstance(entry, dict) else {"value": entry}
         for attribute in stated:
             if attribute not in Constant.model_fields:
-                raise unknown(f"attribute of {key} in {path}:", attribute, Constant.model_fields)
+                raise unknown(f"attribute of {key!r} in {path}:", attribute, Constant.model_fields)
         earlier = draft.constants.get(key)
         inherited = {"unit": earlier.unit, "spread": earlier.spread} if earlier else {"unit": ""}
         try:
-            draft.constants[key] = Constant.model_validate(
+            constant = Constant.model_validate(
                 {"basis": "user", "source": path.name, "origin": path.stem, **inherited, **stated}
             )
         except ValidationError as error:
-            raise InputError(f"{path}: {key}: {first_fault(error)}") from None
+            raise InputError(f"{path}: {key!r}: {first_fault(error)}") from None
+        if earlier and not path.is_relative_to(DATA_FOLDER):
+            _check_replacement(f"{path}: {key}", earlier, constant)
+        draft.constants[key] = constant
+
+
+def _check_replacement(label: str, earlier: Constant, constant: Constant) -> None:
+    # Only a unit's first word counts; the rest describes it.
+    if earlier.unit and constant.unit.split()[:1] != earlier.unit.split()[:1]:
+        raise InputError(f"{label} is in {earlier.unit}, not {constant.unit!r}; units are not converted")
+    if isinstance(constant.value, bool) and not isinstance(earlier.value, bool):
+        raise InputError(f"{label}={constant.value}: a value such as {earlier.value!r} is needed")

@@ -24,6 +24,8 @@ class Profile:
     constants: Mapping[str, Constant] = field(compare=False)
     chips: Mapping[str, Chip] = field(compare=False, repr=False)
     digest: str
+    # The shipped profile that this one is or extends; empty if it stands alone.
+    shipped_name: str = field(default="", compare=False)
 
     def kernel(self, name: str | None = None) -> str:
         """The kernel of that name, or the default one."""
@@ -45,11 +47,15 @@ class Profile:
             constants[key] = constants[key].model_copy(
                 update={"value": value, "basis": basis, "source": source}
             )
-        return build_profile(self.name, self.description, self.kernels, constants)
+        return build_profile(self.name, self.description, self.kernels, constants, self.shipped_name)
 
 
 def build_profile(
-    name: str, description: str, kernels: tuple[str, ...], constants: Mapping[str, Constant]
+    name: str,
+    description: str,
+    kernels: tuple[str, ...],
+    constants: Mapping[str, Constant],
+    shipped_name: str = "",
 ) -> Profile:
     """Check the constants against the schema of each kernel."""
     schemas = {kernel: schema_of(kernel) for kernel in kernels}
@@ -63,7 +69,8 @@ def build_profile(
     except ValidationError as error:
         raise InputError(f"{name}: {first_fault(error)}") from None
     content = json.dumps({kernel: chip.model_dump(mode="json") for kernel, chip in chips.items()})
-    return Profile(name, description, kernels, constants, chips, hashlib.sha256(content.encode()).hexdigest())
+    digest = hashlib.sha256(content.encode()).hexdigest()
+    return Profile(name, description, kernels, constants, chips, digest, shipped_name)
 
 
 def first_fault(error: ValidationError) -> str:
