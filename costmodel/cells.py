@@ -53,7 +53,8 @@ _MAX_DIGITS = 64
 def parse_float(cell: object, column: str) -> float:
     text = _number_text(cell)
     if _ONE_MARK.fullmatch(text) and "," in text:
-        raise _ambiguous(column, text)
+        as_thousands, as_fraction = text.replace(",", ""), text.replace(",", ".")
+        raise InputError(f"{column} {text!r} is ambiguous: write {as_thousands} or {as_fraction}")
     number = float(text if _PLAIN.fullmatch(text) else _without_grouping(text, column, "a number"))
     if not math.isfinite(number):
         raise InputError(f"{column} must be a number, not {text!r}")
@@ -65,7 +66,9 @@ def parse_int(cell: object, column: str) -> int:
     if text.isascii() and text.isdigit() and len(text) <= _MAX_DIGITS:
         return int(text)
     if isinstance(cell, str) and _ONE_MARK.fullmatch(text) and "." in text:
-        raise _ambiguous(column, text)
+        raise InputError(
+            f"{column} {text!r} is ambiguous: write a whole number without a point, such as 4096"
+        )
     plain = isinstance(cell, float) and _PLAIN.fullmatch(text)
     number = Decimal(text if plain else _without_grouping(text, column, "a whole number"))
     if number != number.to_integral_value():
@@ -110,11 +113,3 @@ def _without_grouping(text: str, column: str, expected: str) -> str:
     if not _PLAIN.fullmatch(plain):
         raise InputError(f"{column} must be {expected}, not {text!r}")
     return plain
-
-
-def _ambiguous(column: str, text: str) -> InputError:
-    whole, fraction = re.split("[.,]", text)
-    return InputError(
-        f"{column} {text!r} is ambiguous: write {whole}{fraction} for thousands, "
-        f"or {whole}.{fraction}0 for a fraction"
-    )

@@ -23,6 +23,17 @@ class Sheet:
     records: Iterator[Record]
     # What to tell the user if this is the sheet that is read.
     note: str = ""
+    separator: str | None = None
+
+    @property
+    def marks_empty_cells(self) -> bool:
+        """False where cells are only set apart by spaces, so that an empty one shifts the rest."""
+        return self.separator != " "
+
+    @property
+    def has_decimal_commas(self) -> bool:
+        """Spreadsheets separate with semicolons where the comma is the decimal mark."""
+        return self.separator == ";"
 
 
 def is_blank(cell: object) -> bool:

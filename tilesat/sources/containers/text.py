@@ -7,17 +7,21 @@ import json
 import re
 from collections import deque
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any
 
 from hwprofiles.errors import InputError
 from tilesat.sources.containers.sheet import HEADER_SEARCH_ROWS, Record, Sheet
 from tilesat.sources.formula_guard import unguard
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_LEGACY_ENCODINGS = ["gb18030", "cp1252"]
 _SAMPLE_BYTES = 1 << 16
 _SEPARATORS = (",", "\t", ";", "|", "\uff0c", " ")
-_JSON_START = re.compile(r'\s*(\{\s*(["\'}]|//|$)|\[\s*([\[{\]"]|\d+\s*[,\]]\s*(\d|$)|$))')
+# Comments and a code fence are let through, so that the parser can say what is wrong with them.
+_JSON_START = re.compile(
+    r"""(\s*(//|```).*\n)*\s*(\{\s*(["'}/]|$)|\[\s*([\[{\]"]|\d+\s*(,\s*\d|\]\s*$)|$))"""
+)
 _MARKDOWN_RULE = re.compile(r"\s*\|?\s*:?-+:?\s*(\|\s*:?-+:?\s*)+\|?\s*")
 _MARKDOWN_CELL = re.compile(r"((?:\\.|[^|])*)\|")
 _MARKDOWN_ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])|(&#?\w+;)|<br ?/?>")
@@ -26,17 +30,22 @@ _MARKDOWN_EMPHASIS = re.compile(r"(\*\*|`)([^*`\\]+)\1")
 
 def detect_encoding(stream: IO[bytes]) -> str:
     """The encoding, judged from the first stretch of the file that is not plain ASCII."""
-    while (sample := stream.read(_SAMPLE_BYTES) + stream.readline(_SAMPLE_BYTES)) and sample.isascii():
-        if b"\0" in sample:
+    sample = stream.read(_SAMPLE_BYTES)
+    # Digits and separators leave a wide encoding full of zero bytes.
+    is_wide = sample.count(0) > len(sample) // 8
+    stream.seek(0)
+    while not is_wide and (sample := stream.read(_SAMPLE_BYTES) + stream.readline(_SAMPLE_BYTES)):
+        if not sample.isascii():
             break
     stream.seek(0)
-    if b"\0" in sample:
-        sample = sample[: len(sample) // 4 * 4]  # The line's end may have cut a wide character in two.
-    elif sample.startswith(codecs.BOM_UTF8) or sample.decode(errors="ignore").encode() == sample:
+    if not is_wide and (
+        sample.startswith(codecs.BOM_UTF8) or sample.decode(errors="ignore").encode() == sample
+    ):
         return "utf-8-sig"
     from charset_normalizer import from_bytes
 
-    match = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    candidates = _WIDE_ENCODINGS if is_wide else _LEGACY_ENCODINGS
+    match = from_bytes(sample, cp_isolation=candidates, threshold=1.0).best()
     return match.encoding if match else "utf-8-sig"
 
 
@@ -77,17 +86,16 @@ def sheets(text: IO[str]) -> Iterator[Sheet]:
         yield from _markdown_sheets(list(text))
     for separator in _SEPARATORS:
         text.seek(0)
-        yield Sheet(_delimited_records(text, separator))
+        yield Sheet(_delimited_records(text, separator), separator=separator)
 
 
 def _markdown_sheets(lines: list[str]) -> Iterator[Sheet]:
     rules = [index for index, line in enumerate(lines) if index and _MARKDOWN_RULE.fullmatch(line)]
-    tables = [list(_markdown_records(lines, rule)) for rule in rules]
-    for table in tables:
-        if table:
-            # Sections of a page often repeat one table layout; the totals after our own tables do not.
-            alike = (each for each in tables if each and each[0].cells == table[0].cells)
-            yield Sheet(iter([table[0], *(record for each in alike for record in each[1:])]))
+    tables = [table for rule in rules if (table := list(_markdown_records(lines, rule)))]
+    # A page may list its shapes in several tables. The totals after our own have no column k.
+    of_shapes = [table for table in tables if "k" in (str(cell).lower() for cell in table[0].cells)]
+    for records in (chain(*of_shapes), *tables):
+        yield Sheet(iter(records))
 
 
 def _markdown_records(lines: list[str], rule: int) -> Iterator[Record]:

@@ -15,7 +15,11 @@ def decoder_head(net: Network, task: str) -> None:
     elif task == "Model":
         net.note("the architecture is the bare model, so there is no output head")
     else:
-        _token_head(net, task)
+        _token_head(
+            net,
+            task,
+            {"ForTokenClassification": ("score", _labels(net)), "ForQuestionAnswering": ("qa_outputs", 2)},
+        )
 
 
 def bert_head(net: Network, task: str) -> None:
@@ -39,16 +43,22 @@ def bert_head(net: Network, task: str) -> None:
             Weight("cls.predictions.decoder", hidden, vocabulary, 1, bias=True, is_head=True),
         )
     elif task not in pooled_outputs:
-        _token_head(net, task)
+        labels = _labels(net)
+        _token_head(
+            net,
+            task,
+            {
+                "ForTokenClassification": ("classifier", labels),
+                "ForQuestionAnswering": ("qa_outputs", labels),
+            },
+        )
 
 
-def _token_head(net: Network, task: str) -> None:
-    if task == "ForTokenClassification":
-        net.add(Weight("classifier", net.config.hidden, _labels(net), 1, bias=True, is_head=True))
-    elif task == "ForQuestionAnswering":
-        net.add(Weight("qa_outputs", net.config.hidden, 2, 1, bias=True, is_head=True))
-    else:
+def _token_head(net: Network, task: str, outputs: dict[str, tuple[str, int]]) -> None:
+    if task not in outputs:
         raise InputError(f"the output head of a ...{task} architecture is not known")
+    name, width = outputs[task]
+    net.add(Weight(name, net.config.hidden, width, 1, bias=True, is_head=True))
 
 
 def _labels(net: Network) -> int:

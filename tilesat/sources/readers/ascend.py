@@ -61,8 +61,7 @@ class _Tensor(NamedTuple):
 class AscendLog(LogFormat):
     title = "Ascend profile"
 
-    def __init__(self, header: Header) -> None:
-        super().__init__(header)
+    def use_header(self, header: Header) -> None:
         if not (header.has("Input Shapes") and header.has("Output Shapes")):
             raise InputError(f"in this {self.title}, {_NO_SHAPES}")
         self._operation = header.find("OP Type", "Type")

@@ -23,13 +23,10 @@ class Header:
     def has(self, *names: str) -> bool:
         return self.find(*names) is not None
 
-    def is_repeated_by(self, cells: Sequence[object]) -> bool:
-        """Whether a later row is this header again, as in files joined end to end."""
-        if not cells or fold(cells[0]) != self.folded[0]:
-            return False
-        return (
-            all(fold(cell) == name for cell, name in zip(cells, self.folded, strict=False)) and len(cells) > 1
-        )
+
+def has_no_numbers(cells: Sequence[object]) -> bool:
+    """A quick way to tell that a row is not data, and so may be a header."""
+    return not any(str(cell).lstrip(" -")[:1].isdigit() for cell in cells)
 
 
 def text_at(cells: Sequence[object], position: int | None) -> str:

@@ -1,5 +1,6 @@
 """What profiler logs share: rows stream past, equal matmuls are merged, and every row is accounted for."""
 
+import re
 import statistics
 from abc import ABC, abstractmethod
 from array import array
@@ -11,7 +12,7 @@ from typing import ClassVar, NamedTuple, TypeAlias
 from costmodel.cells import parse_dtype, parse_float
 from hwprofiles.errors import InputError
 from tilesat.sources.containers.sheet import Record, is_blank
-from tilesat.sources.readers.header import Header
+from tilesat.sources.readers.header import Header, has_no_numbers
 from tilesat.sources.source import Row, Source, counted
 
 # The cells that make two calls the same matmul, as hashable pairs.
@@ -20,6 +21,8 @@ Shape: TypeAlias = tuple[tuple[str, object], ...]
 NOT_A_MATMUL = "not a matmul"
 # A log repeats a few matmuls many times, so readers remember this many parsed ones.
 REMEMBERED_SHAPES = 4096
+_OWN_OUTPUT_DTYPES = ("fp16", "bf16", "fp32")
+_GROUPED_DIGITS = re.compile(r"^[1-9]\d{0,2}([.,]\d{3})+$")
 _LINES_SHOWN = 3
 _REASONS_SHOWN = 12
 
@@ -39,14 +42,19 @@ class LogFormat(ABC):
     title: ClassVar[str]
     has_header: ClassVar[bool] = True
 
-    def __init__(self, header: Header) -> None:
-        self.header = header
+    def __init__(self, header: Header, decimal_commas: bool) -> None:
+        self._decimal_commas = decimal_commas
         # Assumptions that some row needed, in order of first need.
         self.notes: dict[str, None] = {}
+        self.use_header(header)
 
     @staticmethod
     @abstractmethod
     def recognises(header: Header) -> bool: ...
+
+    @abstractmethod
+    def use_header(self, header: Header) -> None:
+        """Find the columns for the rows that follow."""
 
     @abstractmethod
     def call(self, cells: Sequence[object]) -> Call:
@@ -55,7 +63,12 @@ class LogFormat(ABC):
     def note(self, text: str) -> None:
         self.notes[text] = None
 
-    def time_us(self, text: str, units_per_us: float = 1) -> float | None:
+    def time_us(self, text: str, units_per_us: float = 1, *, whole: bool = False) -> float | None:
+        """A logged time, if it is a positive number. With `whole`, a mark before three digits groups them."""
+        if whole and _GROUPED_DIGITS.match(text):
+            text = re.sub("[.,]", "", text)
+        elif self._decimal_commas and "." not in text:
+            text = text.replace(",", ".")
         try:
             time = parse_float(text, "the time")
         except InputError:
@@ -69,6 +82,11 @@ def shape_of(**cells: object) -> Shape:
     for size in ("m", "k", "n", "batch"):
         if not cells[size]:
             raise SkipRowError("a size is zero")
+    # Types that are the default anyway stay empty, so that --dtype changes them all.
+    if cells["b_dtype"] == cells["dtype"]:
+        cells["b_dtype"] = None
+        if cells["out_dtype"] == cells["dtype"] and cells["dtype"] in _OWN_OUTPUT_DTYPES:
+            cells["out_dtype"] = None
     return tuple(cells.items())
 
 
@@ -134,9 +152,14 @@ def read_log(log: LogFormat, records: Iterable[Record]) -> Source:
     for record in records:
         try:
             if record.fault:
-                raise SkipRowError("its quoting is broken")
-            if all(map(is_blank, record.cells)):
-                continue
+                raise SkipRowError("it cannot be split into cells")
+            if has_no_numbers(record.cells):
+                if all(map(is_blank, record.cells)):
+                    continue
+                # Logs joined end to end may each have their own columns.
+                if log.has_header and log.recognises(header := Header(record.cells)):
+                    log.use_header(header)
+                    raise SkipRowError("a further header")
             call = log.call(record.cells)
         except SkipRowError as skip:
             skipped.add(str(skip), record.number)

@@ -50,8 +50,7 @@ class _Tensor(NamedTuple):
 class OpsPerfLog(LogFormat):
     title = "Tenstorrent ops_perf log"
 
-    def __init__(self, header: Header) -> None:
-        super().__init__(header)
+    def use_header(self, header: Header) -> None:
         self._code, self._type = header.find("OP CODE"), header.find("OP TYPE")
         self._device = header.find("DEVICE ID")
         self._duration = header.find("DEVICE KERNEL DURATION [ns]")
@@ -73,7 +72,7 @@ class OpsPerfLog(LogFormat):
         if not ttnn_attributes.MATMUL_CODE.fullmatch(code):
             raise other_operation(code)
         shape = self._remembered_shape(*(text_at(cells, at) for at in self._shape_columns))
-        time_us = self.time_us(text_at(cells, self._duration), _NS_PER_US)
+        time_us = self.time_us(text_at(cells, self._duration), _NS_PER_US, whole=True)
         return Call(code, shape, time_us, text_at(cells, self._device))
 
     def _shape(self, attributes: str, fidelity: str, arch: str, workers: str, *tensor_cells: str) -> Shape:
@@ -88,6 +87,8 @@ class OpsPerfLog(LogFormat):
         plan = ttnn_attributes.program_config(attributes)
         if not plan:
             self.note("some matmuls state no multicast program config: their plan columns are left empty")
+        elif output.batch > 1 and b.batch == 1 and ttnn_attributes.fuses_batch(attributes):
+            plan["fuse_batch"] = 1
         return shape_of(
             m=m,
             k=k,

@@ -23,8 +23,7 @@ _TIME_UNIT = re.compile(r"\s*[u\u00b5\u03bc]s$")
 class PerfReport(LogFormat):
     title = "tt-perf-report table"
 
-    def __init__(self, header: Header) -> None:
-        super().__init__(header)
+    def use_header(self, header: Header) -> None:
         self._code, self._time = header.find("OP Code"), header.find("Device Time")
         self._fidelity = header.find("Math Fidelity")
         self._dtypes = [header.find(f"{tensor} Datatype") for tensor in ("Input 0", "Input 1", "Output")]

@@ -1,12 +1,13 @@
 """Finds the header of a known format, and runs that format's reader from there."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, islice
 
 from hwprofiles.errors import InputError
 from tilesat.sources.containers.sheet import HEADER_SEARCH_ROWS, Record, Sheet, is_blank
 from tilesat.sources.readers import plain
 from tilesat.sources.readers.ascend import AscendLog
+from tilesat.sources.readers.columns import SIZES, missing_sizes
 from tilesat.sources.readers.header import Header
 from tilesat.sources.readers.log import LogFormat, read_log
 from tilesat.sources.readers.ops_perf import OpsPerfLog
@@ -26,7 +27,7 @@ def read_first_table(sheets: Iterable[Sheet], known_columns: Collection[str]) ->
             if all(map(is_blank, record.cells)):
                 continue
             header = Header(record.cells)
-            if result := _read_from(record, header, sheet.records, known_columns):
+            if result := _read_from(record, header, sheet, known_columns):
                 notes = [sheet.note, above and f"ignored {counted(above, 'line')} above the table"]
                 return Source(result.rows, [*(note for note in notes if note), *result.notes])
             above += 1
@@ -34,23 +35,22 @@ def read_first_table(sheets: Iterable[Sheet], known_columns: Collection[str]) ->
     raise InputError(_why_unrecognised(seen))
 
 
-def _read_from(
-    first: Record, header: Header, rest: Iterator[Record], known_columns: Collection[str]
-) -> Source | None:
-    if not plain.missing_sizes(header):
-        return plain.read(header, rest, known_columns)
+def _read_from(first: Record, header: Header, sheet: Sheet, known_columns: Collection[str]) -> Source | None:
+    if not missing_sizes(header):
+        return plain.read(header, sheet, known_columns)
     for log_format in _LOG_FORMATS:
         if log_format.recognises(header):
-            return read_log(log_format(header), rest if log_format.has_header else chain([first], rest))
+            records = sheet.records if log_format.has_header else chain([first], sheet.records)
+            return read_log(log_format(header, sheet.has_decimal_commas), records)
     return None
 
 
 def _why_unrecognised(seen: list[Header]) -> str:
     if not seen:
         return "there is nothing in it"
-    nearest = min(seen, key=lambda header: len(plain.missing_sizes(header)))
-    missing = plain.missing_sizes(nearest)
-    if len(missing) < len(plain.SIZES):
+    nearest = min(seen, key=lambda header: len(missing_sizes(header)))
+    missing = missing_sizes(nearest)
+    if len(missing) < len(SIZES):
         return f"the table has no column {' or '.join(missing)}; its header is {_shown(nearest.cells)}"
     if any(header.has("model_dim") and header.has("inter_dim") for header in seen):
         return "this list of expert layers has no columns m, k and n; give the model's config.json instead"
@@ -58,7 +58,7 @@ def _why_unrecognised(seen: list[Header]) -> str:
         return "this table describes convolutions; tilesat needs columns m, k and n"
     if "\0" in str(seen[0].cells[0]) or "\ufffd" in str(seen[0].cells[0]):
         return "it is not text, xlsx or Parquet"
-    if any(sum(name.isdigit() for name in header.folded) >= len(plain.SIZES) for header in seen):
+    if any(sum(name.isdigit() for name in header.folded) >= len(SIZES) for header in seen):
         return (
             "no header names the columns m, k and n, and their order (M,N,K or M,K,N) cannot be guessed; "
             f"it begins {_shown(seen[0].cells)}"

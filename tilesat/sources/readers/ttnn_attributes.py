@@ -25,6 +25,10 @@ def transposes(attributes: str) -> tuple[int, int]:
     return _setting(attributes, "transpose_a") or 0, _setting(attributes, "transpose_b") or 0
 
 
+def fuses_batch(attributes: str) -> bool:
+    return bool(_setting(attributes, "fuse_batch"))
+
+
 def compute_config(attributes: str, fidelity_cell: str) -> Row:
     return {
         "fidelity": fidelity(fidelity_cell) or fidelity(attributes),
@@ -36,6 +40,8 @@ def compute_config(attributes: str, fidelity_cell: str) -> Row:
 def program_config(attributes: str) -> Row:
     """The plan columns of a 2D or 1D multicast config. Other kinds have no such columns."""
     match = _PROGRAM_CONFIG.search(attributes)
+    if match and match[1] == "DRAMSharded":
+        return {"config_kind": "dram_sharded"}
     if match is None or match[1] not in ("", "1D") or _setting(match[2], "gather_in0"):
         return {}
     fields, grid = match[2], _GRID.search(match[2])

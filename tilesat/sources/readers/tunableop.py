@@ -25,8 +25,7 @@ class TunableOpLog(LogFormat):
     title = "TunableOp file"
     has_header = False
 
-    def __init__(self, header: Header) -> None:
-        super().__init__(header)
+    def use_header(self, header: Header) -> None:
         self.note("it records no call counts: count is the number of lines with that shape")
 
     @staticmethod
