@@ -17,6 +17,7 @@ from tilesat.sources.containers import binary, objects, text
 from tilesat.sources.containers.sheet import Sheet
 from tilesat.sources.locate import locate
 from tilesat.sources.models.rows import is_model_config, read_model
+from tilesat.sources.readers.columns import WantedColumns
 from tilesat.sources.readers.recognise import read_first_table
 from tilesat.sources.source import ModelOptions, Source
 
@@ -31,14 +32,23 @@ _STDIN = "-"
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
-def read_source(source: SourceLike, options: ModelOptions, known_columns: Collection[str]) -> Source:
-    """The rows of a source. Errors and notes begin with its name, if it has one."""
+def read_source(
+    source: SourceLike,
+    options: ModelOptions,
+    known_columns: Collection[str],
+    given_columns: Collection[str] = (),
+) -> Source:
+    """The rows of a source. Errors and notes begin with its name, if it has one.
+
+    A table's headers take the spelling of `known_columns`. It may lack the sizes in `given_columns`.
+    """
+    wanted = WantedColumns(known_columns, given_columns)
     if not isinstance(source, str | os.PathLike):
-        return _read_objects(source, options, known_columns)
+        return _read_objects(source, options, wanted)
     label = "standard input" if source == _STDIN else os.fspath(source) or "''"
     try:
         with ExitStack() as stack:
-            result = _read_stream(_open(source, stack), options, known_columns)
+            result = _read_stream(_open(source, stack), options, wanted)
     except InputError as error:
         raise InputError(f"{label}: {error}") from error
     except (OSError, EOFError, zlib.error) as error:
@@ -67,16 +77,16 @@ def _first_bytes(stream: IO[bytes]) -> bytes:
     return start
 
 
-def _read_stream(stream: IO[bytes], options: ModelOptions, known_columns: Collection[str]) -> Source:
+def _read_stream(stream: IO[bytes], options: ModelOptions, wanted: WantedColumns) -> Source:
     if open_sheets := binary.opener_for(_first_bytes(stream)):
-        return _read_table(open_sheets(stream), options, known_columns)
+        return _read_table(open_sheets(stream), options, wanted)
     with io.TextIOWrapper(stream, text.detect_encoding(stream), errors="replace", newline="") as decoded:
         if text.looks_like_json(decoded):
-            return _read_objects(text.parse_json(decoded), options, known_columns)
-        return _read_table(text.sheets(decoded), options, known_columns)
+            return _read_objects(text.parse_json(decoded), options, wanted)
+        return _read_table(text.sheets(decoded), options, wanted)
 
 
-def _read_objects(data: Any, options: ModelOptions, known_columns: Collection[str]) -> Source:
+def _read_objects(data: Any, options: ModelOptions, wanted: WantedColumns) -> Source:
     if isinstance(data, Mapping) and is_model_config(data):
         return read_model(data, options)
     if isinstance(data, Mapping) and "n_layers" in data:
@@ -85,12 +95,14 @@ def _read_objects(data: Any, options: ModelOptions, known_columns: Collection[st
     header = next(sheet.records, None)
     if header is None:
         return Source([], ["the table has no rows"])
-    return _read_table([Sheet(chain([header], sheet.records))], options, known_columns)
+    return _read_table([Sheet(chain([header], sheet.records))], options, wanted)
 
 
-def _read_table(sheets: Iterable[Sheet], options: ModelOptions, known_columns: Collection[str]) -> Source:
-    result = read_first_table(sheets, known_columns)
+def _read_table(sheets: Iterable[Sheet], options: ModelOptions, wanted: WantedColumns) -> Source:
+    result = read_first_table(sheets, wanted)
     if options == ModelOptions():
         return result
-    ignored = "--tokens, --tp, --fuse and --head-rows apply to models: they have no effect on a table"
+    ignored = (
+        "--tokens, --tp, --fuse and --head-rows apply to models: they do not change the sizes in a table"
+    )
     return Source(result.rows, [*result.notes, ignored])

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from hwprofiles.errors import InputError
 from support.sources import read, said, sizes
-from tilesat.sources import ROW_FAULT
+from tilesat.sources import ROW_FAULT, ModelOptions, read_source
 from tilesat.sources.formula_guard import guard, unguard
 
 CLEAN = "name,m,k,n\n注意力,1,4096,1024\nup,32,1536,4608\n"
@@ -177,8 +177,14 @@ def test_notes_tell_of_no_rows_unread_sheets_and_idle_options(saved):
     assert "no rows" in said(saved("M,N,K\n"))
     table = [["m", "k", "n"], [1, 2, 3]]
     assert said(saved(workbook(first=table, second=table, totals=[]))).count("'first', not 'second'\n") == 1
-    assert "no effect" in said(read(FRAME, tp=2))
-    assert "no effect" not in said(read(FRAME))
+    assert "do not change the sizes" in said(read(FRAME, tp=2))
+    assert "do not change the sizes" not in said(read(FRAME))
+
+
+def test_a_table_may_lack_a_size_that_a_flag_gives():
+    assert read_source([{"K": 2, "N": 3}], ModelOptions(), "mkn", ["m"]).rows == [{"k": 2, "n": 3}]
+    with pytest.raises(InputError, match="no column k;"):
+        read_source([{"N": 3}], ModelOptions(), "mkn", ["m"])
 
 
 def test_csv_and_models_do_not_load_pandas(tmp_path):

@@ -92,7 +92,7 @@ class AscendLog(LogFormat):
         a, b, output = inputs[0], inputs[1], outputs[0]
         batch, product = self._product(kind, a, b, output)
         if product.trans_a is None or product.trans_b is None:
-            self.note("a square operand does not show whether it is transposed: its flag is left empty")
+            self.note("a square operand does not show whether it is transposed: the default is taken for it")
         in_hf32 = hf32.upper() in ("YES", "TRUE") and a.dtype == b.dtype == "fp32"
         return shape_of(
             m=product.m,

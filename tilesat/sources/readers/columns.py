@@ -36,6 +36,14 @@ _SIZE_NAME = re.compile(r"(?:dim|size)?([mkn])(?:dim|size|\(.*\)|\[.*\])?")
 
 
 @dataclass(frozen=True)
+class WantedColumns:
+    # Headers are matched against these, and take their spelling.
+    known: Collection[str]
+    # Flags fill these, so a table may lack them.
+    given: Collection[str]
+
+
+@dataclass(frozen=True)
 class Columns:
     # A distinct name for each position.
     names: list[str]
@@ -43,8 +51,10 @@ class Columns:
     renamed: dict[str, str]
 
 
-def missing_sizes(header: Header) -> list[str]:
-    return [size for size in SIZES if not _positions_of_size(header, size)]
+def missing_sizes(header: Header, wanted: WantedColumns) -> list[str]:
+    """The sizes that neither the header nor a flag gives. A row that names no size at all is no header."""
+    absent = [size for size in SIZES if not _positions_of_size(header, size)]
+    return absent if len(absent) == len(SIZES) else [size for size in absent if size not in wanted.given]
 
 
 def name_columns(header: Header, known_columns: Collection[str]) -> Columns:

@@ -1,12 +1,12 @@
 """A table with columns m, k and n. One row in is one row out, and its cells are not interpreted."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from costmodel.cells import parse_int
 from hwprofiles.errors import InputError
 from tilesat.sources.containers.sheet import Record, Sheet, is_blank
-from tilesat.sources.readers.columns import SIZES, missing_sizes, name_columns
+from tilesat.sources.readers.columns import SIZES, WantedColumns, missing_sizes, name_columns
 from tilesat.sources.readers.header import Header, has_no_numbers
 from tilesat.sources.source import ROW_FAULT, Row, Source, counted
 
@@ -16,10 +16,10 @@ _FREE_TEXT = frozenset({"name", "reason"})
 _TOTAL_LABELS = frozenset({"total", "totals", "sum", "grand total", "合计", "总计"})
 
 
-def read(header: Header, sheet: Sheet, known_columns: Collection[str]) -> Source:
-    columns = name_columns(header, known_columns)
+def read(header: Header, sheet: Sheet, wanted: WantedColumns) -> Source:
+    columns = name_columns(header, wanted.known)
     renamed = dict(columns.renamed)
-    typed = set(known_columns) - _FREE_TEXT
+    typed = set(wanted.known) - _FREE_TEXT
     rows: list[Row] = []
     skipped: Counter[str] = Counter()
     for record in sheet.records:
@@ -27,8 +27,8 @@ def read(header: Header, sheet: Sheet, known_columns: Collection[str]) -> Source
             if all(map(is_blank, record.cells)):
                 continue
             # Files joined end to end may each order their columns differently.
-            if not missing_sizes(header := Header(record.cells)):
-                columns = name_columns(header, known_columns)
+            if not missing_sizes(header := Header(record.cells), wanted):
+                columns = name_columns(header, wanted.known)
                 renamed |= columns.renamed
                 skipped["further header"] += 1
                 continue
@@ -73,8 +73,8 @@ def _ends_in_totals(rows: list[Row]) -> bool:
         return False
     try:
         return all(
-            rows[-1][size] is None
-            or parse_int(rows[-1][size], size) == sum(parse_int(row[size], size) for row in rows[:-1])
+            rows[-1].get(size) is None
+            or parse_int(rows[-1][size], size) == sum(parse_int(row.get(size), size) for row in rows[:-1])
             for size in SIZES
         )
     except InputError:

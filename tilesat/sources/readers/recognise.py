@@ -1,13 +1,13 @@
 """Finds the header of a known format, and runs that format's reader from there."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 
 from hwprofiles.errors import InputError
 from tilesat.sources.containers.sheet import HEADER_SEARCH_ROWS, Record, Sheet, is_blank
 from tilesat.sources.readers import plain
 from tilesat.sources.readers.ascend import AscendLog
-from tilesat.sources.readers.columns import SIZES, missing_sizes
+from tilesat.sources.readers.columns import SIZES, WantedColumns, missing_sizes
 from tilesat.sources.readers.header import Header
 from tilesat.sources.readers.log import LogFormat, read_log
 from tilesat.sources.readers.ops_perf import OpsPerfLog
@@ -19,7 +19,7 @@ _LOG_FORMATS: tuple[type[LogFormat], ...] = (AscendLog, OpsPerfLog, PerfReport, 
 _SHOWN_CHARACTERS = 70
 
 
-def read_first_table(sheets: Iterable[Sheet], known_columns: Collection[str]) -> Source:
+def read_first_table(sheets: Iterable[Sheet], wanted: WantedColumns) -> Source:
     seen: list[Header] = []
     for sheet in sheets:
         above = 0
@@ -27,17 +27,17 @@ def read_first_table(sheets: Iterable[Sheet], known_columns: Collection[str]) ->
             if all(map(is_blank, record.cells)):
                 continue
             header = Header(record.cells)
-            if result := _read_from(record, header, sheet, known_columns):
+            if result := _read_from(record, header, sheet, wanted):
                 notes = [sheet.note, above and f"ignored {counted(above, 'line')} above the table"]
                 return Source(result.rows, [*(note for note in notes if note), *result.notes])
             above += 1
             seen.append(header)
-    raise InputError(_why_unrecognised(seen))
+    raise InputError(_why_unrecognised(seen, wanted))
 
 
-def _read_from(first: Record, header: Header, sheet: Sheet, known_columns: Collection[str]) -> Source | None:
-    if not missing_sizes(header):
-        return plain.read(header, sheet, known_columns)
+def _read_from(first: Record, header: Header, sheet: Sheet, wanted: WantedColumns) -> Source | None:
+    if not missing_sizes(header, wanted):
+        return plain.read(header, sheet, wanted)
     for log_format in _LOG_FORMATS:
         if log_format.recognises(header):
             records = sheet.records if log_format.has_header else chain([first], sheet.records)
@@ -45,11 +45,11 @@ def _read_from(first: Record, header: Header, sheet: Sheet, known_columns: Colle
     return None
 
 
-def _why_unrecognised(seen: list[Header]) -> str:
+def _why_unrecognised(seen: list[Header], wanted: WantedColumns) -> str:
     if not seen:
         return "there is nothing in it"
-    nearest = min(seen, key=lambda header: len(missing_sizes(header)))
-    missing = missing_sizes(nearest)
+    nearest = min(seen, key=lambda header: len(missing_sizes(header, wanted)))
+    missing = missing_sizes(nearest, wanted)
     if len(missing) < len(SIZES):
         return f"the table has no column {' or '.join(missing)}; its header is {_shown(nearest.cells)}"
     if any(header.has("model_dim") and header.has("inter_dim") for header in seen):
