@@ -9,32 +9,40 @@ if TYPE_CHECKING:
     from hwprofiles.errors import InputError
     from tilesat.api import batch, evaluate, export, hw, shapes, solve
     from tilesat.exports.dispatch import Export
+    from tilesat.fitting.api import calibrate, validate
+    from tilesat.fitting.calibration import Calibration
     from tilesat.solution import Solution
 
 __all__ = [
+    "Calibration",
     "Export",
     "InputError",
     "Solution",
     "__version__",
     "batch",
+    "calibrate",
     "evaluate",
     "export",
     "hw",
     "shapes",
     "solve",
+    "validate",
 ]
 
 # Each name is imported on first use, so that the command line starts at once.
 _MODULE_OF = {
+    "Calibration": "tilesat.fitting.calibration",
     "Export": "tilesat.exports.dispatch",
     "InputError": "hwprofiles.errors",
     "Solution": "tilesat.solution",
     "batch": "tilesat.api",
+    "calibrate": "tilesat.fitting.api",
     "evaluate": "tilesat.api",
     "export": "tilesat.api",
     "hw": "tilesat.api",
     "shapes": "tilesat.api",
     "solve": "tilesat.api",
+    "validate": "tilesat.fitting.api",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

@@ -16,6 +16,8 @@ COMMANDS = {
     "shapes": "List the matmuls of a model, a table or a profiler log",
     "evaluate": "Check and price the plans in a table",
     "export": "Write plans as code for their kernel",
+    "validate": "Score the cost models against published measurements",
+    "calibrate": "Fit a profile to your own timings",
     "hw": "List the chips, or show one's constants and their sources",
 }
 

@@ -13,8 +13,8 @@ from tilesat.fitting.regression import Estimate, Floats, Regression, estimate
 from tilesat.fitting.timings import Case, Timing
 
 FOLDS = 5
-# Wide enough to see past the rounding of rates, and a kink that lies close by.
-SLOPE_STEP = 0.02
+# Wide enough to see past the rounding of rates.
+SLOPE_STEP = 0.005
 
 
 class _Batch:
@@ -28,11 +28,13 @@ class _Batch:
 
     def times_us(self, settings: Floats) -> Floats:
         """Not a number, where the settings break a limit that ties two constants together."""
+        values = self.dial.values(settings.tolist())
+        changed = {key: value for key, value in values.items() if value != self._profile.constants[key].value}
         try:
-            profile = self._profile.with_values(self.dial.values(settings.tolist()))
+            self._profile = self._profile.with_values(changed)
         except InputError:
             return np.full(self._size, np.nan)
-        return np.array(self._pricer(profile), dtype=float) / PS_PER_US
+        return np.array(self._pricer(self._profile), dtype=float) / PS_PER_US
 
 
 class Predictor:
@@ -57,10 +59,12 @@ class Predictor:
     def log_slopes(self, settings: Floats) -> Floats:
         """The derivatives of log(prediction). Only the batches that a knob acts on are priced again."""
         unmoved = [batch.times_us(settings) for batch in self._batches]
+        # Towards the prior, so never past a limit.
+        steps = np.where(settings > 0, -SLOPE_STEP, SLOPE_STEP)
 
-        def moved(index: int, step: float) -> Floats:
+        def moved(index: int) -> Floats:
             nearby = settings.copy()
-            nearby[index] += step
+            nearby[index] += steps[index]
             return self._combine(
                 [
                     batch.times_us(nearby) if index in batch.dial.indices else times_us
@@ -68,8 +72,8 @@ class Predictor:
                 ]
             )
 
-        changes = [np.log(moved(i, SLOPE_STEP) / moved(i, -SLOPE_STEP)) for i in range(len(settings))]
-        return np.nan_to_num(np.column_stack(changes)) / (2 * SLOPE_STEP)
+        ratios = np.column_stack([moved(index) for index in range(len(settings))])
+        return np.nan_to_num(np.log(ratios / self._combine(unmoved)[:, None])) / steps
 
     def _combine(self, batch_times_us: list[Floats]) -> Floats:
         times_us = np.concatenate([*batch_times_us, [1.0]])

@@ -1,6 +1,5 @@
 """Fits the shipped constants to the shipped measurements: `python -m tilesat.fitting.shipped`."""
 
-import csv
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +7,15 @@ from pathlib import Path
 import click
 
 from hwprofiles.loader import FITTED_FOLDER
+from tilesat.files import write_text
 from tilesat.fitting.findings import Finding, findings, tidy
 from tilesat.fitting.fit import fit
 from tilesat.fitting.knobs import constant_knobs
 from tilesat.fitting.measurements import measurement_files, read_measurements
-from tilesat.fitting.toml_text import toml_line
-from tilesat.fitting.validation import held_out, prediction_rows, summary_rows
+from tilesat.fitting.profile_text import toml_line
+from tilesat.fitting.validation import held_out, predictions_table, summary_table
+from tilesat.fitting.views import validation_view
+from tilesat.table.output import Output
 
 HEADER = (
     "# Written by `make fit` from hwprofiles/measurements. The priors are in the data file of this name.\n"
@@ -55,7 +57,7 @@ def fit_target(path: Path) -> list[FittedConstant]:
             key,
             priors[origin, key],
             finding,
-            f"measurements/{path.name}, +-{finding.uncertainty:.0%}",
+            f"measurements/{path.name}",
         )
         for finding in findings(knobs, fit(timings, knobs))
         for origin, key in finding.knob.powers
@@ -87,17 +89,12 @@ def main(targets: tuple[str, ...], dry_run: bool, rows: Path | None) -> None:
         )
     if dry_run:
         predictions = held_out(targets)
-        for row in summary_rows(predictions):
-            click.echo(" ".join(f"{name}={cell}" for name, cell in row.items() if cell is not None))
+        Output.checked(None).write(summary_table(predictions), validation_view)
         if rows:
-            table = prediction_rows(predictions)
-            with rows.open("w", newline="") as file:
-                writer = csv.DictWriter(file, list({name: None for row in table for name in row}))
-                writer.writeheader()
-                writer.writerows(table)
+            Output.checked(rows).write(predictions_table(predictions))
         return
     for origin, text in file_texts(constants).items():
-        (FITTED_FOLDER / f"{origin}.toml").write_text(text, encoding="utf-8")
+        write_text(FITTED_FOLDER / f"{origin}.toml", [text])
 
 
 if __name__ == "__main__":

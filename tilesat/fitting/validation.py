@@ -11,6 +11,7 @@ from tilesat.fitting.knobs import constant_knobs
 from tilesat.fitting.measurements import measurement_files, read_measurements
 from tilesat.fitting.scores import score
 from tilesat.fitting.timings import Timing
+from tilesat.table.table import Table
 from tilesat.table.task import Row, problem_cells
 
 PUBLISHED_SCORES = ("mean_error", "worst_error", "pairs_in_order")
@@ -29,6 +30,21 @@ def held_out(targets: Iterable[str] = ()) -> list[Prediction]:
         timings = read_measurements(files[name])
         predictions += cross_validate(timings, constant_knobs(timings))
     return predictions
+
+
+def summary_table(predictions: Sequence[Prediction]) -> Table:
+    return _table(summary_rows(predictions))
+
+
+def predictions_table(predictions: Sequence[Prediction]) -> Table:
+    """Each measurement in the one table format, with its prediction."""
+    return _table(
+        [_prediction_row(each) for each in predictions if each.timing.reference != each.timing.case]
+    )
+
+
+def _table(rows: Sequence[Row]) -> Table:
+    return Table(tuple({name: None for row in rows for name in row}), rows)
 
 
 def chip_name(timing: Timing) -> str:
@@ -69,11 +85,6 @@ def _published_scores(predictions: Sequence[Prediction]) -> Row:
     return _rounded({f"published_{name}": scores[name] for name in PUBLISHED_SCORES})
 
 
-def prediction_rows(predictions: Iterable[Prediction]) -> list[Row]:
-    """Each measurement in the one table format, with its prediction."""
-    return [_prediction_row(each) for each in predictions if each.timing.reference != each.timing.case]
-
-
 def _prediction_row(prediction: Prediction) -> Row:
     timing = prediction.timing
     is_time = timing.reference is None
@@ -89,11 +100,12 @@ def _prediction_row(prediction: Prediction) -> Row:
     }
     return {
         "name": timing.name,
-        **problem_cells(timing.case.problem),
-        **timing.case.target.plan_cells(timing.case.plan),
+        "target": timing.case.target.name,
         "group": timing.group,
         **_rounded(figures),
         **timing.credit,
+        **problem_cells(timing.case.problem),
+        **timing.case.target.plan_cells(timing.case.plan),
     }
 
 

@@ -1,0 +1,32 @@
+"""`tilesat calibrate`."""
+
+from typing import Any
+
+import click
+
+from tilesat.cli import options
+from tilesat.cli.console import Console
+from tilesat.files import check_writable, write_text
+from tilesat.fitting.calibration import calibrate_profile, profile_path
+from tilesat.fitting.own_timings import read_own_timings
+
+
+@click.command("calibrate", cls=options.Command)
+@click.argument("table")
+@click.option("-o", "--output", required=True, metavar="PROFILE.toml", help="The profile to write")
+@options.chip_options
+@options.column_options()
+def command(table: str, output: str, **flags: Any) -> int:
+    """Fit a chip's rates and overheads to the plans and measured_us in TABLE, and write a profile for --hw.
+
+    \b
+      tilesat calibrate timed.csv --hw ascend-910b3 -o my-card.toml
+      tilesat batch minicpm5-1b --hw my-card.toml
+    """
+    check_writable(profile_path(output))
+    settings = options.settings_of(flags)
+    calibration = calibrate_profile(read_own_timings(options.workload_of([table], flags), settings))
+    calibration.save(output)
+    write_text(None, [str(calibration)])
+    Console().note(f"Wrote {output}; give it to --hw.")
+    return 0

@@ -1,0 +1,33 @@
+"""`tilesat validate`."""
+
+from typing import Any
+
+import click
+
+from tilesat.cli import options
+from tilesat.cli.console import deliver
+from tilesat.fitting.measurements import measurement_files
+from tilesat.fitting.validation import held_out, predictions_table, summary_table
+from tilesat.fitting.views import predictions_view, validation_view
+from tilesat.table.output import Output
+
+
+@click.command("validate")
+@click.option(
+    "--target", "targets", multiple=True, metavar="TARGET", help=f"Only {', '.join(measurement_files())}"
+)
+@click.option("--rows", is_flag=True, help="Each measurement with its prediction, in place of the summary")
+@options.output_options
+def command(targets: tuple[str, ...], rows: bool, **flags: Any) -> int:
+    """Score the cost models against published measurements. Each is predicted by a fit, run now, that has
+    not seen its shape.
+
+    \b
+      tilesat validate
+      tilesat validate --target ascend --rows -o predictions.csv
+    """
+    output = Output.checked(flags["output"], flags["format"])
+    predictions = held_out(targets)
+    if rows:
+        return deliver(predictions_table(predictions), output, predictions_view)
+    return deliver(summary_table(predictions), output, validation_view)
