@@ -6,7 +6,7 @@ from costmodel.algebra import PS_PER_US, round_up
 from costmodel.cost import Buffer, Cost, Roofline
 from costmodel.ttnn.plan import FIDELITIES, Kind, Plan, TtnnProblem
 from costmodel.ttnn.rules import free_l1_bytes, l1_bytes
-from costmodel.ttnn.timing import PS_PER_BYTE_AT_1_GBPS, timing
+from costmodel.ttnn.timing import PS_PER_BYTE_AT_1_GBPS, Timing, timing
 from costmodel.ttnn.work import TILE, Work
 
 # What the published sweeps span.
@@ -34,12 +34,11 @@ def account(problem: TtnnProblem, plan: Plan) -> Cost:
         roofline=roofline,
         utilization=_peak_ps(problem, work, problem.matmul.macs / TILE**3) / times.total,
         limited_by=max(busy_ps, key=busy_ps.__getitem__),
-        evidence=_evidence(problem, work, plan),
+        evidence=_evidence(problem, work, plan, times),
         busy_ps=busy_ps,
         buffers=(Buffer("L1", used_bytes, free_l1_bytes(problem)),),
         cells={
             "l1_bytes": used_bytes,
-            "cores_used": work.cores(plan),
             "device_grid": "{}x{}".format(*chip.grid),
             "dram_banks": chip.banks,
             "padded_m": round_up(problem.matmul.m, TILE),
@@ -72,10 +71,12 @@ def _roofline(problem: TtnnProblem, work: Work) -> Roofline:
     )
 
 
-def _evidence(problem: TtnnProblem, work: Work, plan: Plan) -> str:
+def _evidence(problem: TtnnProblem, work: Work, plan: Plan, times: Timing) -> str:
     chip, matmul = problem.chip, problem.matmul
     fidelity = FIDELITIES[problem.options.fidelity]
     dtypes = dict.fromkeys((matmul.dtype, matmul.b_dtype, matmul.out_dtype))
+    several_blocks = plan.per_core_M * plan.per_core_N > plan.out_block_h * plan.out_block_w
+    write_bound = times.write > max(times.compute, times.in0, times.in1)
     unswept = {
         "Wormhole": not chip.ttnn_swept,
         f"{chip.banks} DRAM banks": chip.ttnn_swept and chip.banks != SWEPT_BANKS,
@@ -86,6 +87,9 @@ def _evidence(problem: TtnnProblem, work: Work, plan: Plan) -> str:
         "trans_a": matmul.trans_a,
         "a bias": matmul.bias,
         "transpose_mcast": plan.transpose_mcast,
+        "2d in several blocks limited by writes": plan.is_kind(Kind.MCAST_2D)
+        and several_blocks
+        and write_bound,
         "a core's block past the matrix": plan.per_core_M > work.mt or plan.per_core_N > work.nt,
     }
     gaps = [name for name, applies in unswept.items() if applies]

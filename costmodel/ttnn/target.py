@@ -45,7 +45,6 @@ class TtnnTarget(Target[Plan]):
     plan_columns = PLAN_COLUMNS
     cost_columns: Mapping[str, str] = {
         "l1_bytes": "circular buffers on one core",
-        "cores_used": "cores that have output to compute",
         "device_grid": "the columns and rows of cores that TT-NN may use",
         "dram_banks": "the card's DRAM banks",
         "padded_m": "m in whole tiles",

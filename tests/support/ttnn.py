@@ -1,0 +1,41 @@
+"""TT-NN problems and plans, written as table cells."""
+
+import csv
+from functools import cache
+
+from hwprofiles.loader import MEASUREMENTS_FOLDER, load_profile
+from solver.search import Query
+from solver.ttnn import TtnnSearch
+from tilesat.table.task import read_columns, read_task
+
+SEARCH = TtnnSearch()
+TARGET = SEARCH.target
+
+profile = cache(load_profile)
+
+
+def problem(m, k, n, hw="blackhole-p150a", **cells):
+    return read_task({"m": m, "k": k, "n": n, "kernel": "ttnn", **cells}, profile(hw)).problem
+
+
+def pins(**cells):
+    return read_columns(cells, TARGET.plan_columns)
+
+
+def plan(kind="2d", grid=(8, 8), k_block=1, per_core=(1, 1), block=None, subblock=(1, 1), transposed=0):
+    block = block or per_core
+    return TARGET.plan_type(
+        pins(config_kind=kind)["config_kind"], *grid, k_block, *per_core, *block, *subblock, transposed
+    )
+
+
+def best(problem, **cells):
+    return SEARCH.best(Query(problem, pins(**cells)))
+
+
+@cache
+def card_rows():
+    """Each published row, with its problem and plan."""
+    with (MEASUREMENTS_FOLDER / "ttnn.csv").open(newline="") as file:
+        tasks = [(row, read_task(row, profile(row["hw"]))) for row in csv.DictReader(file)]
+    return [(row, task.problem, task.stated_plan) for row, task in tasks]

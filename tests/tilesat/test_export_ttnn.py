@@ -1,0 +1,85 @@
+import json
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from support.ttnn import plan, problem
+from tilesat.exports.exporter import ExportRow
+from tilesat.exports.ttnn import TtnnExporter
+
+EXPORTER = TtnnExporter()
+SIZES = {
+    "compute_with_storage_grid_size": (8, 5),
+    "in0_block_w": 2,
+    "per_core_M": 8,
+    "per_core_N": 12,
+    "out_block_h": 4,
+    "out_block_w": 6,
+    "out_subblock_h": 1,
+    "out_subblock_w": 3,
+}
+
+
+def row(kind, transposed=0, **cells):
+    config = plan(kind, (8, 5), 2, (8, 12), (4, 6), (1, 3), transposed)
+    return ExportRow("up", "mm_up", problem(256, 256, 384, **cells), config, {})
+
+
+@pytest.fixture
+def run(monkeypatch):
+    """Runs an export against a stand-in whose constructors give back their arguments."""
+    library = SimpleNamespace(
+        MatmulMultiCoreReuseMultiCastProgramConfig=lambda **arguments: ("2d", arguments),
+        MatmulMultiCoreReuseMultiCast1DProgramConfig=lambda **arguments: ("1d", arguments),
+        WormholeComputeKernelConfig=dict,
+        MathFidelity=SimpleNamespace(HiFi2="HiFi2", HiFi4="HiFi4"),
+        bfloat16="bf16",
+        bfloat8_b="bfp8_b",
+        DRAM_MEMORY_CONFIG="dram",
+    )
+    monkeypatch.setitem(sys.modules, "ttnn", library)
+
+    def run(row):
+        names = {}
+        exec(EXPORTER.preamble("python") + EXPORTER.render(row, "python"), names)
+        return names["mm_up"]
+
+    return run
+
+
+def test_a_program_config_comes_with_its_kernel_config(run):
+    assert run(row("2d", transposed=1, trans_b=1)) == {
+        "program_config": (
+            "2d",
+            {**SIZES, "fuse_batch": True, "fused_activation": None, "transpose_mcast": True},
+        ),
+        "compute_kernel_config": {
+            "math_fidelity": "HiFi2",
+            "math_approx_mode": False,
+            "fp32_dest_acc_en": False,
+            "packer_l1_acc": True,
+        },
+        "dtype": "bf16",
+        "memory_config": "dram",
+        "transpose_a": False,
+        "transpose_b": True,
+    }
+
+
+@pytest.mark.parametrize(("kind", "mcast_in0"), [("1d_mcast_in0", True), ("1d_mcast_in1", False)])
+def test_a_batch_with_its_own_weights_is_not_fused(run, kind, mcast_in0):
+    arguments = run(row(kind, batch=4, out_dtype="bfp8_b", fidelity="HiFi4", fp32_dest_acc=1))
+    expected = {**SIZES, "fuse_batch": False, "fused_activation": None, "mcast_in0": mcast_in0}
+    assert (arguments["program_config"], arguments["dtype"]) == (("1d", expected), "bfp8_b")
+    assert arguments["compute_kernel_config"]["fp32_dest_acc_en"] is True
+
+
+def test_a_bias_is_pointed_to_linear():
+    assert "ttnn.linear(a, b, bias=bias, **mm_up)" in EXPORTER.render(row("2d", bias=1), "python")
+
+
+def test_json_has_both_configs():
+    piece = json.loads(json.dumps(EXPORTER.render(row("2d"), "json")))
+    assert piece["program_config"]["compute_with_storage_grid_size"] == [8, 5]
+    assert piece["compute_kernel_config"]["math_fidelity"] == "HiFi2"
