@@ -1,0 +1,1 @@
+"""Speed and memory measurements. `make bench` runs `solving`; each other module runs by itself."""

@@ -1,0 +1,164 @@
+"""`make bench`: what one shape costs on each target, beside exhaustive search and ZigZag.
+
+A shape's time is the CPU time of its whole table row: the search, the baseline and the account of the plan.
+"""
+
+import importlib.util
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import click
+import numpy as np
+
+from benchmarks.shapes import SETS, shape_set
+from benchmarks.zigzag_reference import SHAPES as ZIGZAG_SHAPES
+from benchmarks.zigzag_reference import zigzag_cpu_seconds
+from costmodel.matmul import Matmul
+from costmodel.target import AnyProblem
+from hwprofiles.loader import load_profile
+from solver import enumeration
+from solver.field_search import FieldSearch
+from solver.registry import search_for
+from solver.search import Query
+from tilesat.running.answering import Goal, Job, answer_job, baseline_of, optimum_of
+
+TARGETS = {"matmul-v3": "ascend-950pr", "cooperative": "blackhole-p150a", "ttnn": "blackhole-p150a"}
+MAX_ENUMERATED_PLANS = 20_000_000
+ENUMERATED_SHAPES = 8
+
+
+@dataclass(frozen=True)
+class Timing:
+    cpu_ms: float
+    gap: float
+
+
+def problem_of(kernel: str, matmul: Matmul) -> AnyProblem:
+    return search_for(kernel).target.problem(matmul, load_profile(TARGETS[kernel]), kernel, {})
+
+
+def timed(kernel: str, matmul: Matmul) -> Timing:
+    job = Job(problem_of(kernel, matmul), (), Goal())
+    baseline_of.cache_clear()
+    optimum_of.cache_clear()
+    start = time.process_time()
+    (row,) = answer_job(job).rows
+    cpu_ms = 1000 * (time.process_time() - start)
+    if row["status"] not in ("optimal", "feasible"):
+        raise SystemExit(f"{kernel}: {matmul}: {row['reason']}")
+    return Timing(cpu_ms, float(str(row["gap"])))
+
+
+def mean_ms(timings: Sequence[Timing]) -> float:
+    return statistics.mean(timing.cpu_ms for timing in timings)
+
+
+def summary(label: str, timings: Sequence[Timing]) -> str:
+    median, high, worst = np.percentile([timing.cpu_ms for timing in timings], [50, 95, 100])
+    proven = statistics.mean(timing.gap == 0 for timing in timings)
+    worst_gap = max(timing.gap for timing in timings)
+    return f"  {label:12}{mean_ms(timings):8.1f}{median:8.1f}{high:8.1f}{worst:8.1f}{proven:8.0%}{worst_gap:11.3%}"
+
+
+def growth(kernel: str, count: int) -> str:
+    """The same shapes with m, k and n each ten times as large."""
+    shapes = [shape for name in SETS if name != "huge" for shape in shape_set(name, count // 2, seed=1)]
+    shapes = [shape for shape in shapes if shape.macs < 2**39]
+    larger = [replace(shape, m=10 * shape.m, k=10 * shape.k, n=10 * shape.n) for shape in shapes]
+    before, after = (mean_ms([timed(kernel, shape) for shape in group]) for group in (shapes, larger))
+    return f"  ten times each size: {before:.1f} ms becomes {after:.1f} ms ({after / before:.2f}x)"
+
+
+def against_enumeration(kernel: str, shapes: Sequence[Matmul]) -> str:
+    search = search_for(kernel)
+    if not isinstance(search, FieldSearch):
+        return "  exhaustive search: not possible, since the assignments of ports are past counting"
+    spaces = {shape: search.space(Query(problem_of(kernel, shape))) for shape in shapes}
+    small = [shape for shape in spaces if enumeration.size(spaces[shape]) <= MAX_ENUMERATED_PLANS]
+    median_plans = statistics.median(map(enumeration.size, spaces.values()))
+    line = (
+        f"  exhaustive search: the median space has {median_plans:.1e} choices; {len(small)} are small enough"
+    )
+    if not small:
+        return line
+    small = small[:: -(-len(small) // ENUMERATED_SHAPES)]
+    start = time.process_time()
+    optima = [enumeration.exhaustive_best(spaces[shape]) for shape in small]
+    exhaustive_ms = 1000 * (time.process_time() - start) / len(small)
+    found = [search.best(Query(problem_of(kernel, shape))) for shape in small]
+    agreed = sum(
+        bool(ours and best and ours.time_ps == best[1]) for ours, best in zip(found, optima, strict=True)
+    )
+    ours_ms = mean_ms([timed(kernel, shape) for shape in small])
+    return f"{line}; on {len(small)} of them {exhaustive_ms:.0f} ms against {ours_ms:.1f} ms, {agreed} optima equal"
+
+
+def measure_target(kernel: str, count: int, zigzag_ms: float | None) -> str:
+    # The first search pays for importing OR-Tools.
+    timed(kernel, Matmul(64, 64, 64))
+    shapes = {name: shape_set(name, count) for name in SETS}
+    timings = {name: [timed(kernel, shape) for shape in shapes[name]] for name in SETS}
+    every = [timing for name in SETS for timing in timings[name]]
+    lines = [
+        f"{TARGETS[kernel]}, {kernel}: CPU ms a shape, {count} shapes a set",
+        f"  {'set':12}{'mean':>8}{'median':>8}{'95th':>8}{'worst':>8}{'proven':>8}{'worst gap':>11}",
+        *(summary(name, timings[name]) for name in SETS),
+        summary("all", every),
+        f"  peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB",
+        growth(kernel, count),
+        against_enumeration(kernel, [shape for name in SETS for shape in shapes[name]]),
+    ]
+    if zigzag_ms:
+        lines.append(f"  mean time is 1/{zigzag_ms / mean_ms(every):.0f} of ZigZag's")
+    return "\n".join(lines)
+
+
+def measure_zigzag_ms() -> list[float]:
+    return [1000 * zigzag_cpu_seconds(shape) for shape in ZIGZAG_SHAPES]
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """So that each measurement has its own peak memory."""
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def command_seconds(*arguments: str) -> float:
+    """The median wall time of five whole processes."""
+    seconds = []
+    for _ in range(5):
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "tilesat", *arguments], check=True, capture_output=True)
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds)
+
+
+@click.command(help=__doc__)
+@click.option("--count", default=40, show_default=True, help="Shapes in each set.")
+@click.option(
+    "--kernel", "kernels", multiple=True, type=click.Choice(list(TARGETS)), help="Only this target."
+)
+def main(count: int, kernels: tuple[str, ...]) -> None:
+    zigzag_ms = None
+    if importlib.util.find_spec("zigzag"):
+        times_ms = in_new_process(measure_zigzag_ms)
+        zigzag_ms = statistics.mean(times_ms)
+        print(f"ZigZag: {', '.join(f'{ms:.0f}' for ms in times_ms)} CPU ms; mean {zigzag_ms:.0f}")
+    else:
+        print("ZigZag is left out: it comes with the 'bench' extra.")
+    print(f"tilesat --help: {command_seconds('--help'):.2f} s")
+    for kernel in kernels or TARGETS:
+        print(f"\n{in_new_process(measure_target, kernel, count, zigzag_ms)}")
+        solve = f"solve -m 512 -k 1536 -n 4608 --hw {TARGETS[kernel]} --kernel {kernel}"
+        print(f"  one solve as a whole process: {command_seconds(*solve.split()):.2f} s", flush=True)
+
+
+if __name__ == "__main__":
+    main()
