@@ -120,7 +120,8 @@ def _limited_by(group: GroupTime, walls: dict[str, int], busy_ps: dict[str, int]
         **{wall: wall_ps + group.stall_ps for wall, wall_ps in walls.items()},
     }
     slowest = max(paths, key=paths.__getitem__)
-    return max((slowest, "multicast", "output", "A copies", "launch"), key=busy_ps.__getitem__)
+    longest = max(busy_ps, key=busy_ps.__getitem__)
+    return slowest if longest in (*paths, "stalls") else longest
 
 
 def _evidence(problem: CooperativeProblem, plan: Plan, outline: Outline) -> str:

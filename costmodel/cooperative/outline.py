@@ -78,7 +78,7 @@ class Outline:
 
     @property
     def used(self) -> dict[Endpoint, Value]:
-        """Endpoints of either operand. As in the driver, a receiver's A endpoint counts though it is not read."""
+        """Endpoints of either operand. As in the driver, a receiver's unread A endpoint counts."""
         either = dict(self.a_endpoints.used)
         for endpoint, used in self.b_endpoints.used.items():
             either[endpoint] = maximum(either[endpoint], used) if endpoint in either else used

@@ -137,7 +137,7 @@ def _core_rules(chip: CooperativeChip, plan: Outline) -> list[Rule]:
             "rectangle width",
             cores.width,
             cores.room,
-            "the rectangle needs {needed} adjacent live columns; there are {available} before the gap or edge",
+            "the rectangle needs {needed} adjacent live columns; {available} lie before the gap or edge",
             cooperative,
         ),
         Rule(

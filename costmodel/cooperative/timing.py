@@ -128,7 +128,7 @@ class GroupTime:
 
     @cached_property
     def launch_ps(self) -> Value:
-        """The host sets up the group, starts its first member, and in the end asks each whether it is done."""
+        """The host sets up the group, starts its first member, and in the end polls each one."""
         chip = self.rates.chip
         once_ps = scale(PS_PER_US, chip.group_launch_us + chip.member_start_us)
         return once_ps + scale(self.members, chip.member_poll_us * PS_PER_US)

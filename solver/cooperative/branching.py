@@ -36,6 +36,8 @@ class Subproblem:
     a_banks: int
     # No plan that is still unexplored has a faster busiest wall.
     wall_ps: int
+    # Two ever tighter and dearer bounds, each applied when the subproblem comes to the front.
+    unapplied_floors: Floors | None
     packing: Packing | None = None
     stride: float = 0.0
     has_plan: bool = False
@@ -63,7 +65,7 @@ class BranchAndBound:
         """Plans that take longer than `deadline_ps` a launch are of no interest."""
         self.request, self.deadline_ps = request, deadline_ps
         self._choices = [(doors, Floors(request, doors)) for doors in door_choices(request)]
-        self._packings: dict[tuple[Group, int], Packing] = {}
+        self._packings: dict[tuple[Group, Doors], Packing] = {}
         self._queue: list[tuple[int, Rank, int, Subproblem]] = []
         self._serial = count()
         self._best: tuple[int, Rank, Plan] | None = None
@@ -90,12 +92,19 @@ class BranchAndBound:
                 self._add(group)
         return self._finish()
 
+    def floor_ps(self, groups: Iterable[Group]) -> int | None:
+        """A quick bound on one launch of any of these groups; None if there are none."""
+        for group in groups:
+            self._add(group)
+        return self._queue[0][0] if self._queue else None
+
     def _larger_splits_ps(self, group: Group) -> int:
-        """A bound for every split of at least this size: they read the same bytes, and take longer to launch."""
-        time, floors = group.time, self._choices[-1][1]
+        """A bound for all splits this large or larger: they read the same bytes, and launch no faster."""
+        time = group.time
         if self._least_reads_ps is None:
             self._least_reads_ps = min(
                 max(time.card_ps, floors.fluid_ps(group, a_banks)) + time.rates.copies_ps(a_banks)
+                for _, floors in self._choices
                 for a_banks in range(1, (floors.banks if self.request.may_shard else 1) + 1)
             )
         return self._least_reads_ps + time.serial_ps
@@ -114,8 +123,9 @@ class BranchAndBound:
             for a_banks in group.a_bank_counts:
                 if a_banks > floors.banks:
                     break
-                floor_ps = max(floors.fluid_ps(group, a_banks), floors.whole_ps(group, a_banks))
-                self._push(Subproblem(group, doors, a_banks, max(floor_ps, hidden_ps)))
+                self._push(
+                    Subproblem(group, doors, a_banks, max(floors.fluid_ps(group, a_banks), hidden_ps), floors)
+                )
 
     def _push(self, subproblem: Subproblem) -> None:
         heapq.heappush(self._queue, (subproblem.bound_ps, subproblem.rank, next(self._serial), subproblem))
@@ -134,9 +144,15 @@ class BranchAndBound:
     def _explore_below(self, horizon_ps: int | None) -> None:
         while self._queue and (horizon_ps is None or self._queue[0][0] <= horizon_ps):
             bound_ps, rank, _, subproblem = heapq.heappop(self._queue)
-            if not self._may_win(bound_ps, rank) or not subproblem.group.is_legal:
+            if not self._may_win(bound_ps, rank):
                 continue
-            if subproblem.packing is None:
+            if floors := subproblem.unapplied_floors:
+                subproblem.wall_ps = max(
+                    subproblem.wall_ps, floors.whole_ps(subproblem.group, subproblem.a_banks)
+                )
+                subproblem.unapplied_floors = None
+                self._push(subproblem)
+            elif subproblem.packing is None:
                 self._tighten(subproblem)
             elif self._is_worth_work(bound_ps):
                 self._probe(subproblem, subproblem.packing)
@@ -154,9 +170,11 @@ class BranchAndBound:
         return None if limit_ps is None else subproblem.wall_ps + limit_ps - subproblem.bound_ps
 
     def _tighten(self, subproblem: Subproblem) -> None:
-        key = subproblem.group, subproblem.doors.max_collisions
+        if not subproblem.group.is_legal:
+            return
+        key = subproblem.group, subproblem.doors
         if key not in self._packings:
-            self._packings[key] = Packing(subproblem.group, subproblem.doors)
+            self._packings[key] = Packing(*key)
         packing = subproblem.packing = self._packings[key]
         wall_ps = packing.least_wall_ps(subproblem.a_banks, subproblem.wall_ps, self._ceiling_ps(subproblem))
         if wall_ps is not None:

@@ -57,13 +57,13 @@ def find_conflict(target: CooperativeTarget, problem: CooperativeProblem, pins: 
 
 def _free_outline(problem: CooperativeProblem, pins: Pins) -> Outline:
     """Domains are wide enough for any legal plan, for the pins, and for what the pins imply."""
-    chip, graph = problem.chip, Graph()
+    chip, work, graph = problem.chip, work_of(problem.matmul), Graph()
     implied = {len(pins[name]) for name in (A, B, "cores") if name in pins}
     implied |= {pins.get("members", 1), pins.get("leader", 0) + 1}
     if "cores" in pins:
         width, height = geometry.bounding_size(pins["cores"])
         implied |= {width, height, width * height}
-    sizes = sorted({*range(1, chip.max_members + 1), 2, *implied})
+    sizes = sorted({*range(1, chip.max_members + 2), *divisors(work.columns)[:2], *implied})
 
     def usage(name: str) -> Usage:
         endpoints = sorted({*geometry.endpoints(chip), *pins.get(name, ())})
@@ -74,7 +74,7 @@ def _free_outline(problem: CooperativeProblem, pins: Pins) -> Outline:
     return Outline(
         mode=graph.field("mode", sorted({Mode.COOPERATIVE, Mode.SPLIT, pins.get("mode", Mode.SPLIT)})),
         members=graph.field("members", sizes),
-        depth=graph.field("depth", sorted({*divisors(work_of(problem.matmul).inner), pins.get("depth", 1)})),
+        depth=graph.field("depth", sorted({*divisors(work.inner), pins.get("depth", 1)})),
         placement=graph.field("placement", list(Placement)),
         a_endpoints=usage(A),
         b_endpoints=usage(B),

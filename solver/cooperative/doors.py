@@ -20,8 +20,8 @@ class Bank:
     ports: tuple[int, ...]
     # This many of the ports can carry whatever all of them can, shared rows aside.
     useful_ports: int
-    # Banks of one non-empty class can trade their whole loads.
-    symmetry_class: str = ""
+    # No pin names it and no other bank reads on its rows, so it can trade loads with any such of its size.
+    private: bool = False
 
     @property
     def endpoints(self) -> list[Endpoint]:
@@ -51,35 +51,44 @@ def door_choices(request: Request) -> list[Doors]:
     pinned = row_collisions(chip, dict.fromkeys(request.pinned_endpoints, 1))
     may_help = chip.banks > west_banks(chip) and (useful_ports(request) > 1 or bool(request.pinned_endpoints))
     limits = [pinned, allowed] if allowed > pinned and may_help else [pinned]
-    return [Doors(_banks(request, limit - pinned), limit) for limit in limits]
+    # Only if two ports cannot fill a bank is it ever worth giving one bank all the rows of its pair.
+    lopsided_counts = range(west_banks(chip) + 1 if useful_ports(request) == PORTS_PER_BANK else 1)
+    choices = (
+        Doors(_banks(request, limit - pinned, lopsided), limit)
+        for limit in limits
+        for lopsided in lopsided_counts
+    )
+    return list(dict.fromkeys(choices))
 
 
-def _banks(request: Request, spare_collisions: int) -> tuple[Bank, ...]:
+def _banks(request: Request, spare_collisions: int, lopsided_pairs: int) -> tuple[Bank, ...]:
     """Two banks that share rows form a pair. Pairs that no pin touches are interchangeable."""
     chip, west = request.chip, west_banks(request.chip)
     touched = {endpoint.bank % west for endpoint in request.pinned_endpoints}
     useful = useful_ports(request)
     banks: list[Bank] = []
-    colliding_pairs = 0
+    colliding_pairs = spare_collisions
     for first in range(min(west, chip.banks)):
         pair = range(first, chip.banks, west)
         if first in touched or request.pins.get("placement") == Placement.SINGLE_PORT:
             banks += [_open_bank(request, number, spare_collisions) for number in pair]
         elif len(pair) == 1:
-            banks.append(
-                Bank(first, ALL_PORTS[:useful], useful, "wide" if useful < PORTS_PER_BANK else "lone")
-            )
+            banks.append(_private_bank(first, ALL_PORTS[:useful]))
         elif useful == 1:
-            banks += [Bank(number, (port,), 1, "wide") for port, number in enumerate(pair)]
-        elif colliding_pairs < spare_collisions:
-            colliding_pairs += 1
+            banks += [_private_bank(number, (port,)) for port, number in enumerate(pair)]
+        elif colliding_pairs:
+            colliding_pairs -= 1
             banks += [Bank(number, ALL_PORTS, useful) for number in pair]
+        elif lopsided_pairs:
+            lopsided_pairs -= 1
+            banks.append(_private_bank(first, ALL_PORTS))
         else:
-            # Without a collision one of the two has at most one port; let that be the east one.
-            classes = ("wide", "narrow") if useful < PORTS_PER_BANK else ("", "")
-            banks.append(Bank(first, ALL_PORTS[:useful], useful, classes[0]))
-            banks.append(Bank(pair[1], ALL_PORTS[-1:], 1, classes[1]))
+            banks += [_private_bank(first, ALL_PORTS[:-1]), _private_bank(pair[1], ALL_PORTS[-1:])]
     return tuple(sorted((bank for bank in banks if bank.ports), key=lambda bank: bank.number))
+
+
+def _private_bank(number: int, ports: tuple[int, ...]) -> Bank:
+    return Bank(number, ports, len(ports), private=True)
 
 
 def _open_bank(request: Request, number: int, spare_collisions: int) -> Bank:

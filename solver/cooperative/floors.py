@@ -5,6 +5,7 @@ from itertools import accumulate
 
 from costmodel.algebra import ceil_div
 from costmodel.cooperative.geometry import endpoint_row
+from costmodel.cooperative.plan import Mode
 from solver.cooperative.doors import Doors
 from solver.cooperative.group import A, B, Group, Kind, Request
 
@@ -25,10 +26,18 @@ class Floors:
         bank_rates = (min(1 / ps_per_byte["bank"], count * port_rate) for count in ports)
         self._rates = [0.0, *(min(rate, rows_rate) for rate in accumulate(bank_rates))]
         self.banks = len(ports)
+        self._split_fluid_ps: dict[int, int] = {}
         self._b_banks = self.banks if request.may_shard else 1
 
     def fluid_ps(self, group: Group, a_banks: int) -> int:
         """As if reads could be cut anywhere. The same for every member count of a split."""
+        if group.mode != Mode.SPLIT:
+            return self._fluid_ps(group, a_banks)
+        if a_banks not in self._split_fluid_ps:
+            self._split_fluid_ps[a_banks] = self._fluid_ps(group, a_banks)
+        return self._split_fluid_ps[a_banks]
+
+    def _fluid_ps(self, group: Group, a_banks: int) -> int:
         a_load, b_load = (
             sum(kind.count * kind.load for kind in group.kinds if kind.operand == operand)
             for operand in (A, B)

@@ -52,7 +52,7 @@ class Request:
         return [self.pins["mode"]] if "mode" in self.pins else [Mode.SPLIT.value, Mode.COOPERATIVE.value]
 
     def member_counts(self, mode: int) -> list[int]:
-        """In rising order. It leaves out most counts that the rules refuse; `Group.is_legal` finds the rest."""
+        """In rising order. Most counts that the rules refuse are left out; `is_legal` finds the rest."""
         most = self.chip.max_members
         if mode != Mode.INDEPENDENT:
             most = min(most, self.work.columns)
@@ -66,7 +66,7 @@ class Request:
         return [count for count in counts if stated <= {count}]
 
     def groups(self, mode: int, members: int) -> Iterator["Group"]:
-        """Who leads matters only where pins give the members different A endpoints: then one group for each."""
+        """Who leads matters only where pins give the members different A endpoints: a group for each."""
         listed = self.pins.get(A, ())
         if mode == Mode.COOPERATIVE and len(listed) > 1 and "leader" not in self.pins:
             for endpoint in dict.fromkeys(listed):

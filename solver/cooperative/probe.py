@@ -65,14 +65,14 @@ def _add_cut(lowering: Lowering, variables: PlanVariables, cut: Cut) -> None:
 def _order_equal_banks(lowering: Lowering, variables: PlanVariables, doors: Doors) -> None:
     """Banks that can trade loads take them in falling order of their readers, those of A first."""
     group = variables.group
-    classes: dict[str, list[Term]] = {}
+    classes: dict[int, list[Term]] = {}
     for bank in doors.banks:
-        if bank.symmetry_class:
+        if bank.private:
             readers = sum(
                 (group.members + 1 if kind.operand == A else 1) * variables.in_bank(kind, bank.number)
                 for kind in variables.counts
             )
-            classes.setdefault(bank.symmetry_class, []).append(readers)
+            classes.setdefault(len(bank.ports), []).append(readers)
     for members in classes.values():
         for earlier, later in pairwise(members):
             lowering.model.add(earlier >= later)

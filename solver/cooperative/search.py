@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from costmodel.cooperative.plan import CooperativeProblem
 from costmodel.cooperative.target import CooperativeTarget
 from costmodel.target import Pins
-from solver.search import Conflict, Found, Query, Search
+from solver.search import Conflict, Found, JointPlans, JointRow, Query, Search
 
 
 class CooperativeSearch(Search):
@@ -37,3 +37,9 @@ class CooperativeSearch(Search):
         from solver.cooperative.conflict import find_conflict
 
         return find_conflict(self.target, problem, pins)
+
+    def joint(self, rows: Sequence[JointRow], max_variants: int | None) -> JointPlans:
+        """One kernel binary runs every plan, so any budget of variants is met. Rows share weights."""
+        from solver.cooperative.residency.search import resident_plans
+
+        return resident_plans(self, rows)

@@ -44,7 +44,7 @@ class PlanVariables:
         sides = divisors(group.members) if free_rectangle else (1,)
         self._height, self._width = self._choice("height", sides), self._choice("width", sides)
         leader = self._choice("leader", range(group.members) if group.leader is None else [group.leader])
-        usages = (self._usage(operand, endpoints) for operand in (A, B))
+        usages = self._usage(A, endpoints), self._usage(B, endpoints)
         footprint = group.footprint(self._width, self._height)
         self.outline = Outline(group.mode, group.members, depth, placement, *usages, footprint, leader)
         streams = [
@@ -100,15 +100,16 @@ class PlanVariables:
             cores = geometry.rectangle(chip, value(self._width), value(self._height))
         else:
             cores = geometry.first_cores(chip, group.members)
-        listed = (per_member(pins.get(name) or self._listed(name, value), group.members) for name in (A, B))
+        listed = self._listed(A, value), self._listed(B, value)
         choices = value(outline.depth), value(outline.placement)
         return Plan(group.mode, group.members, *choices, *listed, cores, value(outline.leader))
 
-    def _listed(self, operand: str, value: Callable[[Value], int]) -> list[Endpoint]:
-        return [
+    def _listed(self, operand: str, value: Callable[[Value], int]) -> tuple[Endpoint, ...]:
+        chosen = [
             endpoint
             for kind, counts in self.counts.items()
             if kind.operand == operand
             for endpoint, count in counts.items()
             for _ in range(value(count))
         ]
+        return per_member(chosen or self.group.request.pins[operand], self.group.members)

@@ -100,7 +100,7 @@ def test_dropping_any_member_of_a_conflict_leaves_a_plan(seed):
 
 
 def has_plan(problem, pins, rule_names):
-    """Whether a real plan meets just these rules. Lists that are free ask least when they repeat a pinned one."""
+    """Whether a real plan meets just these rules. A free list asks least by repeating a pinned one."""
     named = [*pins.get("a_endpoints", ()), *pins.get("b_endpoints", ()), geometry.Endpoint(0, 0)]
     for mode, members, placement in product((0, 1), range(1, 9), range(3)):
         plan = TARGET.plan_type(

@@ -1,0 +1,130 @@
+"""The cooperative search on whole cards."""
+
+from dataclasses import replace
+
+import pytest
+
+from costmodel.cooperative.geometry import Endpoint, bounding_size
+from costmodel.cooperative.plan import Mode, Placement
+from solver.cooperative import branching
+from solver.search import Query
+from support.cooperative import SEARCH, TARGET, pins_of, problem_of, solved
+
+AT_800 = "@clock_mhz=800"
+SINGLE_PORT = pins_of(placement="single-port")
+
+
+def test_within_16_percent_gives_two_members_for_gate_up():
+    problem = problem_of(hw=AT_800)
+    best = SEARCH.best(Query(problem, SINGLE_PORT))
+    assert best.plan.members > 2
+    assert SEARCH.fewest_cores(problem, SINGLE_PORT, best, 0.16).plan.members == 2
+
+
+def test_attention_keys_get_at_most_two_members():
+    assert SEARCH.best(Query(problem_of(nt=8, hw=AT_800), SINGLE_PORT)).plan.members <= 2
+
+
+def test_the_baseline_is_one_core_with_a_bank_for_each_operand():
+    problem = problem_of()
+    plan = SEARCH.best(Query(problem, TARGET.baseline(problem))).plan
+    assert (plan.members, plan.placement) == (1, Placement.SINGLE_PORT)
+    assert plan.a_endpoints != plan.b_endpoints
+
+
+def test_cooperative_wins_when_everything_is_behind_one_port():
+    problem = problem_of(64, hw=f"{AT_800}@max_members=4")
+    assert solved(problem, a_endpoints="b0p0", b_endpoints="b0p0").plan.mode == Mode.COOPERATIVE
+
+
+def test_a_raised_multicast_limit_allows_a_rectangle_of_two_rows():
+    assert solved(problem_of(), mode="cooperative", members=8) is None
+    plan = solved(problem_of(hw="@max_multicast_destinations=7"), mode="cooperative", members=8).plan
+    assert bounding_size(plan.cores) == (4, 2)
+
+
+def test_the_leader_is_the_member_whose_a_port_is_free():
+    cells = {"mode": "cooperative", "a_endpoints": "b1p0;b1p0;b2p0;b1p0", "b_endpoints": "b1p0"}
+    assert solved(problem_of(), **cells).plan.leader == 2
+
+
+def test_seven_banks_leave_the_eighth_unused():
+    plan = solved(problem_of(64, 128, 448, "@banks=7", b_dtype="bfp4_b")).plan
+    assert max(plan.a_endpoints + plan.b_endpoints) < Endpoint(7, 0)
+
+
+def test_allowing_collisions_never_costs_and_can_gain():
+    hw = f"{AT_800}@card_read_gb_s=502"
+    times = []
+    for limit in (0, 1, 2, 12):
+        problem = problem_of(64, 48, 144, hw, collisions=limit)
+        found = solved(problem, members=24)
+        assert TARGET.cost(problem, found.plan).cells["row_collisions"] <= limit
+        times.append(found.time_ps)
+    assert times == sorted(times, reverse=True)
+    assert times[-1] < times[0]
+
+
+@pytest.mark.parametrize("mode", ["split", "cooperative", "independent"])
+@pytest.mark.parametrize("tiles", [(2**19, 2**8, 2**8), (1, 2**19 - 1, 2**16), (2**16, 1, 2**19)])
+def test_the_largest_sizes_are_proven(tiles, mode):
+    assert solved(problem_of(*tiles, dtype="fp32"), mode=mode).gap == 0
+
+
+def test_the_same_problem_gives_the_same_plan():
+    problem = problem_of(64, 128, 448, AT_800, b_dtype="bfp8_b")
+    assert solved(problem) == solved(problem)
+
+
+def test_a_work_limit_shows_as_a_gap_around_the_optimum(monkeypatch):
+    problem = problem_of(64, 48, 145)
+    optimum = solved(problem)
+    outcomes, real_probe = iter([False] * 3), branching.probe
+
+    def undecided_at_first(*subproblem):
+        outcome = real_probe(*subproblem)
+        return outcome if next(outcomes, True) else replace(outcome, plan=None, decided=False)
+
+    monkeypatch.setattr(branching, "probe", undecided_at_first)
+    limited = solved(problem)
+    assert limited.gap > 0
+    assert limited.bound_ps <= optimum.time_ps <= limited.time_ps
+
+
+@pytest.mark.parametrize(
+    ("cells", "rule", "amounts"),
+    [
+        ({"mode": "cooperative", "members": 8}, "multicast limit", ("need 7 destinations", "is 4")),
+        ({"mode": "cooperative", "members": 5}, "Nt divisibility", ("Nt=144", "leaves 4")),
+        ({"members": 65}, "group size", ("needs 65", "takes 64")),
+        ({"members": 2**24}, "columns", ("need 16777216", "is 144")),
+        ({"a_endpoints": "b1p0", "b_endpoints": "b5p0"}, "row collisions", ("need 1", "is 0")),
+        ({"a_endpoints": "b9p0"}, "banks", ("10 banks", "has 8")),
+        ({"placement": "ports", "b_endpoints": "b1p0;b2p0"}, "B in one bank", ("2 banks", "has 1")),
+        ({"placement": "single-port", "a_endpoints": "b1p2"}, "port 0", ("need 1", "has 0")),
+        ({"members": 2, "leader": 2}, "leader", ("needs 3", "has 2")),
+        ({"members": 2, "cores": "1-2;2-2;3-2"}, "core list", ("need 2", "has 3")),
+        ({"cores": "8-2"}, "live cores", ("needs 1", "has 0")),
+    ],
+)
+def test_a_pin_that_breaks_a_rule_is_told_the_amounts(cells, rule, amounts):
+    problem = problem_of()
+    assert solved(problem, **cells) is None
+    conflict = SEARCH.conflict(problem, pins_of(**cells))
+    assert conflict.rules == (rule,)
+    assert all(amount in conflict.reason for amount in amounts)
+
+
+def test_an_arena_too_small_for_any_depth_needs_no_pin_to_conflict():
+    problem = problem_of(hw="@arena_bytes=4096")
+    assert solved(problem) is None
+    assert SEARCH.conflict(problem, {}).reason == "L1 arena: depth=1 needs 12288 B; the arena has 4096 B"
+
+
+def test_padding_a_prime_kt_is_offered_and_gains():
+    problem = problem_of(kt=167)
+    best = solved(problem)
+    (padding,) = (what_if for what_if in TARGET.what_ifs(problem, best.plan) if "padding" in what_if.label)
+    assert best.plan.depth == 1
+    assert padding.label.startswith("padding k to 5376")
+    assert solved(padding.problem).time_ps < best.time_ps
