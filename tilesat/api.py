@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Tokens: TypeAlias = int | str | Iterable[int] | None
+TableLike: TypeAlias = "SourceLike | Solution"
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
@@ -62,7 +63,9 @@ def batch(
     """The best plan for every row of the sources, on each chip. The keywords are the command's flags."""
     settings, goal = Settings.read(hw, kernel, pins, columns), search_goal(top, within)
     runner = Runner(jobs, cache, scheduler)
-    workload = read_workload(sources, runner.listener, tokens=tokens, tp=tp, fuse=fuse, head_rows=head_rows)
+    workload = read_workload(
+        sources, runner.listener, settings.shape, tokens=tokens, tp=tp, fuse=fuse, head_rows=head_rows
+    )
     return as_frame(batch_table(workload, settings, goal, runner), runner.listener)
 
 
@@ -76,12 +79,14 @@ def shapes(
 ) -> "pd.DataFrame":
     """The matmuls of the sources, with no search."""
     settings, listener = Settings.read(columns=columns), Listener()
-    workload = read_workload(sources, listener, tokens=tokens, tp=tp, fuse=fuse, head_rows=head_rows)
+    workload = read_workload(
+        sources, listener, settings.shape, tokens=tokens, tp=tp, fuse=fuse, head_rows=head_rows
+    )
     return as_frame(shapes_table(workload, settings), listener)
 
 
 def evaluate(
-    table: SourceLike | Solution,
+    table: TableLike,
     *,
     best: bool = False,
     hw: Chips = None,
@@ -94,12 +99,12 @@ def evaluate(
 ) -> "pd.DataFrame":
     """Check and price the plans in a table; the solver fills empty fields. `best` adds each row's optimum."""
     settings, runner = Settings.read(hw, kernel, pins, columns), Runner(jobs, cache, scheduler)
-    workload = read_workload([_as_source(table)], runner.listener)
+    workload = read_workload([_as_source(table)], runner.listener, settings.shape)
     return as_frame(evaluate_table(workload, settings, runner, best=best), runner.listener)
 
 
 def export(
-    table: SourceLike | Solution,
+    table: TableLike,
     language: str | None = None,
     *,
     hw: Chips = None,
@@ -109,7 +114,7 @@ def export(
 ) -> Export:
     """The plans in a table as code for their kernel: json, c, cpp, python or bin."""
     settings, runner = Settings.read(hw, kernel, pins, columns), Runner()
-    workload = read_workload([_as_source(table)], runner.listener)
+    workload = read_workload([_as_source(table)], runner.listener, settings.shape)
     return export_table(workload, settings, runner, read_language(language))
 
 
@@ -125,5 +130,5 @@ def as_frame(table: Table, listener: Listener) -> "pd.DataFrame":
     return frame
 
 
-def _as_source(table: SourceLike | Solution) -> SourceLike:
+def _as_source(table: TableLike) -> SourceLike:
     return table.rows if isinstance(table, Solution) else table

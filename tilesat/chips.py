@@ -44,18 +44,16 @@ def profiles_view(table: Table) -> list[Section]:
 
 
 def constants_view(profile: Profile, table: Table) -> list[Section]:
-    rows = [
-        (
-            str(row["key"]),
-            f"{row['value']} {row['unit'] or ''}".strip(),
-            str(row["basis"]),
-            str(row["source"]),
-        )
-        for row in table.rows
-    ]
+    rows = [(str(row["key"]), str(row["basis"]), _value_and_source(row)) for row in table.rows]
     title = f"{profile.name}: {profile.description}; kernels {', '.join(profile.kernels)}"
     footer = ["Override a constant as NAME@key=value."]
-    return [Section(title, ("key", "value", "basis", "source"), rows, wrapped=True, footer=footer)]
+    return [Section(title, ("key", "basis", "value [source]"), rows, wrapped=True, footer=footer)]
+
+
+def _value_and_source(row: Row) -> str:
+    return " ".join(
+        str(part) for part in (row["value"], row["unit"], f"[{row['source']}]") if part is not None
+    )
 
 
 def _validated(profile: Profile, key: str) -> Any:

@@ -21,6 +21,7 @@ Line: TypeAlias = tuple[str, str]
 # A size is padded to the coarsest of these that adds no more than an eighth.
 _PADDING_GRAINS = (256, 128, 64, 32, 16)
 _MOST_PADDING = 1.125
+_MOSTLY_TRAFFIC = 0.5
 
 
 def explanation(table: Table, task: Task | None, goal: Goal) -> list[Section]:
@@ -47,7 +48,7 @@ def _lines(row: Cells, task: Task, goal: Goal) -> Iterator[Line]:
     yield "Time", f"{_time(cost.time_ps)} predicted, on {_cores(row['cores_used'])}; {_use(cost)}"
     yield "Plan", plan_text(target.plan_cells(plan))
     yield "Options", plan_text(target.option_cells(problem))
-    yield from cost.notes
+    yield from ((label[:1].upper() + label[1:], text) for label, text in cost.notes)
     yield "Buffers", ", ".join(f"{b.name} {b.used_bytes} of {b.available_bytes} B" for b in cost.buffers)
     yield "Busy", ", ".join(f"{name} {_time(ps)}" for name, ps in cost.busy_ps.items()) + " (they overlap)"
     yield "Roofline", _roofline(cost)
@@ -89,15 +90,24 @@ def _roofline(cost: Cost) -> str:
         f"{_time(roofline.compute_ps)} for the arithmetic and {_time(roofline.memory_ps)} "
         f"to move {roofline.memory_bytes} B, at peak rates."
     )
-    if roofline.lower_bound_ps < NEAR_ROOFLINE * cost.time_ps:
-        return floors
-    rest = percent_text(max(0.0, 1 - roofline.lower_bound_ps / cost.time_ps))
+    share = min(1.0, roofline.lower_bound_ps / cost.time_ps)
+    rest = percent_text(1 - share)
     if roofline.compute_ps >= roofline.memory_ps:
-        return f"{floors} The plan is within {rest} of the compute roofline."
-    return (
-        f"{floors} No tiling can help further: the plan is within {rest} of the memory roofline. "
-        "A narrower type, or more rows for each pass over B, would."
-    )
+        return (
+            f"{floors} The plan is within {rest} of the compute roofline."
+            if share >= NEAR_ROOFLINE
+            else floors
+        )
+    remedy = "A narrower type, or more rows for each pass over B, would help."
+    if share >= NEAR_ROOFLINE:
+        return (
+            f"{floors} No tiling can help further: the plan is within {rest} of the memory roofline. {remedy}"
+        )
+    if share >= _MOSTLY_TRAFFIC:
+        return (
+            f"{floors} Memory-bound: no tiling can help with that {percent_text(share)} of the time. {remedy}"
+        )
+    return floors
 
 
 def _baseline(task: Task, time_ps: int) -> str:

@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 import click
 
@@ -57,12 +58,16 @@ def cli() -> None:
     """
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status. No fault of the user's gives more than one line."""
-    # tilesat does no linear algebra that threads would speed up, and starting them costs every run time.
+def main() -> NoReturn:
+    # tilesat does no linear algebra that threads would speed up, and starting them slows every run.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run a command and return its exit status. No fault of the user's gives more than one line."""
     try:
-        with cli.make_context("tilesat", list(sys.argv[1:] if arguments is None else arguments)) as context:
+        with cli.make_context("tilesat", list(arguments)) as context:
             return cli.invoke(context) or 0
     except click.exceptions.Exit as stop:
         return stop.exit_code

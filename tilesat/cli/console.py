@@ -10,7 +10,7 @@ from tilesat.table.output import Output, View
 from tilesat.table.sections import as_text, printable
 from tilesat.table.table import Table
 from tilesat.table.task import Row
-from tilesat.table.views import result_view, totals_view
+from tilesat.table.views import result_page, result_view, totals_view
 
 _MOST_FAULTS_SHOWN = 5
 _MOST_ROWS_SHOWN = 200
@@ -34,20 +34,20 @@ class Console(Listener):
             yield from bar
 
 
-def deliver(table: Table, output: Output, view: View) -> int:
+def deliver(table: Table, output: Output, view: View, page: View | None = None) -> int:
     """Write the table, and return the exit status."""
-    output.write(table, view)
+    output.write(table, view, page)
     faults = [(number, _fault(row)) for number, row in table.unanswered()]
     if output.path is not None:
         Console().note(f"Wrote {len(table.rows)} row{'' if len(table.rows) == 1 else 's'} to {output.path}.")
     return report_faults(faults, len(table.rows), "no answer")
 
 
-def deliver_results(table: Table, output: Output, view: View = result_view) -> int:
+def deliver_results(table: Table, output: Output, view: View = result_view, page: View = result_page) -> int:
     """As `deliver`. When the table goes to a file, the user is still shown its gist."""
+    status = deliver(table, output, view, page)
     if output.path is None or not table.rows:
-        return deliver(table, output, view)
-    status = deliver(table, output, view)
+        return status
     gist = view(table) if len(table.rows) <= _MOST_ROWS_SHOWN else totals_view(table, _MOST_ROWS_SHOWN)
     click.echo("\n" + "".join(as_text(gist)), err=True, nl=False)
     return status

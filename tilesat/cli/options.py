@@ -108,7 +108,8 @@ def column_options(without: Collection[str] = ()) -> Decorator:
         if name not in without
     ]
     for name, owned in _option_columns().items():
-        text = ". ".join(f"{owner}: {column.help}" for owner, column in owned)
+        owners = ", ".join(owner for owner, _ in owned)
+        text = f"({owners}) {' / '.join(dict.fromkeys(column.help for _, column in owned))}"
         flags.append(_column_flag(name, text, is_switch=all(_is_switch(column) for _, column in owned)))
     return together(*flags)
 
@@ -129,6 +130,7 @@ def workload_of(sources: Iterable[str], flags: Flags) -> Workload:
     return read_workload(
         sources,
         Console(),
+        [name for name in SIZES if flags.get(_keyword(name)) is not None],
         tokens=flags.get("tokens") or None,
         tp=flags.get("tp"),
         fuse=flags.get("fuse", False),

@@ -9,7 +9,7 @@ from tilesat.cli import options
 from tilesat.cli.console import deliver
 from tilesat.running.tables import shapes_table
 from tilesat.table.output import Output
-from tilesat.table.views import shapes_view
+from tilesat.table.views import plain_view, shapes_view
 
 
 @click.command("shapes", cls=options.Command)
@@ -28,4 +28,5 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
     """
     output = Output.checked(flags["output"], flags["format"], "text" if sys.stdout.isatty() else "csv")
     settings = options.settings_of(flags)
-    return deliver(shapes_table(options.workload_of(sources, flags), settings), output, shapes_view)
+    table = shapes_table(options.workload_of(sources, flags), settings)
+    return deliver(table, output, shapes_view, plain_view)

@@ -5,11 +5,10 @@ from typing import Any
 import click
 
 from tilesat.cli import options
-from tilesat.cli.console import deliver, deliver_results
+from tilesat.cli.console import deliver_results
 from tilesat.running.settings import search_goal
 from tilesat.solution import Solution
 from tilesat.table.output import Output
-from tilesat.table.views import result_view
 
 
 @click.command("solve", cls=options.Command)
@@ -26,6 +25,4 @@ def command(**flags: Any) -> int:
     """
     output = Output.checked(flags["output"], flags["format"])
     solution = Solution(options.settings_of(flags), search_goal(flags["top"], flags["within"]))
-    if output.format == "markdown":
-        return deliver(solution.table, output, lambda table: [*solution.sections[:1], *result_view(table)])
     return deliver_results(solution.table, output, lambda _: solution.sections)

@@ -1,7 +1,7 @@
 """Reads a command's sources into one list of rows."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,20 +25,21 @@ class Workload:
 def read_workload(
     sources: Iterable[Any],
     listener: Listener,
+    given_columns: Collection[str] = (),
     *,
     tokens: object = None,
     tp: object = None,
     fuse: bool = False,
     head_rows: object = None,
 ) -> Workload:
-    """`tokens` is a count, several, or a text such as "1,32,2048"."""
+    """`given_columns` come from flags. `tokens` is a count, several, or a text such as "1,32,2048"."""
     counts = _token_counts(tokens)
     options = ModelOptions(
         counts or DEFAULT_TOKENS, read_count(tp, "tp") or 1, bool(fuse), read_count(head_rows, "head_rows")
     )
     rows: list[Any] = []
     for source in _flattened(sources):
-        result = read_source(source, options, known_columns())
+        result = read_source(source, options, known_columns(), given_columns)
         rows += result.rows
         for note in result.notes:
             listener.note(note)

@@ -80,7 +80,7 @@ def shapes_table(workload: Workload, settings: Settings) -> Table:
         if key not in shapes:
             shapes[key] = _shape_cells(dict(zip(keyed, key, strict=True)), settings)
         own, fault = _own_cells(given, own_columns, settings)
-        rows.append({**fault, **shapes[key], **own})
+        rows.append({**fault, **shapes[key], **_with_numbers(own)})
     names = [name for cells in shapes.values() for name in cells]
     faults = ("status", "reason") if any("status" in row for row in rows) else ()
     return Table(in_order(dict.fromkeys((*SHAPE_COLUMNS, *faults, *names, *own_columns)), ()), rows)
@@ -96,7 +96,8 @@ def batch_sheet(workload: Workload, settings: Settings, listener: Listener, *, r
     if "previous_us" in sheet.own_columns:
         for own, _ in sheet.entries:
             measured = own.pop("measured_us", None)
-            own["previous_us"] = _number_or_text(own.get("previous_us") if measured is None else measured)
+            own["previous_us"] = own.get("previous_us") if measured is None else measured
+            _with_numbers(own)
     return sheet
 
 
@@ -110,8 +111,7 @@ def evaluate_sheet(workload: Workload, settings: Settings, listener: Listener) -
     sheet = _sheet(workload, settings, listener, (), keep_plans=True)
     _note_unused_plans(sheet, listener)
     for position, (own, case) in enumerate(sheet.entries):
-        for name in own.keys() & {"rank", "previous_us"}:
-            own[name] = _number_or_text(own[name])
+        _with_numbers(own)
         try:
             if own.get("measured_us") is not None:
                 own["measured_us"] = read_time_us(own["measured_us"], "measured_us")
@@ -198,6 +198,13 @@ def _shape_cells(given: Row, settings: Settings) -> Row:
         "out_dtype": matmul.out_dtype or (matmul.dtype if has_own_output else None),
     }
     return {**cells, **matmul_cells(matmul), **types}
+
+
+def _with_numbers(own: Row) -> Row:
+    """Reads the carried cells that are numbers in the format, so that they are numbers in JSON too."""
+    for name in own.keys() & {"rank", "measured_us", "previous_us"}:
+        own[name] = _number_or_text(own[name])
+    return own
 
 
 def _number_or_text(cell: Any) -> Any:

@@ -51,8 +51,8 @@ class Output:
         check_writable(file)
         return cls(file, _format_of(file, format, default))
 
-    def write(self, table: Table, view: View = plain_view) -> None:
-        """`view` chooses what text and Markdown show; the other formats hold every column."""
+    def write(self, table: Table, view: View = plain_view, page: View | None = None) -> None:
+        """`view` chooses what text shows, and Markdown too unless there is a `page`."""
         if self.format in _BINARY_WRITERS:
             with replacing(self.path) as file:
                 _BINARY_WRITERS[self.format](table, file)
@@ -60,8 +60,10 @@ class Output:
             write_text(self.path, as_json(table))
         elif self.format in ("csv", "tsv"):
             write_text(self.path, as_delimited(table, "," if self.format == "csv" else "\t"))
+        elif self.format == "markdown":
+            write_text(self.path, as_markdown((page or view)(table)))
         else:
-            write_text(self.path, (as_text if self.format == "text" else as_markdown)(view(table)))
+            write_text(self.path, as_text(view(table)))
 
 
 def _format_of(file: Path, given: str | None, default: str) -> str:

@@ -9,7 +9,9 @@ from rich.cells import cell_len
 
 WIDTH = 120
 _GUTTER = "  "
-_NARROWEST_WRAP = 40
+_BELOW = "    "
+_NARROWEST_WRAP = 50
+_SPACE_BEFORE_UNIT = re.compile(r"(?<=\d) (?=(us|B)\b)")
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -32,6 +34,12 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def text_width(header: Sequence[str], rows: Iterable[Sequence[str]]) -> int:
+    """The width of these cells as a grid."""
+    widths = [max(map(cell_len, set(cells))) for cells in zip(header, *rows, strict=True)]
+    return sum(widths) + len(_GUTTER) * (len(widths) - 1)
 
 
 def as_text(sections: Iterable[Section]) -> Iterator[str]:
@@ -69,10 +77,18 @@ def _text_grid(section: Section) -> Iterator[str]:
             yield _GUTTER.join(map(_Padding.__getitem__, padded, row)).rstrip()
             continue
         start = "".join(pad[cell] + _GUTTER for pad, cell in zip(padded, row[:-1], strict=False))
-        indent = cell_len(start)
-        first, *rest = _wrap(row[-1], max(WIDTH - indent, _NARROWEST_WRAP))
-        yield (start + first).rstrip()
-        yield from (" " * indent + line for line in rest)
+        yield from _with_prose(start, row[-1])
+
+
+def _with_prose(start: str, prose: str) -> Iterator[str]:
+    """Beside the other cells where there is room, and otherwise below them."""
+    indent = cell_len(start)
+    if WIDTH - indent < min(len(prose), _NARROWEST_WRAP):
+        yield start.rstrip()
+        start, indent = _BELOW, len(_BELOW)
+    first, *rest = _wrap(prose, WIDTH - indent)
+    yield (start + first).rstrip()
+    yield from (" " * indent + line for line in rest)
 
 
 class _Padding(dict[str, str]):
@@ -90,7 +106,10 @@ class _Padding(dict[str, str]):
 def _wrap(text: str, width: int, hanging: str = "") -> list[str]:
     if len(text) <= width:
         return [text]
-    return textwrap.wrap(text, width, subsequent_indent=hanging, break_on_hyphens=False) or [""]
+    # A figure stays with its unit. Printable text has no no-break space of its own.
+    bound = _SPACE_BEFORE_UNIT.sub("\N{NO-BREAK SPACE}", text)
+    lines = textwrap.wrap(bound, width, subsequent_indent=hanging, break_on_hyphens=False)
+    return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines] or [""]
 
 
 def _markdown_grid(section: Section) -> Iterator[str]:

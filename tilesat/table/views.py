@@ -1,6 +1,6 @@
 """What a table shows when it is read rather than processed: the main columns, in sections, with totals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -8,7 +8,7 @@ from hwprofiles.errors import InputError
 from solver.registry import search_for
 from tilesat.table.columns import SHAPE_COLUMNS
 from tilesat.table.numbers import cell_text, percent_text, time_text
-from tilesat.table.sections import Section
+from tilesat.table.sections import WIDTH, Section, text_width
 from tilesat.table.table import UNANSWERED, Table
 from tilesat.table.task import Row
 from tilesat.table.totals import Group, groups, totals
@@ -34,8 +34,17 @@ def shapes_view(table: Table) -> list[Section]:
 
 
 def result_view(table: Table) -> list[Section]:
+    return _with_totals(table, _group_section)
+
+
+def result_page(table: Table) -> list[Section]:
+    """For Markdown. A page can scroll, so the other columns follow the main ones, and it can be read back."""
+    return _with_totals(table, partial(_complete_section, table.columns))
+
+
+def _with_totals(table: Table, section_of: Callable[[Group], Section]) -> list[Section]:
     found = groups(table.rows)
-    sections = [_group_section(group) for group in found]
+    sections = [section_of(group) for group in found]
     if "best_us" in table.columns:
         sections.append(_retuning_section(found))
     return [*sections, *(totals_view(table) if len(found) > 1 else [Section(footer=[PREDICTED])])]
@@ -52,13 +61,37 @@ def totals_view(table: Table, most_rows: int | None = None) -> list[Section]:
 
 def _group_section(group: Group) -> Section:
     leading, answers = _leading_columns(group.rows), _answer_columns(group)
-    columns = [*leading, *answers]
+    fields, footer = _headline_fields(group), [_total_line(group), *_remarks(group)]
+    columns = [*leading, *answers, *fields]
     rows = _texts(group.rows, columns)
+    if fields and text_width(columns, rows) > WIDTH:
+        columns, rows = [*leading, *answers, "plan"], _with_one_plan_cell(rows, len(fields))
+        footer.insert(0, f"plan: {' '.join(fields)}")
     for position, row in enumerate(group.rows):
         if row["status"] in UNANSWERED:
             rows[position] = (*rows[position][: len(leading)], f"{row['status']}: {row['reason']}")
-    footer = [_total_line(group), *_remarks(group)]
     return Section(_title(group), columns, rows, _numeric(group.rows, columns), footer=footer)
+
+
+def _complete_section(all_columns: Sequence[str], group: Group) -> Section:
+    main = [*_leading_columns(group.rows), *_answer_columns(group), *_headline_fields(group)]
+    columns = list(dict.fromkeys((*main, *(name for name in all_columns if _filled(group.rows, name)))))
+    rows, footer = _texts(group.rows, columns), [_total_line(group), *_remarks(group)]
+    return Section(_title(group), columns, rows, _numeric(group.rows, columns), footer=footer)
+
+
+def _with_one_plan_cell(rows: Sequence[tuple[str, ...]], size: int) -> list[tuple[str, ...]]:
+    """Joins each row's last `size` cells, whose names are much wider than their values."""
+    plans = {row[-size:] for row in rows}
+    widths = [max(map(len, cells)) for cells in zip(*plans, strict=True)]
+    joined = {
+        plan: " ".join(
+            cell.rjust(width) if cell.isdecimal() else cell.ljust(width)
+            for cell, width in zip(plan, widths, strict=True)
+        )
+        for plan in plans
+    }
+    return [(*row[:-size], joined[row[-size:]]) for row in rows]
 
 
 def _title(group: Group) -> str:
@@ -92,8 +125,7 @@ def _answer_columns(group: Group) -> list[str]:
     rows = group.answered
     compared = [name for name in ("previous_us", "measured_us", "error", "best_us") if _filled(rows, name)]
     unproven = ["gap"] if any(row["status"] == "feasible" for row in rows) else []
-    # Times to compare with take the room of the figures that `solve` explains.
-    return ["time_us", *unproven, *(compared or ["speedup"]), "limited_by", *_headline_fields(group)]
+    return ["time_us", *unproven, *(compared or ["speedup", "limited_by"])]
 
 
 def _headline_fields(group: Group) -> Sequence[str]:

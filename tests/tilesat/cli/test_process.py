@@ -1,0 +1,55 @@
+"""What only a real process shows: imports, pipes, terminals and signals."""
+
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from support.commands import BLACKHOLE, assert_wrong_call, many_shapes, start, tilesat
+from tilesat import __version__, cli
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, tilesat.cli; tilesat.cli.run(['--help']); print(*sys.modules)"
+    printed = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
+    assert not {"numpy", "pydantic", "pandas", "ortools", "rich"} & set(printed.split())
+    assert all(name in printed for name in cli.COMMANDS)
+
+
+@pytest.mark.parametrize("name", cli.COMMANDS)
+def test_every_command_has_help(name):
+    outcome = tilesat(f"{name} --help")
+    assert outcome.status == 0 and outcome.out.startswith(f"Usage: tilesat {name}")
+
+
+def test_version_no_command_and_a_misspelt_one():
+    assert __version__ in tilesat("--version").out
+    assert tilesat("").status == 2 and "Commands:" in tilesat("").err
+    assert_wrong_call(tilesat("slove"), "did you mean 'solve'")
+
+
+def test_a_closed_pipe_ends_it_quietly(tmp_path):
+    process = start("shapes", many_shapes(tmp_path, 5000))
+    process.stdout.readline()
+    process.stdout.close()
+    assert b"Error" not in process.stderr.read()
+    assert process.wait() == cli.PIPE_CLOSED
+
+
+def test_standard_input_and_any_hash_seed_give_the_same_bytes_and_a_terminal_gets_a_bar(tmp_path):
+    table, command = many_shapes(tmp_path, 4), f"batch --hw {BLACKHOLE} --format csv"
+    screen, terminal = pty.openpty()
+    environment = {**os.environ, "PYTHONHASHSEED": "7"}
+    process = start(command, "-", stdin=subprocess.PIPE, stderr=terminal, env=environment)
+    printed, _ = process.communicate(table.read_bytes())
+    os.close(terminal)
+    shown = b""
+    while b"4/4" not in shown:
+        shown += os.read(screen, 4096)
+    os.close(screen)
+    here = tilesat(command, table)
+    assert printed.decode() == here.out and "Solving" not in here.err
