@@ -1,0 +1,74 @@
+"""The number types of the cube."""
+
+from dataclasses import dataclass, replace
+
+from costmodel.algebra import Value, ceil_div
+from costmodel.matmul import Matmul
+from costmodel.target import UnsupportedError
+from hwprofiles.ascend import AscendChip
+
+ACCUMULATOR_BYTES = 4
+# An MX type has one scale byte for this many elements along K.
+MX_GROUP = 32
+OUTPUT_BYTES = {"fp32": 4, "int32": 4, "fp16": 2, "bf16": 2, "int8": 1, "fp8": 1}
+
+
+@dataclass(frozen=True)
+class InputType:
+    bits: int
+    # The profile's constant that gives its rate.
+    rate_key: str
+    # One MMAD pads K to this.
+    k_grain: int
+    # The usual one first.
+    outputs: tuple[str, ...]
+    scaled: bool = False
+
+    @property
+    def data_bytes(self) -> float:
+        return self.bits / 8
+
+    @property
+    def stored_bytes(self) -> float:
+        """Of one element, with its share of the scales."""
+        return self.data_bytes + self.scaled / MX_GROUP
+
+    def macs_per_cycle(self, chip: AscendChip) -> int:
+        return int(getattr(chip, self.rate_key))
+
+    def bytes_of(self, elements: Value) -> Value:
+        return elements * (self.bits // 8) if self.bits >= 8 else ceil_div(elements, 8 // self.bits)
+
+    def stored_bytes_of(self, elements: Value) -> Value:
+        return self.bytes_of(elements) + (ceil_div(elements, MX_GROUP) if self.scaled else 0)
+
+
+_FROM_NARROW_FLOATS = ("bf16", "fp16", "fp32", "fp8")
+
+INPUT_TYPES = {
+    "fp16": InputType(16, "fp16_macs", 16, ("fp16", "bf16", "fp32")),
+    "bf16": InputType(16, "fp16_macs", 16, ("bf16", "fp16", "fp32")),
+    "fp32": InputType(32, "fp32_macs", 8, ("fp32", "fp16", "bf16")),
+    "hf32": InputType(32, "hf32_macs", 8, ("fp32", "fp16", "bf16")),
+    "int8": InputType(8, "int8_macs", 32, ("int32", "int8", "fp16", "bf16", "fp32")),
+    "fp8": InputType(8, "fp8_macs", 32, _FROM_NARROW_FLOATS),
+    "mxfp8": InputType(8, "fp8_macs", 64, _FROM_NARROW_FLOATS, scaled=True),
+    "mxfp4": InputType(4, "fp4_macs", 64, _FROM_NARROW_FLOATS, scaled=True),
+}
+
+
+def with_types(matmul: Matmul, chip: AscendChip) -> Matmul:
+    """The matmul with its default types filled in. A type that the chip lacks is refused, never replaced."""
+    available = [name for name, kind in INPUT_TYPES.items() if kind.macs_per_cycle(chip)]
+    if matmul.dtype not in available:
+        raise UnsupportedError(f"this chip's cube has no {matmul.dtype}; it takes {', '.join(available)}")
+    if matmul.b_dtype not in ("", matmul.dtype):
+        raise UnsupportedError(
+            f"the Ascend kernels take A and B of one type, not {matmul.dtype} and {matmul.b_dtype}"
+        )
+    outputs = INPUT_TYPES[matmul.dtype].outputs
+    if matmul.out_dtype not in ("", *outputs):
+        raise UnsupportedError(
+            f"a product of {matmul.dtype} is written as {', '.join(outputs)}, not as {matmul.out_dtype}"
+        )
+    return replace(matmul, b_dtype=matmul.dtype, out_dtype=matmul.out_dtype or outputs[0])

@@ -1,0 +1,40 @@
+"""What each kernel can be told to do."""
+
+from dataclasses import dataclass
+
+from costmodel.ascend.dtypes import INPUT_TYPES
+from costmodel.ascend.plan import FRACTAL, AscendProblem, Strategy
+
+MATMUL_V3, MATMUL_API, CATLASS = KERNELS = ("matmul-v3", "matmul-api", "catlass")
+
+
+@dataclass(frozen=True)
+class Abilities:
+    strategies: tuple[Strategy, ...]
+    independent_steps: bool
+    most_stages: int
+    splits_last_round: bool
+    writes_through_ub: bool
+    stacks_flag_on_two_buffers: bool
+    flags_int8: bool
+    bias_slots: int
+    base_k_multiple: int
+
+
+def abilities(problem: AscendProblem) -> Abilities:
+    chip, matmul = problem.chip, problem.matmul
+    is_v3, is_api = problem.kernel == MATMUL_V3, problem.kernel == MATMUL_API
+    grain = INPUT_TYPES[matmul.dtype].k_grain
+    # Only the Matmul API moves 32-bit types in units of 8, and only with K contiguous in both operands.
+    in_half_fractals = is_api and not matmul.trans_a and matmul.trans_b
+    return Abilities(
+        strategies=tuple(Strategy) if is_v3 else (Strategy.BASIC,),
+        independent_steps=is_api,
+        most_stages=2 if is_api else 4,
+        splits_last_round=not is_api and chip.splits_last_round,
+        writes_through_ub=not is_api and chip.fixpipe_reaches_ub,
+        stacks_flag_on_two_buffers=is_v3,
+        flags_int8=problem.kernel != CATLASS,
+        bias_slots=2 if is_v3 else 1,
+        base_k_multiple=grain if in_half_fractals else max(grain, FRACTAL),
+    )

@@ -1,0 +1,117 @@
+"""An Ascend plan and its options, named as in the vendor's tiling structs."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TypeAlias
+
+from costmodel.algebra import Value
+from costmodel.column import choice_column, count_column, flag_column
+from costmodel.target import Problem
+from hwprofiles.ascend import AscendChip
+
+# The cube works on fractals of 16 x 16 outputs.
+FRACTAL = 16
+# Far beyond any buffer, yet small enough that the bytes of a refused pin fit the solver's integers.
+MAX_BLOCK = 2**14
+MAX_COUNT = 2**12
+
+
+class Strategy(IntEnum):
+    BASIC = 0
+    A_FULL_LOAD = 1
+    B_FULL_LOAD = 2
+    STREAMK = 3
+
+
+class Output(IntEnum):
+    DIRECT = 0
+    UB = 1
+
+
+class Template(IntEnum):
+    NORM = 0
+    IBSHARE = 1
+    MDL = 2
+    BASIC_BLOCK = 3
+    SPECIAL_MDL = 4
+
+
+class L2State(IntEnum):
+    COLD = 0
+    WARM = 1
+
+
+@dataclass(frozen=True)
+class Options:
+    template: int = Template.MDL.value
+    l1_to_gm: int = 0
+    l0c_accumulate: int = 0
+    l2: int = L2State.COLD.value
+
+
+@dataclass(frozen=True)
+class Plan:
+    strategy: Value
+    usedCoreNum: Value
+    baseM: Value
+    baseN: Value
+    baseK: Value
+    stepKa: Value
+    stepKb: Value
+    l1BufferNum: Value
+    dbL0C: Value
+    unit_flag: Value
+    mTailCnt: Value
+    nTailCnt: Value
+    skSingleCoreK: Value
+    output: Value
+
+    @property
+    def keeps_a(self) -> Value:
+        return self.strategy == Strategy.A_FULL_LOAD.value
+
+    @property
+    def keeps_b(self) -> Value:
+        return self.strategy == Strategy.B_FULL_LOAD.value
+
+    @property
+    def is_streamk(self) -> Value:
+        return self.strategy == Strategy.STREAMK.value
+
+    @property
+    def through_ub(self) -> Value:
+        return self.output == Output.UB.value
+
+
+AscendProblem: TypeAlias = Problem[AscendChip, Options]
+
+
+def _labels(choices: type[IntEnum]) -> list[str]:
+    return [choice.name.lower() for choice in choices]
+
+
+TEMPLATE_LABELS = [label.replace("_", "-") for label in _labels(Template)]
+
+OPTION_COLUMNS = (
+    choice_column("template", "the Matmul API template", TEMPLATE_LABELS),
+    flag_column("l1_to_gm", "the kernel also copies from L1 to global memory"),
+    flag_column("l0c_accumulate", "several Iterate calls add up in L0C before one read-out"),
+    choice_column("l2", "whether the operands start in L2, as far as they fit", _labels(L2State)),
+)
+
+PLAN_COLUMNS = (
+    choice_column("strategy", "how the work is dealt to the cores", _labels(Strategy)),
+    count_column("usedCoreNum", "cube cores launched", most=MAX_COUNT),
+    count_column("baseM", "rows of an L0C block", most=MAX_BLOCK),
+    count_column("baseN", "columns of an L0C block", most=MAX_BLOCK),
+    count_column("baseK", "K of one MMAD", most=MAX_BLOCK),
+    count_column("stepKa", "K steps in one L1 load of A", most=MAX_COUNT),
+    count_column("stepKb", "K steps in one L1 load of B", most=MAX_COUNT),
+    count_column("l1BufferNum", "L1 stages, 2 or 4", most=MAX_COUNT),
+    count_column("dbL0C", "L0C buffers", most=2),
+    flag_column("unit_flag", "Fixpipe follows the cube 512 B at a time"),
+    count_column("mTailCnt", "pieces along M of a tile in the last round", most=MAX_COUNT),
+    count_column("nTailCnt", "pieces along N of a tile in the last round", most=MAX_COUNT),
+    count_column("skSingleCoreK", "K of one StreamK slice; it has no effect in other strategies"),
+    choice_column("output", "the way from L0C to global memory", _labels(Output)),
+)

@@ -1,0 +1,249 @@
+"""The hard rules of an Ascend plan: the chip's buffers, and what each kernel can run."""
+
+from collections.abc import Callable, Mapping
+
+from costmodel.algebra import Value, ceil_div, maximum, minimum, negate, round_up, where
+from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES
+from costmodel.ascend.kernels import Abilities, abilities
+from costmodel.ascend.plan import FRACTAL, TEMPLATE_LABELS, AscendProblem, Plan, Template
+from costmodel.ascend.walk import walk_of
+from costmodel.column import Cell
+from costmodel.rule import Rule, require
+
+# The table format has no type for the bias, so there is room for the widest.
+BIAS_BYTES = 4
+STREAMK_SLOT_FLOATS = 65536
+STREAMK_UB_ROW_FLOATS = 32
+FLAG_TEMPLATES = (Template.NORM, Template.IBSHARE, Template.MDL)
+_AMOUNTS = "needs {needed} B; the chip has {available} B"
+
+
+def rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
+    kernel = abilities(problem)
+    return [
+        *_alignment_rules(problem, kernel, plan),
+        *buffer_rules(problem, plan),
+        *_kernel_rules(problem, kernel, plan),
+        *_step_rules(problem, kernel, plan),
+        *flag_rules(problem, plan),
+        *_last_round_rules(problem, plan),
+        *_streamk_rules(problem, plan),
+    ]
+
+
+def _multiple_rule(field: str, value: Value, multiple: int, applies: Value = True) -> Rule:
+    breach = f"{field}={{available}} is not a multiple of {multiple}; the next is {{needed}}"
+    return Rule(f"{field} alignment", ceil_div(value, multiple) * multiple, value, breach, applies)
+
+
+def _alignment_rules(problem: AscendProblem, kernel: Abilities, plan: Plan) -> list[Rule]:
+    is_whole_slice = plan.is_streamk & (plan.baseK == plan.skSingleCoreK)
+    may_be_ragged = False if INPUT_TYPES[problem.matmul.dtype].scaled else is_whole_slice
+    return [
+        _multiple_rule("baseM", plan.baseM, FRACTAL),
+        _multiple_rule("baseN", plan.baseN, FRACTAL),
+        _multiple_rule("baseK", plan.baseK, kernel.base_k_multiple, negate(may_be_ragged)),
+    ]
+
+
+def l1_bytes(problem: AscendProblem, plan: Plan) -> Value:
+    matmul, kind = problem.matmul, INPUT_TYPES[problem.matmul.dtype]
+    padded_m, padded_n = round_up(matmul.m, FRACTAL), round_up(matmul.n, FRACTAL)
+    padded_k = round_up(matmul.k, max(FRACTAL, kind.k_grain))
+    staged_k = plan.baseK * plan.l1BufferNum
+    a_elements = where(plan.keeps_a, padded_m * padded_k, plan.baseM * staged_k * plan.stepKa)
+    b_elements = where(plan.keeps_b, padded_n * padded_k, plan.baseN * staged_k * plan.stepKb)
+    # StreamK applies the size of its bias area, in bytes, as an offset in elements.
+    bias_rows = plan.l1BufferNum * where(plan.is_streamk, max(1, kind.bits // 8), 1)
+    bias_elements = where(plan.keeps_b, padded_n, plan.baseN * bias_rows) if matmul.bias else 0
+    return kind.stored_bytes_of(a_elements + b_elements) + bias_elements * BIAS_BYTES
+
+
+def ub_buffers(problem: AscendProblem, plan: Plan) -> Value:
+    """The struct's ubDB."""
+    fits_twice = ACCUMULATOR_BYTES * plan.baseM * plan.baseN <= problem.chip.ub_bytes
+    return where(fits_twice & negate(plan.is_streamk), 2, 1)
+
+
+def buffer_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
+    chip, matmul, kernel = problem.chip, problem.matmul, abilities(problem)
+    # L0A and L0B are always two halves.
+    row_bytes = 2 * INPUT_TYPES[matmul.dtype].bytes_of(round_up(plan.baseK, kernel.base_k_multiple))
+    area = plan.baseM * plan.baseN
+    # Two vector cores share the rows of a 32-bit result.
+    ub_element_bytes = min(2, OUTPUT_BYTES[matmul.out_dtype])
+    return [
+        Rule("L0A", plan.baseM * row_bytes, chip.l0a_bytes, _l0_breach("baseM")),
+        Rule("L0B", plan.baseN * row_bytes, chip.l0b_bytes, _l0_breach("baseN")),
+        Rule(
+            "L0C",
+            area * (ACCUMULATOR_BYTES * plan.dbL0C),
+            chip.l0c_bytes,
+            "dbL0C={dbL0C} with a {baseM}x{baseN} block " + _AMOUNTS,
+        ),
+        Rule(
+            "L1",
+            l1_bytes(problem, plan),
+            chip.l1_bytes,
+            "{strategy} with a {baseM}x{baseN}x{baseK} block, steps {stepKa}/{stepKb} and {l1BufferNum} stages "
+            + _AMOUNTS,
+        ),
+        Rule(
+            "bias table",
+            plan.baseN * (kernel.bias_slots * ACCUMULATOR_BYTES),
+            chip.bias_table_bytes,
+            "baseN={baseN} with a bias " + _AMOUNTS,
+            matmul.bias,
+        ),
+        Rule(
+            "UB",
+            ub_buffers(problem, plan) * area * ub_element_bytes,
+            chip.ub_bytes,
+            "output=ub with a {baseM}x{baseN} block " + _AMOUNTS,
+            plan.through_ub,
+        ),
+    ]
+
+
+def _l0_breach(field: str) -> Callable[[Mapping[str, Cell]], str]:
+    def breach(cells: Mapping[str, Cell]) -> str:
+        needed, available = int(str(cells["needed"])), int(str(cells["available"]))
+        return (
+            f"{field}={cells[field]} with baseK={cells['baseK']} needs {needed} B ({needed // 2} B in each "
+            f"of two halves); the chip has {available} B ({available // 2} B a half)"
+        )
+
+    return breach
+
+
+def _kernel_rules(problem: AscendProblem, kernel: Abilities, plan: Plan) -> list[Rule]:
+    name, stages = problem.kernel, plan.l1BufferNum
+    stage_counts = "2" if kernel.most_stages == 2 else "2 or 4"
+    return [
+        Rule(
+            "cores",
+            plan.usedCoreNum,
+            problem.chip.cores,
+            "usedCoreNum needs {needed} cube cores; the chip has {available}",
+        ),
+        require(
+            "strategy",
+            plan.strategy <= max(kernel.strategies).value,
+            f"{name} runs only the basic strategy, not {{strategy}}",
+        ),
+        require(
+            "L1 stages",
+            (stages == 2) | (stages == kernel.most_stages),
+            f"{name} takes l1BufferNum={stage_counts}, not {{l1BufferNum}}",
+        ),
+        require(
+            "output path",
+            kernel.writes_through_ub,
+            f"{name} cannot send its output through UB on this chip",
+            plan.through_ub,
+        ),
+        require(
+            "last-round split",
+            kernel.splits_last_round,
+            f"{name} cannot split the last round on this chip, so mTailCnt and nTailCnt must be 1",
+            plan.mTailCnt * plan.nTailCnt > 1,
+        ),
+    ]
+
+
+def _step_rules(problem: AscendProblem, kernel: Abilities, plan: Plan) -> list[Rule]:
+    if not kernel.independent_steps:
+        breach = f"{problem.kernel} loads A and B together, so stepKa={{stepKa}} must equal stepKb={{stepKb}}"
+        return [require("equal steps", plan.stepKa == plan.stepKb, breach)]
+    steps = ceil_div(problem.matmul.k, plan.baseK)
+    loads = ceil_div(steps, plan.stepKa), ceil_div(steps, plan.stepKb)
+    more, fewer = maximum(*loads), minimum(*loads)
+    return [
+        Rule(
+            "MDL steps",
+            more % fewer,
+            0,
+            "with baseK={baseK}, stepKa={stepKa} and stepKb={stepKb} cut K into numbers of L1 loads of which "
+            "neither divides the other (the remainder is {needed})",
+            problem.options.template in (Template.MDL, Template.SPECIAL_MDL),
+        )
+    ]
+
+
+def flag_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
+    options, kernel, name = problem.options, abilities(problem), problem.kernel
+    exclusions = (
+        (
+            "template",
+            options.template in FLAG_TEMPLATES,
+            f"needs the norm, ibshare or mdl template, not {TEMPLATE_LABELS[options.template]}",
+        ),
+        ("l1_to_gm", not options.l1_to_gm, "cannot be used in a kernel that also copies from L1 to GM"),
+        ("l0c_accumulate", not options.l0c_accumulate, "cannot be used when several calls add up in L0C"),
+        ("int8", kernel.flags_int8 or problem.matmul.dtype != "int8", f"is not allowed for int8 in {name}"),
+        (
+            "dbL0C",
+            (plan.dbL0C == 1) | kernel.stacks_flag_on_two_buffers,
+            f"and dbL0C=2 exclude each other in {name}",
+        ),
+    )
+    return [
+        require(f"UnitFlag and {subject}", allowed, f"unit_flag=1 {breach}", plan.unit_flag == 1)
+        for subject, allowed, breach in exclusions
+    ]
+
+
+def _last_round_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
+    walk, tail_pieces = walk_of(problem.matmul, plan), plan.mTailCnt * plan.nTailCnt
+    is_cut = plan.is_streamk | (tail_pieces > 1)
+    return [
+        require(
+            "full load of A",
+            plan.mTailCnt == 1,
+            "a core keeps all of A, so mTailCnt must be 1, not {mTailCnt}",
+            plan.keeps_a,
+        ),
+        require(
+            "full load of B",
+            plan.nTailCnt == 1,
+            "a core keeps all of B, so nTailCnt must be 1, not {nTailCnt}",
+            plan.keeps_b,
+        ),
+        require(
+            "partial last round",
+            walk.last_tiles < plan.usedCoreNum,
+            "{baseM}x{baseN} blocks fill every round of {usedCoreNum} cores, so nothing is left to split",
+            is_cut,
+        ),
+        Rule(
+            "last round",
+            walk.last_tiles * tail_pieces * walk.k_slices,
+            plan.usedCoreNum,
+            "the pieces of its {baseM}x{baseN} tiles need {needed} cores; usedCoreNum is {available}",
+            is_cut,
+        ),
+    ]
+
+
+def _streamk_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
+    pads_rows = plan.through_ub & (INPUT_TYPES[problem.matmul.dtype].bits == 32)
+    row_floats = where(pads_rows, round_up(plan.baseN, STREAMK_UB_ROW_FLOATS), plan.baseN)
+    fixed_fields = (("l1BufferNum", 2), ("dbL0C", 1), ("mTailCnt", 1), ("nTailCnt", 1))
+    return [
+        *(
+            require(
+                f"StreamK {field}",
+                getattr(plan, field) == value,
+                f"streamk runs with {field}={value}, not {{{field}}}",
+                plan.is_streamk,
+            )
+            for field, value in fixed_fields
+        ),
+        Rule(
+            "StreamK workspace",
+            plan.baseM * row_floats,
+            STREAMK_SLOT_FLOATS,
+            "a {baseM}x{baseN} block needs {needed} floats; a slot has {available}",
+            plan.is_streamk,
+        ),
+    ]

@@ -1,0 +1,90 @@
+"""The Ascend target."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from costmodel.algebra import Value, round_up
+from costmodel.ascend.account import account
+from costmodel.ascend.dtypes import with_types
+from costmodel.ascend.kernels import KERNELS, abilities
+from costmodel.ascend.plan import (
+    FRACTAL,
+    OPTION_COLUMNS,
+    PLAN_COLUMNS,
+    AscendProblem,
+    Options,
+    Plan,
+    Strategy,
+)
+from costmodel.ascend.rules import buffer_rules, flag_rules, rules
+from costmodel.ascend.timing import time_ps
+from costmodel.cost import Cost
+from costmodel.matmul import Matmul
+from costmodel.rule import Rule, broken
+from costmodel.target import Pins, Problem, Target
+from hwprofiles.profile import Profile
+
+
+class AscendTarget(Target[Plan]):
+    name = "ascend"
+    kernels = KERNELS
+    plan_type = Plan
+    option_columns = OPTION_COLUMNS
+    plan_columns = PLAN_COLUMNS
+    cost_columns: Mapping[str, str] = {
+        "cube_us": "MMAD time on the busiest core",
+        "mte1_us": "its time from L1 to L0A and L0B",
+        "mte2_us": "its time from L2 and HBM to L1, before any wait for other cores",
+        "fixpipe_us": "its time from L0C to the output",
+        "db_credit_us": "what the second L0C buffer saves",
+        "unit_flag_credit_us": "what UnitFlag saves on top of that",
+        "padded_k": "k as the cube pads it",
+    }
+    headline_fields = ("strategy", "usedCoreNum", "baseM", "baseN", "baseK", "dbL0C", "unit_flag")
+    distinct_fields = ("strategy", "baseM", "baseN")
+    block_fields = ("baseM", "baseN", "baseK")
+    variant_fields = (
+        "strategy",
+        *block_fields,
+        "stepKa",
+        "stepKb",
+        "l1BufferNum",
+        "dbL0C",
+        "unit_flag",
+        "output",
+    )
+
+    def problem(
+        self, matmul: Matmul, profile: Profile, kernel: str, options: Mapping[str, Any]
+    ) -> AscendProblem:
+        chip: Any = profile.chips[kernel]
+        return Problem(with_types(matmul, chip), profile, kernel, Options(**options))
+
+    def rules(self, problem: AscendProblem, plan: Plan) -> list[Rule]:
+        return rules(problem, plan)
+
+    def time_ps(self, problem: AscendProblem, plan: Plan) -> Value:
+        return time_ps(problem, plan)
+
+    def cores(self, problem: AscendProblem, plan: Plan) -> Value:
+        return plan.usedCoreNum
+
+    def cost(self, problem: AscendProblem, plan: Plan) -> Cost:
+        return account(problem, plan)
+
+    def baseline(self, problem: AscendProblem) -> Pins:
+        """The usual block, a second L0C buffer whenever it fits, and UnitFlag where that is then legal."""
+        chip, matmul = problem.chip, problem.matmul
+        pins = {
+            "strategy": Strategy.BASIC.value,
+            "baseM": min(chip.usual_base_m, round_up(matmul.m, FRACTAL)),
+            "baseN": min(chip.usual_base_n, round_up(matmul.n, FRACTAL)),
+            "mTailCnt": 1,
+            "nTailCnt": 1,
+        }
+        rest = {"baseK": abilities(problem).base_k_multiple, "dbL0C": 2, "unit_flag": 1, "output": 0}
+        plan = Plan(**{**dict.fromkeys((column.name for column in PLAN_COLUMNS), 1), **pins, **rest})
+        if any(rule.name == "L0C" for rule in broken(buffer_rules(problem, plan))):
+            plan = replace(plan, dbL0C=1)
+        return {**pins, "dbL0C": plan.dbL0C, "unit_flag": int(not broken(flag_rules(problem, plan)))}

@@ -1,0 +1,130 @@
+"""The time of a plan: the busiest core's path, held against the memory system round by round."""
+
+from dataclasses import dataclass
+
+from costmodel.algebra import Value, ceil_div, maximum, minimum, scale, where
+from costmodel.ascend.block import Block, block_of, fixpipe_ps, ps_of, stage_load_ps, unit_ps
+from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES
+from costmodel.ascend.memory import Traffic, ps_per_byte, traffic_of
+from costmodel.ascend.plan import AscendProblem, L2State, Plan
+from costmodel.ascend.walk import Walk, walk_of
+
+
+@dataclass(frozen=True)
+class CoreWork:
+    """What the busiest core does: `blocks - 1` times `steady`, and then `last`."""
+
+    walk: Walk
+    traffic: Traffic
+    steady: Block
+    last: Block
+    # Filling one L1 stage of both operands, for a steady block and for the core's very first.
+    stage_load_ps: Value
+    first_load_ps: Value
+    # Reading the operand that stays in L1.
+    resident_load_ps: Value
+
+    @property
+    def blocks(self) -> Value:
+        return self.walk.blocks_per_core
+
+
+def resident_load_ps(problem: AscendProblem, plan: Plan, walk: Walk) -> Value:
+    """A full load comes before the first MMAD, and again whenever a core moves on to another batch."""
+    chip, matmul = problem.chip, problem.matmul
+    row_ps = matmul.k * INPUT_TYPES[matmul.dtype].stored_bytes * ps_per_byte(chip.load_gb_s)
+    a_ps, b_ps = (ps_of(chip.load_latency_us) + round(rows * row_ps) for rows in (matmul.m, matmul.n))
+    return where(plan.keeps_a, a_ps, where(plan.keeps_b, b_ps, 0)) * minimum(matmul.batch, walk.rounds)
+
+
+def core_work(problem: AscendProblem, plan: Plan) -> CoreWork:
+    walk = walk_of(problem.matmul, plan)
+    traffic = traffic_of(problem, plan, walk)
+    all_blocks = problem.matmul.batch * walk.block_rows * walk.block_columns
+    miss_ps = scale(traffic.miss_bytes // all_blocks, ps_per_byte(problem.chip.miss_gb_s))
+    steady_output_ps = fixpipe_ps(problem, plan, walk.mean, walk.whole.width, False)
+    piece_width = ceil_div(walk.whole.width, walk.n_pieces)
+    last_output_ps = fixpipe_ps(problem, plan, walk.last, piece_width, plan.is_streamk)
+    stage_ps = stage_load_ps(problem, plan, walk.mean)
+    return CoreWork(
+        walk=walk,
+        traffic=traffic,
+        steady=block_of(problem, plan, walk.mean, miss_ps, steady_output_ps),
+        last=block_of(problem, plan, walk.last, miss_ps // walk.pieces, last_output_ps),
+        stage_load_ps=stage_ps,
+        first_load_ps=where(walk.blocks_per_core > 1, stage_ps, stage_load_ps(problem, plan, walk.last)),
+        resident_load_ps=resident_load_ps(problem, plan, walk),
+    )
+
+
+def cube_stall_ps(plan: Plan, block: Block) -> Value:
+    """How long the cube waits for a single L0C buffer.
+
+    UnitFlag lets Fixpipe run beside the last MMAD of its block and the first of the next; with one K step
+    those are the same MMAD.
+    """
+    hidden_ps = plan.unit_flag * minimum(2 * block.step_cube_ps, block.cube_ps)
+    return where(plan.dbL0C == 2, 0, maximum(0, block.fixpipe_ps - hidden_ps))
+
+
+def period_ps(plan: Plan, block: Block, stage_ps: Value) -> Value:
+    """From one block to the next. MTE2 works through a stall only until it has filled every L1 stage."""
+    stall_ps = cube_stall_ps(plan, block)
+    lead_ps = maximum(0, plan.l1BufferNum * stage_ps - 2 * block.stage_cube_ps)
+    loads_ps = block.load_ps + maximum(0, stall_ps - lead_ps)
+    return maximum(block.compute_ps + stall_ps, block.fixpipe_ps, loads_ps)
+
+
+def drain_ps(problem: AscendProblem, plan: Plan, block: Block) -> Value:
+    """The output that is left when the last MMAD ends."""
+    chip = problem.chip
+    left_ps = maximum(unit_ps(chip), block.fixpipe_ps - plan.unit_flag * block.step_cube_ps)
+    return left_ps + plan.through_ub * ps_of(chip.ub_latency_us)
+
+
+def last_block_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
+    """With the filling of the pipeline: the cube starts one load late, and ends one stage after the loads."""
+    block = work.last
+    busy_ps = maximum(work.first_load_ps + block.compute_ps, block.load_ps + block.stage_cube_ps)
+    return busy_ps + drain_ps(problem, plan, block)
+
+
+def cold_start_ps(problem: AscendProblem, work: CoreWork) -> Value:
+    """The first load of every core misses L2 at once, with nothing to hide behind."""
+    is_cold = problem.options.l2 == L2State.COLD
+    return scale(work.first_load_ps, problem.chip.cold_start_loads) if is_cold else 0
+
+
+def split_reload_ps(problem: AscendProblem, work: CoreWork) -> Value:
+    """For one tile of the last round: each of its pieces reads its own copy of the operand that they share."""
+    walk, traffic = work.walk, work.traffic
+    a_bytes = traffic.a_l2_bytes // walk.tiles * (walk.n_pieces - 1)
+    b_bytes = traffic.b_l2_bytes // walk.tiles * (walk.m_pieces - 1)
+    return scale(a_bytes + b_bytes, ps_per_byte(problem.chip.l2_gb_s))
+
+
+def reduction_ps(problem: AscendProblem, plan: Plan, walk: Walk) -> Value:
+    """StreamK's vector cores sum the slices after a barrier; beside a whole tile, if there is one."""
+    chip, area = problem.chip, walk.whole.height * walk.whole.width
+    element_bytes = walk.k_slices * ACCUMULATOR_BYTES + OUTPUT_BYTES[problem.matmul.out_dtype]
+    sum_ps = scale(walk.last_tiles * area * element_bytes, ps_per_byte(chip.l2_gb_s))
+    return where(plan.is_streamk, ps_of(chip.streamk_sync_us) + where(walk.rounds > 1, 0, sum_ps), 0)
+
+
+def rounds_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
+    """The whole rounds and the last one each take the longer of the core's path and their share of traffic."""
+    walk, wall_ps = work.walk, work.traffic.wall_ps
+    tile_wall_ps = wall_ps // walk.tiles
+    period = period_ps(plan, work.steady, work.stage_load_ps)
+    whole_rounds = walk.rounds - 1
+    whole_ps = whole_rounds * maximum(walk.blocks_per_tile * period, plan.usedCoreNum * tile_wall_ps)
+    start_ps = cold_start_ps(problem, work) + work.resident_load_ps
+    last_path_ps = start_ps + (walk.blocks_per_tile - 1) * period + last_block_ps(problem, plan, work)
+    last_ps = maximum(last_path_ps, walk.last_tiles * (tile_wall_ps + split_reload_ps(problem, work)))
+    return maximum(wall_ps, whole_ps + last_ps)
+
+
+def time_ps(problem: AscendProblem, plan: Plan) -> Value:
+    work = core_work(problem, plan)
+    fixed_ps = ps_of(problem.chip.launch_us) + reduction_ps(problem, plan, work.walk)
+    return fixed_ps + rounds_ps(problem, plan, work)

@@ -1,0 +1,91 @@
+"""The constants of an Ascend cube core and of the memory that feeds it."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from hwprofiles.chip import Chip
+
+BufferBytes = Annotated[int, Field(ge=512, le=2**23)]
+# Zero where the chip lacks the type.
+MacsPerCycle = Annotated[int, Field(ge=0, le=2**20)]
+BlockEdge = Annotated[int, Field(ge=16, le=4096, multiple_of=16)]
+RowBytes = Annotated[int, Field(ge=32, le=4096)]
+BytesPerCycle = Annotated[float, Field(ge=1, le=100_000)]
+GigabytesPerSecond = Annotated[float, Field(ge=1, le=1_000_000)]
+Cycles = Annotated[float, Field(ge=0, le=10_000)]
+Latency = Annotated[float, Field(ge=0, le=100)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Slowdown = Annotated[float, Field(ge=1, le=50)]
+
+
+class AscendChip(Chip):
+    """Rates in cycles follow the clock; those in GB/s and us do not."""
+
+    cores: Annotated[int, Field(ge=1, le=128)]
+    # The block that the vendor recommends: the baseline, and the start of the tie-break.
+    usual_base_m: BlockEdge
+    usual_base_n: BlockEdge
+
+    l0a_bytes: BufferBytes
+    l0b_bytes: BufferBytes
+    l0c_bytes: BufferBytes
+    l1_bytes: BufferBytes
+    ub_bytes: BufferBytes
+    bias_table_bytes: BufferBytes
+    fixpipe_reaches_ub: bool
+    splits_last_round: bool
+
+    fp16_macs: MacsPerCycle
+    fp32_macs: MacsPerCycle
+    hf32_macs: MacsPerCycle
+    int8_macs: MacsPerCycle
+    fp8_macs: MacsPerCycle
+    fp4_macs: MacsPerCycle
+    mmad_head_cycles: Cycles
+    mmad_restart_cycles: Cycles
+
+    l0a_bytes_per_cycle: BytesPerCycle
+    l0b_bytes_per_cycle: BytesPerCycle
+    scale_bytes_per_cycle: BytesPerCycle
+    mte1_head_cycles: Cycles
+
+    load_gb_s: GigabytesPerSecond
+    load_latency_us: Latency
+    scale_load_latency_us: Latency
+    least_row_bytes: RowBytes
+    miss_gb_s: GigabytesPerSecond
+    cold_start_loads: Annotated[float, Field(ge=0, le=20)]
+
+    fixpipe_gb_s: GigabytesPerSecond
+    fixpipe_latency_us: Latency
+    row_alignment_bytes: RowBytes
+    unaligned_output_slowdown: Slowdown
+    ub_latency_us: Latency
+
+    l2_mib: Annotated[float, Field(ge=1, le=100_000)]
+    l2_gb_s: GigabytesPerSecond
+    l2_line_bytes: RowBytes
+    partial_line_share: Share
+    l2_spill_start: Annotated[float, Field(ge=0.05, le=1)]
+    l2_sharing_limit: Annotated[float, Field(ge=0.01, le=10)]
+
+    hbm_gb_s: GigabytesPerSecond
+    hbm_row_bytes: RowBytes
+    hbm_short_row_share: Share
+    hbm_exposed_share: Share
+    aliased_pitch_bytes: Annotated[int, Field(ge=512, le=2**30)]
+    aliased_pitch_slowdown: Slowdown
+
+    launch_us: Annotated[float, Field(ge=0, le=100_000)]
+    streamk_sync_us: Annotated[float, Field(ge=0, le=1000)]
+
+    @model_validator(mode="after")
+    def _line_is_a_power_of_two(self) -> Self:
+        if self.l2_line_bytes.bit_count() != 1:
+            raise ValueError(f"l2_line_bytes={self.l2_line_bytes} must be a power of two")
+        return self
+
+    @property
+    def cycle_ps(self) -> float:
+        return 1e6 / self.clock_mhz
