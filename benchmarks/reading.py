@@ -1,17 +1,13 @@
 """Time and peak memory of reading a large profiler log: `python -m benchmarks.reading [--megabytes 500]`."""
 
-import multiprocessing
-import resource
+import os
+import subprocess
 import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from itertools import count
 from pathlib import Path
 
 import click
-
-from tilesat.sources import ModelOptions, read_source
 
 SAMPLES = Path(__file__).parents[1] / "tests" / "data" / "samples"
 LOGS = ("ascend_kernel_details", "tt_ops_perf_two_devices")
@@ -33,15 +29,20 @@ def write_log(sample: str, megabytes: float, path: Path) -> int:
     return written * len(rows)
 
 
-def measure(path: Path) -> tuple[int, float, float]:
-    """Matmuls found, CPU seconds, and the process's peak MB."""
-    start = time.process_time()
-    source = read_source(path, ModelOptions(), ())
-    cpu_s = time.process_time() - start
-    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
+def measure(log: Path) -> tuple[int, float, float]:
+    """The matmuls that `tilesat shapes` finds, its CPU seconds, and its peak MB."""
+    output = log.with_name("shapes.csv")
+    command = [sys.executable, "-m", "tilesat", "shapes", str(log), "-o", str(output)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise click.ClickException(f"{' '.join(command)} failed")
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return (
+        len(output.read_text().splitlines()) - 1,
+        usage.ru_utime + usage.ru_stime,
+        peak_bytes / BYTES_PER_MB,
     )
-    return len(source.rows), cpu_s, peak_bytes / BYTES_PER_MB
 
 
 @click.command()
@@ -53,11 +54,10 @@ def main(megabytes: float) -> None:
     for sample in LOGS:
         times_s: list[float] = []
         for size_mb in (megabytes / 10, megabytes):
-            fresh_process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-            with tempfile.TemporaryDirectory() as folder, fresh_process:
+            with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder) / "log.csv"
                 rows = write_log(sample, size_mb, path)
-                matmuls, cpu_s, peak_mb = fresh_process.submit(measure, path).result()
+                matmuls, cpu_s, peak_mb = measure(path)
             times_s.append(cpu_s)
             click.echo(
                 f"| {sample} | {size_mb:g} | {rows} | {matmuls} | {cpu_s:.2f} | {peak_mb:.0f} "

@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -10,6 +11,7 @@ import zlib
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack
 from itertools import chain
+from pathlib import PurePath
 from typing import IO, TYPE_CHECKING, Any, TypeAlias, cast
 
 from hwprofiles.errors import InputError
@@ -53,7 +55,16 @@ def read_source(
         raise InputError(f"{label}: {error}") from error
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{label}: cannot be read: {getattr(error, 'strerror', None) or error}") from error
-    return Source(result.rows, [f"{label}: {note}" for note in result.notes])
+    notes = [*result.notes, *_unstated_types(label, result)]
+    return Source(result.rows, [f"{label}: {note}" for note in notes])
+
+
+def _unstated_types(label: str, result: Source) -> list[str]:
+    """Tuning lists often give their types only in the file's name, which does not say int8 or fp8."""
+    widths = re.search(r"a\d+w\d+", PurePath(label).name)
+    if widths is None or any(row.get("dtype") for row in result.rows):
+        return []
+    return [f"its name says {widths[0]} but no column gives a type: --dtype and --b-dtype set them"]
 
 
 def _open(source: str | os.PathLike[str], stack: ExitStack) -> IO[bytes]:

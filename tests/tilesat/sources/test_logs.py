@@ -217,6 +217,7 @@ def test_a_program_config_becomes_plan_and_option_columns():
         ),
         ([("CastProgram", "CastDRAMShardedProgram")], {"config_kind": "dram_sharded"}),
         ([("transpose_mcast=0", "transpose_mcast=true")], {"transpose_mcast": 1}),
+        ([("x=9", "x=" + "9" * 5000)], {"grid_x": None}),
         ([("(x=9;y=8)", "11-10")], {"grid_x": 11, "grid_y": 10}),
         ([("out_block_h=2;out_block_w=16;", ""), ("per_core_M=2", "per_core_M=4")], {"out_block_h": 4}),
         ([("fp32_dest_acc_en=0", "fp32_dest_acc_en=1")], {"fp32_dest_acc": 1}),

@@ -135,6 +135,11 @@ def test_a_malformed_row_is_kept_and_costs_only_itself(content, fault, saved):
     assert str(rows[2]["n"]) == "9"
 
 
+def test_a_summary_after_markdown_results_repeats_no_shape(saved):
+    page = "|m|k|n|time_us|\n|-|-|-|-|\n|1|2|3|4|\n\n|m|k|n|saving_us|\n|-|-|-|-|\n|1|2|3|1|\n"
+    assert sizes(saved(page)) == [(1, 2, 3)]
+
+
 def test_names_stay_text(saved):
     rows = saved('name,m,k,n\n\'=SUM(A1),1,2,3\n#1,1,2,3\n"two\nlines",1,2,3\nNA,1,2,3\ntotal,1,2,3\n').rows
     assert [row["name"] for row in rows] == ["=SUM(A1)", "#1", "two\nlines", "NA", "total"]
@@ -153,6 +158,7 @@ def test_the_formula_guard_loses_nothing(text):
     [
         ("", "nothing in it"),
         ("512,1536,4608\n", "order .* cannot be guessed"),
+        ("chip, bf16\nm  k  n  time_us  limited_by\n1  2  3  4.5  launch\n", "text view"),
         ("name,m,n\nq,1,2\n", "no column k"),
         ("m,M,k,n\n1,2,3,4\n", "two columns mean m"),
         ("token,model_dim,inter_dim,expert,topk\n1,2,3,4,5\n", "expert layers"),
@@ -179,6 +185,11 @@ def test_notes_tell_of_no_rows_unread_sheets_and_idle_options(saved):
     assert said(saved(workbook(first=table, second=table, totals=[]))).count("'first', not 'second'\n") == 1
     assert "do not change the sizes" in said(read(FRAME, tp=2))
     assert "do not change the sizes" not in said(read(FRAME))
+
+
+def test_types_that_only_the_file_name_gives_are_pointed_out(tmp_path):
+    (tmp_path / "a8w8_untuned_gemm.csv").write_text("M,N,K\n1,2,3\n")
+    assert "its name says a8w8" in said(read(tmp_path / "a8w8_untuned_gemm.csv"))
 
 
 def test_a_table_may_lack_a_size_that_a_flag_gives():

@@ -92,10 +92,14 @@ def sheets(text: IO[str]) -> Iterator[Sheet]:
 def _markdown_sheets(lines: list[str]) -> Iterator[Sheet]:
     rules = [index for index, line in enumerate(lines) if index and _MARKDOWN_RULE.fullmatch(line)]
     tables = [table for rule in rules if (table := list(_markdown_records(lines, rule)))]
-    # A page may list its shapes in several tables. The totals after our own have no column k.
-    of_shapes = [table for table in tables if "k" in (str(cell).lower() for cell in table[0].cells)]
-    for records in (chain(*of_shapes), *tables):
+    # A page may list its shapes in several tables. Our own end in summaries, which lack k or time_us.
+    of_shapes = _with_column("k", tables)
+    for records in (chain(*(_with_column("time_us", of_shapes) or of_shapes)), *tables):
         yield Sheet(iter(records))
+
+
+def _with_column(name: str, tables: list[list[Record]]) -> list[list[Record]]:
+    return [table for table in tables if name in (str(cell).lower() for cell in table[0].cells)]
 
 
 def _markdown_records(lines: list[str], rule: int) -> Iterator[Record]:

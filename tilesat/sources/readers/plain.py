@@ -13,10 +13,15 @@ from tilesat.sources.source import ROW_FAULT, Row, Source, counted
 # How R, pandas, databases and people write an empty cell.
 _EMPTY_MARKS = frozenset({"na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "\\n"})
 _FREE_TEXT = frozenset({"name", "reason"})
+_RESULT_COLUMNS = ("limited_by", "previous_us", "measured_us", "best_us")
 _TOTAL_LABELS = frozenset({"total", "totals", "sum", "grand total", "合计", "总计"})
 
 
 def read(header: Header, sheet: Sheet, wanted: WantedColumns) -> Source:
+    if not sheet.marks_empty_cells and header.has("time_us") and header.has(*_RESULT_COLUMNS):
+        raise InputError(
+            "the text view of a result leaves columns out; write it with -o FILE.csv and read that"
+        )
     columns = name_columns(header, wanted.known)
     renamed = dict(columns.renamed)
     typed = set(wanted.known) - _FREE_TEXT

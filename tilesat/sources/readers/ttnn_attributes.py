@@ -8,7 +8,7 @@ MATMUL_CODE = re.compile(r"(?:\w+::)*(?:Minimal)?Matmul(?:DeviceOperation|Op)?",
 
 _PROGRAM_CONFIG = re.compile(r"MatmulMultiCoreReuseMultiCast(\w*?)ProgramConfig\((.*?)(?:'|$)", re.DOTALL)
 # Printed as (x=8;y=8), and by some releases as 8-8.
-_GRID = re.compile(r"compute_with_storage_grid_size=[({]?(?:x=)?(\d+)\s*[;,-]\s*(?:y=)?(\d+)")
+_GRID = re.compile(r"compute_with_storage_grid_size=[({]?(?:x=)?(\d{1,9})\s*[;,-]\s*(?:y=)?(\d{1,9})\b")
 _FIDELITY = re.compile(r"\b(LoFi|HiFi[234])\b", re.IGNORECASE)
 _BLOCK_FIELDS = (
     *("in0_block_w", "per_core_M", "per_core_N"),
