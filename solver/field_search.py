@@ -7,7 +7,7 @@ from typing import Any
 from costmodel.algebra import Value, any_of
 from costmodel.target import AnyProblem, Pins
 from solver.optimize import optimize
-from solver.search import Conflict, Found, Query, Search
+from solver.search import Conflict, Dispatch, Found, JointPlans, JointRow, Query, Search
 from solver.space import Formula, Space
 
 
@@ -84,3 +84,38 @@ class FieldSearch(Search):
 
         domains = {name: sorted(values) for name, values in self.conflict_domains(problem, pins).items()}
         return field_conflict(self.target, problem, pins, domains)
+
+    def variant_domains(self, queries: Sequence[Query]) -> dict[str, Sequence[int]]:
+        """Values of each variant field, among which the best variants for any set of these rows lie.
+
+        Override it if a value that no row needs alone can be the best compromise. A variant field that is
+        not searched must follow from the others.
+        """
+        spaces = [self.space(query).candidates for query in queries]
+        return {
+            name: list(dict.fromkeys(value for candidates in spaces for value in candidates[name]))
+            for name in self.target.variant_fields
+            if name in spaces[0]
+        }
+
+    def shared_space(self, query: Query, domains: Mapping[str, Sequence[int]]) -> Space:
+        """A row's plans under every variant. These count as pinned, so that no reduction cuts one."""
+        held = {name: values[0] for name, values in domains.items()}
+        space = self.space(Query(query.problem, {**held, **query.pins}))
+
+        def formula(values: Mapping[str, Value]) -> Formula:
+            conditions, objective = space.formula(values)
+            pinned = [values[name] == query.pins[name] for name in domains if name in query.pins]
+            return Formula([*conditions, *pinned], objective)
+
+        return Space({**space.candidates, **domains}, formula)
+
+    def joint(self, rows: Sequence[JointRow], max_variants: int | None) -> JointPlans:
+        from solver.variants.sharing import share_variants
+
+        return share_variants(self, rows, max_variants)
+
+    def dispatch(self, query: Query, first_m: int, optima: Mapping[int, Found], max_loss: float) -> Dispatch:
+        from solver.variants.spans import fewest_spans
+
+        return fewest_spans(self, query, first_m, optima, max_loss)

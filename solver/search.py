@@ -1,7 +1,7 @@
 """What a target's search offers to the rest of tilesat."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -56,6 +56,19 @@ class JointRow:
     # Rows with the same key multiply by the same stored matrices, of which there are `copies`.
     matrix_key: str = ""
     copies: int = 1
+    # The row's own optimum, if the caller has it already.
+    alone: Found | None = None
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """The least weighted total with at most so many variants. A total is infinite if a row is left out."""
+
+    variants: int
+    total_ps: float
+    bound_ps: float
+    # Of the rows' own best variants, the one that helps most is added each time.
+    greedy_ps: float
 
 
 @dataclass(frozen=True)
@@ -69,6 +82,31 @@ class JointPlans:
     reason: str = ""
     # Lines for the user, such as the bytes that each bank holds.
     notes: tuple[str, ...] = ()
+    # For one variant, two, and so on, where their number was limited.
+    curve: tuple[CurvePoint, ...] = ()
+
+
+@dataclass(frozen=True)
+class Span:
+    """Consecutive values of m that one variant serves."""
+
+    first_m: int
+    last_m: int
+    # The variant's best plan at `last_m`.
+    found: Found
+    # The values at which the variant was held against the optimum, and the most that it loses at any.
+    checked: tuple[int, ...]
+    loss: float
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """Spans that cover a range of m, or none at all and the reason."""
+
+    spans: tuple[Span, ...]
+    # No table, from the whole plan space, has fewer spans.
+    least_spans: int
+    reason: str = ""
 
 
 class Search(ABC):
@@ -87,6 +125,10 @@ class Search(ABC):
     def joint(self, rows: Sequence[JointRow], max_variants: int | None) -> JointPlans:
         """Plans chosen together for the least weighted total. Each row is known to have a plan alone."""
         raise InputError(f"the {self.target.name} target cannot choose plans together")
+
+    def dispatch(self, query: Query, first_m: int, optima: Mapping[int, Found], max_loss: float) -> Dispatch:
+        """The fewest spans up to the largest m of `optima`, within the fraction `max_loss` of each optimum."""
+        raise InputError(f"the {self.target.name} kernel has no variants to dispatch between")
 
     def checked(self, query: Query, plan: Any, bound_ps: int | None = None) -> Found:
         """Check and price a solver's answer in Python integers. No bound means that it is proven best."""

@@ -7,15 +7,19 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from costmodel.algebra import Value, ceil_div, minimum, negate, round_up, where
+from costmodel.algebra import Value, ceil_div, maximum, minimum, negate, round_up, where
 from costmodel.target import Pins
+from costmodel.ttnn.buffers import Buffers
 from costmodel.ttnn.plan import Kind, Plan, TtnnProblem
-from costmodel.ttnn.rules import columns_and_rows, free_l1_bytes
+from costmodel.ttnn.rules import columns_and_rows
 from costmodel.ttnn.target import TtnnTarget
-from costmodel.ttnn.work import Work, divisors
+from costmodel.ttnn.work import Work, divisors, longest_subblock
 from solver.field_search import FieldSearch
 from solver.search import Query
 from solver.space import Formula, Space
+
+# More tiles than any axis has, with a fused batch and padding.
+UNCAPPED = 2**40
 
 
 @dataclass(frozen=True)
@@ -57,19 +61,26 @@ class _Axis:
     def per_core_tiles(self, values: Mapping[str, Value], pins: Pins) -> Value:
         if self.per_core in pins:
             return pins[self.per_core]
+        # The reductions rule out a share that leaves a core idle. The cap tells the bounds so.
+        others = values[self.cores] - 1
+        return minimum(
+            self._share(values), where(others > 0, (self.tiles - 1) // maximum(others, 1), UNCAPPED)
+        )
+
+    def _share(self, values: Mapping[str, Value]) -> Value:
         return round_up(ceil_div(self.tiles, values[self.cores]), values[self.block])
 
     def reductions(self, values: Mapping[str, Value], pins: Pins) -> list[Value]:
         if self.per_core in pins:
             return []
-        cores, block, per_core = values[self.cores], values[self.block], self.per_core_tiles(values, pins)
+        cores, block, per_core = values[self.cores], values[self.block], self._share(values)
         conditions = [
             (values["config_kind"] != int(self.unshared_by)) | (cores == 1),
             # Otherwise this is the same plan as one of fewer cores.
             (cores - 1) * per_core < self.tiles,
         ]
         if self.block not in pins:
-            shorter = block - values[self.subblock]
+            shorter = block - minimum(values[self.subblock], longest_subblock(block))
             blocks = cores * ceil_div(per_core, block)
             conditions.append((shorter < self.bank_period) | (shorter * blocks < self.tiles))
         return conditions
@@ -116,16 +127,19 @@ class TtnnSearch(FieldSearch):
     def candidates(self, problem: TtnnProblem, pins: Pins) -> dict[str, Sequence[int]]:
         work, axes = Work.of(problem), _axes(problem)
         most_cores = math.prod(problem.chip.grid)
-        # Each tile along a block brings at least one input tile and one output tile into L1.
-        longest = max(
-            free_l1_bytes(problem) // (min(work.a_tile_bytes, work.b_tile_bytes) + work.out_tile_bytes), 1
-        )
+        # A single K block has the smallest partial sums, and a narrow one the smallest inputs.
+        extremes = [Buffers.of(work, in0_block_w) for in0_block_w in (1, work.kt)]
+        tallest = max(buffers.tallest(1, work.free_l1_bytes) for buffers in extremes)
+        widest = max(buffers.widest(1, work.free_l1_bytes) for buffers in extremes)
         return {
             "config_kind": [int(kind) for kind in Kind],
             "transpose_mcast": (0, 1),
             **{axis.cores: axis.core_counts(most_cores, pins) for axis in axes},
             "in0_block_w": divisors(work.kt),
-            **{axis.block: axis.blocks(longest, work.register_tiles, pins) for axis in axes},
+            **{
+                axis.block: axis.blocks(longest, work.register_tiles, pins)
+                for axis, longest in zip(axes, (tallest, widest), strict=True)
+            },
             **{axis.subblock: axis.subblocks(work.register_tiles, pins) for axis in axes},
         }
 
@@ -155,6 +169,13 @@ class TtnnSearch(FieldSearch):
             return Formula([*_reductions(query.problem, query.pins, values), *conditions], objective)
 
         return replace(space, formula=formula)
+
+    def variant_domains(self, queries: Sequence[Query]) -> dict[str, Sequence[int]]:
+        """A shared block may be an even share of no row's axis, so every length up to the longest is open."""
+        domains = super().variant_domains(queries)
+        for block in ("out_block_h", "out_block_w"):
+            domains[block] = range(1, max(domains[block]) + 1)
+        return domains
 
     def conflict_domains(self, problem: TtnnProblem, pins: Pins) -> dict[str, set[int]]:
         m, n = _axes(problem)

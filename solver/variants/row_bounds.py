@@ -1,0 +1,162 @@
+"""One row's time under many variants at once, each with the best of the row's own fields."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solver.box_bounds import BoxBounds, Indices
+from solver.expression import Expression
+from solver.space import Space
+
+Times: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+# One pass over a formula takes as long as this many more boxes in it would.
+PASS_WORK = 1500
+CHUNK_BOXES = 16384
+CHUNK_VARIANTS = 1024
+
+
+@dataclass
+class Work:
+    """Boxes bounded so far: a measure of effort that is the same on every run."""
+
+    done: int = 0
+
+
+@dataclass(frozen=True)
+class _Boxes:
+    """Sets of plans, each inside the variant box numbered `owners[i]`. Owners never fall."""
+
+    owners: Indices
+    decided: Mapping[str, Indices]
+    bounds: Times
+
+    @classmethod
+    def of(cls, fields: Sequence[str], variants: Indices) -> "_Boxes":
+        count = len(variants)
+        return cls(np.arange(count), dict(zip(fields, variants.T, strict=False)), np.zeros(count))
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def __getitem__(self, chosen: Indices | Mask | slice) -> "_Boxes":
+        decided = {name: indices[chosen] for name, indices in self.decided.items()}
+        return _Boxes(self.owners[chosen], decided, self.bounds[chosen])
+
+    def lower(self, by_owner: Times) -> None:
+        np.minimum.at(by_owner, self.owners, self.bounds)
+
+    def best_of_each_owner(self) -> "_Boxes":
+        order = np.lexsort((self.bounds, self.owners))
+        return self[order[np.diff(self.owners[order], prepend=-1) > 0]]
+
+
+class RowBounds:
+    """A variant box is a line of indices, one for each of the first few `variant_fields`."""
+
+    def __init__(self, space: Space, variant_fields: Sequence[str], order: Sequence[str], work: Work) -> None:
+        self._graph, (conditions, self._objective) = space.traced
+        self._satisfiable = all(isinstance(condition, Expression) or condition for condition in conditions)
+        self._conditions = [condition for condition in conditions if isinstance(condition, Expression)]
+        self._sizes = {name: len(values) for name, values in space.candidates.items()}
+        self._variant_fields, self._work = variant_fields, work
+        self._order = list(dict.fromkeys((*order, *space.candidates)))
+        self._own_fields = [
+            name for name in self._order if name not in variant_fields and self._sizes.get(name, 1) > 1
+        ]
+
+    def times(self, variants: Indices, cutoff: float = math.inf) -> Times:
+        """Each variant's time: exact if below `cutoff`, else a bound not below it. Infinite if illegal."""
+        starts = range(0, len(variants), CHUNK_VARIANTS)
+        parts = [self._times(variants[start : start + CHUNK_VARIANTS], cutoff) for start in starts]
+        return np.concatenate([np.zeros(0), *parts])
+
+    def children(self, parents: Indices, fields: Sequence[str], wanted: Mask, cutoff: float) -> Times:
+        """Bounds, by parent and child, once `fields` are decided too.
+
+        The children of parents that are not `wanted` are only checked against the rules.
+        """
+        boxes = _Boxes.of(self._variant_fields, parents)
+        legal = self._possible(boxes, fields)
+        dropped = np.where(wanted, np.inf, 0.0)
+        boxes = boxes[wanted & legal.any(axis=1)]
+        # Own fields that the target ranks as coarser would leave the bounds loose if they stayed open.
+        coarser = self._order[: self._order.index(fields[-1])]
+        own_fields = [name for name in self._own_fields if name in coarser]
+        for name in own_fields:
+            boxes = self._split(boxes, [name])[0]
+            boxes[boxes.bounds >= cutoff].lower(dropped)
+            boxes = boxes[boxes.bounds < cutoff]
+        boxes, numbers = self._split(boxes, fields, None if own_fields else legal[boxes.owners])
+        bounds = np.where(legal, dropped[:, None], np.inf)
+        np.minimum.at(bounds, (boxes.owners, numbers), boxes.bounds)
+        return bounds
+
+    def _times(self, variants: Indices, cutoff: float) -> Times:
+        least = np.full(len(variants), np.inf)
+        boxes, fields = _Boxes.of(self._variant_fields, variants), self._own_fields
+        boxes, fields = self._deepen(boxes, fields)
+        while fields and len(boxes) > 0:
+            boxes = self._below(boxes, cutoff, least)
+            if len(boxes) > 2 * len(variants) and len(boxes) * self._count(fields) > 8 * PASS_WORK:
+                self._dive(boxes, fields).lower(least)
+                boxes = self._below(boxes, cutoff, least)
+            boxes, fields = self._deepen(boxes, fields)
+        boxes.lower(least)
+        return least
+
+    def _below(self, boxes: _Boxes, cutoff: float, least: Times) -> _Boxes:
+        """The boxes that may still matter. `least` takes in the bounds of those past the cutoff."""
+        boxes[boxes.bounds >= cutoff].lower(least)
+        return boxes[boxes.bounds < np.minimum(least[boxes.owners], cutoff)]
+
+    def _dive(self, boxes: _Boxes, fields: Sequence[str]) -> _Boxes:
+        while fields:
+            boxes, fields = self._deepen(boxes.best_of_each_owner(), fields)
+        return boxes
+
+    def _deepen(self, boxes: _Boxes, fields: Sequence[str]) -> tuple[_Boxes, list[str]]:
+        """Split on the first field, and on more while the boxes are few. Also gives the fields left."""
+        taken = 1
+        while taken < len(fields) and len(boxes) * self._count(fields[: taken + 1]) <= 8 * PASS_WORK:
+            taken += 1
+        return self._split(boxes, fields[:taken])[0], list(fields[taken:])
+
+    def _count(self, fields: Sequence[str]) -> int:
+        return math.prod(self._sizes[name] for name in fields)
+
+    def _combinations(self, fields: Sequence[str]) -> dict[str, Indices]:
+        grid = np.indices([self._sizes[name] for name in fields]).reshape(len(fields), self._count(fields))
+        return dict(zip(fields, grid, strict=True))
+
+    def _possible(self, boxes: _Boxes, fields: Sequence[str]) -> Mask:
+        """By box and by combination of `fields`, whether the rules may leave a plan."""
+        new = {name: indices[None, :] for name, indices in self._combinations(fields).items()}
+        possible = np.full((len(boxes), self._count(fields)), self._satisfiable)
+        step = max(1, 4 * CHUNK_BOXES // self._count(fields))
+        for start in range(0, len(boxes), step):
+            old = {name: indices[start : start + step, None] for name, indices in boxes.decided.items()}
+            bounds, part = BoxBounds(self._graph, old | new), possible[start : start + step]
+            for condition in self._conditions:
+                part &= bounds.high(condition) > 0
+            self._work.done += PASS_WORK // 4 + part.size // 16
+        return possible
+
+    def _split(
+        self, boxes: _Boxes, fields: Sequence[str], possible: Mask | None = None
+    ) -> tuple[_Boxes, Indices]:
+        """The possible parts of the boxes, bounded, and the number of each one's combination of `fields`."""
+        parents, numbers = np.nonzero(self._possible(boxes, fields) if possible is None else possible)
+        parts = boxes[parents]
+        new = {name: indices[numbers] for name, indices in self._combinations(fields).items()}
+        parts = _Boxes(parts.owners, {**parts.decided, **new}, parts.bounds)
+        for start in range(0, len(parts), CHUNK_BOXES):
+            part = parts[start : start + CHUNK_BOXES]
+            np.maximum(part.bounds, BoxBounds(self._graph, part.decided).low(self._objective), part.bounds)
+            self._work.done += PASS_WORK + len(part)
+        return parts, numbers
