@@ -17,6 +17,7 @@ from costmodel.ascend.plan import (
     Plan,
     Strategy,
 )
+from costmodel.ascend.published import published_time_ps
 from costmodel.ascend.rules import buffer_rules, flag_rules, rules
 from costmodel.ascend.timing import time_ps
 from costmodel.cost import Cost
@@ -63,6 +64,9 @@ class AscendTarget(Target[Plan]):
 
     def rules(self, problem: AscendProblem, plan: Plan) -> list[Rule]:
         return rules(problem, plan)
+
+    def published_time_ps(self, problem: AscendProblem, plan: Plan) -> int:
+        return published_time_ps(problem, plan)
 
     def time_ps(self, problem: AscendProblem, plan: Plan) -> Value:
         return time_ps(problem, plan)
