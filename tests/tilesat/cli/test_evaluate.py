@@ -56,7 +56,7 @@ def test_error_is_relative_and_needs_block_sizes_even_on_a_second_pass(tmp_path)
 def test_a_time_that_is_no_time_makes_its_row_invalid(tmp_path, cell):
     table = table_file(tmp_path, "m,k,n,measured_us", f"32,64,64,{cell}", "32,64,64,5")
     outcome = as_json(f"evaluate --hw {ASCEND}", table)
-    assert outcome.column("status") == ["invalid", "legal"] and outcome.rows[0]["measured_us"] == cell
+    assert outcome.column("status") == ["invalid", "legal"] and str(outcome.rows[0]["measured_us"]) == cell
 
 
 def test_best_tells_which_rows_to_retune_first_and_to_what(tmp_path):

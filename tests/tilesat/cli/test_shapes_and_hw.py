@@ -23,10 +23,10 @@ def test_shapes_marks_bad_rows_and_carries_plans_and_times_but_not_old_answers(t
 
 
 def test_several_sources_follow_one_another(tmp_path):
-    first = table_file(tmp_path, "m,k,n,a", "1,2,3,x", name="first.csv")
-    second = table_file(tmp_path, "n,k,m,b", "4,5,6,y", name="second.csv")
+    first = table_file(tmp_path, "m,k,n,site", "1,2,3,x", name="first.csv")
+    second = table_file(tmp_path, "n,k,m,team", "4,5,6,y", name="second.csv")
     rows = as_json("shapes", first, second).rows
-    assert [(row["m"], row["a"], row["b"]) for row in rows] == [(1, "x", None), (6, None, "y")]
+    assert [(row["m"], row["site"], row["team"]) for row in rows] == [(1, "x", None), (6, None, "y")]
 
 
 def test_hw_lists_every_profile():
