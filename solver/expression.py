@@ -5,7 +5,7 @@ depends on a single field is kept as a table over that field's candidates, which
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -90,6 +90,11 @@ class Graph:
         self.size = 0
         self.field_names: list[str] = []
         self._made: dict[tuple[Any, ...], Value] = {}
+        # Compiled bounds, which live as long as the expressions that they bound.
+        self.programs: dict[tuple[int, int, int], Any] = {}
+
+    def mask_of(self, fields: Iterable[str]) -> int:
+        return sum(1 << self.field_names.index(name) for name in fields)
 
     def field(self, name: str, candidates: Sequence[int]) -> Value:
         """A plan field that takes one of a few values."""

@@ -31,10 +31,24 @@ def optimize(space: Space, bounding_order: Sequence[str]) -> Optimum | None:
     except OverflowError:
         # The slow plans of a huge product overflow CP-SAT's integers, so the bounds must remove more of them.
         order = [*bounding_order, *(name for name in space.candidates if name not in bounding_order)]
+        narrowed = narrow(space, order, handover_plans=0)
         try:
-            return decide(space, narrow(space, order, handover_plans=0))
+            return decide(space, narrowed)
         except OverflowError:
-            raise SearchError("the times of these plans are too large for the solver's integers") from None
+            return _unproven(space, narrowed, "the times of these plans are too large for the solver")
+
+
+def _least_bound(narrowed: Narrowed) -> int:
+    least = float(narrowed.boxes.bounds.min())
+    return int(least if least < EXACT_BELOW else least * (1 - SLACK))
+
+
+def _unproven(space: Space, narrowed: Narrowed, cause: str) -> Optimum:
+    """The incumbent, for when CP-SAT gives no answer."""
+    if narrowed.incumbent is None:
+        raise SearchError(cause)
+    indices = dict(zip(space.candidates, narrowed.incumbent.indices, strict=True))
+    return Optimum(space.choice(indices), _least_bound(narrowed))
 
 
 def decide(space: Space, narrowed: Narrowed) -> Optimum | None:
@@ -59,9 +73,8 @@ def decide(space: Space, narrowed: Narrowed) -> Optimum | None:
             [lowering.index(name, sizes[name]) for name in listed],
             np.column_stack([kept[name][1] for name in listed]).tolist(),
         )
-    least = float(boxes.bounds.min())
-    low = int(least if least < EXACT_BELOW else least * (1 - SLACK))
-    minimum = minimize(lowering, objective, (low, incumbent.objective if incumbent else MAX_MAGNITUDE), sizes)
+    most = incumbent.objective if incumbent else MAX_MAGNITUDE
+    minimum = minimize(lowering, objective, (_least_bound(narrowed), most), sizes)
 
     if minimum.indices is not None:
         choice = cut.choice(minimum.indices)
@@ -69,8 +82,6 @@ def decide(space: Space, narrowed: Narrowed) -> Optimum | None:
         if priced is None or (minimum.proven and priced != minimum.bound):
             raise SearchError("the solver's plan fails the check without the solver; please report this")
         return Optimum(choice, None if minimum.proven else minimum.bound)
-    if incumbent is not None:
-        return Optimum(space.choice(dict(zip(space.candidates, incumbent.indices, strict=True))), low)
-    if minimum.proven:
+    if minimum.proven and incumbent is None:
         return None
-    raise SearchError("the work limit ended the search before it found a plan")
+    return _unproven(space, narrowed, "the work limit ended the search before it found a plan")
