@@ -10,7 +10,7 @@ from costmodel.cooperative import geometry
 from costmodel.cooperative.outline import Outline, row_collisions
 from costmodel.cooperative.plan import FIDELITIES, CooperativeProblem, Mode, Plan, per_member
 from costmodel.cooperative.timing import PS_PER_BYTE_AT_1_GB_S, GroupTime, Rates, busiest_by_wall, time_ps
-from costmodel.cooperative.traffic import loads_by_wall, streams_of
+from costmodel.cooperative.traffic import WALLS, loads_by_wall, streams_of
 from costmodel.cooperative.work import TILE, Work, work_of
 from costmodel.cost import Buffer, Cost, Roofline
 
@@ -62,24 +62,25 @@ def cost(problem: CooperativeProblem, plan: Plan) -> Cost:
     rates, matmul = Rates(problem), problem.matmul
     outline = Outline.of(problem.chip, plan)
     group = GroupTime(rates, plan.mode, plan.members, plan.depth)
-    walls = busiest_by_wall(rates, plan)
     busy_ps = {
         "reader": group.reader_ps,
         "compute": group.compute_ps,
-        **walls,
+        **busiest_by_wall(rates, plan),
         "card": group.card_ps,
         "stalls": group.stall_ps,
         "multicast": group.multicast_ps,
         "output": group.output_ps,
         "A copies": rates.copies_ps(outline.a_endpoints.bank_count),
-        "launch": group.launch_ps + group.stagger_ps,
+        "stagger": group.stagger_ps,
+        "launch": group.launch_ps,
     }
+    critical = _critical_path(busy_ps)
     total_ps, l1_bytes = time_ps(problem, plan), rates.work.l1_bytes(plan.depth)
     return Cost(
         time_ps=total_ps,
         roofline=_roofline(rates, matmul.batch),
         utilization=matmul.macs / TILE**3 * _peak_product_ps(rates) / total_ps,
-        limited_by=_limited_by(group, walls, busy_ps),
+        limited_by=max(critical, key=busy_ps.__getitem__),
         evidence=_evidence(problem, plan, outline),
         busy_ps={name: matmul.batch * busy for name, busy in busy_ps.items() if busy},
         buffers=(Buffer("L1 arena", l1_bytes, problem.chip.arena_bytes),),
@@ -89,7 +90,7 @@ def cost(problem: CooperativeProblem, plan: Plan) -> Cost:
             "row_collisions": row_collisions(problem.chip, outline.used),
             "l1_bytes": l1_bytes,
         },
-        notes=(*_plan_notes(rates.work, plan), *_warnings(problem, plan)),
+        notes=(*_plan_notes(rates.work, plan), ("sum", " + ".join(critical)), *_warnings(problem, plan)),
     )
 
 
@@ -111,17 +112,11 @@ def _roofline(rates: Rates, batch: int) -> Roofline:
     )
 
 
-def _limited_by(group: GroupTime, walls: dict[str, int], busy_ps: dict[str, int]) -> str:
-    """The path that sets the time of the reads, unless something outside them takes longer."""
-    paths = {
-        "reader": group.reader_ps + group.stagger_ps,
-        "compute": group.compute_ps + group.stagger_ps,
-        "card": group.card_ps,
-        **{wall: wall_ps + group.stall_ps for wall, wall_ps in walls.items()},
-    }
-    slowest = max(paths, key=paths.__getitem__)
-    longest = max(busy_ps, key=busy_ps.__getitem__)
-    return slowest if longest in (*paths, "stalls") else longest
+def _critical_path(busy_ps: dict[str, int]) -> list[str]:
+    """The terms that add up to the time: the slowest way through the reads, and all that overlaps nothing."""
+    reads = [["reader", "stagger"], ["compute", "stagger"], ["card"], *([wall, "stalls"] for wall in WALLS)]
+    slowest = max(reads, key=lambda terms: sum(busy_ps[term] for term in terms))
+    return [term for term in (*slowest, "multicast", "output", "A copies", "launch") if busy_ps[term]]
 
 
 def _evidence(problem: CooperativeProblem, plan: Plan, outline: Outline) -> str:

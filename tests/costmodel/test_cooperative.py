@@ -138,6 +138,7 @@ def test_the_account_names_the_wall_and_stays_above_the_roofline():
     cost = TARGET.cost(problem, plan_of(problem, members=7))
     assert (cost.limited_by, cost.evidence) == ("port", "like the plans timed on a p150a")
     assert cost.cells["member_columns"] == "21;21;21;21;20;20;20"
+    assert sum(cost.busy_ps[term] for term in dict(cost.notes)["sum"].split(" + ")) == cost.time_ps
     assert cost.roofline.lower_bound_ps < cost.time_ps
     narrow = problem_of(nt=8, hw=AT_800)
     assert TARGET.cost(narrow, plan_of(narrow, members=8)).limited_by == "launch"

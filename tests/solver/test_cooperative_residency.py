@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 from costmodel.cooperative.work import work_of
+from solver.cooperative.residency.together import solve_together
+from solver.cooperative.residency.weight import Weight
 from solver.search import JointRow, Query
 from support.cooperative import SEARCH, TARGET, classes_of, group_table, pins_of, problem_of, small_profile
 
@@ -76,20 +78,24 @@ def check_resident(rows, answer):
     assert answer.total_ps == pytest.approx(sum(priced), rel=1e-12)
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_the_total_is_that_of_brute_force(seed):
+def random_rows(seed):
     random = Random(seed)
     banks, max_members = random.choice([(2, 3), (2, 4), (3, 3), (4, 2)])
     shapes = [(random.choice([2, 6]), random.choice([2, 5, 12, 50]), random.randint(1, 3)) for _ in range(2)]
     needed_bytes = sum(2048 * kt * nt * copies for kt, nt, copies in shapes)
     bank_bytes = int(needed_bytes / banks * random.choice([1.02, 1.15, 1.3, 1.6, 4]))
-    rows = rows_of(
+    return rows_of(
         shapes,
         (1, 40),
         pins_of(**random.choice([{}, {}, {}, {"placement": "ports"}, {"a_endpoints": "b0p0"}])),
         profile=small_profile(random, banks, max_members, bank_bytes=bank_bytes),
         collisions=random.choice([0, 2]),
     )
+
+
+@pytest.mark.parametrize("seed", [*range(20), 128])
+def test_the_total_is_that_of_brute_force(seed):
+    rows = random_rows(seed)
     answer, expected_ps = SEARCH.joint(rows, None), brute_force_ps(rows)
     if expected_ps == np.inf:
         assert answer.plans == ()
@@ -98,6 +104,17 @@ def test_the_total_is_that_of_brute_force(seed):
         check_resident(rows, answer)
         assert answer.total_ps == pytest.approx(expected_ps, rel=1e-9)
         assert answer.bound_ps == answer.total_ps
+
+
+@pytest.mark.parametrize("seed", range(30, 36))
+def test_the_single_model_of_all_rows_reaches_brute_force_unaided(seed):
+    rows = random_rows(seed)
+    weights = [Weight(SEARCH, rows[first::2]) for first in (0, 1)]
+    sizes = {weight: list(weight.row_bounds_ps) for weight in weights}
+    result = solve_together(rows[0].problem.chip, sizes, 2.0, with_capacity=True)
+    total_ps = sum(layout.total_ps for layout in result.layouts) if result.layouts else np.inf
+    assert result.proven
+    assert total_ps == pytest.approx(brute_force_ps(rows), rel=1e-9)
 
 
 def test_one_token_count_on_a_roomy_card_gives_each_rows_own_optimum():

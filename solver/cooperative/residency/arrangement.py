@@ -16,24 +16,30 @@ from hwprofiles.cooperative import CooperativeChip
 from solver.cooperative.residency.weight import Layout, Weight
 from solver.cpsat import new_solver, solve
 
-WORK_LIMIT = 2.0
+WORK_LIMIT = 0.5
 
 # Where some banks go, and the literal that sends them there.
 Move = tuple[dict[int, int], cp_model.IntVar]
 
 
-def arranged(chip: CooperativeChip, weights: Sequence[Weight]) -> list[Layout] | None:
-    """The fastest choice that was found to fit."""
+def arranged(
+    chip: CooperativeChip, weights: Sequence[Weight], start: Sequence[Layout]
+) -> list[Layout] | None:
+    """The fastest choice that was found to fit. The search begins with the `start` layouts where they are."""
     model = cp_model.CpModel()
     held: list[list[cp_model.LinearExprT]] = [[] for _ in range(chip.banks)]
     options = []
-    for weight in weights:
+    for weight, first in zip(weights, start, strict=True):
         picks = [model.new_bool_var("") for _ in weight.layouts]
         model.add_exactly_one(picks)
         for layout, pick in zip(weight.layouts, picks, strict=True):
             moves = _moves(model, chip, layout, pick, weight.is_pinned)
             sizes = weight.bytes_by_bank(layout)
+            model.add_hint(pick, layout is first)
             for destinations, literal in moves:
+                if literal is not pick:
+                    stays = all(bank == destination for bank, destination in destinations.items())
+                    model.add_hint(literal, layout is first and stays)
                 for bank, destination in destinations.items():
                     held[destination].append(sizes[bank] * literal)
             options.append((layout, pick, moves))
@@ -42,6 +48,8 @@ def arranged(chip: CooperativeChip, weights: Sequence[Weight]) -> list[Layout] |
     model.minimize(sum(float(layout.total_ps) * pick for layout, pick, _ in options))
     solver = new_solver(WORK_LIMIT)
     solver.parameters.linearization_level = 1
+    # Presolve may drop the starting point as dominated, and it is often the only fit that is easy to find.
+    solver.parameters.cp_model_presolve = False
     if not solve(solver, model):
         return None
     chosen = []

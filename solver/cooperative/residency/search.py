@@ -17,7 +17,7 @@ from solver.search import JointPlans, JointRow, Search
 
 # In CP-SAT's deterministic seconds.
 WEIGHT_WORK_LIMIT = 0.3
-MODEL_WORK_LIMIT = 2.0
+MODEL_WORK_LIMIT = 1.0
 # Rows times member counts in one model. Member counts that are left out still count in the bound.
 MAX_ROW_OPTIONS = 96
 
@@ -108,16 +108,14 @@ def _fit(chip: CooperativeChip, bounds: dict[Weight, dict[int, float]]) -> tuple
     weights = list(bounds)
     bound_ps = math.fsum(min(of_weight.values()) for of_weight in bounds.values())
     unconstrained = [weight.best for weight in weights if weight.best]
-    layouts = (
-        unconstrained
-        if _fullest_bytes(weights, unconstrained) <= chip.bank_bytes
-        else arranged(chip, weights)
-    )
-    if layouts and _total_ps(layouts) <= _total_ps(unconstrained):
-        return layouts, bound_ps
-    for weight in weights:
-        _add_spread_layouts(chip, weight)
-    layouts = arranged(chip, weights) or _any_fit(chip, weights)
+    if _fullest_bytes(weights, unconstrained) <= chip.bank_bytes:
+        return unconstrained, bound_ps
+    moved = arranged(chip, weights, unconstrained)
+    if moved and _total_ps(moved) <= _total_ps(unconstrained):
+        return moved, bound_ps
+    evenest = [_evenest_layout(chip, weight) for weight in weights]
+    fitting = [found for found in (moved, arranged(chip, weights, evenest)) if found]
+    layouts = min(fitting, key=_total_ps) if fitting else _any_fit(chip, weights)
     total_ps = _total_ps(layouts) if layouts else math.inf
     if total_ps <= _total_ps(unconstrained):
         return layouts, bound_ps
@@ -147,13 +145,14 @@ def _in_banks(chip: CooperativeChip, weight: Weight, banks: Sequence[int]) -> La
     return weight.try_layout(tuple(Endpoint(bank, east_port * (bank >= west_banks(chip))) for bank in banks))
 
 
-def _add_spread_layouts(chip: CooperativeChip, weight: Weight) -> None:
-    """Layouts that deal the panels round more banks than speed alone asks for."""
+def _evenest_layout(chip: CooperativeChip, weight: Weight) -> Layout:
+    """Add layouts that deal the panels round more banks than speed asks for, and give the evenest of all."""
     fastest = weight.best.members if weight.best else 1
     for banks in sorted({(chip.banks * quarters + 3) // 4 for quarters in (2, 3, 4)}):
         even = [members for members in weight.row_bounds_ps if members >= fastest and members % banks == 0]
         for members in sorted({fastest, *even[:1]}):
             _in_banks(chip, weight, [member % banks for member in range(members)])
+    return min(weight.layouts, key=lambda layout: (_fullest_bytes([weight], [layout]), layout.total_ps))
 
 
 def _any_fit(chip: CooperativeChip, weights: Sequence[Weight]) -> list[Layout]:
@@ -168,9 +167,9 @@ def _any_fit(chip: CooperativeChip, weights: Sequence[Weight]) -> list[Layout]:
             f"{_size(storage.fullest_bytes)} of a bank that has {_size(chip.bank_bytes)}, "
             f"which is {_size(storage.fullest_bytes - chip.bank_bytes)} too little"
         )
-    for weight, banks in zip(weights, storage.banks, strict=True):
-        _in_banks(chip, weight, banks)
-    return arranged(chip, weights) or []
+    layouts = [_in_banks(chip, weight, banks) for weight, banks in zip(weights, storage.banks, strict=True)]
+    start = [layout for layout in layouts if layout]
+    return (arranged(chip, weights, start) or start) if len(start) == len(weights) else []
 
 
 def _held_bytes(weights: Sequence[Weight], layouts: Sequence[Layout]) -> Counter[int]:

@@ -57,9 +57,10 @@ def _panels(
     chip: CooperativeChip, weight: Weight, graph: Graph, lowering: Lowering
 ) -> tuple[list[Value], list[list[Value]]]:
     """Each bank's columns, and its count of the longer and of the shorter panels."""
-    sizes, total = list(weight.row_bounds_ps), weight.work.columns
+    # The solver tries the first ones first.
+    sizes, total = sorted(weight.row_bounds_ps, key=weight.bound_ps), weight.work.columns
     members = graph.field(f"members{len(graph.field_names)}", sizes)
-    longer, shorter = ([graph.variable("panels", 0, sizes[-1]) for _ in range(chip.banks)] for _ in range(2))
+    longer, shorter = ([graph.variable("panels", 0, max(sizes)) for _ in range(chip.banks)] for _ in range(2))
     lowering.require(sum(longer) == total % members)
     lowering.require(sum(shorter) == members - total % members)
     columns = [

@@ -45,7 +45,6 @@ def solve_together(
     """The least total when each weight takes one of its member counts in `sizes`."""
     builder = _Builder(chip)
     solver = new_solver(work_limit)
-    solver.parameters.linearization_level = 1
     try:
         options = {weight: builder.add(weight, counts) for weight, counts in sizes.items()}
         solved = solve(solver, builder.finished(with_capacity))
