@@ -5,7 +5,7 @@ import math
 from costmodel.algebra import PS_PER_US, round_up
 from costmodel.cost import Buffer, Cost, Roofline
 from costmodel.ttnn.plan import FIDELITIES, Kind, Plan, TtnnProblem
-from costmodel.ttnn.rules import free_l1_bytes, l1_bytes
+from costmodel.ttnn.rules import l1_bytes
 from costmodel.ttnn.timing import PS_PER_BYTE_AT_1_GBPS, Timing, timing
 from costmodel.ttnn.work import TILE, Work
 
@@ -36,7 +36,7 @@ def account(problem: TtnnProblem, plan: Plan) -> Cost:
         limited_by=max(busy_ps, key=busy_ps.__getitem__),
         evidence=_evidence(problem, work, plan, times),
         busy_ps=busy_ps,
-        buffers=(Buffer("L1", used_bytes, free_l1_bytes(problem)),),
+        buffers=(Buffer("L1", used_bytes, work.free_l1_bytes),),
         cells={
             "l1_bytes": used_bytes,
             "device_grid": "{}x{}".format(*chip.grid),

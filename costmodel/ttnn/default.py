@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from costmodel.algebra import ceil_div
 from costmodel.ttnn.plan import Kind, Plan, TtnnProblem
-from costmodel.ttnn.rules import free_l1_bytes
 from costmodel.ttnn.work import TILE_BYTES, Work, divisors
 
 NARROW_RATIO = 8
@@ -25,7 +24,7 @@ def default_plan(problem: TtnnProblem) -> Plan:
             (height, width, k_width)
             for height, width in _blocks(per_core_m, per_core_n)
             for k_width in k_widths
-            if _estimated_l1_bytes(work, height, width, k_width) < free_l1_bytes(problem)
+            if _estimated_l1_bytes(work, height, width, k_width) < work.free_l1_bytes
         ),
         (1, 1, 1),
     )

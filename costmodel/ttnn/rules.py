@@ -2,6 +2,7 @@
 
 from costmodel.algebra import Value, negate, where
 from costmodel.rule import Rule, require
+from costmodel.ttnn.buffers import Buffers
 from costmodel.ttnn.plan import Kind, Plan, TtnnProblem
 from costmodel.ttnn.work import Work
 
@@ -19,21 +20,8 @@ def rules(problem: TtnnProblem, plan: Plan) -> list[Rule]:
     ]
 
 
-def free_l1_bytes(problem: TtnnProblem) -> int:
-    return max(problem.chip.ttnn_l1_bytes - problem.options.l1_reserved, 0)
-
-
 def l1_bytes(work: Work, plan: Plan) -> Value:
-    """The circular buffers of one core."""
-    depth = work.buffer_depth(plan)
-    # A transposed A is turned in a second buffer.
-    a_bytes = plan.out_block_h * (work.a_tile_bytes * where(work.trans_a, 2, 1))
-    inputs = depth * plan.in0_block_w * (a_bytes + plan.out_block_w * work.b_tile_bytes)
-    # Partial sums share the output's buffer if they have its format.
-    partial = work.partial_tile_bytes(plan.in0_block_w < work.kt)
-    per_output_tile = work.out_tile_bytes + where(partial == work.out_tile_bytes, 0, partial)
-    outputs = plan.out_block_h * plan.out_block_w * per_output_tile
-    return inputs + outputs + plan.out_block_w * work.bias_tile_bytes
+    return Buffers.of(work, plan.in0_block_w).l1_bytes(plan.out_block_h, plan.out_block_w)
 
 
 def _l1(problem: TtnnProblem, work: Work, plan: Plan) -> Rule:
@@ -41,7 +29,7 @@ def _l1(problem: TtnnProblem, work: Work, plan: Plan) -> Rule:
     return Rule(
         "L1",
         l1_bytes(work, plan),
-        free_l1_bytes(problem),
+        work.free_l1_bytes,
         "in0_block_w={in0_block_w} with a {out_block_h}x{out_block_w} output block needs {needed} B; "
         "a core has {available} B" + (f" beside l1_reserved={reserved}" if reserved else ""),
     )

@@ -17,8 +17,9 @@ from costmodel.algebra import (
     scale,
     where,
 )
+from costmodel.ttnn.buffers import Buffers
 from costmodel.ttnn.plan import Kind, Plan
-from costmodel.ttnn.work import Work, divisors
+from costmodel.ttnn.work import Work, divisors, longest_subblock
 from hwprofiles.ttnn import TtnnChip
 
 PS_PER_BYTE_AT_1_GBPS = 1000
@@ -67,15 +68,18 @@ class Timing:
 
 
 def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
-    m, n = _sides(chip, work, plan)
+    m, n = _sides(work, plan)
     k_blocks = work.k_blocks(plan)
     out_blocks = m.blocks * n.blocks * work.batch
     steps = out_blocks * k_blocks
     a = _stream(chip, work, plan, m, n, work.a_tile_bytes, along_k=work.trans_a == 0)
     b = _stream(chip, work, plan, n, m, work.b_tile_bytes, along_k=work.trans_b == 1)
     out_bytes = m.padded_tiles * n.padded_tiles * (work.batch * work.out_tile_bytes)
-    block_bytes = minimum(m.block * n.block * work.out_tile_bytes, chip.ttnn_l1_bytes)
-    midway_bytes = maximum(out_bytes - work.cores(plan) * block_bytes, 0)
+    # What is written before each core's last block, which is never more than its L1 holds.
+    midway_bytes = known_at_least(
+        maximum(out_bytes - work.cores(plan) * (m.block * n.block * work.out_tile_bytes), 0),
+        out_bytes - work.cores(plan) * work.free_l1_bytes,
+    )
 
     compute = _compute_ps(chip, work, plan, a)
     in0 = _load_ps(chip, a, steps, chip.ttnn_in0_bytes_per_cycle)
@@ -85,9 +89,10 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
 
     # An output block ends with its last K block, whose subblocks are written as they are finished.
     last_k_blocks = compute // k_blocks
+    earlier_k_blocks = known_at_least(compute - last_k_blocks, last_k_blocks * (k_blocks - 1))
     endings = maximum(last_k_blocks, write + scale(last_k_blocks, chip.ttnn_write_lag))
     # One processor writes and then fetches B, so compute waits for the first K block of every output block.
-    through_compute = known_at_least(compute + endings - last_k_blocks, compute) + in1 // k_blocks
+    through_compute = known_at_least(earlier_k_blocks + endings, compute) + in1 // k_blocks
     first_a_block = maximum(in0 - in1, 0) // steps
     longest_path = maximum(
         through_compute + first_a_block, in1 + endings, maximum(in0, dram) + endings // out_blocks
@@ -98,19 +103,13 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
     return Timing(launch, compute, in0, in1, write, dram, total)
 
 
-def _sides(chip: TtnnChip, work: Work, plan: Plan) -> tuple[Side, Side]:
+def _sides(work: Work, plan: Plan) -> tuple[Side, Side]:
     """Once one side of the output block is chosen, L1 limits the other, which sets a floor on the blocks."""
-    depth = work.buffer_depth(plan)
-    a_bytes, b_bytes = (depth * plan.in0_block_w * size for size in (work.a_tile_bytes, work.b_tile_bytes))
-
-    def blocks(per_core: Value, block: Value, bytes_each: Value, across: Value, across_bytes: Value) -> Value:
-        room = maximum(chip.ttnn_l1_bytes - across * across_bytes, 0)
-        longest = maximum(room // (bytes_each + across * work.out_tile_bytes), 1)
-        return known_at_least(ceil_div(per_core, block), ceil_div(per_core, longest))
-
-    height, width = plan.out_block_h, plan.out_block_w
-    blocks_m = blocks(plan.per_core_M, height, a_bytes, width, b_bytes)
-    blocks_n = blocks(plan.per_core_N, width, b_bytes, height, a_bytes)
+    buffers, height, width = Buffers.of(work, plan.in0_block_w), plan.out_block_h, plan.out_block_w
+    fewest_m = ceil_div(plan.per_core_M, buffers.tallest(width, work.free_l1_bytes))
+    fewest_n = ceil_div(plan.per_core_N, buffers.widest(height, work.free_l1_bytes))
+    blocks_m = known_at_least(ceil_div(plan.per_core_M, height), fewest_m)
+    blocks_n = known_at_least(ceil_div(plan.per_core_N, width), fewest_n)
     return (
         Side(work.mt, plan.per_core_M, height, work.cores_m(plan), blocks_m),
         Side(work.nt, plan.per_core_N, width, work.cores_n(plan), blocks_n),
@@ -191,15 +190,21 @@ def _core_tiles(work: Work, plan: Plan) -> Value:
 
 
 def _subblocks(work: Work, plan: Plan) -> Value:
-    # Legal subblocks fit the registers; saying so here keeps the floor tight.
-    subblock_tiles = minimum(plan.out_subblock_h * plan.out_subblock_w, work.register_tiles)
-    return _core_tiles(work, plan) // subblock_tiles
+    tiles = _core_tiles(work, plan)
+    largest = minimum(
+        longest_subblock(plan.out_block_h) * longest_subblock(plan.out_block_w), work.register_tiles
+    )
+    return known_at_least(tiles // (plan.out_subblock_h * plan.out_subblock_w), tiles // largest)
 
 
 def _compute_ps(chip: TtnnChip, work: Work, plan: Plan, a: Stream) -> Value:
     tiles, subblocks, k_blocks = _core_tiles(work, plan), _subblocks(work, plan), work.k_blocks(plan)
     # A tile of A serves a row of the subblock, and a tile of B a column.
-    unpack_bytes = work.a_tile_bytes // plan.out_subblock_w + work.b_tile_bytes // plan.out_subblock_h
+    unpack_bytes = known_at_least(
+        work.a_tile_bytes // plan.out_subblock_w + work.b_tile_bytes // plan.out_subblock_h,
+        work.a_tile_bytes // longest_subblock(plan.out_block_w)
+        + work.b_tile_bytes // longest_subblock(plan.out_block_h),
+    )
     product = maximum(
         _cycles_ps(chip, work.phases, chip.ttnn_phase_cycles),
         _bytes_ps(chip, unpack_bytes, chip.ttnn_unpack_bytes_per_cycle),

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from costmodel.algebra import Value, ceil_div, maximum, negate, where
+from costmodel.algebra import Value, ceil_div, maximum, negate, tabulate, where
 from costmodel.ttnn.plan import Plan, TtnnProblem
 
 TILE = 32
@@ -29,6 +29,7 @@ class Work:
     phases: Value
     fp32_dest_acc: Value
     packer_l1_acc: Value
+    free_l1_bytes: Value
 
     @classmethod
     def of(cls, problem: TtnnProblem) -> "Work":
@@ -48,6 +49,7 @@ class Work:
             phases=options.fidelity + 1,
             fp32_dest_acc=bool(options.fp32_dest_acc),
             packer_l1_acc=bool(options.packer_l1_acc),
+            free_l1_bytes=max(problem.chip.ttnn_l1_bytes - options.l1_reserved, 0),
         )
 
     @property
@@ -80,9 +82,14 @@ class Work:
     def k_blocks(self, plan: Plan) -> Value:
         return ceil_div(self.kt, plan.in0_block_w)
 
-    def buffer_depth(self, plan: Plan) -> Value:
-        """Inputs are double-buffered unless they arrive in one piece."""
-        return where(self.batch > 1, 2, where(plan.in0_block_w < self.kt, 2, 1))
+
+def longest_subblock(block: Value) -> Value:
+    """No legal subblock is longer, along this side of an output block."""
+    return tabulate(_largest_divisor_in_registers, block)
+
+
+def _largest_divisor_in_registers(size: int) -> int:
+    return next(divisor for divisor in range(REGISTER_TILES, 0, -1) if size % divisor == 0)
 
 
 def divisors(number: int) -> list[int]:

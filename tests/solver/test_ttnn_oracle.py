@@ -1,7 +1,7 @@
 """The TT-NN search against enumeration of configs that knows nothing of what the search leaves out."""
 
 import random
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -105,9 +105,6 @@ def test_ties_are_broken_in_the_order_of_the_candidates(shape):
 @pytest.mark.parametrize("seed", range(6))
 def test_no_legal_config_goes_under_a_promised_floor(seed, monkeypatch):
     case = random_problem(random.Random(seed), 12)
-    # The floors speak of the whole L1, so it is made small enough to bind.
-    small = case.profile.with_values({"ttnn_l1_bytes": 100_000})
-    case = replace(case, profile=small, options=replace(case.options, l1_reserved=0))
 
     def floors_missed(case, plan):
         missed = []

@@ -110,6 +110,20 @@ def test_imperfect_and_huge_sizes_are_proven_and_beat_the_default(shape):
     assert cost.roofline.lower_bound_ps < cost.time_ps <= TARGET.time_ps(case, default)
 
 
+@pytest.mark.parametrize("cells", [{"grid_y": 2}, {"grid_x": 4}, {"out_block_h": 7}])
+def test_a_single_pin_on_a_large_product_is_proven(cells):
+    config, _ = solved(problem(32768, 4096, 512, b_dtype="bfp8_b"), **cells)
+    assert cells.items() <= asdict(config).items()
+
+
+@pytest.mark.parametrize(
+    "case", [(4293712, 128, 10763, "wormhole-n150"), (9479607, 64, 761374, "blackhole-p100a")]
+)
+def test_a_huge_output_with_wider_partial_sums_is_proven(case):
+    _, cost = solved(problem(*case, bias=1, dtype="bfp4_b", b_dtype="bf16"))
+    assert cost.time_ps > cost.roofline.lower_bound_ps
+
+
 @pytest.mark.parametrize(
     ("cells", "rule"),
     [
