@@ -95,6 +95,8 @@ class AscendSearch(FieldSearch):
         if "usedCoreNum" not in pins:
             pieces = plan.mTailCnt * plan.nTailCnt * walk.k_slices
             conditions.append(plan.usedCoreNum <= walk.tiles * pieces + (plan.is_streamk & (pieces == 1)))
+            # This follows from the line above and the rules, but is known before the pieces are.
+            conditions.append((plan.usedCoreNum <= walk.tiles + 1) | (plan.usedCoreNum % walk.tiles == 0))
         if not {"stepKa", "stepKb"} & pins.keys():
             conditions += [steps <= ceil_div(k, plan.baseK) for steps in (plan.stepKa, plan.stepKb)]
         return conditions

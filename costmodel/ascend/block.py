@@ -70,16 +70,26 @@ def mte1_ps(chip: AscendChip, kind: InputType, extent: Extent, padded_k: Value, 
     return a_ps + b_ps + steps * round(chip.mte1_head_cycles * chip.cycle_ps)
 
 
+def least_row_length(problem: AscendProblem) -> int:
+    """MTE2 takes no less time for a row of fewer elements."""
+    return round(problem.chip.least_row_bytes / INPUT_TYPES[problem.matmul.dtype].data_bytes)
+
+
+def load_latency_ps(problem: AscendProblem) -> int:
+    """The scales of an MX type take a transfer of their own."""
+    chip = problem.chip
+    return ps_of(chip.load_latency_us + INPUT_TYPES[problem.matmul.dtype].scaled * chip.scale_load_latency_us)
+
+
 def load_ps(problem: AscendProblem, k_is_contiguous: bool, outer: Value, depth: Value, loads: Value) -> Value:
-    """One operand on its way to L1: a latency for each transfer, and short rows at the price of longer ones."""
+    """One operand on its way to L1, in `loads` transfers."""
     chip, kind = problem.chip, INPUT_TYPES[problem.matmul.dtype]
-    least_row = round(chip.least_row_bytes / kind.data_bytes)
+    least_row = least_row_length(problem)
     if k_is_contiguous:
         elements = outer * maximum(depth, loads * least_row)
     else:
         elements = maximum(outer, least_row) * depth
-    latency_ps = ps_of(chip.load_latency_us + kind.scaled * chip.scale_load_latency_us)
-    return loads * latency_ps + scale(elements, kind.stored_bytes * ps_per_byte(chip.load_gb_s))
+    return loads * load_latency_ps(problem) + scale(elements, kind.stored_bytes * ps_per_byte(chip.load_gb_s))
 
 
 def streamed_ps(
@@ -104,7 +114,7 @@ def stage_load_ps(problem: AscendProblem, plan: Plan, extent: Extent) -> Value:
 
 
 def fixpipe_ps(problem: AscendProblem, plan: Plan, extent: Extent, width: Value, is_partial: Value) -> Value:
-    """Direct output is slow when its rows, `width` apart, lie off the alignment; the way through UB is not."""
+    """Direct output is slow when its rows, `width` apart, are unaligned; the way through UB is not."""
     chip, out_bytes = problem.chip, OUTPUT_BYTES[problem.matmul.out_dtype]
     size_bytes = extent.height * extent.width * where(is_partial, ACCUMULATOR_BYTES, out_bytes)
     aligned_ps = scale(size_bytes, ps_per_byte(chip.fixpipe_gb_s))

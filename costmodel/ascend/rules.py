@@ -85,7 +85,7 @@ def buffer_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
             "L1",
             l1_bytes(problem, plan),
             chip.l1_bytes,
-            "{strategy} with a {baseM}x{baseN}x{baseK} block, steps {stepKa}/{stepKb} and {l1BufferNum} stages "
+            "{strategy} with a {baseM}x{baseN}x{baseK} block, steps {stepKa}/{stepKb}, {l1BufferNum} stages "
             + _AMOUNTS,
         ),
         Rule(

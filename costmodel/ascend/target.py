@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from costmodel.algebra import Value, round_up
+from costmodel.algebra import Symbolic, Value, known_at_least, round_up
 from costmodel.ascend.account import account
 from costmodel.ascend.dtypes import with_types
 from costmodel.ascend.kernels import KERNELS, abilities
@@ -19,7 +19,8 @@ from costmodel.ascend.plan import (
 )
 from costmodel.ascend.published import published_time_ps
 from costmodel.ascend.rules import buffer_rules, flag_rules, rules
-from costmodel.ascend.timing import time_ps
+from costmodel.ascend.timing import core_work, total_ps
+from costmodel.ascend.floor import floor_ps
 from costmodel.cost import Cost
 from costmodel.matmul import Matmul
 from costmodel.rule import Rule, broken
@@ -69,7 +70,11 @@ class AscendTarget(Target[Plan]):
         return published_time_ps(problem, plan)
 
     def time_ps(self, problem: AscendProblem, plan: Plan) -> Value:
-        return time_ps(problem, plan)
+        work = core_work(problem, plan)
+        time_ps = total_ps(problem, plan, work)
+        if isinstance(time_ps, Symbolic) and not abilities(problem).independent_steps:
+            return known_at_least(time_ps, floor_ps(problem, plan, work))
+        return time_ps
 
     def cores(self, problem: AscendProblem, plan: Plan) -> Value:
         return plan.usedCoreNum

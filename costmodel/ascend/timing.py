@@ -50,7 +50,7 @@ def core_work(problem: AscendProblem, plan: Plan) -> CoreWork:
         walk=walk,
         traffic=traffic,
         steady=block_of(problem, plan, walk.mean, miss_ps, steady_output_ps),
-        last=block_of(problem, plan, walk.last, miss_ps // walk.pieces, last_output_ps),
+        last=block_of(problem, plan, walk.last, ceil_div(miss_ps, walk.pieces), last_output_ps),
         stage_load_ps=stage_ps,
         first_load_ps=where(walk.blocks_per_core > 1, stage_ps, stage_load_ps(problem, plan, walk.last)),
         resident_load_ps=resident_load_ps(problem, plan, walk),
@@ -83,7 +83,7 @@ def drain_ps(problem: AscendProblem, plan: Plan, block: Block) -> Value:
 
 
 def last_block_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
-    """With the filling of the pipeline: the cube starts one load late, and ends one stage after the loads."""
+    """With the pipeline filling: the cube starts one load late, and ends one stage after the loads."""
     block = work.last
     busy_ps = maximum(work.first_load_ps + block.compute_ps, block.load_ps + block.stage_cube_ps)
     return busy_ps + drain_ps(problem, plan, block)
@@ -112,7 +112,7 @@ def reduction_ps(problem: AscendProblem, plan: Plan, walk: Walk) -> Value:
 
 
 def rounds_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
-    """The whole rounds and the last one each take the longer of the core's path and their share of traffic."""
+    """Whole rounds and the last one each take the longer of the core's path and their share of traffic."""
     walk, wall_ps = work.walk, work.traffic.wall_ps
     tile_wall_ps = wall_ps // walk.tiles
     period = period_ps(plan, work.steady, work.stage_load_ps)
@@ -125,6 +125,9 @@ def rounds_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
 
 
 def time_ps(problem: AscendProblem, plan: Plan) -> Value:
-    work = core_work(problem, plan)
+    return total_ps(problem, plan, core_work(problem, plan))
+
+
+def total_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
     fixed_ps = ps_of(problem.chip.launch_us) + reduction_ps(problem, plan, work.walk)
     return fixed_ps + rounds_ps(problem, plan, work)

@@ -1,8 +1,8 @@
 """How a plan cuts the output into tiles and deals them to the cores, round by round."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from costmodel.algebra import Value, ceil_div, minimum, round_up, where
+from costmodel.algebra import Value, ceil_div, known_at_least, minimum, round_up, where
 from costmodel.ascend.plan import FRACTAL, Plan
 from costmodel.matmul import Matmul
 
@@ -57,16 +57,19 @@ def _pieces(size: int, base: Value, asked: Value) -> Value:
     return ceil_div(edge, ceil_div(edge, asked))
 
 
-def _extent(height: Value, width: Value, depth: Value) -> Extent:
-    return Extent(height, width, depth, round_up(height, FRACTAL), round_up(width, FRACTAL))
+def _mean_width(n: int, base: Value, columns: Value, visits: Value) -> Value:
+    """The window moves a core across the columns, so each meets its share of edge blocks, rounded down."""
+    width = minimum(base, n)
+    saved = (columns * width - n) * (visits // columns) // visits
+    return known_at_least(width - saved, n // columns)
 
 
-def _mean_block(matmul: Matmul, whole: Extent, columns: Value, rounds: Value) -> Extent:
-    """Over several rounds the window moves a core across the columns, but keeps it off the edge row."""
-    mixes = rounds > 1
-    width = where(mixes, ceil_div(matmul.n, columns), whole.width)
-    padded_width = where(mixes, ceil_div(round_up(matmul.n, FRACTAL), columns), whole.padded_width)
-    return Extent(whole.height, width, matmul.k, whole.padded_height, padded_width)
+def _extent(matmul: Matmul, height: Value, width: Value, depth: Value) -> Extent:
+    """Whole fractals, as far as the matrix reaches."""
+    padded_height, padded_width = round_up(height, FRACTAL), round_up(width, FRACTAL)
+    return Extent(
+        minimum(padded_height, matmul.m), minimum(padded_width, matmul.n), depth, padded_height, padded_width
+    )
 
 
 def walk_of(matmul: Matmul, plan: Plan) -> Walk:
@@ -77,9 +80,14 @@ def walk_of(matmul: Matmul, plan: Plan) -> Walk:
     n_pieces = _pieces(matmul.n, plan.baseN, plan.nTailCnt)
     slice_k = where(plan.is_streamk, minimum(plan.skSingleCoreK, matmul.k), matmul.k)
 
-    whole = _extent(minimum(plan.baseM, matmul.m), minimum(plan.baseN, matmul.n), matmul.k)
-    mean = _mean_block(matmul, whole, columns, rounds)
-    piece = _extent(ceil_div(whole.height, m_pieces), ceil_div(whole.width, n_pieces), slice_k)
+    whole = _extent(matmul, minimum(plan.baseM, matmul.m), minimum(plan.baseN, matmul.n), matmul.k)
+    visits = rounds * where(plan.keeps_b, columns, 1)
+    mean = replace(
+        whole,
+        width=_mean_width(matmul.n, plan.baseN, columns, visits),
+        padded_width=_mean_width(round_up(matmul.n, FRACTAL), plan.baseN, columns, visits),
+    )
+    piece = _extent(matmul, ceil_div(whole.height, m_pieces), ceil_div(whole.width, n_pieces), slice_k)
     last_width = minimum(piece.width, mean.width)
     last_padded_width = minimum(piece.padded_width, mean.padded_width)
     return Walk(
