@@ -27,6 +27,11 @@ def test_the_default_falls_to_one_tile_when_nothing_fits():
     assert (baseline["in0_block_w"], baseline["out_block_h"], baseline["out_block_w"]) == (1, 1, 1)
 
 
+def test_the_default_can_overflow_l1_with_a_transposed_a():
+    case = problem(10272, 7232, 4928, out_dtype="fp32", trans_a=1)
+    assert broken_names(case, TARGET.plan_type(**TARGET.baseline(case))) == ["L1"]
+
+
 # The matrix is 8x8x8 tiles.
 @pytest.mark.parametrize(
     ("rule", "config"),
