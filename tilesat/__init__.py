@@ -7,7 +7,7 @@ from tilesat.version import __version__
 
 if TYPE_CHECKING:
     from hwprofiles.errors import InputError
-    from tilesat.api import batch, evaluate, export, hw, shapes, solve
+    from tilesat.api import batch, evaluate, export, hw, joint, shapes, solve
     from tilesat.exports.dispatch import Export
     from tilesat.fitting.api import calibrate, validate
     from tilesat.fitting.calibration import Calibration
@@ -24,6 +24,7 @@ __all__ = [
     "evaluate",
     "export",
     "hw",
+    "joint",
     "shapes",
     "solve",
     "validate",
@@ -40,6 +41,7 @@ _MODULE_OF = {
     "evaluate": "tilesat.api",
     "export": "tilesat.api",
     "hw": "tilesat.api",
+    "joint": "tilesat.api",
     "shapes": "tilesat.api",
     "solve": "tilesat.api",
     "validate": "tilesat.fitting.api",

@@ -14,6 +14,8 @@ from tilesat.running.tables import batch_table, evaluate_table, shapes_table
 from tilesat.solution import Solution
 from tilesat.sources.read import SourceLike
 from tilesat.table.table import Table
+from tilesat.together.command import joint_outcome
+from tilesat.together.request import RangeLike, Request, TokenWeights
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,6 +69,41 @@ def batch(
         sources, runner.listener, settings.shape, tokens=tokens, tp=tp, fuse=fuse, head_rows=head_rows
     )
     return as_frame(batch_table(workload, settings, goal, runner), runner.listener)
+
+
+def joint(
+    *sources: SourceLike,
+    hw: Chips = None,
+    kernel: Kernels = None,
+    max_configs: int | None = None,
+    token_weights: TokenWeights = None,
+    dispatch: RangeLike = None,
+    max_loss: float | None = None,
+    step: int | None = None,
+    tokens: Tokens = None,
+    tp: int = 1,
+    fuse: bool = False,
+    head_rows: int | None = None,
+    pins: PinsLike = None,
+    jobs: int = 1,
+    cache: PathLike | None = None,
+    scheduler: str | None = None,
+    **columns: object,
+) -> "pd.DataFrame":
+    """The rows of `batch` with their plans chosen together, or with `dispatch` a row for each range of m.
+
+    `attrs["curve"]` has a record for each number of variants up to `max_configs`.
+    """
+    request = Request.read(max_configs, token_weights, dispatch, max_loss, step)
+    settings, runner = Settings.read(hw, kernel, pins, columns), Runner(jobs, cache, scheduler)
+    workload = read_workload(
+        sources, runner.listener, settings.shape, tokens=tokens, tp=tp, fuse=fuse, head_rows=head_rows
+    )
+    outcome = joint_outcome(workload, settings, request, runner)
+    runner.listener.notes += outcome.remarks
+    frame, curve = as_frame(outcome.table, runner.listener), outcome.curve
+    frame.attrs["curve"] = [{name: row.get(name) for name in curve.columns} for row in curve.rows]
+    return frame
 
 
 def shapes(

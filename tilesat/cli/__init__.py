@@ -1,5 +1,6 @@
 """The command line. A command is the `command` of the module of its name, imported only when it is run."""
 
+import gc
 import importlib
 import os
 import sys
@@ -16,6 +17,7 @@ COMMANDS = {
     "batch": "Find the best plan for every matmul of a model or a table",
     "shapes": "List the matmuls of a model, a table or a profiler log",
     "evaluate": "Check and price the plans in a table",
+    "joint": "Choose plans together: few kernel variants, a dispatch table, weights in DRAM",
     "export": "Write plans as code for their kernel",
     "validate": "Score the cost models against published measurements",
     "calibrate": "Fit a profile to your own timings",
@@ -61,11 +63,16 @@ def cli() -> None:
 def main() -> NoReturn:
     # tilesat does no linear algebra that threads would speed up, and starting them slows every run.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    # Spares the interpreter a last search for garbage in all that the solver imported.
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command and return its exit status. No fault of the user's gives more than one line."""
+    if sys.stdout is None:
+        return _fail("standard output is closed", WRONG_CALL)
     try:
         with cli.make_context("tilesat", list(arguments)) as context:
             return cli.invoke(context) or 0

@@ -9,11 +9,13 @@ from typing import Any, cast, get_args
 from hwprofiles.errors import InputError, unknown
 from tilesat.exports import exporter_for
 from tilesat.exports.exporter import ExportRow, Language, Piece, RefusedError, comment, identifier
+from tilesat.exports.ranges import RangeTable
 from tilesat.running.answering import Goal
 from tilesat.running.reading import Workload
 from tilesat.running.runner import Runner
 from tilesat.running.settings import Settings
-from tilesat.running.tables import evaluate_sheet
+from tilesat.running.tables import Sheet, evaluate_sheet
+from tilesat.table.columns import RANGE_COLUMNS
 from tilesat.table.numbers import time_text
 from tilesat.table.task import Cells, Task, read_columns, shape_text
 from tilesat.version import __version__
@@ -59,9 +61,11 @@ def read_language(name: str | None, path: Path | None = None) -> Language | None
 
 def export_table(workload: Workload, settings: Settings, runner: Runner, language: Language | None) -> Export:
     sheet = evaluate_sheet(workload, settings, runner.listener)
+    if set(RANGE_COLUMNS) <= set(workload.columns):
+        return _export_ranges(workload, sheet, runner, language or "cpp")
     kernels = list(dict.fromkeys(str(case.cells["kernel"]) for _, case in sheet.entries if case.target))
     language = _checked_language(language, kernels)
-    rows = sheet.table(sheet.answers(Goal(judge=True), runner)).rows
+    rows = sheet.table(sheet.answers(Goal(judge=True, with_baseline=False), runner)).rows
     tasks = [case.task for _, case in sheet.entries]
     entries = [_entry(*item, language) for item in zip(rows, tasks, _identifiers(rows), strict=True)]
     refusals = {number: entry.refusal for number, entry in enumerate(entries, 1) if entry.piece is None}
@@ -70,6 +74,19 @@ def export_table(workload: Workload, settings: Settings, runner: Runner, languag
     if language == "json":
         return Export(language, json.dumps(list(map(_json_object, entries)), indent=2) + "\n", refusals)
     return Export(language, "\n\n".join(_source_blocks(entries, language)) + "\n", refusals)
+
+
+def _export_ranges(workload: Workload, sheet: Sheet, runner: Runner, language: Language) -> Export:
+    rows = sheet.table(sheet.answers(Goal(judge=True), runner)).rows
+    # Flags may have moved the rows to other problems, for which nothing was checked.
+    if len(rows) == len(workload.rows):
+        for row, given in zip(rows, workload.rows, strict=True):
+            if all(
+                str(given.get(name)) == str(row.get(name)) for name in ("hw", "kernel", "k", "n", "dtype")
+            ):
+                row["checked_m"] = given.get("checked_m")
+    table = RangeTable(rows, [case.task for _, case in sheet.entries])
+    return Export(language, table.text(language), table.refusals)
 
 
 def _checked_language(language: Language | None, kernels: Sequence[str]) -> Language:
@@ -122,6 +139,8 @@ def _name(row: Cells) -> str:
 
 def _json_object(entry: _Entry) -> dict[str, Any]:
     heading = {name: entry.row.get(name) for name in _JSON_HEADING}
+    if "rank" in entry.row:
+        heading["rank"] = entry.row["rank"]
     if entry.piece is None:
         return {**heading, "time_us": None}
     return {**heading, **cast(Mapping[str, Any], entry.piece)}
@@ -141,4 +160,6 @@ def _source_blocks(entries: Sequence[_Entry], language: Language) -> Iterator[st
             yield f"{comment(heading, language)}\n{comment(f'Not exported: {entry.refusal}', language)}"
         else:
             heading += f", {time_text(row['time_us'])} us"
+            if row.get("rank") is not None:
+                heading += f", rank {row['rank']}"
             yield comment(heading, language) + "\n" + str(entry.piece).strip("\n")

@@ -31,7 +31,7 @@ class ExportRow:
     identifier: str
     problem: AnyProblem
     plan: Any
-    # The row as `evaluate` gives it.
+    # The row as `evaluate` gives it, without the baseline.
     cells: Mapping[str, Cell]
 
 

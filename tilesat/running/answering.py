@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from costmodel.algebra import PS_PER_US
@@ -21,6 +21,8 @@ class Goal:
     judge: bool = False
     # When judging, also find the best plan with no pins.
     with_best: bool = False
+    # When judging, a baseline is the only search that a complete plan needs; `export` does without.
+    with_baseline: bool = True
     top: int | None = None
     # A fraction of the best time.
     within: float | None = None
@@ -88,10 +90,10 @@ def plan_text(cells: Row) -> str:
     return " ".join(f"{name}={cell}" for name, cell in cells.items() if cell not in (None, ""))
 
 
-def priced_cells(problem: AnyProblem, plan: Any) -> Row:
+def priced_cells(problem: AnyProblem, plan: Any, *, with_baseline: bool = True) -> Row:
     """The plan and cost columns of a legal plan, and the answer columns that do not depend on a search."""
     target = search_for(problem.kernel).target
-    cost, baseline = target.cost(problem, plan), baseline_of(problem)
+    cost, baseline = target.cost(problem, plan), baseline_of(problem) if with_baseline else None
     return {
         "time_us": cost.time_ps / PS_PER_US,
         "lower_bound_us": cost.roofline.lower_bound_ps / PS_PER_US,
@@ -165,13 +167,13 @@ def _fewest_cores_first(task: Task, within: float, count: int) -> list[tuple[Fou
 
 
 def _judged(task: Task, goal: Goal) -> Row:
-    plan = task.stated_plan
+    plan, priced = task.stated_plan, partial(priced_cells, task.problem, with_baseline=goal.with_baseline)
     if plan is not None and (breaches := task.target.breaches(task.problem, plan)):
         row: Row = {**task.target.pin_cells(task.pins), "status": "illegal", "reason": "; ".join(breaches)}
     elif plan is not None:
-        row = {"status": "legal", **priced_cells(task.problem, plan)}
+        row = {"status": "legal", **priced(plan)}
     elif found := best_under(task.problem, task.pins):
-        row = {"status": "legal", "gap": ratio(found.gap), **priced_cells(task.problem, found.plan)}
+        row = {"status": "legal", "gap": ratio(found.gap), **priced(found.plan)}
     else:
         row = _refusal(task, "illegal")
     if goal.with_best and (best := optimum_of(task.problem)):

@@ -22,6 +22,8 @@ def on_cluster(
     # Dask logs a traceback for each fault that is reported here in one line.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL + 1)
     try:
+        # A client that is given a malformed address prints a traceback when it is collected.
+        distributed.comm.get_address_host_port(address)
         client = distributed.Client(address, timeout=CONNECT_WAIT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address!r}: {error}") from None

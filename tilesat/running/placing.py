@@ -79,7 +79,8 @@ class Placer:
                 if key not in known:
                     cells = {name: cell for name, cell in zip(keyed, key, strict=True) if not is_empty(cell)}
                     known[key] = list(self._cases(cells, profile))
-                placed += [(row, case) for case in known[key]]
+                for case in known[key]:
+                    placed.append((row, case))
             if profile and not rows:
                 list(self._cases({}, profile))
         self._check_settings()

@@ -82,10 +82,15 @@ def search_goal(top: object = None, within: object = None) -> Goal:
         raise InputError(f"top must be at most {MOST_PLANS}, not {count}")
     if within is None:
         return Goal(top=count)
-    percent = parse_float(str(within).strip().removesuffix("%"), "within")
+    return Goal(top=count, within=read_percent(within, "within"))
+
+
+def read_percent(given: object, name: str) -> float:
+    """As a fraction."""
+    percent = parse_float(str(given).strip().removesuffix("%"), name)
     if not 0 <= percent <= _MOST_PERCENT:
-        raise InputError(f"within must be a percentage from 0 to {_MOST_PERCENT}, not {within}")
-    return Goal(top=count, within=percent / 100)
+        raise InputError(f"{name} must be a percentage from 0 to {_MOST_PERCENT}, not {given}")
+    return percent / 100
 
 
 def shape_cell(name: str, cell: Any) -> Any:

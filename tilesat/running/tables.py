@@ -168,7 +168,8 @@ def _own_columns(workload: Workload, settings: Settings, dropped: Sequence[str])
 
 def _own_cells(given: Cells, own_columns: Sequence[str], settings: Settings) -> tuple[Row, Row]:
     """The cells that are no part of the problem; and a status and a reason, if they are malformed."""
-    own = {name: settings.shape.get(name, given.get(name)) for name in own_columns}
+    flags = settings.shape
+    own = {name: flags[name] if name in flags else given.get(name) for name in own_columns}
     try:
         own["count"] = _read_count(own.get("count"), "count") or 1
         own["tokens"] = _read_count(own.get("tokens"), "tokens")

@@ -40,18 +40,22 @@ ANSWER_COLUMNS = (
 )
 MEASURED_COLUMNS = ("measured_us", "error", "measured_plan")
 BEST_COLUMNS = ("best_us", "saving_us", "best_plan")
+JOINT_COLUMNS = ("variant_id", "alone_us", "joint_loss", "checked_m")
+RANGE_COLUMNS = ("m_from", "m_to")
 # What a command works out. In its input they describe some earlier run, and are never carried through.
-COMPUTED_COLUMNS = (*ANSWER_COLUMNS, "error", *BEST_COLUMNS)
+COMPUTED_COLUMNS = (*ANSWER_COLUMNS, "error", *BEST_COLUMNS, *JOINT_COLUMNS)
 COMMON_COLUMNS = (
     *SHAPE_COLUMNS,
     *CHIP_COLUMNS,
     "rank",
+    *RANGE_COLUMNS,
     *ANSWER_COLUMNS,
+    *JOINT_COLUMNS,
     "previous_us",
     *MEASURED_COLUMNS,
     *BEST_COLUMNS,
 )
-FLOAT_COLUMNS = ("gap", "utilization", "speedup", "error")
+FLOAT_COLUMNS = ("gap", "utilization", "speedup", "error", "joint_loss", "greedy_loss")
 
 
 def targets() -> list[Target[Any]]:

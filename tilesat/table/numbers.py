@@ -15,6 +15,11 @@ def percent_text(fraction: float) -> str:
     return "<0.1%" if 0 < fraction < 0.001 else f"{fraction:.1%}"
 
 
+def fine_percent_text(fraction: float) -> str:
+    """For losses, which are often far below 1%."""
+    return "<0.01%" if 0 < fraction < 0.0001 else f"{fraction:.2%}"
+
+
 def cell_text(column: str, cell: Cell) -> str:
     if cell is None or isinstance(cell, str):
         return cell or ""
@@ -22,6 +27,8 @@ def cell_text(column: str, cell: Cell) -> str:
         return time_text(cell)
     if column in ("gap", "utilization"):
         return percent_text(cell)
+    if column.endswith("_loss"):
+        return fine_percent_text(cell)
     if column == "error":
         return f"{cell:+.1%}"
     return f"{cell:.2f}x" if column == "speedup" else str(cell)

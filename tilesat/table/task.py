@@ -1,7 +1,7 @@
 """Turns a table row into the problem that it states, and a problem back into cells."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from costmodel.cells import parse_dtype, parse_flag, parse_float, parse_int
@@ -62,6 +62,11 @@ class Task:
         if any(column.name not in self.pins for column in self.target.plan_columns):
             return None
         return self.target.plan_type(**self.pins)
+
+
+def at_m(task: Task, m: int) -> Task:
+    """The same weight, with another number of rows. Raises InputError if that product is too large."""
+    return replace(task, problem=task.problem.at_m(m))
 
 
 def is_empty(cell: object) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from costmodel.column import Cell
@@ -33,16 +34,15 @@ class Group:
     # Without the runners-up of `--top`.
     counted: list[Row] = field(default_factory=list)
 
-    @property
+    @cached_property
     def answered(self) -> list[Row]:
         return [row for row in self.counted if row.get("time_us") is not None]
 
     def total(self, column: str) -> float | None:
         """The sum of `count` times a column over the answered rows, if each of them has it."""
         rows: list[Any] = self.answered
-        if not rows or any(row.get(column) is None for row in rows):
-            return None
-        return round(math.fsum(row["count"] * row[column] for row in rows), 6)
+        terms = [row["count"] * cell for row in rows if (cell := row.get(column)) is not None]
+        return round(math.fsum(terms), 6) if rows and len(terms) == len(rows) else None
 
     def summary(self) -> Row:
         total_us, baseline_us = self.total("time_us"), self.total("baseline_us")

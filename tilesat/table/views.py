@@ -123,7 +123,8 @@ def _leading_columns(rows: Sequence[Row]) -> list[str]:
 
 def _answer_columns(group: Group) -> list[str]:
     rows = group.answered
-    compared = [name for name in ("previous_us", "measured_us", "error", "best_us") if _filled(rows, name)]
+    others = ("previous_us", "measured_us", "error", "best_us", "variant_id", "joint_loss")
+    compared = [name for name in others if _filled(rows, name)]
     unproven = ["gap"] if any(row["status"] == "feasible" for row in rows) else []
     return ["time_us", *unproven, *(compared or ["speedup", "limited_by"])]
 
@@ -163,12 +164,14 @@ def _remarks(group: Group) -> list[str]:
 def _retuning_section(found: Sequence[Group]) -> Section:
     rows: list[Any] = [row for group in found for row in group.counted if _is_worth_retuning(row)]
     if not rows:
-        return Section(footer=[f"Nothing to retune: no legal plan is {LEAST_GAIN:.0%} slower than the best."])
-    rows.sort(key=lambda row: -row["saving_us"])
+        return Section(footer=[f"Nothing to retune: no plan is {LEAST_GAIN:.0%} slower than the best."])
+    rows.sort(key=lambda row: (row["status"] == "legal", -(row.get("saving_us") or 0)))
     shown = rows[:_MOST_TO_RETUNE]
     columns = [*(["hw"] if len({group.hw for group in found}) > 1 else []), *_leading_columns(shown)]
     columns += ["best_us", "saving_us", "best_plan"]
     footer = ["saving_us is count x (time_us - best_us), as predicted."]
+    if any(row["status"] == "illegal" for row in shown):
+        footer.append("Illegal plans come first, since they do not run at all.")
     if any(row.get("measured_plan") for row in shown):
         footer.append("Where a row states no block sizes, its measured_us stands in for time_us.")
     if len(rows) > len(shown):
@@ -177,6 +180,8 @@ def _retuning_section(found: Sequence[Group]) -> Section:
 
 
 def _is_worth_retuning(row: Any) -> bool:
+    if row["status"] == "illegal":
+        return bool(row.get("best_plan"))
     return bool(row.get("saving_us")) and row["saving_us"] >= LEAST_GAIN * row["count"] * row["best_us"]
 
 

@@ -74,7 +74,9 @@ def write_xlsx(table: Table, file: IO[bytes]) -> None:
 def _delimited_cell(cell: Cell) -> str:
     if not isinstance(cell, str):
         return "" if cell is None else str(cell)
-    text = cell if _NUMERAL.fullmatch(cell) else guard(cell)
+    text = guard(cell)
+    if text != cell and _NUMERAL.fullmatch(cell):
+        return cell
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 

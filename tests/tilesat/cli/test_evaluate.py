@@ -75,7 +75,8 @@ def test_best_tells_which_rows_to_retune_first_and_to_what(tmp_path):
     pins = " ".join(f"--pin {pin}" for pin in rare["best_plan"].split())
     assert as_json(f"solve -m 512 -k 512 -n 512 {TTNN} {pins}").column("time_us") == [rare["best_us"]]
     ranking = tilesat(f"evaluate {TTNN} --best", table).out.partition("Retune first")[2]
-    assert ranking.index("frequent") < ranking.index("rare") and "tuned " not in ranking
+    assert ranking.index("overflowing") < ranking.index("frequent") < ranking.index("rare")
+    assert "tuned " not in ranking
     assert rare["best_plan"] in " ".join(ranking.split())
 
 

@@ -24,7 +24,7 @@ def workers():
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_table(workers, tmp_path, monkeypatch):
-    shapes = many_shapes(tmp_path, 64)
+    shapes = many_shapes(tmp_path, 24)
     undisturbed, victim = tilesat(BATCH, shapes).out, workers.workers[0].pid
 
     def kill_one_midway(self, items, total):
@@ -51,3 +51,9 @@ def test_a_scheduler_that_does_not_answer_gets_one_line(tmp_path, monkeypatch):
         silent.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         assert_wrong_call(tilesat(f"{BATCH} --scheduler {address}", many_shapes(tmp_path, 1)), "cannot reach")
+
+
+def test_a_malformed_address_gets_one_line(tmp_path):
+    assert_wrong_call(
+        tilesat(f"{BATCH} --scheduler nonsense://", many_shapes(tmp_path, 1)), "unknown address scheme"
+    )

@@ -22,7 +22,9 @@ def test_every_column_is_documented_in_its_order():
 
 def test_the_meaning_of_differ_is_documented():
     for target in targets():
-        assert f"| {', '.join(target.distinct_fields)} | {', '.join(target.block_fields)} |" in page("table.md")
+        assert f"| {', '.join(target.distinct_fields)} | {', '.join(target.block_fields)} |" in page(
+            "table.md"
+        )
 
 
 def test_each_kernels_languages_are_documented():
