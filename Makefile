@@ -1,9 +1,11 @@
 # `make demo` and `make test` set up .venv on first use. PYTHON names the interpreter to build it from.
 PYTHON ?= python3
+# ttnn has no wheel for Python 3.11.
+TTNN_PYTHON ?= python3.12
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint results fit bench check-install
+.PHONY: demo test lint results fit bench check-install check-ttnn
 
 $(VENV)/.runtime: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tilesat needs Python 3.11 or later: set PYTHON")'
@@ -39,3 +41,11 @@ bench: $(VENV)/.extra-bench
 
 check-install:
 	PYTHON=$(PYTHON) bash .ci/check-install
+
+check-ttnn: $(VENV)/.runtime
+	$(TTNN_PYTHON) -m venv out/ttnn
+	out/ttnn/bin/pip install --quiet --disable-pip-version-check ttnn==0.81.1
+	$(BIN)/tilesat batch tests/real_ttnn/shapes.csv -o out/ttnn/plans.csv
+	$(BIN)/tilesat export out/ttnn/plans.csv -o out/ttnn/configs.py
+	$(BIN)/tilesat export out/ttnn/plans.csv -o out/ttnn/configs.json
+	out/ttnn/bin/python tests/real_ttnn/check_exports.py out/ttnn/configs.py out/ttnn/configs.json

@@ -49,7 +49,7 @@ class Boxes:
         return (self[start : start + size] for start in range(0, max(len(self), 1), size))
 
     def split(self, graph: Graph, field: str, count: int, condition: Value) -> "Boxes":
-        """Each box cut by the `count` candidates of a field, less the parts in which `condition` must fail."""
+        """Each box cut by a field's `count` candidates, less the parts in which `condition` must fail."""
         parts = []
         for chunk in self.chunks(max(1, 4 * CHUNK_BOXES // count)):
             # By broadcasting, what does not depend on the new field is computed once a parent.

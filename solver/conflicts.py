@@ -1,10 +1,13 @@
 """Names a minimal set of rules and pins that no plan meets, with CP-SAT's assumptions. Imports OR-Tools."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ortools.sat.python import cp_model
 
+from costmodel.algebra import Value
+from costmodel.column import Cell
+from costmodel.rule import Rule
 from costmodel.target import AnyProblem, Pins, Target
 from solver.cpsat import new_solver, solve
 from solver.expression import Graph
@@ -49,41 +52,55 @@ def minimal_conflict(model: cp_model.CpModel, literals: Mapping[Member, Term]) -
     return conflict
 
 
-def conflict_of(target: Target[Any], breaches: Mapping[str, str], pins: Pins) -> Conflict:
-    """A conflict in words, from the breach of each of its rules and from its pins."""
-    reason = "; or else ".join(breaches.values())
-    if pins:
-        listed = ", ".join(f"{name}={cell}" for name, cell in target.pin_cells(pins).items())
-        reason += f" (in conflict with {listed})"
-    return Conflict(tuple(breaches), tuple(pins), reason)
+def name_conflict(
+    lowering: Lowering,
+    rules: Sequence[Rule],
+    pin_holds: Mapping[str, Value],
+    pin_cells: Mapping[str, Cell],
+    breach_of: Callable[[str, cp_model.CpSolver], str],
+) -> Conflict:
+    """The conflict among rules and pins on a plan of free fields.
+
+    `breach_of` words the named rule for the plan that the solver holds.
+    """
+    model, by_name = lowering.model, {rule.name: rule for rule in rules}
+    conditions = {("pin", name): holds for name, holds in pin_holds.items()}
+    conditions |= {("rule", rule.name): rule.holds for rule in reversed(rules)}
+    literals = {member: model.new_bool_var("") for member in conditions}
+    for member, condition in conditions.items():
+        lowering.require(condition, literals[member])
+    conflict = minimal_conflict(model, literals)
+
+    def breach(name: str) -> str:
+        """The rule's amounts for the plan that comes nearest to meeting it, with all pins if it can."""
+        model.minimize(lowering.term(by_name[name].needed - by_name[name].available))
+        others = [member for member in conflict if member != ("rule", name)]
+        for members in ([*others, *(("pin", pin) for pin in pin_holds)], others):
+            feasible, solver = _meets(model, [literals[member] for member in dict.fromkeys(members)])
+            if feasible:
+                break
+        return breach_of(name, solver)
+
+    rule_names = tuple(name for name in by_name if ("rule", name) in conflict)
+    pin_names = tuple(name for name in pin_cells if ("pin", name) in conflict)
+    reason = "; or else ".join(map(breach, rule_names))
+    if pin_names:
+        reason += f" (in conflict with {', '.join(f'{name}={pin_cells[name]}' for name in pin_names)})"
+    return Conflict(rule_names, pin_names, reason)
 
 
 def field_conflict(
     target: Target[Any], problem: AnyProblem, pins: Pins, domains: Mapping[str, Sequence[int]]
 ) -> Conflict:
     graph, lowering = Graph(), Lowering()
-    model = lowering.model
     fields = {name: graph.field(name, values) for name, values in domains.items()}
-    rules = {rule.name: rule for rule in target.rules(problem, target.plan_type(**fields))}
-    conditions = {("pin", name): fields[name] == value for name, value in pins.items()}
-    conditions |= {("rule", name): rule.holds for name, rule in reversed(rules.items())}
-    literals = {member: model.new_bool_var("") for member in conditions}
-    for member, condition in conditions.items():
-        lowering.require(condition, literals[member])
     indices = {name: lowering.index(name, len(values)) for name, values in domains.items()}
-    conflict = minimal_conflict(model, literals)
 
-    def breach(name: str) -> str:
-        """The rule's amounts for the plan that comes nearest to meeting it, with all pins if it can."""
-        model.minimize(lowering.term(rules[name].needed - rules[name].available))
-        others = [member for member in conflict if member != ("rule", name)]
-        for members in ([*others, *(("pin", pin) for pin in pins)], others):
-            feasible, solver = _meets(model, [literals[member] for member in dict.fromkeys(members)])
-            if feasible:
-                break
+    def breach_of(name: str, solver: cp_model.CpSolver) -> str:
         plan = target.plan_type(**{field: domains[field][solver.value(indices[field])] for field in domains})
         rule = next(rule for rule in target.rules(problem, plan) if rule.name == name)
         return rule.reason(target.plan_cells(plan))
 
-    breaches = {name: breach(name) for name in rules if ("rule", name) in conflict}
-    return conflict_of(target, breaches, {name: pins[name] for name in pins if ("pin", name) in conflict})
+    rules = target.rules(problem, target.plan_type(**fields))
+    pin_holds = {name: fields[name] == value for name, value in pins.items()}
+    return name_conflict(lowering, rules, pin_holds, target.pin_cells(pins), breach_of)

@@ -24,7 +24,7 @@ def legal_plans(space: Space) -> Iterator[tuple[dict[str, NDArray[np.int64]], ND
         values = {name: candidates[name][index] for name, index in zip(candidates, indices, strict=True)}
         conditions, objective = space.formula(values)
         legal = np.ones(len(indices[0]), dtype=bool)
-        for condition in conditions:
+        for condition in [*conditions, space.ceiling is None or objective <= space.ceiling]:
             legal &= np.asarray(condition, dtype=bool)
         if legal.any():
             yield (

@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from costmodel.algebra import Value, any_of
 from costmodel.target import AnyProblem, Pins
 from solver.optimize import optimize
-from solver.search import Conflict, Dispatch, Found, JointPlans, JointRow, Query, Search
+from solver.search import Conflict, Dispatch, Found, JointPlans, JointRow, Query, Search, SearchError
 from solver.space import Formula, Space
 
 
@@ -40,11 +41,7 @@ class FieldSearch(Search):
             for excluded in query.excluded:
                 pairs = zip(target.distinct_fields, excluded, strict=True)
                 conditions.append(any_of(getattr(plan, name) != value for name, value in pairs))
-            time_ps = target.time_ps(problem, plan)
-            if query.deadline_ps is None:
-                return Formula(conditions, time_ps)
-            conditions.append(time_ps <= query.deadline_ps)
-            return Formula(conditions, target.cores(problem, plan) * query.deadline_ps + time_ps)
+            return Formula(conditions, target.time_ps(problem, plan))
 
         if self._all_pinned(pins):
             return Space({name: (value,) for name, value in pins.items()}, formula)
@@ -62,14 +59,31 @@ class FieldSearch(Search):
         return self.plan_of(query.problem, query.pins, values)
 
     def best(self, query: Query) -> Found | None:
-        optimum = optimize(self.space(query), self.bounding_order)
-        if optimum is None:
-            return None
-        plan = self._plan(query, optimum.choice)
-        bound_ps = optimum.bound
-        if bound_ps is not None and query.deadline_ps is not None:
-            bound_ps = max(0, bound_ps - self.target.cores(query.problem, plan) * query.deadline_ps)
-        return self.checked(query, plan, bound_ps)
+        space = replace(self.space(query), ceiling=query.deadline_ps)
+        found = self._fastest(query, space)
+        if found is None or query.deadline_ps is None:
+            return found
+        return self._with_fewest_cores(query, space, found)
+
+    def _fastest(self, query: Query, space: Space) -> Found | None:
+        optimum = optimize(space, self.bounding_order)
+        return optimum and self.checked(query, self._plan(query, optimum.choice), optimum.bound)
+
+    def _with_fewest_cores(self, query: Query, space: Space, fastest: Found) -> Found:
+        """Bisects on a cap, because bounds on the time guide a search far better than bounds on the cores."""
+        found, too_few = fastest, 0
+        while (cores := self.target.cores(query.problem, found.plan)) > too_few + 1:
+            cap = (too_few + cores) // 2
+
+            def within_cap(values: Mapping[str, Value], cap: int = cap) -> list[Value]:
+                return [self.target.cores(query.problem, self._plan(query, values)) <= cap]
+
+            try:
+                leaner = self._fastest(query, space.requiring(within_cap))
+            except SearchError:
+                return replace(found, bound_ps=min(fastest.bound_ps, found.time_ps - 1))
+            found, too_few = (leaner, too_few) if leaner else (found, cap)
+        return found
 
     def conflict_domains(self, problem: AnyProblem, pins: Pins) -> dict[str, set[int]]:
         """Values of each plan field, enough to find a legal plan under any subset of the pins."""
@@ -101,14 +115,10 @@ class FieldSearch(Search):
     def shared_space(self, query: Query, domains: Mapping[str, Sequence[int]]) -> Space:
         """A row's plans under every variant. These count as pinned, so that no reduction cuts one."""
         held = {name: values[0] for name, values in domains.items()}
-        space = self.space(Query(query.problem, {**held, **query.pins}))
-
-        def formula(values: Mapping[str, Value]) -> Formula:
-            conditions, objective = space.formula(values)
-            pinned = [values[name] == query.pins[name] for name in domains if name in query.pins]
-            return Formula([*conditions, *pinned], objective)
-
-        return Space({**space.candidates, **domains}, formula)
+        space = self.space(Query(query.problem, {**held, **query.pins})).requiring(
+            lambda values: [values[name] == query.pins[name] for name in domains if name in query.pins]
+        )
+        return replace(space, candidates={**space.candidates, **domains})
 
     def joint(self, rows: Sequence[JointRow], max_variants: int | None) -> JointPlans:
         from solver.variants.sharing import share_variants

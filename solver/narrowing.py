@@ -117,7 +117,8 @@ class _Narrowing:
     def _promising(self, boxes: Boxes) -> Boxes:
         """The boxes that hold the incumbent or may hold a plan that beats it, in cost or in the tie-break."""
         if self.incumbent is None:
-            return boxes
+            ceiling = self.space.ceiling
+            return boxes if ceiling is None else boxes[boxes.bounds <= ceiling * (1 + SLACK)]
         best = self.incumbent.objective
         if best >= EXACT_BELOW:
             return boxes[boxes.bounds <= best * (1 + SLACK)]

@@ -73,7 +73,7 @@ def decide(space: Space, narrowed: Narrowed) -> Optimum | None:
             [lowering.index(name, sizes[name]) for name in listed],
             np.column_stack([kept[name][1] for name in listed]).tolist(),
         )
-    most = incumbent.objective if incumbent else MAX_MAGNITUDE
+    most = incumbent.objective if incumbent else space.ceiling or MAX_MAGNITUDE
     minimum = minimize(lowering, objective, (_least_bound(narrowed), most), sizes)
 
     if minimum.indices is not None:

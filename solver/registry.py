@@ -1,31 +1,20 @@
 """The targets that tilesat knows. A new one is added here."""
 
-import pkgutil
-from functools import cache
-
 from hwprofiles.errors import unknown
+from solver.ascend import AscendSearch
+from solver.cooperative import CooperativeSearch
 from solver.search import Search
+from solver.ttnn import TtnnSearch
 
-_SEARCHES = (
-    "solver.ascend:AscendSearch",
-    "solver.cooperative:CooperativeSearch",
-    "solver.ttnn:TtnnSearch",
-)
+_SEARCHES = (AscendSearch(), CooperativeSearch(), TtnnSearch())
+_SEARCH_OF_KERNEL = {kernel: search for search in _SEARCHES for kernel in search.target.kernels}
 
 
-@cache
 def searches() -> tuple[Search, ...]:
-    found = []
-    for name in _SEARCHES:
-        try:
-            found.append(pkgutil.resolve_name(name)())
-        except (ImportError, AttributeError):  # TEMPORARY until all three have landed
-            continue
-    return tuple(found)
+    return _SEARCHES
 
 
 def search_for(kernel: str) -> Search:
-    by_kernel = {name: search for search in searches() for name in search.target.kernels}
-    if kernel not in by_kernel:
-        raise unknown("kernel", kernel, by_kernel)
-    return by_kernel[kernel]
+    if kernel not in _SEARCH_OF_KERNEL:
+        raise unknown("kernel", kernel, _SEARCH_OF_KERNEL)
+    return _SEARCH_OF_KERNEL[kernel]

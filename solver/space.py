@@ -23,6 +23,8 @@ class Space:
 
     candidates: Mapping[str, Sequence[int]]
     formula: Callable[[Mapping[str, Value]], Formula]
+    # A choice with a higher objective is of no use.
+    ceiling: int | None = None
 
     @cached_property
     def traced(self) -> tuple[Graph, Formula]:
@@ -30,6 +32,15 @@ class Space:
         return graph, self.formula(
             {name: graph.field(name, values) for name, values in self.candidates.items()}
         )
+
+    def requiring(self, more: Callable[[Mapping[str, Value]], list[Value]]) -> "Space":
+        """The same space under further conditions."""
+
+        def formula(values: Mapping[str, Value]) -> Formula:
+            conditions, objective = self.formula(values)
+            return Formula([*conditions, *more(values)], objective)
+
+        return replace(self, formula=formula)
 
     def keeping(self, indices: Mapping[str, Sequence[int]]) -> "Space":
         """The same space with some fields cut to the candidates at these rising indices."""
@@ -43,4 +54,5 @@ class Space:
     def objective_of(self, choice: Choice) -> int | None:
         """The exact objective, or None if a condition fails."""
         conditions, objective = self.formula(choice)
-        return int(objective) if all(conditions) else None
+        is_legal = all(conditions) and (self.ceiling is None or objective <= self.ceiling)
+        return int(objective) if is_legal else None

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import astuple, fields
 
+from ortools.sat.python import cp_model
+
 from costmodel.algebra import Value, all_of
 from costmodel.cooperative import geometry
 from costmodel.cooperative.outline import Footprint, Outline, Usage
@@ -11,48 +13,30 @@ from costmodel.cooperative.rules import rules
 from costmodel.cooperative.target import CooperativeTarget
 from costmodel.cooperative.work import divisors, work_of
 from costmodel.target import Pins
-from solver.conflicts import conflict_of, minimal_conflict
+from solver.conflicts import name_conflict
 from solver.cooperative.group import A, B
-from solver.cpsat import new_solver, solve
 from solver.expression import Graph
 from solver.lowering import Lowering
 from solver.search import Conflict
 
 SCALAR_FIELDS = ("mode", "members", "depth", "placement", "leader")
-WORK_LIMIT = 5.0
 
 
 def find_conflict(target: CooperativeTarget, problem: CooperativeProblem, pins: Pins) -> Conflict:
     """Every field is a variable here, and every rule and pin an assumption."""
     lowering = Lowering()
-    model, outline = lowering.model, _free_outline(problem, pins)
+    outline = _free_outline(problem, pins)
     for usage in (outline.a_endpoints, outline.b_endpoints):
         lowering.require(sum(usage.used.values()) >= 1)
     _mapped(outline, lowering.term)
-    by_name = {rule.name: rule for rule in rules(problem, outline)}
-    conditions = {("pin", name): _pin_holds(problem, outline, name, value) for name, value in pins.items()}
-    conditions |= {("rule", name): rule.holds for name, rule in reversed(by_name.items())}
-    literals = {member: model.new_bool_var("") for member in conditions}
-    for member, condition in conditions.items():
-        lowering.require(condition, literals[member])
-    conflict = minimal_conflict(model, literals)
 
-    def breach(name: str) -> str:
-        """The rule's amounts for the plan that comes nearest to meeting it, with all pins if it can."""
-        model.minimize(lowering.term(by_name[name].needed - by_name[name].available))
-        others = [member for member in conflict if member != ("rule", name)]
-        solver = new_solver(WORK_LIMIT)
-        for members in ([*others, *(("pin", pin) for pin in pins)], others):
-            model.clear_assumptions()
-            model.add_assumptions([literals[member] for member in dict.fromkeys(members)])
-            if solve(solver, model):
-                break
+    def breach_of(name: str, solver: cp_model.CpSolver) -> str:
         nearest = _mapped(outline, lambda value: solver.value(lowering.term(value)))
         cells = target.pin_cells({field: getattr(nearest, field) for field in SCALAR_FIELDS})
         return next(rule for rule in rules(problem, nearest) if rule.name == name).reason(cells)
 
-    breaches = {name: breach(name) for name in by_name if ("rule", name) in conflict}
-    return conflict_of(target, breaches, {name: pins[name] for name in pins if ("pin", name) in conflict})
+    pin_holds = {name: _pin_holds(problem, outline, name, value) for name, value in pins.items()}
+    return name_conflict(lowering, rules(problem, outline), pin_holds, target.pin_cells(pins), breach_of)
 
 
 def _free_outline(problem: CooperativeProblem, pins: Pins) -> Outline:
