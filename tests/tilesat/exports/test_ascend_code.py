@@ -1,0 +1,143 @@
+"""The C++ for the Matmul API and CATLASS, compiled against stand-ins that print what they are given."""
+
+import json
+
+import pytest
+
+import tilesat
+from costmodel.ascend.schedule import window_position
+from support.compiling import run_cpp
+
+API_STAND_IN = r"""
+#include <iostream>
+#define __aicore__
+#define SHOWN(name) template <class... T> void name(T... a) { \
+    std::cout << #name; ((std::cout << ' ' << int(a)), ...); std::cout << '\n'; }
+struct MatmulConfig { bool doNorm, enUnitFlag, intrinsicsCheck; };
+constexpr MatmulConfig CFG_NORM{true, true, false}, CFG_IBSHARE_NORM{true, true, false}, CFG_MDL{};
+constexpr MatmulConfig GetBasicConfig(int, int, int) { return {}; }
+constexpr MatmulConfig GetSpecialMDLConfig() { return {}; }
+struct Data {
+    SHOWN(set_usedCoreNum) SHOWN(set_singleCoreM) SHOWN(set_singleCoreN) SHOWN(set_singleCoreK)
+    SHOWN(set_baseM) SHOWN(set_baseN) SHOWN(set_baseK) SHOWN(set_stepM) SHOWN(set_stepN) SHOWN(set_stepKa)
+    SHOWN(set_stepKb) SHOWN(set_depthA1) SHOWN(set_depthB1) SHOWN(set_dbL0A) SHOWN(set_dbL0B) SHOWN(set_dbL0C)
+};
+namespace matmul_tiling {
+enum class TPosition { GM };
+enum class CubeFormat { ND };
+enum class DataType { DT_FLOAT, DT_FLOAT16, DT_BFLOAT16, DT_INT8, DT_INT32 };
+struct MultiCoreMatmulTiling {
+    MultiCoreMatmulTiling(int) {}
+    int GetTiling(Data &) { std::cout << "GetTiling\n"; return 0; }
+    SHOWN(SetAType) SHOWN(SetBType) SHOWN(SetCType) SHOWN(SetBiasType) SHOWN(EnableBias) SHOWN(SetOrgShape)
+    SHOWN(SetShape) SHOWN(SetBufferSpace) SHOWN(SetDim) SHOWN(SetSingleShape) SHOWN(SetFixSplit)
+    SHOWN(SetMatmulConfigParams)
+};
+}
+"""
+CATLASS_STAND_IN = r"""
+#include <type_traits>
+namespace tla { template <int> struct Int; template <class...> struct Shape; }
+namespace Catlass {
+template <int, int, int> struct GemmShape;
+namespace Arch { struct AtlasA2; struct Ascend950; }
+namespace Gemm {
+template <bool> struct MmadAtlasA2Pingpong;
+template <class, bool, bool, int, bool, int, int, int, int> struct MmadPingpong;
+namespace Block { template <int, int> struct GemmIdentityBlockSwizzle; }
+}
+}
+using namespace Catlass;
+using namespace Catlass::Gemm;
+using namespace tla;
+"""
+ROW = {"name": "up", "m": 1024, "k": 2048, "n": 4096, "trans_b": 1, "hw": "ascend-910b3", "usedCoreNum": 20}
+ROW |= {"baseM": 128, "baseN": 256, "baseK": 64, "stepKa": 4, "stepKb": 4, "l1BufferNum": 2, "unit_flag": 1}
+API_ROW = {**ROW, "kernel": "matmul-api", "stepKa": 8}
+CATLASS_ROW = {**ROW, "kernel": "catlass"}
+
+
+def api_output(folder, row, main):
+    return run_cpp(folder, API_STAND_IN + tilesat.export([row]).content, main).decode().splitlines()
+
+
+def as_json(row):
+    return json.loads(tilesat.export([row], "json").content)[0]
+
+
+def test_the_host_pins_the_block_and_then_overwrites_the_steps(tmp_path):
+    main = "Data data; mm_up_m1024_tiling(0, data); static_assert(mm_up_m1024_config.enUnitFlag);"
+    calls = api_output(tmp_path, {**API_ROW, "bias": 1, "stepKb": 2}, main)
+    before, after = set(calls[: calls.index("GetTiling")]), set(calls[calls.index("GetTiling") :])
+    assert before >= {"SetOrgShape 1024 4096 2048", "SetFixSplit 128 256 -1", "SetDim 20", "EnableBias 1"}
+    assert before >= {"SetAType 0 0 2 0", "SetBType 0 0 2 1", "SetMatmulConfigParams 1"}
+    assert after >= {"set_baseK 64", "set_stepKa 8", "set_depthA1 16", "set_depthB1 4", "set_dbL0C 1"}
+
+
+@pytest.mark.parametrize("template", ["norm", "ibshare", "basic-block", "special-mdl"])
+def test_the_flag_is_turned_off_whatever_the_templates_default(tmp_path, template):
+    row = {**API_ROW, "template": template, "unit_flag": 0, "baseN": 128, "dbL0C": 2}
+    main = "Data data; mm_up_m1024_tiling(0, data); static_assert(!mm_up_m1024_config.enUnitFlag);"
+    assert "set_dbL0C 2" in api_output(tmp_path, row, main)
+
+
+def test_the_exported_walk_is_the_simulated_one(tmp_path):
+    main = """for (int rows = 1; rows < 14; ++rows) for (int index = 0; index < 2 * rows * 3; ++index) {
+        TilesatBlock at = tilesat_block(index, rows, 3);
+        std::cout << at.matrix << ' ' << at.row << ' ' << at.column << '\\n'; }"""
+    assert [tuple(map(int, line.split())) for line in api_output(tmp_path, API_ROW, main)] == [
+        (matrix, *window_position(index, rows, 3))
+        for rows in range(1, 14)
+        for matrix in range(2)
+        for index in range(rows * 3)
+    ]
+
+
+def test_long_rows_need_the_intrinsics_check_on_the_910b_only():
+    row = {**API_ROW, "k": 65536}
+    assert as_json(row)["config"] == {"base": "CFG_MDL", "enUnitFlag": True, "intrinsicsCheck": True}
+    assert "intrinsicsCheck" not in as_json({**row, "hw": "ascend-950pr"})["config"]
+
+
+def test_a_block_larger_than_the_matrix_is_clipped_for_the_api():
+    tiling = as_json({**API_ROW, "m": 20})["tiling"]
+    assert (tiling["singleCoreM"], tiling["baseM"]) == (20, 32)
+
+
+@pytest.mark.parametrize(
+    ("change", "policy", "l1_shape"),
+    [
+        ({}, "MmadAtlasA2Pingpong<true>", "GemmShape<128, 256, 256>"),
+        (
+            {"baseN": 128, "dbL0C": 2, "unit_flag": 0},
+            "MmadPingpong<Arch::AtlasA2, false, false, 2, false, 2, 2, 2, 2>",
+            "Shape<Int<128>, Int<128>, Int<256>>",
+        ),
+        (
+            {"hw": "ascend-950pr", "dtype": "hf32", "baseK": 16, "l1BufferNum": 4, "dbL0C": 1},
+            "MmadPingpong<Arch::Ascend950, true, true, 1, false, 4, 4, 2, 2>",
+            "Shape<Int<128>, Int<256>, Int<64>>",
+        ),
+    ],
+)
+def test_catlass_gets_the_policy_that_can_run_the_plan(tmp_path, change, policy, l1_shape):
+    main = f"""static_assert(std::is_same_v<mm_up_m1024::DispatchPolicy, {policy}>);
+        static_assert(std::is_same_v<mm_up_m1024::L1TileShape, {l1_shape}>);
+        printf("%u", mm_up_m1024::usedCoreNum);"""
+    source = tilesat.export([{**CATLASS_ROW, **change}]).content
+    assert run_cpp(tmp_path, CATLASS_STAND_IN + source, main) == b"20"
+
+
+def test_catlass_says_what_a_split_round_and_the_ub_path_take():
+    row = {**CATLASS_ROW, "hw": "ascend-950pr", "mTailCnt": 2, "nTailCnt": 1, "output": "ub"}
+    exported = as_json(row)
+    assert (exported["L0TileShape"], exported["mTailCnt"]) == ([128, 256, 64], 2)
+    assert ["ASWT" in exported["notes"][0], "UB" in exported["notes"][1]] == [True, True]
+
+
+@pytest.mark.parametrize("kernel", ["matmul-api", "catlass"])
+@pytest.mark.parametrize("dtype", ["fp16", "fp32", "hf32", "int8", "fp8", "mxfp8", "mxfp4"])
+def test_every_type_is_exported(kernel, dtype):
+    exported = as_json({"m": 16, "k": 64, "n": 16, "hw": "ascend-950pr", "kernel": kernel, "dtype": dtype})
+    assert exported["status"] == "legal"
+    assert any("MX" in note for note in exported["notes"]) == dtype.startswith("mx")

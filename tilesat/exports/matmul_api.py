@@ -1,0 +1,182 @@
+"""An Ascend plan as calls to the Ascend C Matmul API's tiler, and the kernel's MatmulConfig."""
+
+from costmodel.algebra import ceil_div, round_up
+from costmodel.ascend.plan import FRACTAL
+from tilesat.exports.ascend import boolean, dequantisation_notes, is_950
+from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, comment
+
+_DATA_TYPES = {
+    "fp16": "DT_FLOAT16",
+    "bf16": "DT_BFLOAT16",
+    "fp32": "DT_FLOAT",
+    "hf32": "DT_FLOAT",
+    "int8": "DT_INT8",
+    "int32": "DT_INT32",
+    "fp8": "DT_FLOAT8_E4M3FN",
+    "mxfp8": "DT_FLOAT8_E4M3FN",
+    "mxfp4": "DT_FLOAT4_E2M1",
+}
+# For each template, the kernel's config and the number by which the host names its family.
+_TEMPLATES = {
+    "norm": ("CFG_NORM", 0),
+    "ibshare": ("CFG_IBSHARE_NORM", 0),
+    "basic-block": ("GetBasicConfig({plan.baseM}, {plan.baseN}, {plan.baseK})", 0),
+    "mdl": ("CFG_MDL", 1),
+    "special-mdl": ("GetSpecialMDLConfig()", 1),
+}
+_LONGEST_UNCHECKED_ROW = 65535
+
+_APPLY = (
+    "For a kernel of your own. On the host, call <name>_tiling and launch usedCoreNum cube cores (a mixed",
+    "kernel's SetDim counts vector cores: double it). In the kernel, give <name>_config to the Matmul",
+    "object. Its single-core shape is one block, so the loop is yours: core c takes blocks c,",
+    "c + usedCoreNum, ..., each at the place that tilesat_block gives.",
+)
+_PREAMBLE = """\
+// Include this after the API's headers. Define TILESAT_HOST_ONLY or TILESAT_KERNEL_ONLY to see one side.
+#include <cstdint>
+
+#ifndef TILESAT_HOST_ONLY
+#ifndef TILESAT_DEVICE
+#define TILESAT_DEVICE __aicore__
+#endif
+struct TilesatBlock { uint64_t matrix, row, column; };
+
+// The walk that the predicted time assumes: bands of four block rows, every other band from right to left.
+TILESAT_DEVICE inline TilesatBlock tilesat_block(uint64_t index, uint64_t rows, uint64_t columns) {
+    const uint64_t matrix = index / (rows * columns), window = rows < 4 ? rows : 4;
+    const uint64_t last_band = rows / window - 1, within = index % (rows * columns);
+    const uint64_t reached = within / (window * columns), band = reached < last_band ? reached : last_band;
+    const uint64_t height = band == last_band ? rows - band * window : window;
+    const uint64_t place = within - band * window * columns, column = place / height;
+    return {matrix, band * window + place % height, band % 2 ? columns - 1 - column : column};
+}
+#endif
+"""
+
+
+class MatmulApiExporter(Exporter):
+    languages = ("cpp", "json")
+
+    def preamble(self, language: Language) -> str:
+        return "".join(comment(line, language) + "\n" for line in _APPLY) + _PREAMBLE
+
+    def render(self, row: ExportRow, language: Language) -> Piece:
+        if language == "json":
+            return {
+                "calls": _calls(row),
+                "tiling": _tiling(row),
+                "config": {"base": _base_config(row), **_config_fields(row)},
+                **_grid(row),
+                "notes": _notes(row),
+                "apply": " ".join(_APPLY),
+            }
+        notes = "".join(comment(note, language) + "\n" for note in _notes(row))
+        return notes + _host_text(row) + _kernel_text(row)
+
+
+def _tiling(row: ExportRow) -> dict[str, int]:
+    """The fields of TCubeTiling that the plan decides."""
+    plan, matmul = row.plan, row.problem.matmul
+    return {
+        "usedCoreNum": plan.usedCoreNum,
+        "singleCoreM": min(plan.baseM, matmul.m),
+        "singleCoreN": min(plan.baseN, matmul.n),
+        "singleCoreK": matmul.k,
+        # The API takes no block beyond the single-core shape, padded to the fractal.
+        "baseM": min(plan.baseM, round_up(matmul.m, FRACTAL)),
+        "baseN": min(plan.baseN, round_up(matmul.n, FRACTAL)),
+        "baseK": plan.baseK,
+        "stepM": 1,
+        "stepN": 1,
+        "stepKa": plan.stepKa,
+        "stepKb": plan.stepKb,
+        "depthA1": plan.stepKa * plan.l1BufferNum,
+        "depthB1": plan.stepKb * plan.l1BufferNum,
+        "dbL0A": 2,
+        "dbL0B": 2,
+        "dbL0C": plan.dbL0C,
+    }
+
+
+def _calls(row: ExportRow) -> list[str]:
+    """The calls on a MultiCoreMatmulTiling, before GetTiling."""
+    matmul, tiling = row.problem.matmul, _tiling(row)
+    sizes = f"{matmul.m}, {matmul.n}, {matmul.k}"
+    bias_type = "int32" if matmul.dtype == "int8" else "fp32"
+    return [
+        f"SetAType({_tensor(matmul.dtype)}, {boolean(matmul.trans_a)})",
+        f"SetBType({_tensor(matmul.b_dtype)}, {boolean(matmul.trans_b)})",
+        f"SetCType({_tensor(matmul.out_dtype)})",
+        *([f"SetBiasType({_tensor(bias_type)})"] if matmul.bias else []),
+        f"EnableBias({boolean(matmul.bias)})",
+        f"SetOrgShape({sizes})",
+        f"SetShape({sizes})",
+        "SetBufferSpace(-1, -1, -1)",
+        f"SetDim({tiling['usedCoreNum']})",
+        f"SetSingleShape({tiling['singleCoreM']}, {tiling['singleCoreN']}, {tiling['singleCoreK']})",
+        # Only -1 is documented for baseK, so it is set afterwards with the steps and depths.
+        f"SetFixSplit({tiling['baseM']}, {tiling['baseN']}, -1)",
+        f"SetMatmulConfigParams({_TEMPLATES[str(row.cells['template'])][1]})",
+    ]
+
+
+def _base_config(row: ExportRow) -> str:
+    return _TEMPLATES[str(row.cells["template"])][0].format(plan=row.plan)
+
+
+def _config_fields(row: ExportRow) -> dict[str, bool]:
+    matmul = row.problem.matmul
+    rows = (matmul.m if matmul.trans_a else matmul.k, matmul.k if matmul.trans_b else matmul.n)
+    needs_check = max(rows) > _LONGEST_UNCHECKED_ROW and not is_950(row)
+    return {"enUnitFlag": bool(row.plan.unit_flag), **({"intrinsicsCheck": True} if needs_check else {})}
+
+
+def _grid(row: ExportRow) -> dict[str, int]:
+    matmul = row.problem.matmul
+    rows, columns = ceil_div(matmul.m, row.plan.baseM), ceil_div(matmul.n, row.plan.baseN)
+    return {"block_rows": rows, "block_columns": columns, "blocks": matmul.batch * rows * columns}
+
+
+def _notes(row: ExportRow) -> list[str]:
+    """What the plan does not decide, but these types need."""
+    matmul = row.problem.matmul
+    needs = {
+        "Turn HF32 on in the kernel.": matmul.dtype == "hf32",
+        "Add the MX scale operands on both sides, and check that mxTypePara suits these steps.": (
+            matmul.dtype.startswith("mx")
+        ),
+        "The bias is taken to be of the accumulator's type.": matmul.bias,
+    }
+    return [*(note for note, applies in needs.items() if applies), *dequantisation_notes(row)]
+
+
+def _host_text(row: ExportRow) -> str:
+    calls = "".join(f"    tiler.{call};\n" for call in _calls(row))
+    settings = "".join(f"    data.set_{name}({value});\n" for name, value in _tiling(row).items())
+    return (
+        "#ifndef TILESAT_KERNEL_ONLY\n"
+        "template <class Platform, class CubeTiling>\n"
+        f"bool {row.identifier}_tiling(const Platform &platform, CubeTiling &data) {{\n"
+        "    namespace mt = matmul_tiling;\n"
+        f"    mt::MultiCoreMatmulTiling tiler(platform);\n{calls}"
+        f"    if (tiler.GetTiling(data) == -1) return false;\n{settings}"
+        "    return true;\n}\n#endif\n"
+    )
+
+
+def _kernel_text(row: ExportRow) -> str:
+    fields = _config_fields(row)
+    settings = "".join(f"    config.{name} = {boolean(value)};\n" for name, value in fields.items())
+    grid = "".join(f"constexpr uint64_t {row.identifier}_{name} = {n};\n" for name, n in _grid(row).items())
+    return (
+        f"#ifndef TILESAT_HOST_ONLY\n{grid}"
+        f"TILESAT_DEVICE constexpr MatmulConfig {row.identifier}_make_config() {{\n"
+        f"    MatmulConfig config = {_base_config(row)};\n{settings}"
+        "    return config;\n}\n"
+        f"constexpr MatmulConfig {row.identifier}_config = {row.identifier}_make_config();\n#endif\n"
+    )
+
+
+def _tensor(dtype: str) -> str:
+    return f"mt::TPosition::GM, mt::CubeFormat::ND, mt::DataType::{_DATA_TYPES[dtype]}"
