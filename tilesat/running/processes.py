@@ -51,8 +51,9 @@ def _until_broken(jobs: Sequence[Job], workers: int) -> Iterator[tuple[Job, Answ
 
 
 def _start_worker() -> None:
-    # Ctrl-C reaches every process of the terminal; it is the parent's to handle.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Ctrl-C reaches every process of the terminal. A worker ends at once and in silence; the parent reports.
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 

@@ -39,6 +39,11 @@ def stored(path):
     return 0
 
 
+def as_on_a_terminal():
+    os.setsid()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def wait_for_an_answer(path, process):
     while not (path.exists() and stored(path)):
         assert process.poll() is None
@@ -93,13 +98,12 @@ def test_after_sigkill_the_rerun_solves_only_the_rest(shapes, undisturbed, tmp_p
     assert len(solved) == MANY - kept
 
 
-def test_ctrl_c_gives_one_line_and_leaves_only_true_answers(shapes, undisturbed, tmp_path):
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_ctrl_c_gives_one_line_and_leaves_only_true_answers(shapes, undisturbed, tmp_path, jobs):
     path = tmp_path / "cache"
-    process = start(
-        f"{BATCH} --cache", path, shapes, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    process = start(f"{BATCH} -j {jobs} --cache", path, shapes, preexec_fn=as_on_a_terminal)
     wait_for_an_answer(path, process)
-    process.send_signal(signal.SIGINT)
+    os.killpg(process.pid, signal.SIGINT)
     printed, told = process.communicate(timeout=60)
     assert (process.returncode, printed) == (cli.INTERRUPTED, b"") and b"Traceback" not in told
     assert tilesat(f"{BATCH} --cache", path, shapes).out == undisturbed
