@@ -20,6 +20,8 @@ class Column:
     parse: Callable[[object], Any]
     # And back again.
     show: Callable[[Any], Cell]
+    # For a choice, what each value is called.
+    labels: tuple[str, ...] = ()
 
 
 def count_column(name: str, help: str, *, least: int = 1, most: int = MAX_SIZE) -> Column:
@@ -47,7 +49,7 @@ def choice_column(name: str, help: str, labels: Sequence[str]) -> Column:
             raise unknown(name, str(cell), labels)
         return index_of[_fold(str(cell))]
 
-    return Column(name, f"{help}: {', '.join(labels)}", parse, lambda index: labels[index])
+    return Column(name, f"{help}: {', '.join(labels)}", parse, lambda index: labels[index], tuple(labels))
 
 
 def _fold(label: str) -> str:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from costmodel.algebra import Value
@@ -39,6 +39,9 @@ class Problem(Generic[ChipT, OptionsT]):
     def chip(self) -> ChipT:
         chip: Any = self.profile.chips[self.kernel]
         return chip
+
+    def at_m(self, m: int) -> "Problem[ChipT, OptionsT]":
+        return replace(self, matmul=replace(self.matmul, m=m))
 
 
 AnyProblem: TypeAlias = Problem[Any, Any]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from costmodel.target import AnyProblem, Pins, Target
+from costmodel.target import AnyProblem, Pins, Target, UnsupportedError
 from hwprofiles.errors import InputError
 
 
@@ -128,7 +128,7 @@ class Search(ABC):
 
     def dispatch(self, query: Query, first_m: int, optima: Mapping[int, Found], max_loss: float) -> Dispatch:
         """The fewest spans up to the largest m of `optima`, within the fraction `max_loss` of each optimum."""
-        raise InputError(f"the {self.target.name} kernel has no variants to dispatch between")
+        raise UnsupportedError(f"the {self.target.name} kernel has no variants to dispatch between")
 
     def checked(self, query: Query, plan: Any, bound_ps: int | None = None) -> Found:
         """Check and price a solver's answer in Python integers. No bound means that it is proven best."""

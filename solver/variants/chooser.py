@@ -101,7 +101,7 @@ class Chooser:
         return screen if self._tree.greatest_gain(screen) > -np.inf else None
 
     def _closing_screen(self, pricing: _Pricing) -> tuple[Screen, list[int], float]:
-        """Also the lines of the pool that are its rivals, and the greatest gain of those that found no room."""
+        """Also its rivals, as lines of the pool, and the greatest gain of those that found no room."""
         costs, slack = self._tree.pool_costs, self._slack(pricing)
         screen = Screen(pricing.prices, pricing.greatest_gain - slack, slack, costs[:0])
         lines = screen.passed(costs)

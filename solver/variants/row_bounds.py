@@ -157,6 +157,8 @@ class RowBounds:
         parts = _Boxes(parts.owners, {**parts.decided, **new}, parts.bounds)
         for start in range(0, len(parts), CHUNK_BOXES):
             part = parts[start : start + CHUNK_BOXES]
-            np.maximum(part.bounds, BoxBounds(self._graph, part.decided).low(self._objective), part.bounds)
+            part.bounds[:] = np.maximum(
+                part.bounds, BoxBounds(self._graph, part.decided).low(self._objective)
+            )
             self._work.done += PASS_WORK + len(part)
         return parts, numbers

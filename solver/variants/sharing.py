@@ -12,7 +12,7 @@ from solver.search import CurvePoint, Found, JointPlans, JointRow, Query, Search
 from solver.variants.chooser import Chooser, Selection
 from solver.variants.family import Family
 from solver.variants.heuristics import greedy
-from solver.variants.pricing import total
+from solver.variants.pricing import TOLERANCE, total
 from solver.variants.tree import Costing, Tree
 
 if TYPE_CHECKING:
@@ -69,7 +69,8 @@ class _Sharing:
         selection: Selection | None = None
         for count in range(1, min(most, own_count) + 1):
             greedy_total = total(own_costs, greedy(own_costs, count))
-            if count == own_count:
+            # Where a row's own search ended unproven, fewer variants may already have beaten it.
+            if count == own_count and not (selection and selection.total < free_total * (1 - TOLERANCE)):
                 curve.append(CurvePoint(count, free_total, self.free().bound_ps, greedy_total))
                 return self.free(curve)
             start = selection.lines if selection else self._serving(count)
@@ -80,7 +81,7 @@ class _Sharing:
                 start = greedy(own_costs, count)
             selection = Chooser(tree, family.work, self._floors, count, start).choose(work_limit(count))
             curve.append(CurvePoint(count, selection.total, selection.bound, greedy_total))
-            if most >= own_count and selection.total <= total(own_costs, range(own_count)):
+            if most >= own_count and math.isclose(selection.total, free_total, rel_tol=TOLERANCE):
                 return self.free(curve)
         if selection is None:
             return JointPlans((), math.inf, math.inf, self._refusal(most), curve=tuple(curve))
@@ -127,11 +128,13 @@ class _Sharing:
         unserved = np.flatnonzero(self._rules_tree.pool_costs[self._nearest.lines].min(axis=0))
         matmuls = [self._queries[row].problem.matmul for row in unserved]
         named = [f"m={each.m} k={each.k} n={each.n}" for each in matmuls[:MOST_ROWS_NAMED]]
-        costs = self._rules_tree.pool_costs
-        enough = next(count for count in range(most, len(costs) + 1) if not total(costs, greedy(costs, count)))
+        more, costs = " and more" * (len(matmuls) > len(named)), self._rules_tree.pool_costs
+        enough = next(
+            count for count in range(most, len(costs) + 1) if not total(costs, greedy(costs, count))
+        )
         return (
             f"variants: the rules let no {variants} serve every row; the nearest choice found leaves out "
-            f"{', '.join(named)}{' and more' if len(matmuls) > len(named) else ''}; {enough} variants are enough"
+            f"{', '.join(named)}{more}; {enough} variants are enough"
         )
 
     def _plans(self, lines: Sequence[int]) -> list[Found]:

@@ -62,7 +62,9 @@ def read_language(name: str | None, path: Path | None = None) -> Language | None
 def export_table(workload: Workload, settings: Settings, runner: Runner, language: Language | None) -> Export:
     sheet = evaluate_sheet(workload, settings, runner.listener)
     if set(RANGE_COLUMNS) <= set(workload.columns):
-        return _export_ranges(workload, sheet, runner, language or "cpp")
+        # Flags move the rows to other problems, for which no loss was checked.
+        checked = [row.get("checked_m") for row in workload.rows] if settings == Settings() else []
+        return _export_ranges(sheet, checked, runner, language or "cpp")
     kernels = list(dict.fromkeys(str(case.cells["kernel"]) for _, case in sheet.entries if case.target))
     language = _checked_language(language, kernels)
     rows = sheet.table(sheet.answers(Goal(judge=True, with_baseline=False), runner)).rows
@@ -76,15 +78,10 @@ def export_table(workload: Workload, settings: Settings, runner: Runner, languag
     return Export(language, "\n\n".join(_source_blocks(entries, language)) + "\n", refusals)
 
 
-def _export_ranges(workload: Workload, sheet: Sheet, runner: Runner, language: Language) -> Export:
+def _export_ranges(sheet: Sheet, checked: Sequence[Any], runner: Runner, language: Language) -> Export:
     rows = sheet.table(sheet.answers(Goal(judge=True), runner)).rows
-    # Flags may have moved the rows to other problems, for which nothing was checked.
-    if len(rows) == len(workload.rows):
-        for row, given in zip(rows, workload.rows, strict=True):
-            if all(
-                str(given.get(name)) == str(row.get(name)) for name in ("hw", "kernel", "k", "n", "dtype")
-            ):
-                row["checked_m"] = given.get("checked_m")
+    for row, cell in zip(rows, checked, strict=False):
+        row["checked_m"] = cell
     table = RangeTable(rows, [case.task for _, case in sheet.entries])
     return Export(language, table.text(language), table.refusals)
 

@@ -1,0 +1,133 @@
+import math
+import random
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from costmodel.algebra import tabulate
+from costmodel.matmul import Matmul
+from hwprofiles.loader import load_profile
+from solver.registry import search_for
+from solver.search import JointRow, Query
+from solver.space import Formula, Space
+from solver.variants import chooser, sharing
+from solver.variants.chooser import Chooser
+from solver.variants.family import Family
+from solver.variants.tree import Costing, Tree
+from support.variants import SMALL, least_totals, row_costs, small_rows, variants_used
+
+CASES = [(kernel, seed) for kernel in SMALL for seed in range(2)]
+
+
+@pytest.mark.parametrize(("kernel", "seed"), CASES)
+def test_the_curve_equals_brute_force(kernel, seed):
+    search, rows = search_for(kernel), small_rows(kernel, seed)
+    expected = least_totals(row_costs(rows), 3)
+    answer = search.joint(rows, 3)
+
+    assert [point.total_ps for point in answer.curve] == expected[: len(answer.curve)]
+    assert all(point.bound_ps == point.total_ps <= point.greedy_ps for point in answer.curve)
+    assert answer.total_ps == answer.bound_ps == expected[-1]
+    assert len(variants_used(kernel, answer.plans)) <= 3
+    pairs = list(zip(rows, answer.plans, strict=True))
+    assert not any(search.target.breaches(row.problem, plan) for row, plan in pairs)
+    assert sum(row.weight * search.target.time_ps(row.problem, plan) for row, plan in pairs) == expected[-1]
+
+
+@pytest.mark.parametrize("kernel", SMALL)
+@pytest.mark.parametrize("most", [None, 5])
+def test_a_free_budget_gives_each_row_its_own_plan(kernel, most):
+    search, rows = search_for(kernel), small_rows(kernel, 0)
+    alone = tuple(search.best(Query(row.problem, row.pins)).plan for row in rows)
+    assert search.joint(rows, most).plans == alone
+
+
+def test_the_best_shared_variant_may_be_no_rows_own():
+    def beats_own_variants(kernel, seed):
+        search, rows = search_for(kernel), small_rows(kernel, seed)
+        shared, own = search.joint(rows, 1), variants_used(kernel, search.joint(rows, None).plans)
+        return shared.total_ps < shared.curve[0].greedy_ps and not variants_used(kernel, shared.plans) & own
+
+    assert any(beats_own_variants(*case) for case in CASES)
+
+
+@pytest.mark.parametrize(("kernel", "seed"), CASES)
+def test_a_search_cut_short_still_bounds_the_whole_space(kernel, seed, monkeypatch):
+    monkeypatch.setattr(sharing, "WORK_PER_COUNT", 0)
+    rows = small_rows(kernel, seed)
+    curve = search_for(kernel).joint(rows, 3).curve
+    for point, best in zip(curve, least_totals(row_costs(rows), 3), strict=False):
+        assert point.bound_ps <= best <= point.total_ps
+    totals = [point.total_ps for point in curve]
+    assert totals == sorted(totals, reverse=True)
+
+
+def test_a_larger_budget_repeats_the_smaller_ones_curve():
+    search, rows = search_for("ttnn"), small_rows("ttnn", 1)
+    assert search.joint(rows, 3).curve[:2] == search.joint(rows, 2).curve
+
+
+def test_equal_rows_add_their_weights():
+    search, rows = search_for("catlass"), small_rows("catlass", 0)
+    heavy = JointRow(rows[0].problem, rows[0].pins, 101 * rows[0].weight)
+    repeated = search.joint([*rows, *[rows[0]] * 100], 1)
+    assert repeated.total_ps == search.joint([heavy, *rows[1:]], 1).total_ps
+    assert set(repeated.plans[len(rows) :]) == {repeated.plans[0]}
+
+
+def test_too_few_variants_for_the_rules_is_proven_and_explained():
+    """With 4x4 tiles a core, the wide row, the tall one and the square one each need another kind."""
+    search, profile = search_for("ttnn"), load_profile("wormhole-n150")
+    rows = [
+        JointRow(
+            search.target.problem(Matmul(m, 64, n), profile, "ttnn", {}),
+            {"per_core_M": 4, "per_core_N": 4},
+            1,
+        )
+        for m, n in ((128, 2560), (2560, 128), (256, 256))
+    ]
+    refused = search.joint(rows, 2)
+    assert refused.plans == ()
+    assert all(words in refused.reason for words in ("no 2 variants", "m=", "3 variants are enough"))
+    answer = search.joint(rows, 3)
+    assert len(variants_used("ttnn", answer.plans)) == 3
+    assert [point.bound_ps for point in answer.curve] == [math.inf, math.inf, answer.total_ps]
+
+
+def random_tree(seed, rows, size):
+    """Unrelated costs, on which prices alone often fall short of a proof. A variant is two fields."""
+    draw = random.Random(seed)
+    halves = np.array([[[draw.randint(1, 500) for _ in range(size)] for _ in range(2)] for _ in range(rows)])
+    domains = dict.fromkeys("ab", range(size))
+
+    def shared_space(query, _):
+        a, b = (half.tolist().__getitem__ for half in halves[query.problem])
+        return Space(domains, lambda v: Formula([], tabulate(a, v["a"]) * tabulate(b, v["b"])))
+
+    search = SimpleNamespace(
+        variant_domains=lambda _: dict(domains), shared_space=shared_space, bounding_order=("a", "b")
+    )
+    queries = [Query(row) for row in range(rows)]
+    family = Family(search, queries)
+    costs = (halves[:, 0, :, None] * halves[:, 1, None, :]).reshape(rows, -1).T.astype(float)
+    tree = Tree(family, Costing([family.row(query) for query in queries], np.ones(rows), costs.min(axis=0)))
+    tree.admit(np.zeros((1, 2), dtype=np.intp))
+    return family, tree, costs
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_cp_sat_closes_what_the_prices_leave(seed):
+    family, tree, costs = random_tree(seed, rows=12, size=6)
+    for count, best in enumerate(least_totals(costs, 3), 1):
+        selection = Chooser(tree, family.work, costs.min(axis=0), count, ()).choose(10**9)
+        assert selection.total == selection.bound == best
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_variants_that_cp_sat_never_sees_stay_in_the_bound(seed, monkeypatch):
+    monkeypatch.setattr(chooser, "MOST_ADMITTED", 1)
+    monkeypatch.setattr(chooser, "MOST_SELECTABLE_COSTS", 1)
+    family, tree, costs = random_tree(seed, rows=12, size=6)
+    selection = Chooser(tree, family.work, costs.min(axis=0), 3, ()).choose(300_000)
+    assert selection.bound <= least_totals(costs, 3)[-1] <= selection.total

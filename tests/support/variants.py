@@ -1,0 +1,111 @@
+"""Small joint problems, and their answers by brute force over wider domains than the search's own."""
+
+import itertools
+import random
+from functools import cache
+
+import numpy as np
+
+from costmodel.matmul import Matmul
+from hwprofiles.loader import load_profile
+from solver.enumeration import legal_plans
+from solver.registry import search_for
+from solver.search import JointRow
+from solver.space import Formula, Space
+
+# For each kernel: a small chip, pins, the largest size, and the values of every plan field.
+SMALL = {
+    "matmul-v3": (
+        "ascend-950pr@cores=3",
+        {"output": 0, "l1BufferNum": 2, "unit_flag": 1},
+        48,
+        {
+            "strategy": range(4),
+            **dict.fromkeys(("baseM", "baseN", "baseK"), (16, 32, 48, 64)),
+            "stepKa": (1, 2, 3, 4),
+            "dbL0C": (1, 2),
+            **dict.fromkeys(("usedCoreNum", "mTailCnt", "nTailCnt", "slices"), (1, 2, 3)),
+        },
+    ),
+    "catlass": (
+        "ascend-910b3@cores=2",
+        {"output": 0, "l1BufferNum": 2, "strategy": 0, "mTailCnt": 1, "nTailCnt": 1},
+        96,
+        {
+            **dict.fromkeys(("baseM", "baseN", "baseK"), range(16, 129, 16)),
+            "stepKa": range(1, 8),
+            "dbL0C": (1, 2),
+            "unit_flag": (0, 1),
+            "usedCoreNum": (1, 2),
+            "slices": (1,),
+        },
+    ),
+    "ttnn": (
+        "wormhole-n150",
+        {"grid_x": 3, "grid_y": 2, "out_subblock_h": 1},
+        160,
+        {
+            "config_kind": range(3),
+            "transpose_mcast": (0, 1),
+            "in0_block_w": range(1, 6),
+            **dict.fromkeys(("out_block_h", "out_block_w", "out_subblock_w"), range(1, 7)),
+            **dict.fromkeys(("per_core_M", "per_core_N"), range(1, 9)),
+        },
+    ),
+}
+
+
+def small_problem(kernel, m, k, n):
+    target = search_for(kernel).target
+    return target.problem(Matmul(m, k, n), load_profile(SMALL[kernel][0]), kernel, {})
+
+
+def small_rows(kernel, seed, count=5):
+    _, pins, largest, _ = SMALL[kernel]
+    draw = random.Random(seed)
+    shapes = [[draw.randint(1, largest) for _ in range(3)] for _ in range(count)]
+    return [JointRow(small_problem(kernel, *shape), pins, draw.randint(1, 9)) for shape in shapes]
+
+
+@cache
+def variant_times(problem):
+    """The least time under each variant of the small domains; infinite where it has no legal plan."""
+    target = search_for(problem.kernel).target
+    _, pins, _, domains = SMALL[problem.kernel]
+
+    def formula(values):
+        fields = {**pins, **values}
+        if "slices" in fields:
+            fields |= {
+                "skSingleCoreK": -(-problem.matmul.k // fields.pop("slices")),
+                "stepKb": values["stepKa"],
+            }
+        plan = target.plan_type(**fields)
+        return Formula([rule.holds for rule in target.rules(problem, plan)], target.time_ps(problem, plan))
+
+    shared = [name for name in domains if name in target.variant_fields]
+    least = np.full([len(domains[name]) for name in shared], np.inf)
+    for values, times in legal_plans(Space(domains, formula)):
+        np.minimum.at(least, tuple(np.searchsorted(domains[name], values[name]) for name in shared), times)
+    return least.ravel()
+
+
+def least_totals(costs, most):
+    """For 1 to `most` lines of `costs`, the least sum over the columns of the best line's cost."""
+    lines = np.unique(costs, axis=0)
+    front = []
+    while len(lines):
+        front.append(lines[0])
+        lines = lines[(lines < lines[0]).any(axis=1)]
+    return [
+        min(np.min(chosen, axis=0).sum() for chosen in itertools.combinations(front, min(count, len(front))))
+        for count in range(1, most + 1)
+    ]
+
+
+def row_costs(rows):
+    return np.column_stack([row.weight * variant_times(row.problem) for row in rows])
+
+
+def variants_used(kernel, plans):
+    return {tuple(getattr(plan, name) for name in search_for(kernel).target.variant_fields) for plan in plans}

@@ -1,0 +1,75 @@
+"""`tilesat joint`."""
+
+from typing import Any
+
+import click
+
+from hwprofiles.errors import InputError
+from tilesat.cli import options
+from tilesat.cli.console import Console, deliver_results
+from tilesat.table.output import Output
+from tilesat.table.views import plain_view, result_page, result_view
+from tilesat.together.command import curve_view, joint_outcome, ranges_view, summary_view
+from tilesat.together.request import DEFAULT_LOSS_PERCENT, Request
+
+
+@click.command("joint", cls=options.Command)
+@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@click.option("--max-configs", metavar="N", help="At most N kernel variants for all rows of a chip")
+@click.option(
+    "--token-weights", multiple=True, metavar="T=W,...", help="Count the rows of T tokens W times (default 1)"
+)
+@click.option("--curve", metavar="FILE", help="Write the total for each number of variants up to N")
+@click.option(
+    "--dispatch", metavar="FIRST-LAST", help="For each weight, the fewest ranges of m, a variant each"
+)
+@click.option(
+    "--max-loss",
+    metavar="PCT",
+    help=f"What --dispatch may lose at a checked m (default {DEFAULT_LOSS_PERCENT})",
+)
+@click.option("--step", metavar="S", help="Check every S-th m (default: 8 values in each doubling)")
+@options.chip_options
+@options.model_options
+@options.runner_options
+@options.output_options
+@options.column_options(without=["tokens"])
+def command(sources: tuple[str, ...], **flags: Any) -> int:
+    """Choose the plans of all rows together, for the least sum of count x time_us on each --hw.
+
+    Rows share at most --max-configs kernel variants. On the cooperative kernel, each weight instead keeps one
+    layout in DRAM for all token counts, and all of them must fit the banks. SOURCE is as for `batch`.
+
+    \b
+      tilesat joint llama-3.1-8b --hw ascend-950pr --tokens 1,32,512,4096 --max-configs 4
+      tilesat joint llama-3.1-8b --hw ascend-950pr --dispatch 1-8192 --max-loss 5 -o ranges.csv
+      tilesat joint minicpm5-1b --hw blackhole-p150a --tokens 1,32,2048 --token-weights 1=200
+    """
+    output = Output.checked(flags["output"], flags["format"])
+    request = Request.read(
+        flags["max_configs"], flags["token_weights"], flags["dispatch"], flags["max_loss"], flags["step"]
+    )
+    curve_output = _curve_output(flags["curve"], request, output)
+    settings, runner = options.settings_of(flags), options.runner_of(flags)
+    outcome = joint_outcome(options.workload_of(sources, flags), settings, request, runner)
+    if curve_output:
+        curve_output.write(outcome.curve, curve_view)
+    if output.path is None and output.format not in ("text", "markdown"):
+        for remark in outcome.remarks:
+            Console().note(remark)
+    view, page = (ranges_view, plain_view) if request.dispatch else (result_view, result_page)
+    summary = summary_view(outcome)
+    return deliver_results(
+        outcome.table, output, lambda table: [*view(table), *summary], lambda table: [*page(table), *summary]
+    )
+
+
+def _curve_output(path: str | None, request: Request, output: Output) -> Output | None:
+    if path is None:
+        return None
+    if request.max_configs is None:
+        raise InputError("--curve needs --max-configs, the number of variants at which it ends")
+    curve = Output.checked(path)
+    if (curve.path and curve.path.resolve()) == (output.path and output.path.resolve()):
+        raise InputError("--curve and -o need different files")
+    return curve

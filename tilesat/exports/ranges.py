@@ -1,0 +1,176 @@
+"""A dispatch table as code: for each weight, a function from m to its kernel variant."""
+
+import json
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from costmodel.column import Cell, Column
+from hwprofiles.errors import InputError
+from tilesat.exports.exporter import Language, comment, identifier
+from tilesat.table.columns import RANGE_COLUMNS
+from tilesat.table.task import Cells, Task, at_m, read_count
+from tilesat.together.answers import VariantKey, variant_key, weight_text
+from tilesat.version import __version__
+
+_HEADING = (
+    f"Written by tilesat {__version__}. Each function gives the variant for m rows, or none outside its",
+    "ranges. A variant's loss was predicted, not measured, and only at the values of m listed beside it.",
+    "A plan's other fields depend on m: `tilesat solve` with the variant's fields pinned gives them.",
+)
+
+
+@dataclass(frozen=True)
+class _Variant:
+    number: int
+    kernel: str
+    cells: Sequence[tuple[Column, Cell]]
+
+    @property
+    def fields(self) -> dict[str, Cell]:
+        return {"variant_id": self.number, **{column.name: cell for column, cell in self.cells}}
+
+
+@dataclass(frozen=True)
+class _Range:
+    first: int
+    last: int
+    variant: _Variant
+    checked: str | None
+
+    def remark(self, language: Language) -> str:
+        return "  " + comment(f"checked at {self.checked}", language) if self.checked else ""
+
+
+@dataclass
+class _Weight:
+    function: str
+    row: Cells
+    ranges: list[_Range] = field(default_factory=list)
+
+
+class RangeTable:
+    """From the rows as `evaluate` gives them. Variants are numbered as `joint` numbers them."""
+
+    def __init__(self, rows: Sequence[Cells], tasks: Sequence[Task | None]) -> None:
+        self._weights: dict[Any, _Weight] = {}
+        self._variants: dict[VariantKey, _Variant] = {}
+        # The reason for each row that was left out, by its number.
+        self.refusals: dict[int, str] = {}
+        for number, (row, task) in enumerate(zip(rows, tasks, strict=True), 1):
+            try:
+                self._add(row, task)
+            except InputError as error:
+                self.refusals[number] = str(error)
+
+    def text(self, language: Language) -> str:
+        if language == "json":
+            return json.dumps(list(map(_json_object, self._weights.values())), indent=2) + "\n"
+        if language not in ("cpp", "python"):
+            raise InputError(f"a dispatch table is exported as cpp, python or json, not as {language}")
+        refused = (f"Row {number} is not exported: {reason}" for number, reason in self.refusals.items())
+        heading = "\n".join(comment(line, language) for line in (*_HEADING, *refused))
+        return f"{heading}\n\n{self._header() if language == 'cpp' else self._module()}\n"
+
+    def _add(self, row: Cells, task: Task | None) -> None:
+        if task is None or row["status"] != "legal":
+            raise InputError(row["reason"])
+        fields = task.target.variant_fields
+        if not fields:
+            raise InputError(f"{row['kernel']} has no variants to dispatch between")
+        if open_fields := [name for name in fields if name not in task.pins]:
+            raise InputError(f"the row states no whole variant: it lacks {', '.join(open_fields)}")
+        first, last = (read_count(row.get(name), name) for name in RANGE_COLUMNS)
+        if first is None or last is None or not first <= row["m"] <= last:
+            raise InputError(f"m_from and m_to must both be filled, with m={row['m']} between them")
+        key = (row.get("name"), at_m(task, 1).problem)
+        weight = self._weights.get(key) or _Weight(self._function_name(row), row)
+        for other in weight.ranges:
+            if first <= other.last and other.first <= last:
+                raise InputError(f"m from {first} to {last} overlaps the range {other.first} to {other.last}")
+        cells = [(column, row[column.name]) for column in task.target.plan_columns if column.name in fields]
+        variant = _Variant(len(self._variants) + 1, task.problem.kernel, cells)
+        variant = self._variants.setdefault(variant_key(row, fields), variant)
+        checked = row.get("checked_m")
+        weight.ranges.append(_Range(first, last, variant, None if checked is None else str(checked)))
+        self._weights[key] = weight
+
+    def _function_name(self, row: Cells) -> str:
+        stem = identifier(f"k{row['k']} n{row['n']}" if row.get("name") is None else str(row["name"]))
+        taken = {weight.function for weight in self._weights.values()}
+        names = (stem if count == 1 else f"{stem}_{count}" for count in range(1, len(taken) + 2))
+        return next(name for name in names if name not in taken)
+
+    def _header(self) -> str:
+        samples = {variant.kernel: variant for variant in self._variants.values()}
+        blocks = [
+            *(_cpp_struct(variant) for variant in samples.values()),
+            "\n".join(map(_cpp_constant, self._variants.values())),
+            *("\n".join(_cpp_function(weight)) for weight in self._weights.values()),
+        ]
+        body = "\n\n".join(block for block in blocks if block)
+        guard = f"TILESAT_DISPATCH_{zlib.crc32(body.encode(errors='replace')):08X}"
+        namespace = f"namespace tilesat_dispatch {{\n\n{body}\n\n}}  // namespace tilesat_dispatch"
+        return f"#ifndef {guard}\n#define {guard}\n\n{namespace}\n\n#endif"
+
+    def _module(self) -> str:
+        lines = [f"    {each.number}: {json.dumps(each.fields)}," for each in self._variants.values()]
+        functions = ("\n".join(_python_function(weight)) for weight in self._weights.values())
+        return "\n\n\n".join(["\n".join(["VARIANTS = {", *lines, "}"]), *functions])
+
+
+def _camel(text: str) -> str:
+    return "".join(word.capitalize() for word in re.findall(r"[A-Za-z0-9]+", text))
+
+
+def _cpp_type(variant: _Variant) -> str:
+    return f"{_camel(variant.kernel)}Variant"
+
+
+def _cpp_struct(variant: _Variant) -> str:
+    lines = ["int variant_id;"]
+    for column, _ in variant.cells:
+        if column.labels:
+            labels = ", ".join(f"k{_camel(label)}" for label in column.labels)
+            lines.append(f"enum class {_camel(column.name)} {{ {labels} }} {column.name};")
+        else:
+            lines.append(f"int {column.name};")
+    return "\n".join([f"struct {_cpp_type(variant)} {{", *(f"    {line}" for line in lines), "};"])
+
+
+def _cpp_constant(variant: _Variant) -> str:
+    values = (
+        f"{_cpp_type(variant)}::{_camel(column.name)}::k{_camel(str(cell))}" if column.labels else str(cell)
+        for column, cell in variant.cells
+    )
+    number = variant.number
+    return f"inline constexpr {_cpp_type(variant)} kVariant{number}{{\n    {number}, {', '.join(values)}}};"
+
+
+def _cpp_function(weight: _Weight) -> Iterator[str]:
+    yield comment(weight_text(weight.row), "cpp")
+    yield f"constexpr const {_cpp_type(weight.ranges[0].variant)}* {weight.function}(long long m) {{"
+    for span in weight.ranges:
+        choice = f"if (m >= {span.first} && m <= {span.last}) return &kVariant{span.variant.number};"
+        yield f"    {choice}{span.remark('cpp')}"
+    yield "    return nullptr;\n}"
+
+
+def _python_function(weight: _Weight) -> Iterator[str]:
+    yield comment(weight_text(weight.row), "python")
+    yield f"def {weight.function}(m):"
+    for span in weight.ranges:
+        yield f"    if {span.first} <= m <= {span.last}:{span.remark('python')}"
+        yield f"        return VARIANTS[{span.variant.number}]"
+    yield "    return None"
+
+
+def _json_object(weight: _Weight) -> dict[str, Any]:
+    ranges = [
+        {"m_from": span.first, "m_to": span.last, "checked_m": span.checked, **span.variant.fields}
+        for span in weight.ranges
+    ]
+    heading = {name: weight.row.get(name) for name in ("name", "k", "n", "batch", "dtype", "hw", "kernel")}
+    return {**heading, "ranges": ranges}

@@ -1,0 +1,1 @@
+"""`joint`: plans chosen together, and dispatch tables."""
