@@ -25,18 +25,18 @@ def workers():
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_table(workers, tmp_path, monkeypatch):
     shapes = many_shapes(tmp_path, 24)
-    undisturbed, victim = tilesat(BATCH, shapes).out, workers.workers[0].pid
+    undisturbed, victims = tilesat(BATCH, shapes).out, [workers.workers[0].pid]
 
     def kill_one_midway(self, items, total):
-        for position, item in enumerate(items):
-            if position == 0:
-                os.kill(victim, signal.SIGKILL)
+        for item in items:
+            if victims:
+                os.kill(victims.pop(), signal.SIGKILL)
             yield item
 
     monkeypatch.setattr(Console, "track", kill_one_midway)
     outcome = tilesat(f"{BATCH} --scheduler {workers.scheduler_address}", shapes)
     assert (outcome.status, outcome.out) == (0, undisturbed)
-    assert workers.workers[0].pid != victim
+    assert not victims
 
 
 def test_a_worker_with_another_model_is_refused(workers, monkeypatch):
