@@ -29,9 +29,12 @@ class Block:
     mte1_ps: Value
     cube_ps: Value
     fixpipe_ps: Value
-    # One MMAD of a whole K step, and the MMADs of a whole L1 stage.
+    # One whole K step, and how many of those the shorter of the two L1 stages holds.
     step_cube_ps: Value
-    stage_cube_ps: Value
+    step_mte1_ps: Value
+    stage_steps: Value
+    # The last MMAD is shorter where baseK does not divide K.
+    final_cube_ps: Value
 
     @property
     def load_ps(self) -> Value:
@@ -41,6 +44,19 @@ class Block:
     def compute_ps(self) -> Value:
         """L0A and L0B are double-buffered, so MTE1 runs beside the cube."""
         return maximum(self.cube_ps, self.mte1_ps)
+
+    @property
+    def step_ps(self) -> Value:
+        return maximum(self.step_cube_ps, self.step_mte1_ps)
+
+    @property
+    def step_lag_ps(self) -> Value:
+        """What the faster of MTE1 and the cube adds, once, to a run of steps."""
+        return minimum(self.step_cube_ps, self.step_mte1_ps)
+
+    @property
+    def stage_compute_ps(self) -> Value:
+        return minimum(self.stage_steps * self.step_ps, self.compute_ps)
 
 
 def ps_of(time_us: float) -> int:
@@ -139,8 +155,8 @@ def block_of(problem: AscendProblem, plan: Plan, extent: Extent, miss_ps: Value,
     steps = ceil_div(extent.depth, plan.baseK)
     loads = ceil_div(steps, plan.stepKa), ceil_div(steps, plan.stepKb)
     a_load_ps, b_load_ps = streamed_ps(problem, plan, extent, (extent.depth, extent.depth), loads)
-    step_k = minimum(round_up(plan.baseK, kind.k_grain), padded_k)
-    stage_k = minimum(plan.baseK * minimum(plan.stepKa, plan.stepKb), padded_k)
+    step_k = minimum(plan.baseK, padded_k)
+    final_k = minimum((round_up(problem.matmul.k, kind.k_grain) - 1) % plan.baseK + 1, padded_k)
     head_ps = mmad_head_ps(chip, area)
     return Block(
         steps=steps,
@@ -153,5 +169,7 @@ def block_of(problem: AscendProblem, plan: Plan, extent: Extent, miss_ps: Value,
         cube_ps=mac_ps(chip, kind, area * padded_k) + steps * head_ps,
         fixpipe_ps=output_ps,
         step_cube_ps=mac_ps(chip, kind, area * step_k) + head_ps,
-        stage_cube_ps=mac_ps(chip, kind, area * stage_k),
+        step_mte1_ps=mte1_ps(chip, kind, extent, step_k, 1),
+        stage_steps=minimum(plan.stepKa, plan.stepKb),
+        final_cube_ps=mac_ps(chip, kind, area * final_k) + head_ps,
     )

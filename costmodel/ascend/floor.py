@@ -1,26 +1,25 @@
 """A floor under the time of every legal plan. It prices nothing; it only lets the search drop plans early.
 
 Interval bounds on `timing` alone take each term at its own best: the last round cut to nothing, one load for
-all of K, and yet an empty first stage. This floor ties those together.
+all of K, and yet an empty first stage. This floor ties those together, for kernels whose two steps are equal.
 """
 
 from dataclasses import dataclass
-from functools import reduce
 from itertools import pairwise
 
 from costmodel.algebra import Value, maximum, minimum, where
-from costmodel.ascend.block import PIPELINED_FRACTALS, least_row_length, load_latency_ps, mmad_head_ps, ps_of
-from costmodel.ascend.dtypes import INPUT_TYPES
+from costmodel.ascend.block import least_row_length, load_latency_ps, ps_of
+from costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES
 from costmodel.ascend.kernels import abilities
 from costmodel.ascend.memory import ps_per_byte
-from costmodel.ascend.plan import FRACTAL, AscendProblem, L2State, Plan
-from costmodel.ascend.timing import CoreWork, reduction_ps
+from costmodel.ascend.plan import AscendProblem, Plan
+from costmodel.ascend.timing import CoreWork, cold_start_loads, drain_ps, reduction_ps
 
-# Rates are in these parts of a picosecond, and rounded down by more than `scale` can differ.
+# Rates are in these parts of a picosecond, and are rounded down by more than `scale` rounds a ratio.
 TICKS = 1024
 ROUNDING = 0.9999
-# The bytes of a row of an L1 stage at which the ranges of stage depths end.
-STAGE_ROW_BYTES = (128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 4096)
+# Stage depths are bounded in ranges, which end where a stage's rows have these sizes.
+STAGE_ROW_BYTES = (128, 192, 256, 384, 512, 768, 1024, 2048)
 
 
 def _ticks(time_ps: float) -> int:
@@ -35,6 +34,21 @@ class _Rates:
     cube: Value
 
 
+@dataclass(frozen=True)
+class _Core:
+    """The least that the busiest core does, on any number of cores and with any cut of the last round."""
+
+    plan: Plan
+    work: CoreWork
+    all_blocks: Value
+    most_pieces: Value
+
+    def total(self, steady: Value, last: Value) -> Value:
+        """Of a cost that the pieces of a block can only share, never lessen."""
+        own = (self.work.blocks - 1) * steady + maximum(last, steady // self.most_pieces)
+        return maximum(own, self.all_blocks * steady // self.plan.usedCoreNum)
+
+
 def _rates(problem: AscendProblem, plan: Plan, height: Value, width: Value, area: Value) -> _Rates:
     chip, matmul, kind = problem.chip, problem.matmul, INPUT_TYPES[problem.matmul.dtype]
     least = least_row_length(problem)
@@ -46,63 +60,56 @@ def _rates(problem: AscendProblem, plan: Plan, height: Value, width: Value, area
     )
 
 
+def _head_ticks(problem: AscendProblem, plan: Plan) -> Value:
+    """L0A and L0B cap baseK, so a block has at least this much in MMAD heads."""
+    chip, half_bytes = problem.chip, 2 * INPUT_TYPES[problem.matmul.dtype].data_bytes
+    most_k = minimum(
+        int(chip.l0a_bytes / half_bytes) // plan.baseM, int(chip.l0b_bytes / half_bytes) // plan.baseN
+    )
+    head_ps = int(min(chip.mmad_head_cycles, chip.mmad_restart_cycles) * chip.cycle_ps)
+    return problem.matmul.k // maximum(1, most_k) * (head_ps * TICKS)
+
+
+def _stage_ranges(problem: AscendProblem) -> list[tuple[int, int]]:
+    """The least and the most K of an L1 stage, in ranges that together hold every depth."""
+    k, grain = problem.matmul.k, abilities(problem).base_k_multiple
+    element_bytes = INPUT_TYPES[problem.matmul.dtype].data_bytes
+    ends = {int(size / element_bytes) // grain * grain for size in STAGE_ROW_BYTES}
+    return [(below + grain, top) for below, top in pairwise([0, *sorted(e for e in ends if 0 < e < k), k])]
+
+
 def floor_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
-    chip, k, walk = problem.chip, problem.matmul.k, work.walk
-    kind, mean, last = INPUT_TYPES[problem.matmul.dtype], walk.mean, walk.last
+    chip, matmul, walk = problem.chip, problem.matmul, work.walk
+    k, mean, last = matmul.k, walk.mean, walk.last
     most_pieces = maximum(1, plan.usedCoreNum // walk.last_tiles)
-    before = walk.blocks_per_core - 1
-    all_blocks = problem.matmul.batch * walk.block_rows * walk.block_columns
+    core = _Core(plan, work, matmul.batch * walk.block_rows * walk.block_columns, most_pieces)
 
-    def on_core(steady: Value, final: Value) -> Value:
-        own = before * steady + maximum(final, steady // most_pieces)
-        return maximum(own, all_blocks * steady // plan.usedCoreNum)
-
-    area = mean.padded_height * mean.padded_width
-    steady = _rates(problem, plan, mean.height, mean.width, area)
     plane_pieces = where(plan.is_streamk, 1, most_pieces)
+    area = mean.padded_height * mean.padded_width
     height = maximum(last.height, mean.height // where(plan.keeps_a, 1, plane_pieces))
     width = maximum(last.width, mean.width // where(plan.keeps_b, 1, plane_pieces))
+    depth = maximum(last.depth, k // most_pieces)
+    steady = _rates(problem, plan, mean.height, mean.width, area)
     final = _rates(
         problem, plan, height, width, maximum(last.padded_height * last.padded_width, area // plane_pieces)
     )
-    depth = maximum(last.depth, k // most_pieces)
 
-    most_step_k = maximum(
-        1,
-        minimum(
-            *(
-                int(size / 2 / kind.data_bytes) // base
-                for size, base in ((chip.l0a_bytes, plan.baseM), (chip.l0b_bytes, plan.baseN))
-            )
-        ),
-    )
-    least_head = min(mmad_head_ps(chip, size) for size in (0, PIPELINED_FRACTALS * FRACTAL**2))
-    cube = steady.cube * k + k // most_step_k * (least_head * TICKS)
-    compute = maximum(
-        on_core(cube, final.cube * depth), (before * work.steady.compute_ps + work.last.compute_ps) * TICKS
-    )
-    load = on_core(steady.load * k, final.load * depth) + on_core(work.steady.miss_ps, 0) * _ticks(1)
-
-    cold = chip.cold_start_loads if problem.options.l2 == L2State.COLD else 0
     latency = where(plan.keeps_a | plan.keeps_b, 1, 2) * load_latency_ps(problem)
-    all_latency = on_core(k, depth) * latency * TICKS
-    first_load = where(before > 0, steady.load, final.load)
-    cold_rate = first_load * _ticks(cold) // TICKS
-    compute += latency * TICKS
-    compute_rate = cold_rate + first_load
-    load_rate = cold_rate + final.cube
-    grain = abilities(problem).base_k_multiple
-    edges = [
-        edge
-        for size in STAGE_ROW_BYTES
-        if grain <= (edge := int(size / kind.data_bytes) // grain * grain) < k
-    ]
+    ending = (work.last.step_lag_ps + drain_ps(problem, plan, work.last)) * TICKS
+    cube = core.total(steady.cube * k + _head_ticks(problem, plan), final.cube * depth)
+    computing = cube + latency * TICKS + ending
+    loading = core.total(steady.load * k + work.steady.miss_ps * TICKS, final.load * depth)
+    output_rate = _ticks(OUTPUT_BYTES[matmul.out_dtype] * ps_per_byte(chip.fixpipe_gb_s))
+    output = ps_of(chip.fixpipe_latency_us) * TICKS + height * width * output_rate
+
+    # A deep stage delays the first MMAD and the last; a shallow one pays more latencies.
+    first_rate = where(work.blocks > 1, steady.load, final.load)
+    cold = _ticks(cold_start_loads(problem))
+    cold_rate, latencies = first_rate * cold // TICKS, core.total(k, depth) * latency * TICKS
     paths = []
-    for below, top in pairwise([0, *edges, k]):
-        stage_k = minimum(below + grain, depth)
-        paths.append(
-            maximum(compute + compute_rate * stage_k, load + all_latency // top + load_rate * stage_k)
-        )
-    path = reduce(minimum, paths) + latency * _ticks(cold)
+    for least_k, most_k in _stage_ranges(problem):
+        stage_k = minimum(least_k, depth)
+        by_loads = loading + latencies // most_k + maximum(final.cube * stage_k + ending, output)
+        paths.append(cold_rate * stage_k + maximum(computing + first_rate * stage_k, by_loads))
     fixed_ps = ps_of(chip.launch_us) + reduction_ps(problem, plan, walk) + work.resident_load_ps
-    return fixed_ps + path // TICKS
+    return fixed_ps + (minimum(*paths) + latency * cold) // TICKS

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from costmodel.algebra import Value, round_up
 from costmodel.ascend.dtypes import INPUT_TYPES
 from costmodel.ascend.plan import FRACTAL, AscendProblem, Strategy
 
@@ -19,6 +20,11 @@ class Abilities:
     flags_int8: bool
     bias_slots: int
     base_k_multiple: int
+
+
+def padded_base_k(problem: AscendProblem, base_k: Value) -> Value:
+    """A StreamK slice may be one ragged step, which fills buffers and cube like the next size up."""
+    return round_up(base_k, abilities(problem).base_k_multiple)
 
 
 def abilities(problem: AscendProblem) -> Abilities:

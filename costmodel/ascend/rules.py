@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from costmodel.algebra import Value, ceil_div, maximum, minimum, negate, round_up, where
 from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES
-from costmodel.ascend.kernels import Abilities, abilities
+from costmodel.ascend.kernels import Abilities, abilities, padded_base_k
 from costmodel.ascend.plan import FRACTAL, TEMPLATE_LABELS, AscendProblem, Plan, Template
 from costmodel.ascend.walk import walk_of
 from costmodel.column import Cell
@@ -50,7 +50,7 @@ def l1_bytes(problem: AscendProblem, plan: Plan) -> Value:
     matmul, kind = problem.matmul, INPUT_TYPES[problem.matmul.dtype]
     padded_m, padded_n = round_up(matmul.m, FRACTAL), round_up(matmul.n, FRACTAL)
     padded_k = round_up(matmul.k, max(FRACTAL, kind.k_grain))
-    staged_k = plan.baseK * plan.l1BufferNum
+    staged_k = padded_base_k(problem, plan.baseK) * plan.l1BufferNum
     a_elements = where(plan.keeps_a, padded_m * padded_k, plan.baseM * staged_k * plan.stepKa)
     b_elements = where(plan.keeps_b, padded_n * padded_k, plan.baseN * staged_k * plan.stepKb)
     # StreamK applies the size of its bias area, in bytes, as an offset in elements.
@@ -68,7 +68,7 @@ def ub_buffers(problem: AscendProblem, plan: Plan) -> Value:
 def buffer_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
     chip, matmul, kernel = problem.chip, problem.matmul, abilities(problem)
     # L0A and L0B are always two halves.
-    row_bytes = 2 * INPUT_TYPES[matmul.dtype].bytes_of(round_up(plan.baseK, kernel.base_k_multiple))
+    row_bytes = 2 * INPUT_TYPES[matmul.dtype].bytes_of(padded_base_k(problem, plan.baseK))
     area = plan.baseM * plan.baseN
     # Two vector cores share the rows of a 32-bit result.
     ub_element_bytes = min(2, OUTPUT_BYTES[matmul.out_dtype])

@@ -7,6 +7,7 @@ from typing import Any
 from costmodel.algebra import Symbolic, Value, known_at_least, round_up
 from costmodel.ascend.account import account
 from costmodel.ascend.dtypes import with_types
+from costmodel.ascend.floor import floor_ps
 from costmodel.ascend.kernels import KERNELS, abilities
 from costmodel.ascend.plan import (
     FRACTAL,
@@ -20,7 +21,6 @@ from costmodel.ascend.plan import (
 from costmodel.ascend.published import published_time_ps
 from costmodel.ascend.rules import buffer_rules, flag_rules, rules
 from costmodel.ascend.timing import core_work, total_ps
-from costmodel.ascend.floor import floor_ps
 from costmodel.cost import Cost
 from costmodel.matmul import Matmul
 from costmodel.rule import Rule, broken
@@ -72,7 +72,9 @@ class AscendTarget(Target[Plan]):
     def time_ps(self, problem: AscendProblem, plan: Plan) -> Value:
         work = core_work(problem, plan)
         time_ps = total_ps(problem, plan, work)
-        if isinstance(time_ps, Symbolic) and not abilities(problem).independent_steps:
+        # The floor pays for itself only where there are blocks to choose.
+        has_open_block = isinstance(plan.baseM, Symbolic) or isinstance(plan.baseN, Symbolic)
+        if has_open_block and not abilities(problem).independent_steps:
             return known_at_least(time_ps, floor_ps(problem, plan, work))
         return time_ps
 

@@ -1,10 +1,11 @@
 """The time of a plan: the busiest core's path, held against the memory system round by round."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from costmodel.algebra import Value, ceil_div, maximum, minimum, scale, where
-from costmodel.ascend.block import Block, block_of, fixpipe_ps, ps_of, stage_load_ps, unit_ps
-from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES
+from costmodel.ascend.block import Block, block_of, fixpipe_ps, load_ps, ps_of, stage_load_ps, unit_ps
+from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, OUTPUT_BYTES
+from costmodel.ascend.kernels import padded_base_k
 from costmodel.ascend.memory import Traffic, ps_per_byte, traffic_of
 from costmodel.ascend.plan import AscendProblem, L2State, Plan
 from costmodel.ascend.walk import Walk, walk_of
@@ -31,13 +32,14 @@ class CoreWork:
 
 def resident_load_ps(problem: AscendProblem, plan: Plan, walk: Walk) -> Value:
     """A full load comes before the first MMAD, and again whenever a core moves on to another batch."""
-    chip, matmul = problem.chip, problem.matmul
-    row_ps = matmul.k * INPUT_TYPES[matmul.dtype].stored_bytes * ps_per_byte(chip.load_gb_s)
-    a_ps, b_ps = (ps_of(chip.load_latency_us) + round(rows * row_ps) for rows in (matmul.m, matmul.n))
+    matmul = problem.matmul
+    a_ps = load_ps(problem, not matmul.trans_a, matmul.m, matmul.k, 1)
+    b_ps = load_ps(problem, matmul.trans_b, matmul.n, matmul.k, 1)
     return where(plan.keeps_a, a_ps, where(plan.keeps_b, b_ps, 0)) * minimum(matmul.batch, walk.rounds)
 
 
 def core_work(problem: AscendProblem, plan: Plan) -> CoreWork:
+    plan = replace(plan, baseK=padded_base_k(problem, plan.baseK))
     walk = walk_of(problem.matmul, plan)
     traffic = traffic_of(problem, plan, walk)
     all_blocks = problem.matmul.batch * walk.block_rows * walk.block_columns
@@ -63,40 +65,59 @@ def cube_stall_ps(plan: Plan, block: Block) -> Value:
     UnitFlag lets Fixpipe run beside the last MMAD of its block and the first of the next; with one K step
     those are the same MMAD.
     """
-    hidden_ps = plan.unit_flag * minimum(2 * block.step_cube_ps, block.cube_ps)
+    hidden_ps = plan.unit_flag * minimum(block.final_cube_ps + block.step_cube_ps, block.cube_ps)
     return where(plan.dbL0C == 2, 0, maximum(0, block.fixpipe_ps - hidden_ps))
 
 
+def feeding_period_ps(block: Block, stall_ps: Value) -> Value:
+    """MTE1 works through a stall of the cube until it has filled both halves of L0A and L0B."""
+    return block.mte1_ps + maximum(0, stall_ps - 2 * (block.step_ps - block.step_cube_ps))
+
+
+def loading_period_ps(plan: Plan, block: Block, stage_ps: Value, stall_ps: Value) -> Value:
+    """MTE2 works through a stall until it has filled every L1 stage, and refills one only once it is read."""
+    held_ps = block.stage_compute_ps + block.step_lag_ps - block.step_cube_ps
+    lead_ps = maximum(0, plan.l1BufferNum * stage_ps - 2 * held_ps)
+    refills = minimum(block.a_loads, block.b_loads) // plan.l1BufferNum
+    return maximum(block.load_ps + maximum(0, stall_ps - lead_ps), refills * (stage_ps + held_ps))
+
+
 def period_ps(plan: Plan, block: Block, stage_ps: Value) -> Value:
-    """From one block to the next. MTE2 works through a stall only until it has filled every L1 stage."""
+    """From one block to the next: the slowest of the four pipes, each with its wait for L0C."""
     stall_ps = cube_stall_ps(plan, block)
-    lead_ps = maximum(0, plan.l1BufferNum * stage_ps - 2 * block.stage_cube_ps)
-    loads_ps = block.load_ps + maximum(0, stall_ps - lead_ps)
-    return maximum(block.compute_ps + stall_ps, block.fixpipe_ps, loads_ps)
+    return maximum(
+        block.cube_ps + stall_ps,
+        block.fixpipe_ps,
+        feeding_period_ps(block, stall_ps),
+        loading_period_ps(plan, block, stage_ps, stall_ps),
+    )
 
 
 def drain_ps(problem: AscendProblem, plan: Plan, block: Block) -> Value:
     """The output that is left when the last MMAD ends."""
     chip = problem.chip
-    left_ps = maximum(unit_ps(chip), block.fixpipe_ps - plan.unit_flag * block.step_cube_ps)
+    left_ps = maximum(unit_ps(chip), block.fixpipe_ps - plan.unit_flag * block.final_cube_ps)
     return left_ps + plan.through_ub * ps_of(chip.ub_latency_us)
 
 
 def last_block_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
     """With the pipeline filling: the cube starts one load late, and ends one stage after the loads."""
     block = work.last
-    busy_ps = maximum(work.first_load_ps + block.compute_ps, block.load_ps + block.stage_cube_ps)
-    return busy_ps + drain_ps(problem, plan, block)
+    busy_ps = maximum(work.first_load_ps + block.compute_ps, block.load_ps + block.stage_compute_ps)
+    return busy_ps + block.step_lag_ps + drain_ps(problem, plan, block)
+
+
+def cold_start_loads(problem: AscendProblem) -> float:
+    return problem.chip.cold_start_loads if problem.options.l2 == L2State.COLD else 0
 
 
 def cold_start_ps(problem: AscendProblem, work: CoreWork) -> Value:
     """The first load of every core misses L2 at once, with nothing to hide behind."""
-    is_cold = problem.options.l2 == L2State.COLD
-    return scale(work.first_load_ps, problem.chip.cold_start_loads) if is_cold else 0
+    return scale(work.first_load_ps, cold_start_loads(problem))
 
 
 def split_reload_ps(problem: AscendProblem, work: CoreWork) -> Value:
-    """For one tile of the last round: each of its pieces reads its own copy of the operand that they share."""
+    """For one tile of the last round: each piece reads its own copy of the operand that they share."""
     walk, traffic = work.walk, work.traffic
     a_bytes = traffic.a_l2_bytes // walk.tiles * (walk.n_pieces - 1)
     b_bytes = traffic.b_l2_bytes // walk.tiles * (walk.m_pieces - 1)
