@@ -60,9 +60,12 @@ class Chooser:
             screen = self._next_screen(prices)
             if screen is None or self._work.done >= work_limit:
                 break
+            before = self._work.done
             tree.sweep(screen, width, MOST_ADMITTED)
             self._lines = exchanged(tree.pool_costs, self._lines)
-            width = min(2 * width, max(FIRST_WIDTH, MOST_SWEPT_BOUNDS // len(prices)))
+            # A sweep cannot be cut short, so it only widens while there is work left for that.
+            if work_limit - self._work.done > 2 * (self._work.done - before):
+                width = min(2 * width, max(FIRST_WIDTH, MOST_SWEPT_BOUNDS // len(prices)))
         return self._select()
 
     @property

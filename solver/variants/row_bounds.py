@@ -8,8 +8,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from costmodel.algebra import all_of
 from solver.box_bounds import BoxBounds, Indices
-from solver.expression import Expression
+from solver.boxes import CHUNK_BOXES
 from solver.space import Space
 
 Times: TypeAlias = NDArray[np.float64]
@@ -17,8 +18,9 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 # One pass over a formula takes as long as this many more boxes in it would.
 PASS_WORK = 1500
-CHUNK_BOXES = 16384
+# These two limit the memory of one split.
 CHUNK_VARIANTS = 1024
+MOST_PARTS = 2**19
 
 
 @dataclass
@@ -61,8 +63,7 @@ class RowBounds:
 
     def __init__(self, space: Space, variant_fields: Sequence[str], order: Sequence[str], work: Work) -> None:
         self._graph, (conditions, self._objective) = space.traced
-        self._satisfiable = all(isinstance(condition, Expression) or condition for condition in conditions)
-        self._conditions = [condition for condition in conditions if isinstance(condition, Expression)]
+        self._legal = all_of(conditions)
         self._sizes = {name: len(values) for name, values in space.candidates.items()}
         self._variant_fields, self._work = variant_fields, work
         self._order = list(dict.fromkeys((*order, *space.candidates)))
@@ -92,9 +93,12 @@ class RowBounds:
             boxes = self._split(boxes, [name])[0]
             boxes[boxes.bounds >= cutoff].lower(dropped)
             boxes = boxes[boxes.bounds < cutoff]
-        boxes, numbers = self._split(boxes, fields, None if own_fields else legal[boxes.owners])
         bounds = np.where(legal, dropped[:, None], np.inf)
-        np.minimum.at(bounds, (boxes.owners, numbers), boxes.bounds)
+        step = max(1, MOST_PARTS // self._count(fields))
+        for start in range(0, len(boxes), step):
+            chunk = boxes[start : start + step]
+            parts, numbers = self._split(chunk, fields, None if own_fields else legal[chunk.owners])
+            np.minimum.at(bounds, (parts.owners, numbers), parts.bounds)
         return bounds
 
     def _times(self, variants: Indices, cutoff: float) -> Times:
@@ -137,13 +141,12 @@ class RowBounds:
     def _possible(self, boxes: _Boxes, fields: Sequence[str]) -> Mask:
         """By box and by combination of `fields`, whether the rules may leave a plan."""
         new = {name: indices[None, :] for name, indices in self._combinations(fields).items()}
-        possible = np.full((len(boxes), self._count(fields)), self._satisfiable)
-        step = max(1, 4 * CHUNK_BOXES // self._count(fields))
+        possible = np.empty((len(boxes), self._count(fields)), dtype=bool)
+        step = max(1, 8 * CHUNK_BOXES // self._count(fields))
         for start in range(0, len(boxes), step):
             old = {name: indices[start : start + step, None] for name, indices in boxes.decided.items()}
-            bounds, part = BoxBounds(self._graph, old | new), possible[start : start + step]
-            for condition in self._conditions:
-                part &= bounds.high(condition) > 0
+            part = possible[start : start + step]
+            part[:] = BoxBounds(self._graph, old | new).high(self._legal) > 0
             self._work.done += PASS_WORK // 4 + part.size // 16
         return possible
 

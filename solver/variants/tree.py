@@ -46,9 +46,8 @@ class _Level:
     exact: Mask
 
     def remove(self, lines: Indices) -> None:
-        self.boxes, self.bounds, self.exact = (
-            np.delete(part, lines, axis=0) for part in (self.boxes, self.bounds, self.exact)
-        )
+        self.boxes, self.bounds = np.delete(self.boxes, lines, axis=0), np.delete(self.bounds, lines, axis=0)
+        self.exact = np.delete(self.exact, lines, axis=0)
 
     def add(self, boxes: Indices, bounds: Times) -> None:
         self.boxes, self.bounds = np.vstack([self.boxes, boxes]), np.vstack([self.bounds, bounds])
@@ -109,11 +108,10 @@ class Tree:
     def _split(self, depth: int, lines: Indices, ceilings: Times) -> None:
         level, costing, fields = self._levels[depth], self._costing, self._family.levels[depth]
         parents, inherited = level.boxes[lines], level.bounds[lines]
-        bounds = np.empty((len(lines), self._family.fan_out(depth), len(costing.rows)))
+        bounds = np.empty((len(lines) * self._family.fan_out(depth), len(costing.rows)))
         for at, row in enumerate(costing.rows):
             times = row.children(parents, fields, inherited[:, at] < ceilings[at], self._cutoff(at, ceilings))
-            bounds[:, :, at] = np.maximum(costing.cost(at, times), inherited[:, at, None])
-        bounds = bounds.reshape(-1, len(costing.rows))
+            bounds[:, at] = np.maximum(costing.cost(at, times), inherited[:, at, None]).ravel()
         useful = (bounds < costing.unserved).any(axis=1)
         level.remove(lines)
         self._levels[depth + 1].add(self._family.children(parents, depth)[useful], bounds[useful])
