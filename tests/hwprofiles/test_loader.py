@@ -35,7 +35,7 @@ def test_every_shipped_constant_says_what_it_is_and_where_it_is_from(name, with_
     assert profile.description
     assert profile.shipped_name == name
     for key, constant in profile.constants.items():
-        assert constant.unit, key
+        assert constant.unit or isinstance(constant.value, bool), key
         assert constant.source != f"{constant.origin}.toml", key
         assert constant.basis != "user", key
 

@@ -10,6 +10,8 @@ from tilesat.files import check_writable, write_text
 from tilesat.fitting.calibration import calibrate_profile, profile_path
 from tilesat.fitting.own_timings import read_own_timings
 
+_QUICK_TIMINGS = 300
+
 
 @click.command("calibrate", cls=options.Command)
 @click.argument("table")
@@ -25,7 +27,10 @@ def command(table: str, output: str, **flags: Any) -> int:
     """
     check_writable(profile_path(output))
     settings = options.settings_of(flags)
-    calibration = calibrate_profile(read_own_timings(options.workload_of([table], flags), settings))
+    own = read_own_timings(options.workload_of([table], flags), settings)
+    if len(own.timings) > _QUICK_TIMINGS:
+        Console().note(f"Fitting {len(own.timings)} timings; this may take some minutes.")
+    calibration = calibrate_profile(own)
     calibration.save(output)
     write_text(None, [str(calibration)])
     Console().note(f"Wrote {output}; give it to --hw.")

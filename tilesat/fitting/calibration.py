@@ -12,7 +12,7 @@ from hwprofiles.errors import InputError
 from hwprofiles.profile import Profile
 from tilesat.files import write_text
 from tilesat.fitting.findings import Finding, findings, tidy
-from tilesat.fitting.fit import Prediction, cross_validate, fit, predict
+from tilesat.fitting.fit import Prediction, cross_validate, fit_from_afar, predict
 from tilesat.fitting.knobs import Dial, Knob, constant_knobs, number_of, slowdown_knob
 from tilesat.fitting.own_timings import OwnTimings
 from tilesat.fitting.profile_text import profile_text
@@ -23,7 +23,11 @@ MIN_PLANS = 8
 MIN_SHAPES_TO_LEAVE_OUT = 4
 # The starting values have been fitted once already, so each is trusted more than its first prior was.
 SPREAD_SHARE = 0.25
+LEAST_SPREAD = 0.05
 SLOWDOWN_SPREAD = 0.5
+# A card may also run at another clock while its memory does not.
+CLOCK = "clock_mhz"
+CLOCK_SPREAD = 0.1
 # Launch costs vary with the driver and the way of timing, by several times.
 LAUNCH_SPREAD = 1.0
 LAUNCH_SUFFIX = "launch_us"
@@ -70,14 +74,16 @@ def profile_path(path: str | os.PathLike[str]) -> Path:
 def calibrate_profile(own: OwnTimings) -> Calibration:
     _require_enough(own)
     timings = own.timings
-    knobs = [slowdown_knob(own.profile, SLOWDOWN_SPREAD), *map(_tightened, constant_knobs(timings))]
-    estimate = fit(timings, knobs)
+    knobs = _knobs(own)
+    estimate = fit_from_afar(timings, knobs)
     is_outlier = estimate.outliers.tolist()
     _require_agreement(is_outlier)
     slowdown, *found = findings(knobs, estimate)
-    fitted = tuple(each.knob.name for each in found if _is_determined(each))
+    fitted = tuple(each.knob.name for each in found if each.knob.name == CLOCK or _is_determined(each))
     by_shape = len({timing.shape for timing in timings}) >= MIN_SHAPES_TO_LEAVE_OUT
-    left_out = cross_validate(timings, knobs, lambda timing: timing.shape if by_shape else timing.case)
+    left_out = cross_validate(
+        timings, knobs, lambda timing: timing.shape if by_shape else timing.case, fit_from_afar
+    )
 
     def believed(predictions: Sequence[Prediction]) -> Score:
         return score([each for each, wild in zip(predictions, is_outlier, strict=True) if not wild])
@@ -90,7 +96,7 @@ def calibrate_profile(own: OwnTimings) -> Calibration:
         left_out="shapes" if by_shape else "plans",
         slowdown=slowdown.factor,
         fitted=fitted,
-        held=tuple(each.knob.name for each in found if each.knob.name not in fitted),
+        held=tuple(sorted(each.knob.name for each in found if each.knob.name not in fitted)),
         outliers=tuple(
             (each.timing.name, f"measured {each.timing.measured:.4g} us, predicted {each.predicted:.4g} us")
             for each, wild in zip(left_out, is_outlier, strict=True)
@@ -119,9 +125,17 @@ def _require_agreement(is_outlier: Sequence[bool]) -> None:
         )
 
 
-def _tightened(knob: Knob) -> Knob:
-    spread = LAUNCH_SPREAD if knob.name.endswith(LAUNCH_SUFFIX) else knob.spread * SPREAD_SHARE
-    return replace(knob, spread=spread)
+def _knobs(own: OwnTimings) -> list[Knob]:
+    """The slowdown first, then one knob a constant."""
+    clock = Knob(CLOCK, {(own.profile.constants[CLOCK].origin, CLOCK): 1}, CLOCK_SPREAD, leads=True)
+    others = [_with_calibration_prior(knob) for knob in constant_knobs(own.timings) if knob.name != CLOCK]
+    return [slowdown_knob(own.profile, SLOWDOWN_SPREAD), clock, *others]
+
+
+def _with_calibration_prior(knob: Knob) -> Knob:
+    if knob.name.endswith(LAUNCH_SUFFIX):
+        return replace(knob, spread=LAUNCH_SPREAD, leads=True)
+    return replace(knob, spread=max(knob.spread * SPREAD_SHARE, LEAST_SPREAD))
 
 
 def _is_determined(finding: Finding) -> bool:

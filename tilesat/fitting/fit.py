@@ -15,6 +15,8 @@ from tilesat.fitting.timings import Case, Timing
 FOLDS = 5
 # Wide enough to see past the rounding of rates.
 SLOPE_STEP = 0.005
+# In log value. A rate that is hidden behind a slower one has no slope, so it is also tried this far away.
+JUMPS = (-0.6, -0.3, 0.3, 0.6)
 
 
 class _Batch:
@@ -81,10 +83,23 @@ class Predictor:
 
 
 def fit(timings: Sequence[Timing], knobs: Sequence[Knob]) -> Estimate:
-    """The knobs' most probable settings, searched from 0."""
+    """The knobs' most probable settings, for priors that are known to be near them."""
+    return estimate(_regression(timings, knobs), np.zeros(len(knobs)))
+
+
+def fit_from_afar(timings: Sequence[Timing], knobs: Sequence[Knob]) -> Estimate:
+    """As `fit`, for a chip that may be far from its profile. It takes a few times as long."""
+    start = np.zeros(len(knobs))
+    # Otherwise the other knobs would be drawn into making up for the leading ones.
+    leading = [index for index, knob in enumerate(knobs) if knob.leads]
+    start[leading] = fit(timings, [knobs[index] for index in leading]).parameters
+    return estimate(_regression(timings, knobs), start, JUMPS)
+
+
+def _regression(timings: Sequence[Timing], knobs: Sequence[Knob]) -> Regression:
     predictor = Predictor(timings, knobs)
     measured = np.array([timing.measured for timing in timings])
-    regression = Regression(
+    return Regression(
         errors=lambda settings: np.log(predictor(settings) / measured),
         slopes=predictor.log_slopes,
         groups=np.unique([timing.group for timing in timings], return_inverse=True)[1],
@@ -93,7 +108,6 @@ def fit(timings: Sequence[Timing], knobs: Sequence[Knob]) -> Estimate:
         lowest=np.array([knob.lowest for knob in knobs]),
         highest=np.array([knob.highest for knob in knobs]),
     )
-    return estimate(regression, np.zeros(len(knobs)))
 
 
 @dataclass(frozen=True)
@@ -124,6 +138,7 @@ def cross_validate(
     timings: Sequence[Timing],
     knobs: Sequence[Knob],
     unit_of: Callable[[Timing], Hashable] = lambda timing: timing.shape,
+    fitter: Callable[[Sequence[Timing], Sequence[Knob]], Estimate] = fit,
 ) -> list[Prediction]:
     """Each timing, predicted by a fit that saw no row of its unit: by default, of its shape on any chip."""
     folds = np.array(folds_of(timings, unit_of))
@@ -132,6 +147,6 @@ def cross_validate(
     for fold in np.unique(folds):
         left_out = folds == fold
         seen = [timing for timing, is_left_out in zip(timings, left_out, strict=True) if not is_left_out]
-        settings = fit(seen, knobs).parameters if seen else np.zeros(len(knobs))
+        settings = fitter(seen, knobs).parameters if seen else np.zeros(len(knobs))
         predicted[left_out] = predictor(settings)[left_out]
     return list(map(Prediction, timings, predicted.tolist()))

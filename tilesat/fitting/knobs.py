@@ -28,6 +28,8 @@ class Knob:
     spread: float
     lowest: float = -math.log(MAX_FACTOR)
     highest: float = math.log(MAX_FACTOR)
+    # Leading knobs are fitted alone first.
+    leads: bool = False
 
 
 def constant_knobs(timings: Iterable[Timing]) -> list[Knob]:
@@ -52,7 +54,7 @@ def slowdown_knob(profile: Profile, spread: float) -> Knob:
         for key, constant in profile.constants.items()
         if (power := time_power(constant.unit)) and number_of(profile, key)
     }
-    return Knob("slowdown", powers, spread)
+    return Knob("slowdown", powers, spread, leads=True)
 
 
 def time_power(unit: str) -> int:

@@ -6,7 +6,7 @@ fit care for the differences inside a sweep, which decide the ranking. The minim
 Levenberg-Marquardt steps on reweighted least squares, with the offsets eliminated.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -22,9 +22,14 @@ DEGREES_OF_FREEDOM = 4
 # A row that is still off by more than a factor of two after a fit is dropped, and the fit resumed.
 OUTLIER_ERROR = float(np.log(2))
 
-MAX_STEPS = 25
+MAX_ROUNDS = 20
+MAX_JUMPS = 4
+# Jumps are costly, and worth trying only for a row that is off by more than noise.
+UNEXPLAINED_ERROR = 0.1
+# Slopes are the costly part, so one set serves several reweighted steps.
+STEPS_A_ROUND = 3
 # In negative log likelihood, where a difference under 1 means little.
-SETTLED_GAIN = 0.02
+SETTLED_GAIN = 0.1
 DAMPINGS = (0.0, 1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0)
 MAX_STEP_LENGTH = 0.7
 OFFSET_ROUNDS = 12
@@ -61,8 +66,13 @@ class _Point:
     loss: float
 
 
-def estimate(regression: Regression, start: Floats) -> Estimate:
-    point, information = _descend(regression, start)
+def estimate(regression: Regression, start: Floats, jumps: Sequence[float] = ()) -> Estimate:
+    """The minimum below `start`. `jumps` are tried in each parameter alone, before and after a descent."""
+    point, information = _descend(
+        regression, _jumped(regression, _point(regression, start), jumps).parameters
+    )
+    if (better := _jumped(regression, point, jumps)) is not point:
+        point, information = _descend(regression, better.parameters)
     outliers = np.abs(point.errors) > OUTLIER_ERROR
     if outliers.any():
         kept = replace(regression, weights=np.where(outliers, 0.0, regression.weights))
@@ -97,9 +107,28 @@ def _point(regression: Regression, parameters: Floats) -> _Point:
     return _Point(parameters, errors, row_precisions, offset_precisions, float(loss))
 
 
-def _normal_equations(regression: Regression, point: _Point) -> tuple[Floats, Floats]:
+def _jumped(regression: Regression, point: _Point, jumps: Sequence[float]) -> _Point:
+    for _ in range(MAX_JUMPS):
+        if not np.any((np.abs(point.errors) > UNEXPLAINED_ERROR) & (np.abs(point.errors) < OUTLIER_ERROR)):
+            break
+        best = min(_neighbours(regression, point, jumps), key=lambda each: each.loss, default=point)
+        if best.loss > point.loss - SETTLED_GAIN:
+            break
+        point = best
+    return point
+
+
+def _neighbours(regression: Regression, point: _Point, jumps: Sequence[float]) -> Iterator[_Point]:
+    for direction in np.eye(len(point.parameters)):
+        for jump in jumps:
+            moved = np.clip(point.parameters + jump * direction, regression.lowest, regression.highest)
+            if np.isfinite((neighbour := _point(regression, moved)).loss):
+                yield neighbour
+
+
+def _normal_equations(regression: Regression, point: _Point, slopes: Floats) -> tuple[Floats, Floats]:
     """The rows' curvature and gradient in the parameters, with every group's offset at its best."""
-    columns = np.column_stack([regression.slopes(point.parameters), point.errors])
+    columns = np.column_stack([slopes, point.errors])
     weighted = columns * point.row_precisions[:, None]
     group_sums = np.column_stack([np.bincount(regression.groups, column) for column in weighted.T])
     totals = np.bincount(regression.groups, point.row_precisions) + point.offset_precisions
@@ -129,9 +158,13 @@ def _step(regression: Regression, point: _Point, information: Floats, gradient: 
 
 def _descend(regression: Regression, start: Floats) -> tuple[_Point, Floats]:
     point = _point(regression, start)
-    for _ in range(MAX_STEPS):
-        information, gradient = _normal_equations(regression, point)
-        earlier, point = point, _step(regression, point, information, gradient)
+    for _ in range(MAX_ROUNDS):
+        earlier, slopes = point, regression.slopes(point.parameters)
+        for _ in range(STEPS_A_ROUND):
+            information, gradient = _normal_equations(regression, point, slopes)
+            last_loss, point = point.loss, _step(regression, point, information, gradient)
+            if last_loss - point.loss < SETTLED_GAIN:
+                break
         if earlier.loss - point.loss < SETTLED_GAIN:
             break
     return point, information

@@ -72,10 +72,10 @@ def calibration_view(calibration: "Calibration") -> list[Section]:
     profiles = (calibration.start, calibration.profile)
     constants = [
         [key, *(f"{number_of(each, key):.4g}" for each in profiles), profiles[0].constants[key].unit]
-        for key in ("clock_mhz", *calibration.fitted)
+        for key in calibration.fitted
     ]
     footer = [
-        f"The chip as a whole takes {calibration.slowdown:.3f}x as long; the clock and all rates follow."
+        f"The chip as a whole takes {calibration.slowdown:.3f}x as long; every duration and rate follows."
     ]
     if calibration.held:
         footer.append(

@@ -52,3 +52,18 @@ def test_one_long_sweep_does_not_outweigh_many_shapes():
     groups = [0] * 100 + list(range(1, 21))
     found = linear(np.ones((120, 1)), np.zeros(1), disturbance=disturbance, groups=groups)
     assert abs(found.parameters[0]) < 0.01
+
+
+def test_a_jump_finds_a_limit_that_has_no_slope_at_the_start():
+    def errors(x):
+        return np.full(10, max(0.0, x[0] - 0.2) - 0.4)
+
+    regression = Regression(
+        errors,
+        lambda x: np.full((10, 1), float(x[0] > 0.2)),
+        np.arange(10),
+        np.ones(10),
+        *np.array([[0.5], [-9.0], [9.0]]),
+    )
+    assert estimate(regression, np.zeros(1)).parameters == [0]
+    assert estimate(regression, np.zeros(1), jumps=[0.3]).parameters == pytest.approx([0.6], abs=0.01)
