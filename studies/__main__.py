@@ -1,11 +1,16 @@
 """`python -m studies [NAME...]` rebuilds results/."""
 
 import argparse
+import os
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from hwprofiles.errors import unknown
 from studies.common.runner import RESULTS, rebuild, study_names, write_index
+
+MOST_PROCESSES = 4
 
 
 def main() -> None:
@@ -21,10 +26,11 @@ def main() -> None:
         arguments.output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         parser.error(f"cannot make {str(arguments.output)!r}: {error.strerror}")
-    for name in arguments.names or known:
-        print(f"{arguments.output / name}", file=sys.stderr)
-        rebuild(name, arguments.output)
-        write_index(arguments.output)
+    names = list(dict.fromkeys(arguments.names)) or known
+    with ProcessPoolExecutor(min(len(names), os.cpu_count() or 1, MOST_PROCESSES)) as pool:
+        for folder in pool.map(partial(rebuild, results=arguments.output), names):
+            print(folder, file=sys.stderr)
+    write_index(arguments.output)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ def markdown_table(
     *,
     times: str = "predicted",
 ) -> str:
-    """Under a line that says what its `times` are. A column not in `formats` is rounded as tilesat prints it."""
+    """Under a line that says what its `times` are. Columns not in `formats` are rounded as tilesat does."""
     names = [str(name) for name in frame.columns]
     spellers = [(formats or {}).get(name, partial(cell_text, name)) for name in names]
     rows = [
@@ -35,6 +35,12 @@ def markdown_table(
     ]
     numeric = frozenset(at for at, name in enumerate(names) if pd.api.types.is_numeric_dtype(frame[name]))
     return f"*{times[0].upper()}{times[1:]}.*\n\n" + "".join(as_markdown([Section("", names, rows, numeric)]))
+
+
+def proof_text(plans: pd.DataFrame) -> str:
+    proven = int((plans.status == "optimal").sum())
+    rest = "" if proven == len(plans) else f", and the rest within {percent(plans.gap.max())}"
+    return f"{proven} of {len(plans)} plans are proven optimal in the model{rest}."
 
 
 def percent(fraction: float) -> str:

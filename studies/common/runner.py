@@ -11,13 +11,14 @@ from studies.common.pages import PAGE, write_page
 RESULTS = Path(studies.__file__).parents[1] / "results"
 
 _INTRODUCTION = (
-    "`make results` rebuilds this folder, and `python -m studies NAME` one study. Do not edit it: each page's "
-    "figures and conclusions are computed from the CSV files beside it.",
+    "`make results` rebuilds this folder, and `python -m studies NAME` one study. Do not edit it: each "
+    "page's figures and conclusions are computed from the CSV files beside it.",
     "**Every time here is predicted by a cost model unless it is labelled as measured.** Measured times are "
-    "other people's published figures; no plan here was run on a device by this project.",
-    "A CSV file with plan columns is a valid input to `tilesat evaluate`, `export` and `report`. Its `pinned` "
-    "column names the fields that were held fixed in the search. `make test` prices the stored plans again and "
-    "repeats a sample of the searches, so it fails when a change to a model leaves these tables stale.",
+    "other people's published figures; this project has run no plan on a device.",
+    "A CSV file with plan columns is a valid input to `tilesat evaluate`, `export` and `report`. Its "
+    "`pinned` column names the fields that were held fixed in the search. `make test` prices the stored "
+    "plans again and repeats a sample of the searches, so it fails when a change to a model leaves these "
+    "tables stale.",
 )
 
 
@@ -26,7 +27,7 @@ def study_names() -> list[str]:
     return sorted(module.name for module in modules if not module.ispkg and not module.name.startswith("_"))
 
 
-def rebuild(name: str, results: Path) -> None:
+def rebuild(name: str, results: Path) -> Path:
     """The study's folder is replaced only once the new one is complete."""
     with tempfile.TemporaryDirectory(dir=results, prefix=".draft-") as scratch:
         draft, folder = Path(scratch, "new"), results / name
@@ -35,6 +36,7 @@ def rebuild(name: str, results: Path) -> None:
         if folder.exists():
             folder.rename(Path(scratch, "old"))
         draft.rename(folder)
+    return folder
 
 
 def write_index(results: Path) -> None:

@@ -15,7 +15,7 @@ PINNED, FREE = "pinned", "none"
 
 
 def solved(source: Any, pins: Mapping[str, Any] | None = None, **flags: Any) -> pd.DataFrame:
-    """`tilesat.batch`, with a record of the pins. A row without a plan would spoil a total, so it is an error."""
+    """`tilesat.batch`, with a record of the pins. A row without a plan would spoil a total: it raises."""
     frame = tilesat.batch(source, pins=pins, **flags)
     return answered(frame.assign(**{PINNED: ";".join(pins or ()) or FREE}))
 
@@ -37,5 +37,5 @@ def geometric_mean(ratios: Any) -> float:
     return float(np.exp(np.log(np.asarray(ratios, float)).mean()))
 
 
-def _number_text(number: float) -> str:
+def _number_text(number: Any) -> str:
     return f"{number:.6f}".rstrip("0").rstrip(".")
