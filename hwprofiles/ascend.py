@@ -54,8 +54,9 @@ class AscendChip(Chip):
     load_latency_us: Latency
     scale_load_latency_us: Latency
     least_row_bytes: RowBytes
+    tiny_row_slowdown: Annotated[int, Field(ge=1, le=16)]
     miss_gb_s: GigabytesPerSecond
-    cold_start_loads: Annotated[float, Field(ge=0, le=20)]
+    cold_start_us: Latency
 
     fixpipe_gb_s: GigabytesPerSecond
     fixpipe_latency_us: Latency

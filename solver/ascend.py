@@ -88,6 +88,8 @@ class AscendSearch(FieldSearch):
         steps = range(1, max(pins.get(name, 1) for name in STEP_FIELDS) + 1)
         domains |= {"mTailCnt": {1}, "nTailCnt": {1}, "skSingleCoreK": slices}
         domains |= {name: set(steps) for name in STEP_FIELDS}
+        if not abilities(problem).independent_steps:
+            domains["baseK"] = {min(domains["baseK"])}
         return {name: values | ({pins[name]} if name in pins else set()) for name, values in domains.items()}
 
 

@@ -13,6 +13,8 @@ from hwprofiles.ascend import AscendChip
 UNIT_BYTES = 512
 # An MMAD of fewer output fractals needs a barrier before the next one.
 PIPELINED_FRACTALS = 10
+# Rows that fill at most one column of a fractal.
+TINY_ROW_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,11 @@ class Block:
     def stage_compute_ps(self) -> Value:
         return minimum(self.stage_steps * self.step_ps, self.compute_ps)
 
+    @property
+    def stage_held_ps(self) -> Value:
+        """From the arrival of an L1 stage until MTE1 has read the last of it."""
+        return self.stage_compute_ps + self.step_lag_ps - self.step_cube_ps
+
 
 def ps_of(time_us: float) -> int:
     return round(time_us * PS_PER_US)
@@ -86,9 +93,12 @@ def mte1_ps(chip: AscendChip, kind: InputType, extent: Extent, padded_k: Value, 
     return a_ps + b_ps + steps * round(chip.mte1_head_cycles * chip.cycle_ps)
 
 
-def least_row_length(problem: AscendProblem) -> int:
-    """MTE2 takes no less time for a row of fewer elements."""
-    return round(problem.chip.least_row_bytes / INPUT_TYPES[problem.matmul.dtype].data_bytes)
+def priced_length(problem: AscendProblem, length: Value, runs: Value = 1) -> Value:
+    """The elements that MTE2 could move in the time of a row that it fetches in `runs` parts."""
+    chip, element_bytes = problem.chip, INPUT_TYPES[problem.matmul.dtype].data_bytes
+    priced = maximum(length, runs * round(chip.least_row_bytes / element_bytes))
+    is_tiny = length <= runs * int(TINY_ROW_BYTES / element_bytes)
+    return priced * where(is_tiny, chip.tiny_row_slowdown, 1)
 
 
 def load_latency_ps(problem: AscendProblem) -> int:
@@ -100,11 +110,11 @@ def load_latency_ps(problem: AscendProblem) -> int:
 def load_ps(problem: AscendProblem, k_is_contiguous: bool, outer: Value, depth: Value, loads: Value) -> Value:
     """One operand on its way to L1, in `loads` transfers."""
     chip, kind = problem.chip, INPUT_TYPES[problem.matmul.dtype]
-    least_row = least_row_length(problem)
-    if k_is_contiguous:
-        elements = outer * maximum(depth, loads * least_row)
-    else:
-        elements = maximum(outer, least_row) * depth
+    elements = (
+        outer * priced_length(problem, depth, loads)
+        if k_is_contiguous
+        else priced_length(problem, outer) * depth
+    )
     return loads * load_latency_ps(problem) + scale(elements, kind.stored_bytes * ps_per_byte(chip.load_gb_s))
 
 
@@ -151,7 +161,7 @@ def unit_ps(chip: AscendChip) -> Value:
 
 def block_of(problem: AscendProblem, plan: Plan, extent: Extent, miss_ps: Value, output_ps: Value) -> Block:
     chip, kind = problem.chip, INPUT_TYPES[problem.matmul.dtype]
-    area, padded_k = extent.padded_height * extent.padded_width, round_up(extent.depth, kind.k_grain)
+    area, padded_k = extent.padded_area, round_up(extent.depth, kind.k_grain)
     steps = ceil_div(extent.depth, plan.baseK)
     loads = ceil_div(steps, plan.stepKa), ceil_div(steps, plan.stepKb)
     a_load_ps, b_load_ps = streamed_ps(problem, plan, extent, (extent.depth, extent.depth), loads)
@@ -170,6 +180,6 @@ def block_of(problem: AscendProblem, plan: Plan, extent: Extent, miss_ps: Value,
         fixpipe_ps=output_ps,
         step_cube_ps=mac_ps(chip, kind, area * step_k) + head_ps,
         step_mte1_ps=mte1_ps(chip, kind, extent, step_k, 1),
-        stage_steps=minimum(plan.stepKa, plan.stepKb),
+        stage_steps=minimum(plan.stepKa, plan.stepKb, steps),
         final_cube_ps=mac_ps(chip, kind, area * final_k) + head_ps,
     )

@@ -6,8 +6,8 @@ from costmodel.ascend.dtypes import INPUT_TYPES
 from costmodel.ascend.plan import AscendProblem, Plan, Strategy
 from costmodel.ascend.timing import CoreWork
 
-# Rows shorter than this have been timed only once, and took several times what the model gives them.
-SHORT_ROW_BYTES = 64
+# No plan in the shipped timings loads rows shorter than this.
+SHORT_ROW_BYTES = 128
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,20 @@ def evidence(problem: AscendProblem, plan: Plan, work: CoreWork) -> str:
     coverage = next((item for item in COVERAGE if name.startswith(item.family)), None)
     if coverage is None:
         return "unmeasured: no shipped timing is of this chip"
-    shortest_row = min(work.walk.last.height if matmul.trans_a else matmul.k, _b_row(problem, work))
+    shortest_row = min(
+        work.walk.whole.height if matmul.trans_a else min(matmul.k, plan.baseK * plan.stepKa),
+        min(matmul.k, plan.baseK * plan.stepKb) if matmul.trans_b else work.walk.whole.width,
+    )
     gaps = (
         (plan.strategy != Strategy.BASIC, _STRATEGY_WORDS.get(plan.strategy, "")),
         (not _block_is_covered(problem, plan, coverage), f"a {plan.baseM}x{plan.baseN} block on this chip"),
         (plan.dbL0C == 2, "two L0C buffers"),
         (plan.l1BufferNum == 4, "four L1 stages"),
         (work.walk.rounds == 1 and plan.mTailCnt * plan.nTailCnt > 1, "the gain of splitting a single round"),
-        (INPUT_TYPES[matmul.dtype].bytes_of(shortest_row) < SHORT_ROW_BYTES, "very short rows"),
+        (
+            INPUT_TYPES[matmul.dtype].bytes_of(shortest_row) < SHORT_ROW_BYTES,
+            f"rows under {SHORT_ROW_BYTES} B",
+        ),
         (matmul.dtype not in coverage.dtypes, matmul.dtype),
         (matmul.trans_a, "a transposed A"),
         (matmul.batch > 1, "a batch"),
@@ -56,10 +62,6 @@ def evidence(problem: AscendProblem, plan: Plan, work: CoreWork) -> str:
     )
     unmeasured = [words for applies, words in gaps if applies]
     return "unmeasured: " + ", ".join(unmeasured) if unmeasured else "like the measured plans"
-
-
-def _b_row(problem: AscendProblem, work: CoreWork) -> int:
-    return int(problem.matmul.k if problem.matmul.trans_b else work.walk.last.width)
 
 
 def _block_is_covered(problem: AscendProblem, plan: Plan, coverage: Coverage) -> bool:

@@ -1,19 +1,19 @@
 """A floor under the time of every legal plan. It prices nothing; it only lets the search drop plans early.
 
 Interval bounds on `timing` alone take each term at its own best: the last round cut to nothing, one load for
-all of K, and yet an empty first stage. This floor ties those together, for kernels whose two steps are equal.
+all of K, and yet an empty first stage. This floor ties those together.
 """
 
 from dataclasses import dataclass
 from itertools import pairwise
 
-from costmodel.algebra import Value, maximum, minimum, where
-from costmodel.ascend.block import least_row_length, load_latency_ps, ps_of
+from costmodel.algebra import Value, ceil_div, maximum, minimum, where
+from costmodel.ascend.block import load_latency_ps, priced_length, ps_of
 from costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES
 from costmodel.ascend.kernels import abilities
 from costmodel.ascend.memory import ps_per_byte
 from costmodel.ascend.plan import AscendProblem, Plan
-from costmodel.ascend.timing import CoreWork, cold_start_loads, drain_ps, reduction_ps
+from costmodel.ascend.timing import CoreWork, cold_start_ps, drain_ps, reduction_ps
 
 # Rates are in these parts of a picosecond, and are rounded down by more than `scale` rounds a ratio.
 TICKS = 1024
@@ -51,9 +51,8 @@ class _Core:
 
 def _rates(problem: AscendProblem, plan: Plan, height: Value, width: Value, area: Value) -> _Rates:
     chip, matmul, kind = problem.chip, problem.matmul, INPUT_TYPES[problem.matmul.dtype]
-    least = least_row_length(problem)
-    a_elements = where(plan.keeps_a, 0, maximum(height, least) if matmul.trans_a else height)
-    b_elements = where(plan.keeps_b, 0, width if matmul.trans_b else maximum(width, least))
+    a_elements = where(plan.keeps_a, 0, priced_length(problem, height) if matmul.trans_a else height)
+    b_elements = where(plan.keeps_b, 0, width if matmul.trans_b else priced_length(problem, width))
     return _Rates(
         (a_elements + b_elements) * _ticks(kind.stored_bytes * ps_per_byte(chip.load_gb_s)),
         area * _ticks(chip.cycle_ps / kind.macs_per_cycle(chip)),
@@ -78,6 +77,26 @@ def _stage_ranges(problem: AscendProblem) -> list[tuple[int, int]]:
     return [(below + grain, top) for below, top in pairwise([0, *sorted(e for e in ends if 0 < e < k), k])]
 
 
+def _least_loads(problem: AscendProblem, plan: Plan) -> Value:
+    """Of both operands together, for one block: a stage cannot outgrow what the other leaves of L1."""
+    k, stages = problem.matmul.k, plan.l1BufferNum
+    room = int(problem.chip.l1_bytes / INPUT_TYPES[problem.matmul.dtype].data_bytes) // stages
+    if not abilities(problem).independent_steps:
+        width = where(plan.keeps_a, 0, plan.baseM) + where(plan.keeps_b, 0, plan.baseN)
+        return _streams(plan) * ceil_div(k * width, room)
+    a_room = maximum(1, room - plan.baseN * plan.baseK * plan.stepKb)
+    b_room = maximum(1, room - plan.baseM * plan.baseK * plan.stepKa)
+    a_loads = maximum(ceil_div(k, plan.baseK * plan.stepKa), ceil_div(k * plan.baseM, a_room))
+    b_loads = maximum(ceil_div(k, plan.baseK * plan.stepKb), ceil_div(k * plan.baseN, b_room))
+    # However they share L1, the sum is at least k * (sqrt(baseM) + sqrt(baseN))^2 / room.
+    narrower = minimum(plan.baseM, plan.baseN)
+    return maximum(a_loads + b_loads, k * (plan.baseM + plan.baseN + 2 * narrower) // room)
+
+
+def _streams(plan: Plan) -> Value:
+    return where(plan.keeps_a | plan.keeps_b, 1, 2)
+
+
 def floor_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
     chip, matmul, walk = problem.chip, problem.matmul, work.walk
     k, mean, last = matmul.k, walk.mean, walk.last
@@ -85,16 +104,14 @@ def floor_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
     core = _Core(plan, work, matmul.batch * walk.block_rows * walk.block_columns, most_pieces)
 
     plane_pieces = where(plan.is_streamk, 1, most_pieces)
-    area = mean.padded_height * mean.padded_width
+    area = mean.padded_area
     height = maximum(last.height, mean.height // where(plan.keeps_a, 1, plane_pieces))
     width = maximum(last.width, mean.width // where(plan.keeps_b, 1, plane_pieces))
     depth = maximum(last.depth, k // most_pieces)
     steady = _rates(problem, plan, mean.height, mean.width, area)
-    final = _rates(
-        problem, plan, height, width, maximum(last.padded_height * last.padded_width, area // plane_pieces)
-    )
+    final = _rates(problem, plan, height, width, maximum(last.padded_area, area // plane_pieces))
 
-    latency = where(plan.keeps_a | plan.keeps_b, 1, 2) * load_latency_ps(problem)
+    latency = _streams(plan) * load_latency_ps(problem)
     ending = (work.last.step_lag_ps + drain_ps(problem, plan, work.last)) * TICKS
     cube = core.total(steady.cube * k + _head_ticks(problem, plan), final.cube * depth)
     computing = cube + latency * TICKS + ending
@@ -104,12 +121,21 @@ def floor_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
 
     # A deep stage delays the first MMAD and the last; a shallow one pays more latencies.
     first_rate = where(work.blocks > 1, steady.load, final.load)
-    cold = _ticks(cold_start_loads(problem))
-    cold_rate, latencies = first_rate * cold // TICKS, core.total(k, depth) * latency * TICKS
+    latency_ticks = load_latency_ps(problem) * TICKS
+    # With independent steps the ranges are those of the shallower stage, and say nothing of the other.
+    ranged_streams = 1 if abilities(problem).independent_steps else _streams(plan)
+    latencies = core.total(k, depth) * (ranged_streams * latency_ticks)
+    least_latencies = core.total(_least_loads(problem, plan) * latency_ticks, 0)
     paths = []
     for least_k, most_k in _stage_ranges(problem):
         stage_k = minimum(least_k, depth)
-        by_loads = loading + latencies // most_k + maximum(final.cube * stage_k + ending, output)
-        paths.append(cold_rate * stage_k + maximum(computing + first_rate * stage_k, by_loads))
-    fixed_ps = ps_of(chip.launch_us) + reduction_ps(problem, plan, walk) + work.resident_load_ps
-    return fixed_ps + (minimum(*paths) + latency * cold) // TICKS
+        waiting = maximum(latencies // most_k, least_latencies)
+        by_loads = loading + waiting + maximum(final.cube * stage_k + ending, output)
+        paths.append(maximum(computing + first_rate * stage_k, by_loads))
+    fixed_ps = (
+        ps_of(chip.launch_us)
+        + cold_start_ps(problem)
+        + reduction_ps(problem, plan, walk)
+        + work.resident_load_ps
+    )
+    return fixed_ps + minimum(*paths) // TICKS

@@ -72,9 +72,9 @@ class AscendTarget(Target[Plan]):
     def time_ps(self, problem: AscendProblem, plan: Plan) -> Value:
         work = core_work(problem, plan)
         time_ps = total_ps(problem, plan, work)
-        # The floor pays for itself only where there are blocks to choose.
+        # The floor pays for itself only where there is much to choose.
         has_open_block = isinstance(plan.baseM, Symbolic) or isinstance(plan.baseN, Symbolic)
-        if has_open_block and not abilities(problem).independent_steps:
+        if has_open_block or (isinstance(plan.stepKb, Symbolic) and abilities(problem).independent_steps):
             return known_at_least(time_ps, floor_ps(problem, plan, work))
         return time_ps
 

@@ -6,7 +6,7 @@ from costmodel.algebra import Value, ceil_div, maximum, minimum, scale, where
 from costmodel.ascend.block import Block, block_of, fixpipe_ps, load_ps, ps_of, stage_load_ps, unit_ps
 from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, OUTPUT_BYTES
 from costmodel.ascend.kernels import padded_base_k
-from costmodel.ascend.memory import Traffic, ps_per_byte, traffic_of
+from costmodel.ascend.memory import Traffic, footprint_of, ps_per_byte, traffic_of
 from costmodel.ascend.plan import AscendProblem, L2State, Plan
 from costmodel.ascend.walk import Walk, walk_of
 
@@ -47,12 +47,13 @@ def core_work(problem: AscendProblem, plan: Plan) -> CoreWork:
     steady_output_ps = fixpipe_ps(problem, plan, walk.mean, walk.whole.width, False)
     piece_width = ceil_div(walk.whole.width, walk.n_pieces)
     last_output_ps = fixpipe_ps(problem, plan, walk.last, piece_width, plan.is_streamk)
+    last_miss_ps = ceil_div(miss_ps * walk.last.padded_area, walk.mean.padded_area * walk.k_slices)
     stage_ps = stage_load_ps(problem, plan, walk.mean)
     return CoreWork(
         walk=walk,
         traffic=traffic,
         steady=block_of(problem, plan, walk.mean, miss_ps, steady_output_ps),
-        last=block_of(problem, plan, walk.last, ceil_div(miss_ps, walk.pieces), last_output_ps),
+        last=block_of(problem, plan, walk.last, last_miss_ps, last_output_ps),
         stage_load_ps=stage_ps,
         first_load_ps=where(walk.blocks_per_core > 1, stage_ps, stage_load_ps(problem, plan, walk.last)),
         resident_load_ps=resident_load_ps(problem, plan, walk),
@@ -75,11 +76,18 @@ def feeding_period_ps(block: Block, stall_ps: Value) -> Value:
 
 
 def loading_period_ps(plan: Plan, block: Block, stage_ps: Value, stall_ps: Value) -> Value:
-    """MTE2 works through a stall until it has filled every L1 stage, and refills one only once it is read."""
-    held_ps = block.stage_compute_ps + block.step_lag_ps - block.step_cube_ps
-    lead_ps = maximum(0, plan.l1BufferNum * stage_ps - 2 * held_ps)
-    refills = minimum(block.a_loads, block.b_loads) // plan.l1BufferNum
-    return maximum(block.load_ps + maximum(0, stall_ps - lead_ps), refills * (stage_ps + held_ps))
+    """MTE2 works through a stall until it has filled every L1 stage."""
+    # Stages of one or two steps move whole into the halves of L0, and so free their slots early.
+    in_l0 = 2 // block.stage_steps
+    catch_up_ps = block.stage_held_ps + minimum(1, in_l0) * block.step_cube_ps
+    lead_ps = maximum(0, (plan.l1BufferNum + in_l0) * stage_ps - 2 * catch_up_ps)
+    return block.load_ps + maximum(0, stall_ps - lead_ps)
+
+
+def refill_period_ps(plan: Plan, block: Block, stage_ps: Value) -> Value:
+    """A block's first load waits for a slot of the block before. That shows when its last load is short."""
+    stages = maximum(0, minimum(block.a_loads, block.b_loads) + 1 - plan.l1BufferNum)
+    return stages * maximum(stage_ps, block.stage_held_ps) + minimum(stage_ps, block.stage_held_ps)
 
 
 def period_ps(plan: Plan, block: Block, stage_ps: Value) -> Value:
@@ -90,6 +98,7 @@ def period_ps(plan: Plan, block: Block, stage_ps: Value) -> Value:
         block.fixpipe_ps,
         feeding_period_ps(block, stall_ps),
         loading_period_ps(plan, block, stage_ps, stall_ps),
+        refill_period_ps(plan, block, stage_ps),
     )
 
 
@@ -107,13 +116,13 @@ def last_block_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
     return busy_ps + block.step_lag_ps + drain_ps(problem, plan, block)
 
 
-def cold_start_loads(problem: AscendProblem) -> float:
-    return problem.chip.cold_start_loads if problem.options.l2 == L2State.COLD else 0
-
-
-def cold_start_ps(problem: AscendProblem, work: CoreWork) -> Value:
-    """The first load of every core misses L2 at once, with nothing to hide behind."""
-    return scale(work.first_load_ps, cold_start_loads(problem))
+def cold_start_ps(problem: AscendProblem) -> int:
+    """The first round finds nothing in a cold L2, so the cores wait for HBM until the loads get ahead."""
+    if problem.options.l2 == L2State.WARM:
+        return 0
+    chip, footprint = problem.chip, footprint_of(problem)
+    first_read_ps = (footprint.a.size_bytes + footprint.b.size_bytes) * ps_per_byte(chip.hbm_gb_s)
+    return min(round(first_read_ps), ps_of(chip.cold_start_us))
 
 
 def split_reload_ps(problem: AscendProblem, work: CoreWork) -> Value:
@@ -139,7 +148,7 @@ def rounds_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
     period = period_ps(plan, work.steady, work.stage_load_ps)
     whole_rounds = walk.rounds - 1
     whole_ps = whole_rounds * maximum(walk.blocks_per_tile * period, plan.usedCoreNum * tile_wall_ps)
-    start_ps = cold_start_ps(problem, work) + work.resident_load_ps
+    start_ps = cold_start_ps(problem) + work.resident_load_ps
     last_path_ps = start_ps + (walk.blocks_per_tile - 1) * period + last_block_ps(problem, plan, work)
     last_ps = maximum(last_path_ps, walk.last_tiles * (tile_wall_ps + split_reload_ps(problem, work)))
     return maximum(wall_ps, whole_ps + last_ps)

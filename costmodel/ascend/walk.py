@@ -21,6 +21,10 @@ class Extent:
     padded_height: Value
     padded_width: Value
 
+    @property
+    def padded_area(self) -> Value:
+        return self.padded_height * self.padded_width
+
 
 @dataclass(frozen=True)
 class Walk:

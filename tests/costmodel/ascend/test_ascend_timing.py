@@ -1,0 +1,160 @@
+"""The Ascend cost formula against examples worked by hand, and against measured effects."""
+
+import random
+
+import pytest
+
+from costmodel.ascend.timing import core_work
+from support.ascend_plans import TARGET, best, measured_rows, plan, predicted_us, problem
+
+ROWS = measured_rows("ascend.csv")
+# At 1000 MHz a cycle is 1 ns. Everything but the cube and Fixpipe is as good as free.
+BARE_CORE = (
+    "ascend-950pr@clock_mhz=1000@launch_us=0@mmad_head_cycles=0@mte1_head_cycles=0@load_latency_us=0"
+    "@load_gb_s=1e6@l2_gb_s=1e6@l0a_bytes_per_cycle=1e5@l0b_bytes_per_cycle=1e5@fixpipe_latency_us=0"
+)
+
+
+def time_us(case, **cells):
+    assert TARGET.breaches(case, plan(**cells)) == []
+    return TARGET.time_ps(case, plan(**cells)) / 1e6
+
+
+@pytest.mark.parametrize("blocks", [1, 5])
+@pytest.mark.parametrize("steps", [1, 2, 8])
+@pytest.mark.parametrize("fixpipe", [256, 800, 2048, 8192])
+def test_the_period_table(fixpipe, steps, blocks):
+    # A 128x256x64 MMAD takes 512 ns, and the block's 65536 B of output are 128 units.
+    mmad, cube, unit = 512, 512 * steps, fixpipe / 128
+    flagged_drain = max(unit, fixpipe - mmad)
+    flagged_period = max(mmad, fixpipe) if steps == 1 else cube + max(0, fixpipe - 2 * mmad)
+    table = {
+        (1, 0): (cube + fixpipe, fixpipe),
+        (1, 1): (flagged_period, flagged_drain),
+        (2, 0): (max(cube, fixpipe), fixpipe),
+        (2, 1): (max(cube, fixpipe), flagged_drain),
+    }
+    case = problem(128 * blocks, 64 * steps, 256, f"{BARE_CORE}@fixpipe_gb_s={65536 / fixpipe}", l2="warm")
+    for (buffers, flag), (period, drain) in table.items():
+        predicted_ns = 1000 * time_us(case, usedCoreNum=1, baseM=128, dbL0C=buffers, unit_flag=flag)
+        assert predicted_ns == pytest.approx((blocks - 1) * period + cube + drain, abs=1)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_credits_and_the_time_add_up_to_the_time_with_neither(seed):
+    rng = random.Random(seed)
+    case = problem(*(rng.randint(1, 2 ** rng.randint(6, 13)) for _ in "mkn"))
+    cells = {"baseM": 128, "dbL0C": rng.choice([1, 2]), "unit_flag": rng.choice([0, 1])}
+    cost = TARGET.cost(case, plan(**cells))
+    double_buffer, flag = cost.cells["db_credit_us"], cost.cells["unit_flag_credit_us"]
+    assert min(double_buffer, flag) >= 0
+    assert cost.time_ps / 1e6 + flag == pytest.approx(time_us(case, **{**cells, "unit_flag": 0}))
+    assert cost.time_ps / 1e6 + flag + double_buffer == pytest.approx(time_us(case, baseM=128, unit_flag=0))
+
+
+def test_a_core_with_one_block_gets_no_credit_for_a_second_buffer():
+    cells = TARGET.cost(problem(512, 512, 2048), plan(baseM=128, dbL0C=2)).cells
+    assert cells["db_credit_us"] == 0
+    assert cells["unit_flag_credit_us"] > 0
+
+
+def test_neither_overlap_helps_where_the_loads_hide_fixpipe():
+    case = problem(4096, 4096, 4096, "ascend-950pr@load_gb_s=30")
+    cells = TARGET.cost(case, plan(baseM=128, dbL0C=2, unit_flag=0)).cells
+    assert cells["db_credit_us"] == 0
+
+
+def test_four_stages_let_the_loads_run_through_a_stall():
+    case = problem(
+        4096, 4096, 4096, "ascend-950pr@load_gb_s=160", trans_b=True, out_dtype="fp32", dtype="fp8"
+    )
+    cells = {"baseM": 128, "baseK": 128, "stepKa": 2, "stepKb": 2, "unit_flag": 0}
+    assert time_us(case, l1BufferNum=4, **cells) < time_us(case, l1BufferNum=2, **cells)
+
+
+@pytest.mark.parametrize(
+    ("off", "on"),
+    [
+        ("devkit-hp-950PR-c7", "devkit-hp-950PR-c8"),
+        ("tutorial-4096x1024x4096-d3", "tutorial-4096x1024x4096-d4"),
+        ("tutorial-8448x4096x4096-d3", "tutorial-8448x4096x4096-d4"),
+        ("tutorial-128x4096x81920-d3", "tutorial-128x4096x81920-d4"),
+        ("devkit-hp-910B1-c7", "devkit-hp-910B1-c8"),
+    ],
+)
+def test_the_gain_of_unit_flag_is_within_three_points_of_the_measured(off, on):
+    measured = 1 - float(ROWS[on]["measured_us"]) / float(ROWS[off]["measured_us"])
+    assert 1 - predicted_us(ROWS[on]) / predicted_us(ROWS[off]) == pytest.approx(measured, abs=0.03)
+
+
+def test_128x256_beats_256x128_on_the_910b3_with_untransposed_b():
+    tall = [name for name, row in ROWS.items() if (row["baseM"], row["baseN"]) == ("256", "128")]
+    assert len(tall) == 9
+    for name in tall:
+        assert predicted_us(ROWS[name.removesuffix("2") + "1"]) < predicted_us(ROWS[name])
+
+
+def test_rows_of_32_bytes_take_about_as_long_as_was_measured():
+    # JINX0004/op_opt timed this plan at 858 us. It is not among the rows of the fit.
+    case = problem(16, 102400, 16, "ascend-910b3", dtype="fp16", l2="warm")
+    assert time_us(case, usedCoreNum=1, baseM=16, baseN=16, baseK=1024) == pytest.approx(858, rel=0.15)
+
+
+def test_the_950_is_four_times_slower_a_core_in_fp32_than_the_910b():
+    new, old = (
+        problem(64, 4096, 64, f"{hw}@clock_mhz=1000", dtype="fp32") for hw in ("ascend-950pr", "ascend-910b3")
+    )
+    cube_us = [
+        TARGET.cost(case, plan(usedCoreNum=1, baseM=64, baseN=64)).cells["cube_us"] for case in (new, old)
+    ]
+    assert cube_us == pytest.approx([65.536 + 0.384, 16.384 + 0.384])
+
+
+def test_a_warm_l2_helps_only_as_far_as_the_operands_fit():
+    def ratio(n):
+        cold, warm = (best(problem(1, 4096, n, trans_b=True, l2=l2)).time_ps for l2 in ("cold", "warm"))
+        return warm / cold
+
+    assert ratio(4096) < 0.6
+    assert ratio(131072) == 1
+
+
+def test_an_edge_block_helps_only_if_every_core_meets_one():
+    def steady_width(m, n):
+        return core_work(problem(m, 512, n), plan()).walk.mean.width
+
+    assert steady_width(256 * 64, 384) == 192
+    assert steady_width(256 * 8, 256 * 19 + 16) == 256
+
+
+def test_a_thin_edge_weakens_the_split_of_every_tile():
+    assert core_work(problem(257, 512, 256), plan(mTailCnt=4)).walk.m_pieces == 1
+    assert core_work(problem(272, 512, 256), plan(mTailCnt=4)).walk.m_pieces == 4
+
+
+def test_a_full_load_reads_its_operand_once_a_core():
+    case = problem(32, 1024, 65536, trans_b=True)
+    streamed, kept = (
+        core_work(case, plan(baseM=32, strategy=name)).traffic for name in ("basic", "a_full_load")
+    )
+    assert (streamed.a_l2_bytes, kept.a_l2_bytes) == (256 * 65536, 32 * 65536)
+    assert streamed.b_l2_bytes == kept.b_l2_bytes
+
+
+def test_evidence_names_what_no_timing_covers():
+    case = problem(1024, 4096, 2560)
+    assert TARGET.cost(case, plan()).evidence == "like the measured plans"
+    assert TARGET.cost(case, plan(baseN=128, dbL0C=2)).evidence == (
+        "unmeasured: a 256x128 block on this chip, two L0C buffers"
+    )
+    assert "StreamK" in TARGET.cost(case, plan(strategy="streamk", skSingleCoreK=1024)).evidence
+    assert (
+        "this chip"
+        in TARGET.cost(problem(1024, 4096, 2560, "ascend-950pr-28"), plan(usedCoreNum=28)).evidence
+    )
+
+
+def test_padding_of_k_is_shown():
+    cost = TARGET.cost(problem(64, 80, 128, dtype="int8"), plan(baseM=64, baseN=128))
+    assert cost.cells["padded_k"] == 96
+    assert dict(cost.notes)["padding"] == "k pads to 96; the last K step holds 16 of 64"

@@ -1,0 +1,151 @@
+"""The Ascend search against enumeration that knows nothing of what the search leaves out."""
+
+import random
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+from costmodel.ascend.dtypes import INPUT_TYPES
+from costmodel.ascend.floor import floor_ps
+from costmodel.ascend.kernels import abilities
+from costmodel.ascend.plan import Plan, Strategy
+from costmodel.ascend.timing import core_work
+from solver.enumeration import exhaustive_best
+from solver.search import Query
+from support.ascend_plans import SEARCH, TARGET, problem
+
+# Buffers and walls so small that every rule and every term matters on a small matrix.
+SMALL_BUFFERS = "@l0a_bytes=8192@l0b_bytes=8192@l0c_bytes=12288@l1_bytes=24576@bias_table_bytes=512"
+SPEEDS = (
+    "",
+    "@clock_mhz=100@streamk_sync_us=0",
+    "@load_gb_s=5@load_latency_us=0.02@streamk_sync_us=0.1",
+    "@l2_gb_s=20@hbm_gb_s=12",
+    "@fixpipe_gb_s=4@clock_mhz=400",
+)
+KERNELS = [("ascend-950pr", kernel) for kernel in TARGET.kernels]
+KERNELS += [("ascend-910b3", "matmul-api"), ("ascend-910b1", "catlass")]
+NO_PLAN = np.iinfo(np.int64).max
+
+
+def random_problem(rng, chip, kernel):
+    dtype = rng.choice(["bf16", "bf16", "fp32", "int8", *(["mxfp4"] if "950" in chip else [])])
+    most_k = 4 * INPUT_TYPES[dtype].k_grain + 20
+    return problem(
+        rng.choice([rng.randint(1, 64), 64]),
+        rng.randint(1, most_k),
+        rng.choice([rng.randint(1, 64), 64]),
+        f"{chip}@cores={rng.randint(2, 4)}{SMALL_BUFFERS}{rng.choice(SPEEDS)}",
+        kernel,
+        dtype=dtype,
+        batch=rng.choice([1, 1, 3]),
+        l2=rng.choice(["cold", "warm"]),
+        template=rng.choice(["mdl", "mdl", "norm", "basic-block"]),
+        **{name: rng.random() < 0.4 for name in ("trans_a", "trans_b", "bias")},
+    )
+
+
+def domains_of(problem, strategy):
+    """Every value to one past what the matrix or the chip can use."""
+    matmul, cores, grain = problem.matmul, problem.chip.cores, abilities(problem).base_k_multiple
+    is_streamk = strategy == Strategy.STREAMK
+    tails = range(1, 2 if is_streamk or not abilities(problem).splits_last_round else cores + 1)
+    return {
+        "strategy": [strategy.value],
+        "usedCoreNum": range(1, cores + 1),
+        "baseM": range(16, matmul.m + 32, 16),
+        "baseN": range(16, matmul.n + 32, 16),
+        "baseK": [*range(grain, matmul.k + 2 * grain, grain), *([(matmul.k + 1) // 2] if is_streamk else [])],
+        "stepKa": range(1, matmul.k // grain + 3),
+        "stepKb": range(1, matmul.k // grain + 3),
+        "l1BufferNum": [2, 4],
+        "dbL0C": [1, 2],
+        "unit_flag": [0, 1],
+        "mTailCnt": tails,
+        "nTailCnt": tails,
+        "skSingleCoreK": range(max(1, matmul.k // cores), matmul.k + 2) if is_streamk else [matmul.k],
+        "output": [0, 1],
+    }
+
+
+def legal_plans(problem, strategy, pins):
+    """One plan whose fields are arrays."""
+    domains = {**domains_of(problem, strategy), **{name: [value] for name, value in pins.items()}}
+    grid = Plan(**dict(zip(domains, np.ix_(*map(list, domains.values())), strict=True)))
+    legal = np.ones([len(values) for values in domains.values()], dtype=bool)
+    for rule in TARGET.rules(problem, grid):
+        legal &= np.asarray(rule.holds, dtype=bool)
+    columns = zip(domains.items(), np.nonzero(legal), strict=True)
+    return Plan(**{name: np.array(values)[index] for (name, values), index in columns})
+
+
+def least_time_ps(problem, pins):
+    """Also checks the floor, on which the search relies, against every plan on the way."""
+    least = NO_PLAN
+    for strategy in [Strategy(pins["strategy"])] if "strategy" in pins else abilities(problem).strategies:
+        plans = legal_plans(problem, strategy, pins)
+        times = TARGET.time_ps(problem, plans)
+        assert np.all(floor_ps(problem, plans, core_work(problem, plans)) <= times)
+        least = min(least, np.min(times, initial=NO_PLAN))
+    return least
+
+
+def check_against_enumeration(problem, pins):
+    found = SEARCH.best(Query(problem, pins))
+    assert (found.time_ps if found else NO_PLAN) == least_time_ps(problem, pins)
+    if found:
+        assert found.gap == 0
+        assert pins.items() <= asdict(found.plan).items()
+    else:
+        assert SEARCH.conflict(problem, pins).rules
+
+
+def random_pins(rng, problem, strategy):
+    domains = domains_of(problem, strategy)
+    return {name: rng.choice(domains[name]) for name in rng.sample(sorted(domains), rng.randint(1, 4))}
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("chip", "kernel"), KERNELS)
+def test_optimum_of_each_kernel_equals_enumeration(chip, kernel, seed):
+    rng = random.Random(f"{chip} {kernel} {seed}")
+    case = random_problem(rng, chip, kernel)
+    check_against_enumeration(case, {})
+    check_against_enumeration(case, random_pins(rng, case, Strategy.BASIC))
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("strategy", Strategy)
+def test_optimum_of_each_strategy_equals_enumeration(strategy, seed):
+    rng = random.Random(f"{strategy.name} {seed}")
+    case = random_problem(rng, "ascend-950pr", "matmul-v3")
+    check_against_enumeration(case, {"strategy": strategy.value})
+    check_against_enumeration(case, {**random_pins(rng, case, strategy), "strategy": strategy.value})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_ties_go_the_same_way_as_in_enumeration(seed):
+    rng = random.Random(seed)
+    query = Query(random_problem(rng, *KERNELS[seed]))
+    choice, _ = exhaustive_best(SEARCH.space(query))
+    assert SEARCH.best(query).plan == SEARCH.plan_of(query.problem, {}, choice)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_floor_holds_for_random_plans_of_full_size(seed):
+    rng = np.random.default_rng(seed)
+    chip, kernel = KERNELS[0] if seed % 2 else KERNELS[seed % len(KERNELS)]
+    m, k, n = (int(2 ** rng.uniform(4, 14)) for _ in "mkn")
+    case = problem(m, k, n, chip, kernel, trans_a=seed % 5 == 0, trans_b=seed % 3 == 0)
+    # Early candidates are the likeliest to be legal.
+    values = {
+        name: np.array(candidates)[(rng.random(60_000) ** 3 * len(candidates)).astype(int)]
+        for name, candidates in SEARCH.candidates(case, {}).items()
+    }
+    plans = SEARCH.plan_of(case, {}, values)
+    legal = np.all(np.broadcast_arrays(*(rule.holds for rule in TARGET.rules(case, plans))), axis=0)
+    times = TARGET.time_ps(case, plans)[legal]
+    assert len(times) > 100
+    assert np.all(floor_ps(case, plans, core_work(case, plans))[legal] <= times)
+    assert SEARCH.best(Query(case)).time_ps <= times.min()
