@@ -9,7 +9,7 @@ import pandas as pd
 from costmodel.algebra import PS_PER_US
 from studies.common.figures import PALE, figure, shared_legend
 from studies.common.pages import markdown_table, percent, write_page
-from studies.common.random_plans import FAMILIES, OVERLAPS, formula_ps, legal_tasks, slowest_core_ps
+from studies.common.random_plans import FAMILIES, OVERLAPS, SOLVED, formula_ps, legal_tasks, slowest_core_ps
 from studies.common.tables import write_csv
 from tilesat.table.task import problem_cells
 
@@ -68,13 +68,18 @@ def _summary(plans: pd.DataFrame, key: str) -> pd.DataFrame:
 
 
 def _finding(plans: pd.DataFrame) -> str:
-    even, others = plans[plans.family == "even"], plans[plans.family != "even"]
+    even, chosen = plans[plans.family == "even"], plans[plans.family == SOLVED]
+    others = plans.drop([*even.index, *chosen.index])
+
+    def spread(rows: pd.DataFrame) -> str:
+        lowest, highest = rows.difference.min(), rows.difference.max()
+        return f"{percent(_agreeing(rows))} are within {TOLERANCE:.0%} ({lowest:+.1%} to {highest:+.1%})"
+
     return (
         f"On {len(even)} random plans that cut the work evenly, in all four overlap settings, the formula is "
-        f"within {percent(even.difference.abs().max())} of the simulation. Of {len(others)} plans with "
-        f"ragged sizes, unequal steps or other strategies, {percent(_agreeing(others))} are within "
-        f"{percent(TOLERANCE)}; the differences run from {others.difference.min():+.1%} to "
-        f"{others.difference.max():+.1%}. Neither side is a measurement."
+        f"within {percent(even.difference.abs().max())} of the simulation. Of {len(others)} with ragged "
+        f"sizes, unequal steps or other strategies, {spread(others)}. Of {len(chosen)} plans that the solver "
+        f"chose, {spread(chosen)}. Neither side is a measurement."
     )
 
 

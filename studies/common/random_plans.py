@@ -15,6 +15,7 @@ from tilesat.table.task import Task, read_task
 BARE_CORE = "@launch_us=0@streamk_sync_us=0@l2_mib=100000@l2_gb_s=1000000@hbm_gb_s=1000000"
 OVERLAPS = {"neither": (1, 0), "UnitFlag": (1, 1), "two buffers": (2, 0), "both": (2, 1)}
 CORES = 4
+SOLVED = "the solver's best"
 
 Row = dict[str, Any]
 
@@ -85,7 +86,7 @@ FAMILIES: dict[str, Callable[[random.Random], Row]] = {
     "StreamK": _streamk,
     "ragged K": _ragged_k,
     "ragged M and N": _ragged_edges,
-    "the solver's best": _open_plan,
+    SOLVED: _open_plan,
 }
 
 

@@ -36,14 +36,12 @@ _PREAMBLE = """\
 // Include this after the API's headers. Define TILESAT_HOST_ONLY or TILESAT_KERNEL_ONLY to see one side.
 #include <cstdint>
 
-#ifndef TILESAT_HOST_ONLY
-#ifndef TILESAT_DEVICE
-#define TILESAT_DEVICE __aicore__
-#endif
+#if !defined(TILESAT_HOST_ONLY) && !defined(TILESAT_BLOCK_WALK)
+#define TILESAT_BLOCK_WALK
 struct TilesatBlock { uint64_t matrix, row, column; };
 
 // The walk that the predicted time assumes: bands of four block rows, every other band from right to left.
-TILESAT_DEVICE inline TilesatBlock tilesat_block(uint64_t index, uint64_t rows, uint64_t columns) {
+__aicore__ inline TilesatBlock tilesat_block(uint64_t index, uint64_t rows, uint64_t columns) {
     const uint64_t matrix = index / (rows * columns), window = rows < 4 ? rows : 4;
     const uint64_t last_band = rows / window - 1, within = index % (rows * columns);
     const uint64_t reached = within / (window * columns), band = reached < last_band ? reached : last_band;
@@ -171,7 +169,7 @@ def _kernel_text(row: ExportRow) -> str:
     grid = "".join(f"constexpr uint64_t {row.identifier}_{name} = {n};\n" for name, n in _grid(row).items())
     return (
         f"#ifndef TILESAT_HOST_ONLY\n{grid}"
-        f"TILESAT_DEVICE constexpr MatmulConfig {row.identifier}_make_config() {{\n"
+        f"__aicore__ constexpr MatmulConfig {row.identifier}_make_config() {{\n"
         f"    MatmulConfig config = {_base_config(row)};\n{settings}"
         "    return config;\n}\n"
         f"constexpr MatmulConfig {row.identifier}_config = {row.identifier}_make_config();\n#endif\n"

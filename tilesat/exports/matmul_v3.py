@@ -44,7 +44,10 @@ class MatmulV3Exporter(Exporter):
     def preamble(self, language: Language) -> str:
         advice = "".join(comment(line, language) + "\n" for line in _APPLY)
         members = "".join(f"    {_C_TYPES[code]} {name};\n" for name, code in LAYOUT.items())
-        return f"{advice}#include <stdint.h>\n\ntypedef struct {{\n{members}}} TilesatMatMulV3Tiling;\n"
+        return (
+            f"{advice}#ifndef TILESAT_MATMUL_V3\n#define TILESAT_MATMUL_V3\n#include <stdint.h>\n\n"
+            f"typedef struct {{\n{members}}} TilesatMatMulV3Tiling;\n#endif\n"
+        )
 
     def render(self, row: ExportRow, language: Language) -> Piece:
         _check_expressible(row)

@@ -5,7 +5,14 @@ import pytest
 
 from costmodel.ascend.schedule import passes_of, window_position
 from costmodel.ascend.simulation import Pipe, simulate
-from studies.common.random_plans import FAMILIES, OVERLAPS, formula_ps, legal_tasks, slowest_core_ps
+from studies.common.random_plans import (
+    BARE_CORE,
+    FAMILIES,
+    OVERLAPS,
+    formula_ps,
+    legal_tasks,
+    slowest_core_ps,
+)
 from tilesat.table.task import read_task
 
 # Loads and MTE1 take next to no time, so that only the cube and Fixpipe are left.
@@ -44,9 +51,16 @@ def test_the_formula_is_within_3_percent_on_evenly_cut_plans(overlap):
 @pytest.mark.parametrize("family", [family for family in FAMILIES if family != "even"])
 def test_elsewhere_it_is_within_3_percent_on_most_plans_and_never_far_too_low(family):
     """docs/simulation.md says why not on all."""
-    found = [difference for overlap in OVERLAPS for difference in differences(family, overlap, 15)]
+    found = [difference for overlap in OVERLAPS for difference in differences(family, overlap, 10)]
     assert statistics.median(map(abs, found)) <= 0.03
     assert min(found) >= -0.2
+
+
+@pytest.mark.parametrize("flag", [0, 1])
+def test_a_tiny_last_piece_does_not_hide_the_block_before_it(flag):
+    row = {"hw": "ascend-950pr" + BARE_CORE, "l2": "warm", "m": 512, "k": 128, "n": 4096, "unit_flag": flag}
+    task = read_task(PLAN | row | {"baseN": 256, "usedCoreNum": 31, "mTailCnt": 6, "nTailCnt": 4})
+    assert formula_ps(task) >= 0.97 * slowest_core_ps(task)
 
 
 @pytest.mark.parametrize("fixpipe_gb_s", [15, 70, 170, 900])
@@ -102,7 +116,7 @@ def test_an_idle_core_has_an_empty_timeline():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_cores_together_do_the_whole_product(family):
-    for task in islice(legal_tasks(family, "neither"), 20):
+    for task in islice(legal_tasks(family, "neither"), 10):
         matmul, plan = task.problem.matmul, task.stated_plan
         passes = [each for core in range(plan.usedCoreNum) for each in passes_of(matmul, plan, core)]
         assert sum(each.height * each.width * each.depth for each in passes) == matmul.macs

@@ -93,6 +93,12 @@ def test_the_exported_walk_is_the_simulated_one(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("row", [API_ROW, {**ROW, "hw": "ascend-950pr", "kernel": "matmul-v3"}])
+def test_two_exported_headers_can_be_included_together(tmp_path, row):
+    headers = [tilesat.export([{**row, "name": name}], "cpp").content for name in ("up", "down")]
+    assert run_cpp(tmp_path, API_STAND_IN + "".join(headers), 'printf("built");') == b"built"
+
+
 def test_long_rows_need_the_intrinsics_check_on_the_910b_only():
     row = {**API_ROW, "k": 65536}
     assert as_json(row)["config"] == {"base": "CFG_MDL", "enUnitFlag": True, "intrinsicsCheck": True}
