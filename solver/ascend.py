@@ -7,6 +7,7 @@ from costmodel.algebra import Value, ceil_div, round_up, tabulate
 from costmodel.ascend.dtypes import INPUT_TYPES
 from costmodel.ascend.kernels import abilities
 from costmodel.ascend.plan import FRACTAL, MAX_BLOCK, MAX_COUNT, AscendProblem, Plan, Strategy
+from costmodel.ascend.rules import allows_flag
 from costmodel.ascend.target import AscendTarget
 from costmodel.ascend.walk import walk_of
 from costmodel.target import Pins
@@ -32,6 +33,7 @@ class AscendSearch(FieldSearch):
         *STEP_FIELDS,
         "output",
         "l1BufferNum",
+        "dbL0C",
     )
 
     def candidates(self, problem: AscendProblem, pins: Pins) -> dict[str, Sequence[int]]:
@@ -43,7 +45,7 @@ class AscendSearch(FieldSearch):
             "l1BufferNum": sorted({2, kernel.most_stages}),
             "dbL0C": (1, 2),
             "output": range(1 + kernel.writes_through_ub),
-            "unit_flag": (1, 0),
+            "unit_flag": (1, 0) if allows_flag(problem, 1) else (0,),
             "cut": range(len(_cuts(problem, pins))),
             "usedCoreNum": range(chip.cores, 0, -1),
             "baseM": _nearest_first(_edges(problem, matmul.m, FRACTAL, grain), chip.usual_base_m),

@@ -57,6 +57,10 @@ INPUT_TYPES = {
 }
 
 
+def l0c_bytes(base_m: Value, base_n: Value, buffers: Value) -> Value:
+    return base_m * base_n * (ACCUMULATOR_BYTES * buffers)
+
+
 def with_types(matmul: Matmul, chip: AscendChip) -> Matmul:
     """The matmul with its default types filled in. A type that the chip lacks is refused, never replaced."""
     available = [name for name, kind in INPUT_TYPES.items() if kind.macs_per_cycle(chip)]

@@ -8,6 +8,8 @@ from costmodel.ascend.timing import CoreWork
 
 # No plan in the shipped timings loads rows shorter than this.
 SHORT_ROW_BYTES = 128
+# The bytes along K of their MMADs.
+STEP_BYTES = range(64, 257)
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,11 @@ def evidence(problem: AscendProblem, plan: Plan, work: CoreWork) -> str:
         work.walk.whole.height if matmul.trans_a else min(matmul.k, plan.baseK * plan.stepKa),
         min(matmul.k, plan.baseK * plan.stepKb) if matmul.trans_b else work.walk.whole.width,
     )
+    step_bytes = INPUT_TYPES[matmul.dtype].bytes_of(plan.baseK)
     gaps = (
         (plan.strategy != Strategy.BASIC, _STRATEGY_WORDS.get(plan.strategy, "")),
         (not _block_is_covered(problem, plan, coverage), f"a {plan.baseM}x{plan.baseN} block on this chip"),
+        (plan.baseK < matmul.k and step_bytes not in STEP_BYTES, f"K steps of {step_bytes} B"),
         (plan.dbL0C == 2, "two L0C buffers"),
         (plan.l1BufferNum == 4, "four L1 stages"),
         (work.walk.rounds == 1 and plan.mTailCnt * plan.nTailCnt > 1, "the gain of splitting a single round"),

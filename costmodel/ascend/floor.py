@@ -7,13 +7,13 @@ all of K, and yet an empty first stage. This floor ties those together.
 from dataclasses import dataclass
 from itertools import pairwise
 
-from costmodel.algebra import Value, ceil_div, maximum, minimum, where
+from costmodel.algebra import Value, maximum, minimum, where
 from costmodel.ascend.block import load_latency_ps, priced_length, ps_of
 from costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES
-from costmodel.ascend.kernels import abilities
-from costmodel.ascend.memory import ps_per_byte
+from costmodel.ascend.kernels import abilities, as_run
+from costmodel.ascend.memory import loads_along_k, ps_per_byte, stage_room
 from costmodel.ascend.plan import AscendProblem, Plan
-from costmodel.ascend.timing import CoreWork, cold_start_ps, drain_ps, reduction_ps
+from costmodel.ascend.timing import CoreWork, cold_start_ps, cube_stall_ps, drain_ps, reduction_ps
 
 # Rates are in these parts of a picosecond, and are rounded down by more than `scale` rounds a ratio.
 TICKS = 1024
@@ -78,19 +78,13 @@ def _stage_ranges(problem: AscendProblem) -> list[tuple[int, int]]:
 
 
 def _least_loads(problem: AscendProblem, plan: Plan) -> Value:
-    """Of both operands together, for one block: a stage cannot outgrow what the other leaves of L1."""
-    k, stages = problem.matmul.k, plan.l1BufferNum
-    room = int(problem.chip.l1_bytes / INPUT_TYPES[problem.matmul.dtype].data_bytes) // stages
+    """Of both operands together, for one block."""
+    a_loads, b_loads = loads_along_k(problem, plan)
     if not abilities(problem).independent_steps:
-        width = where(plan.keeps_a, 0, plan.baseM) + where(plan.keeps_b, 0, plan.baseN)
-        return _streams(plan) * ceil_div(k * width, room)
-    a_room = maximum(1, room - plan.baseN * plan.baseK * plan.stepKb)
-    b_room = maximum(1, room - plan.baseM * plan.baseK * plan.stepKa)
-    a_loads = maximum(ceil_div(k, plan.baseK * plan.stepKa), ceil_div(k * plan.baseM, a_room))
-    b_loads = maximum(ceil_div(k, plan.baseK * plan.stepKb), ceil_div(k * plan.baseN, b_room))
+        return _streams(plan) * a_loads
     # However they share L1, the sum is at least k * (sqrt(baseM) + sqrt(baseN))^2 / room.
-    narrower = minimum(plan.baseM, plan.baseN)
-    return maximum(a_loads + b_loads, k * (plan.baseM + plan.baseN + 2 * narrower) // room)
+    edges = plan.baseM + plan.baseN + 2 * minimum(plan.baseM, plan.baseN)
+    return maximum(a_loads + b_loads, problem.matmul.k * edges // stage_room(problem, plan))
 
 
 def _streams(plan: Plan) -> Value:
@@ -100,6 +94,7 @@ def _streams(plan: Plan) -> Value:
 def floor_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
     chip, matmul, walk = problem.chip, problem.matmul, work.walk
     k, mean, last = matmul.k, walk.mean, walk.last
+    plan = as_run(problem, plan)
     most_pieces = maximum(1, plan.usedCoreNum // walk.last_tiles)
     core = _Core(plan, work, matmul.batch * walk.block_rows * walk.block_columns, most_pieces)
 
@@ -114,7 +109,8 @@ def floor_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
     latency = _streams(plan) * load_latency_ps(problem)
     ending = (work.last.step_lag_ps + drain_ps(problem, plan, work.last)) * TICKS
     cube = core.total(steady.cube * k + _head_ticks(problem, plan), final.cube * depth)
-    computing = cube + latency * TICKS + ending
+    stalls = (work.blocks - 1) * cube_stall_ps(problem, plan, work.steady) * TICKS
+    computing = cube + stalls + latency * TICKS + ending
     loading = core.total(steady.load * k + work.steady.miss_ps * TICKS, final.load * depth)
     output_rate = _ticks(OUTPUT_BYTES[matmul.out_dtype] * ps_per_byte(chip.fixpipe_gb_s))
     output = ps_of(chip.fixpipe_latency_us) * TICKS + height * width * output_rate

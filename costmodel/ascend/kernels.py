@@ -1,10 +1,10 @@
 """What each kernel can be told to do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from costmodel.algebra import Value, round_up
+from costmodel.algebra import round_up
 from costmodel.ascend.dtypes import INPUT_TYPES
-from costmodel.ascend.plan import FRACTAL, AscendProblem, Strategy
+from costmodel.ascend.plan import FRACTAL, AscendProblem, Plan, Strategy
 
 MATMUL_V3, MATMUL_API, CATLASS = KERNELS = ("matmul-v3", "matmul-api", "catlass")
 
@@ -22,9 +22,9 @@ class Abilities:
     base_k_multiple: int
 
 
-def padded_base_k(problem: AscendProblem, base_k: Value) -> Value:
+def as_run(problem: AscendProblem, plan: Plan) -> Plan:
     """A StreamK slice may be one ragged step, which fills buffers and cube like the next size up."""
-    return round_up(base_k, abilities(problem).base_k_multiple)
+    return replace(plan, baseK=round_up(plan.baseK, abilities(problem).base_k_multiple))
 
 
 def abilities(problem: AscendProblem) -> Abilities:

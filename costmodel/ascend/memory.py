@@ -3,8 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from costmodel.algebra import Value, ceil_div, maximum, minimum, scale, tabulate, where
+from costmodel.algebra import Value, ceil_div, known_at_least, maximum, minimum, scale, tabulate, where
 from costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES, InputType
+from costmodel.ascend.kernels import abilities
 from costmodel.ascend.plan import AscendProblem, L2State, Plan
 from costmodel.ascend.walk import WINDOW_ROWS, Walk
 from hwprofiles.ascend import AscendChip
@@ -95,15 +96,35 @@ class RowCuts:
     alignment_bytes: Value
 
 
-def row_cuts(chip: AscendChip, operand: Operand, outer_base: Value, base_k: Value, steps: Value) -> RowCuts:
-    base, repeats = (base_k, steps) if operand.k_is_contiguous else (outer_base, 1)
+def stage_room(problem: AscendProblem, plan: Plan) -> Value:
+    """The elements that one L1 stage can hold."""
+    return int(problem.chip.l1_bytes / INPUT_TYPES[problem.matmul.dtype].data_bytes) // plan.l1BufferNum
+
+
+def loads_along_k(problem: AscendProblem, plan: Plan) -> tuple[Value, Value]:
+    """The L1 loads that cover K, for A and for B. A stage cannot outgrow what the other leaves of L1."""
+    k, room = problem.matmul.k, stage_room(problem, plan)
+    a_height, b_width = where(plan.keeps_a, 0, plan.baseM), where(plan.keeps_b, 0, plan.baseN)
+    if abilities(problem).independent_steps:
+        a_least = ceil_div(k * a_height, maximum(1, room - b_width * plan.baseK * plan.stepKb))
+        b_least = ceil_div(k * b_width, maximum(1, room - a_height * plan.baseK * plan.stepKa))
+    else:
+        a_least = b_least = ceil_div(k * (a_height + b_width), maximum(1, room))
+    steps = ceil_div(k, plan.baseK)
+    return (
+        known_at_least(ceil_div(steps, plan.stepKa), a_least),
+        known_at_least(ceil_div(steps, plan.stepKb), b_least),
+    )
+
+
+def row_cuts(chip: AscendChip, operand: Operand, count: Value, base: Value, repeats: Value) -> RowCuts:
     base_bytes = operand.kind.bytes_of(base)
 
     def alignment(size: int) -> int:
         return math.gcd(size, chip.l2_line_bytes)
 
     return RowCuts(
-        count=ceil_div(ceil_div(operand.row_length, base), repeats),
+        count=count,
         run_bytes=base_bytes * repeats,
         alignment_bytes=tabulate(alignment, base_bytes) * tabulate(alignment, repeats),
     )
@@ -157,8 +178,10 @@ def a_reread_bytes(problem: AscendProblem, a: Operand, walk: Walk) -> Value:
 def traffic_of(problem: AscendProblem, plan: Plan, walk: Walk) -> Traffic:
     chip, footprint = problem.chip, footprint_of(problem)
     a, b, miss_share = footprint.a, footprint.b, footprint.first_miss_share
-    a_cuts = row_cuts(chip, a, plan.baseM, plan.baseK, plan.stepKa)
-    b_cuts = row_cuts(chip, b, plan.baseN, plan.baseK, plan.stepKb)
+    a_loads, b_loads = loads_along_k(problem, plan)
+    a_runs = (a_loads, plan.baseK, plan.stepKa) if a.k_is_contiguous else (walk.block_rows, plan.baseM, 1)
+    b_runs = (b_loads, plan.baseK, plan.stepKb) if b.k_is_contiguous else (walk.block_columns, plan.baseN, 1)
+    a_cuts, b_cuts = row_cuts(chip, a, *a_runs), row_cuts(chip, b, *b_runs)
 
     # A resident operand is read once by each core; a streamed one again for every block that it meets.
     a_reads = where(plan.keeps_a, minimum(walk.block_columns, plan.usedCoreNum), walk.block_columns)

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping
 
 from costmodel.algebra import Value, ceil_div, maximum, minimum, negate, round_up, where
-from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES
-from costmodel.ascend.kernels import Abilities, abilities, padded_base_k
+from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES, l0c_bytes
+from costmodel.ascend.kernels import Abilities, abilities, as_run
 from costmodel.ascend.plan import FRACTAL, TEMPLATE_LABELS, AscendProblem, Plan, Template
 from costmodel.ascend.walk import walk_of
 from costmodel.column import Cell
-from costmodel.rule import Rule, require
+from costmodel.rule import Rule, broken, require
 
 # The table format has no type for the bias, so there is room for the widest.
 BIAS_BYTES = 4
@@ -25,7 +25,7 @@ def rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
         *buffer_rules(problem, plan),
         *_kernel_rules(problem, kernel, plan),
         *_step_rules(problem, kernel, plan),
-        *flag_rules(problem, plan),
+        *_flag_rules(problem, plan.unit_flag, plan.dbL0C),
         *_last_round_rules(problem, plan),
         *_streamk_rules(problem, plan),
     ]
@@ -50,7 +50,7 @@ def l1_bytes(problem: AscendProblem, plan: Plan) -> Value:
     matmul, kind = problem.matmul, INPUT_TYPES[problem.matmul.dtype]
     padded_m, padded_n = round_up(matmul.m, FRACTAL), round_up(matmul.n, FRACTAL)
     padded_k = round_up(matmul.k, max(FRACTAL, kind.k_grain))
-    staged_k = padded_base_k(problem, plan.baseK) * plan.l1BufferNum
+    staged_k = as_run(problem, plan).baseK * plan.l1BufferNum
     a_elements = where(plan.keeps_a, padded_m * padded_k, plan.baseM * staged_k * plan.stepKa)
     b_elements = where(plan.keeps_b, padded_n * padded_k, plan.baseN * staged_k * plan.stepKb)
     # StreamK applies the size of its bias area, in bytes, as an offset in elements.
@@ -68,7 +68,7 @@ def ub_buffers(problem: AscendProblem, plan: Plan) -> Value:
 def buffer_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
     chip, matmul, kernel = problem.chip, problem.matmul, abilities(problem)
     # L0A and L0B are always two halves.
-    row_bytes = 2 * INPUT_TYPES[matmul.dtype].bytes_of(padded_base_k(problem, plan.baseK))
+    row_bytes = 2 * INPUT_TYPES[matmul.dtype].bytes_of(as_run(problem, plan).baseK)
     area = plan.baseM * plan.baseN
     # Two vector cores share the rows of a 32-bit result.
     ub_element_bytes = min(2, OUTPUT_BYTES[matmul.out_dtype])
@@ -77,7 +77,7 @@ def buffer_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
         Rule("L0B", plan.baseN * row_bytes, chip.l0b_bytes, _l0_breach("baseN")),
         Rule(
             "L0C",
-            area * (ACCUMULATOR_BYTES * plan.dbL0C),
+            l0c_bytes(plan.baseM, plan.baseN, plan.dbL0C),
             chip.l0c_bytes,
             "dbL0C={dbL0C} with a {baseM}x{baseN} block " + _AMOUNTS,
         ),
@@ -170,7 +170,11 @@ def _step_rules(problem: AscendProblem, kernel: Abilities, plan: Plan) -> list[R
     ]
 
 
-def flag_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
+def allows_flag(problem: AscendProblem, l0c_buffers: int) -> bool:
+    return not broken(_flag_rules(problem, 1, l0c_buffers))
+
+
+def _flag_rules(problem: AscendProblem, unit_flag: Value, l0c_buffers: Value) -> list[Rule]:
     options, kernel, name = problem.options, abilities(problem), problem.kernel
     exclusions = (
         (
@@ -183,12 +187,12 @@ def flag_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
         ("int8", kernel.flags_int8 or problem.matmul.dtype != "int8", f"is not allowed for int8 in {name}"),
         (
             "dbL0C",
-            (plan.dbL0C == 1) | kernel.stacks_flag_on_two_buffers,
+            (l0c_buffers == 1) | kernel.stacks_flag_on_two_buffers,
             f"and dbL0C=2 exclude each other in {name}",
         ),
     )
     return [
-        require(f"UnitFlag and {subject}", allowed, f"unit_flag=1 {breach}", plan.unit_flag == 1)
+        require(f"UnitFlag and {subject}", allowed, f"unit_flag=1 {breach}", unit_flag == 1)
         for subject, allowed, breach in exclusions
     ]
 

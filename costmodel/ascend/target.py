@@ -1,12 +1,11 @@
 """The Ascend target."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from costmodel.algebra import Symbolic, Value, known_at_least, round_up
 from costmodel.ascend.account import account
-from costmodel.ascend.dtypes import with_types
+from costmodel.ascend.dtypes import l0c_bytes, with_types
 from costmodel.ascend.floor import floor_ps
 from costmodel.ascend.kernels import KERNELS, abilities
 from costmodel.ascend.plan import (
@@ -19,11 +18,11 @@ from costmodel.ascend.plan import (
     Strategy,
 )
 from costmodel.ascend.published import published_time_ps
-from costmodel.ascend.rules import buffer_rules, flag_rules, rules
+from costmodel.ascend.rules import allows_flag, rules
 from costmodel.ascend.timing import core_work, total_ps
 from costmodel.cost import Cost
 from costmodel.matmul import Matmul
-from costmodel.rule import Rule, broken
+from costmodel.rule import Rule
 from costmodel.target import Pins, Problem, Target
 from hwprofiles.profile import Profile
 
@@ -87,15 +86,15 @@ class AscendTarget(Target[Plan]):
     def baseline(self, problem: AscendProblem) -> Pins:
         """The usual block, a second L0C buffer whenever it fits, and UnitFlag where that is then legal."""
         chip, matmul = problem.chip, problem.matmul
-        pins = {
+        base_m = min(chip.usual_base_m, round_up(matmul.m, FRACTAL))
+        base_n = min(chip.usual_base_n, round_up(matmul.n, FRACTAL))
+        buffers = 2 if l0c_bytes(base_m, base_n, 2) <= chip.l0c_bytes else 1
+        return {
             "strategy": Strategy.BASIC.value,
-            "baseM": min(chip.usual_base_m, round_up(matmul.m, FRACTAL)),
-            "baseN": min(chip.usual_base_n, round_up(matmul.n, FRACTAL)),
+            "baseM": base_m,
+            "baseN": base_n,
+            "dbL0C": buffers,
+            "unit_flag": int(allows_flag(problem, buffers)),
             "mTailCnt": 1,
             "nTailCnt": 1,
         }
-        rest = {"baseK": abilities(problem).base_k_multiple, "dbL0C": 2, "unit_flag": 1, "output": 0}
-        plan = Plan(**{**dict.fromkeys((column.name for column in PLAN_COLUMNS), 1), **pins, **rest})
-        if any(rule.name == "L0C" for rule in broken(buffer_rules(problem, plan))):
-            plan = replace(plan, dbL0C=1)
-        return {**pins, "dbL0C": plan.dbL0C, "unit_flag": int(not broken(flag_rules(problem, plan)))}

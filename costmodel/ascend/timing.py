@@ -1,11 +1,11 @@
 """The time of a plan: the busiest core's path, held against the memory system round by round."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from costmodel.algebra import Value, ceil_div, maximum, minimum, scale, where
+from costmodel.algebra import Value, ceil_div, known_at_least, maximum, minimum, scale, where
 from costmodel.ascend.block import Block, block_of, fixpipe_ps, load_ps, ps_of, stage_load_ps, unit_ps
-from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, OUTPUT_BYTES
-from costmodel.ascend.kernels import padded_base_k
+from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, OUTPUT_BYTES, l0c_bytes
+from costmodel.ascend.kernels import as_run
 from costmodel.ascend.memory import Traffic, footprint_of, ps_per_byte, traffic_of
 from costmodel.ascend.plan import AscendProblem, L2State, Plan
 from costmodel.ascend.walk import Walk, walk_of
@@ -39,7 +39,7 @@ def resident_load_ps(problem: AscendProblem, plan: Plan, walk: Walk) -> Value:
 
 
 def core_work(problem: AscendProblem, plan: Plan) -> CoreWork:
-    plan = replace(plan, baseK=padded_base_k(problem, plan.baseK))
+    plan = as_run(problem, plan)
     walk = walk_of(problem.matmul, plan)
     traffic = traffic_of(problem, plan, walk)
     all_blocks = problem.matmul.batch * walk.block_rows * walk.block_columns
@@ -60,14 +60,16 @@ def core_work(problem: AscendProblem, plan: Plan) -> CoreWork:
     )
 
 
-def cube_stall_ps(plan: Plan, block: Block) -> Value:
+def cube_stall_ps(problem: AscendProblem, plan: Plan, block: Block) -> Value:
     """How long the cube waits for a single L0C buffer.
 
     UnitFlag lets Fixpipe run beside the last MMAD of its block and the first of the next; with one K step
     those are the same MMAD.
     """
     hidden_ps = plan.unit_flag * minimum(block.final_cube_ps + block.step_cube_ps, block.cube_ps)
-    return where(plan.dbL0C == 2, 0, maximum(0, block.fixpipe_ps - hidden_ps))
+    stall_ps = maximum(0, block.fixpipe_ps - hidden_ps)
+    fits_twice = l0c_bytes(plan.baseM, plan.baseN, 2) <= problem.chip.l0c_bytes
+    return known_at_least(where(plan.dbL0C == 2, 0, stall_ps), where(fits_twice, 0, stall_ps))
 
 
 def feeding_period_ps(block: Block, stall_ps: Value) -> Value:
@@ -90,9 +92,9 @@ def refill_period_ps(plan: Plan, block: Block, stage_ps: Value) -> Value:
     return stages * maximum(stage_ps, block.stage_held_ps) + minimum(stage_ps, block.stage_held_ps)
 
 
-def period_ps(plan: Plan, block: Block, stage_ps: Value) -> Value:
+def period_ps(problem: AscendProblem, plan: Plan, block: Block, stage_ps: Value) -> Value:
     """From one block to the next: the slowest of the four pipes, each with its wait for L0C."""
-    stall_ps = cube_stall_ps(plan, block)
+    stall_ps = cube_stall_ps(problem, plan, block)
     return maximum(
         block.cube_ps + stall_ps,
         block.fixpipe_ps,
@@ -109,11 +111,16 @@ def drain_ps(problem: AscendProblem, plan: Plan, block: Block) -> Value:
     return left_ps + plan.through_ub * ps_of(chip.ub_latency_us)
 
 
-def last_block_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
+def lone_block_ps(problem: AscendProblem, plan: Plan, block: Block, first_load_ps: Value) -> Value:
     """With the pipeline filling: the cube starts one load late, and ends one stage after the loads."""
-    block = work.last
-    busy_ps = maximum(work.first_load_ps + block.compute_ps, block.load_ps + block.stage_compute_ps)
+    busy_ps = maximum(first_load_ps + block.compute_ps, block.load_ps + block.stage_compute_ps)
     return busy_ps + block.step_lag_ps + drain_ps(problem, plan, block)
+
+
+def queued_output_ps(problem: AscendProblem, plan: Plan, work: CoreWork, period: Value) -> Value:
+    """However small the last piece, it leaves only after the block before it has."""
+    steady_ps = lone_block_ps(problem, plan, work.steady, work.stage_load_ps)
+    return where(work.blocks > 1, maximum(0, work.blocks - 2) * period + steady_ps + work.last.fixpipe_ps, 0)
 
 
 def cold_start_ps(problem: AscendProblem) -> int:
@@ -145,13 +152,17 @@ def rounds_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
     """Whole rounds and the last one each take the longer of the core's path and their share of traffic."""
     walk, wall_ps = work.walk, work.traffic.wall_ps
     tile_wall_ps = wall_ps // walk.tiles
-    period = period_ps(plan, work.steady, work.stage_load_ps)
+    period = period_ps(problem, plan, work.steady, work.stage_load_ps)
     whole_rounds = walk.rounds - 1
     whole_ps = whole_rounds * maximum(walk.blocks_per_tile * period, plan.usedCoreNum * tile_wall_ps)
     start_ps = cold_start_ps(problem) + work.resident_load_ps
-    last_path_ps = start_ps + (walk.blocks_per_tile - 1) * period + last_block_ps(problem, plan, work)
+    last_path_ps = (
+        start_ps
+        + (walk.blocks_per_tile - 1) * period
+        + lone_block_ps(problem, plan, work.last, work.first_load_ps)
+    )
     last_ps = maximum(last_path_ps, walk.last_tiles * (tile_wall_ps + split_reload_ps(problem, work)))
-    return maximum(wall_ps, whole_ps + last_ps)
+    return maximum(wall_ps, whole_ps + last_ps, start_ps + queued_output_ps(problem, plan, work, period))
 
 
 def time_ps(problem: AscendProblem, plan: Plan) -> Value:

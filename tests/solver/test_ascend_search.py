@@ -53,6 +53,19 @@ def test_a_refused_pin_names_its_rule_and_amounts(case, pins, rule, amounts):
     assert all(str(amount) in conflict.reason for amount in amounts)
 
 
+@pytest.mark.parametrize(
+    "case",
+    [
+        problem(8192, 64, 4096, trans_b=True, l1_to_gm=1),
+        problem(15682, 615, 631, trans_b=True, template="basic-block"),
+        problem(1024, 64, 4096, kernel="catlass", dtype="int8"),
+        problem(29211, 48601, 8028, "ascend-910b1", trans_b=True, bias=True),
+    ],
+)
+def test_plans_without_the_flag_or_with_unaligned_rows_are_proven(case):
+    assert best(case).gap == 0
+
+
 def test_a_large_square_gets_the_measured_block_with_the_flag():
     found = best(problem(8192, 8192, 8192, trans_b=True)).plan
     assert (found.strategy, found.baseM, found.baseN, found.unit_flag) == (Strategy.BASIC, 256, 256, 1)

@@ -127,6 +127,11 @@ def test_an_edge_block_helps_only_if_every_core_meets_one():
     assert steady_width(256 * 8, 256 * 19 + 16) == 256
 
 
+def test_a_tiny_last_piece_does_not_erase_the_block_before_it():
+    case, cells = problem(512, 128, 4096, trans_b=True), {"stepKa": 1, "stepKb": 1}
+    assert time_us(case, usedCoreNum=31, mTailCnt=6, nTailCnt=4, **cells) > time_us(case, **cells)
+
+
 def test_a_thin_edge_weakens_the_split_of_every_tile():
     assert core_work(problem(257, 512, 256), plan(mTailCnt=4)).walk.m_pieces == 1
     assert core_work(problem(272, 512, 256), plan(mTailCnt=4)).walk.m_pieces == 4
