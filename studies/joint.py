@@ -19,7 +19,9 @@ MOST_VARIANTS = 8
 
 
 def build(folder: Path) -> None:
-    shared = answered(tilesat.joint(LLAMA, hw=ASCEND, tokens=LLAMA_TOKENS, max_configs=MOST_VARIANTS))
+    shared = answered(
+        tilesat.joint(LLAMA, hw=ASCEND, tokens=LLAMA_TOKENS, max_configs=MOST_VARIANTS, curve=True)
+    )
     resident = answered(tilesat.joint(MINICPM, hw=BLACKHOLE, tokens=MINICPM_TOKENS))
     curve = pd.DataFrame(shared.attrs["curve"])
     write_csv(folder / "curve.csv", curve)
@@ -37,9 +39,9 @@ def build(folder: Path) -> None:
         _finding(curve, resident),
         f"## Llama-3.1-8B on {ASCEND}: the total against the number of variants",
         f"[curve.csv](curve.csv) and [variants.csv](variants.csv) are from `tilesat joint {LLAMA} "
-        f"--hw {ASCEND} --tokens {LLAMA_TOKENS} --max-configs {MOST_VARIANTS}`. The total is one forward "
-        "pass at each token count, so the long prompts weigh most. Losses are against a variant for every "
-        "row. The greedy choice adds the rows' own best variants one at a time.",
+        f"--hw {ASCEND} --tokens {LLAMA_TOKENS} --max-configs {MOST_VARIANTS} --curve curve.csv`. "
+        "The total is one forward pass at each token count, so the long prompts weigh most. Losses are "
+        "against a variant for every row. The greedy choice adds the rows' own best variants one at a time.",
         markdown_table(curve.drop(columns=["hw", "kernel"])),
         "![Loss against the number of variants](curve.png)",
         markdown_table(variants.reset_index()),
@@ -58,17 +60,17 @@ def _overall_loss(rows: pd.DataFrame) -> float:
 
 def _finding(curve: pd.DataFrame, resident: pd.DataFrame) -> str:
     losses = ", ".join(
-        f"{fine_percent_text(point.joint_loss)} with {point.max_configs} variant{'s' if point.max_configs > 1 else ''}"
+        f"{fine_percent_text(point.joint_loss)} at N={point.max_configs}"
         for point in curve[curve.max_configs.isin((1, 2, 4, 8))].to_records()
     )
     by_tokens = ", ".join(
         f"{fine_percent_text(_overall_loss(rows))} at {tokens}" for tokens, rows in resident.groupby("tokens")
     )
-    proof = f"within {fine_percent_text(curve.gap.max())} of the best" if curve.gap.any() else "optimal"
+    proof = f"within {max(curve.gap.max(), 0.0001):.2%} of the best" if curve.gap.any() else "optimal"
     return (
-        f"Against each row's own best plan, Llama-3.1-8B on {ASCEND} is predicted to lose {losses}; "
-        f"every point is proven {proof}. With one DRAM layout for each weight, MiniCPM5-1B on "
-        f"{BLACKHOLE} is predicted to lose {by_tokens} tokens."
+        f"Against each row's own best plan, Llama-3.1-8B on {ASCEND} with N kernel variants is predicted to "
+        f"lose {losses}; every point is proven {proof}. With one DRAM layout for each weight, MiniCPM5-1B "
+        f"on {BLACKHOLE} is predicted to lose {by_tokens} tokens."
     )
 
 

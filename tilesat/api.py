@@ -76,6 +76,7 @@ def joint(
     hw: Chips = None,
     kernel: Kernels = None,
     max_configs: int | None = None,
+    curve: bool = False,
     token_weights: TokenWeights = None,
     dispatch: RangeLike = None,
     max_loss: float | None = None,
@@ -92,17 +93,18 @@ def joint(
 ) -> "pd.DataFrame":
     """The rows of `batch` with their plans chosen together, or with `dispatch` a row for each range of m.
 
-    `attrs["curve"]` has a record for each number of variants up to `max_configs`.
+    `attrs["curve"]` has a record for each number of variants up to `max_configs`. It is empty if the rows'
+    own plans are within that limit, unless `curve` is set.
     """
-    request = Request.read(max_configs, token_weights, dispatch, max_loss, step)
+    request = Request.read(max_configs, token_weights, dispatch, max_loss, step, needs_curve=curve)
     settings, runner = Settings.read(hw, kernel, pins, columns), Runner(jobs, cache, scheduler)
     workload = read_workload(
         sources, runner.listener, settings.shape, tokens=tokens, tp=tp, fuse=fuse, head_rows=head_rows
     )
     outcome = joint_outcome(workload, settings, request, runner)
     runner.listener.notes += outcome.remarks
-    frame, curve = as_frame(outcome.table, runner.listener), outcome.curve
-    frame.attrs["curve"] = [{name: row.get(name) for name in curve.columns} for row in curve.rows]
+    frame, points = as_frame(outcome.table, runner.listener), outcome.curve
+    frame.attrs["curve"] = [{name: row.get(name) for name in points.columns} for row in points.rows]
     return frame
 
 

@@ -21,14 +21,21 @@ if TYPE_CHECKING:
 # Boxes that each of the first few N may bound. Larger N have less to gain, and get ever less.
 WORK_PER_COUNT = 8_000_000
 FULL_WORK_COUNTS = 4
+# Between these numbers of distinct rows, the work grows in proportion.
+FEW_ROWS, MANY_ROWS = 40, 160
+# The search starts from this many of the rows' own variants, those of the heaviest rows first.
+MOST_SEEDS = 128
 # In a count of rows without a plan, any bound above this proves that there is one.
 SOME_ROW = 1e-6
 MOST_ROWS_NAMED = 3
+# A total and a bound this close, as a fraction, differ only by rounding.
+EQUAL_WITHIN = 10 * TOLERANCE
 
 
-def work_limit(count: int) -> int:
+def work_limit(count: int, rows: int) -> int:
     """For all N up to `count` together. It does not depend on the N asked for, or runs would differ."""
-    return int(WORK_PER_COUNT * sum(min(1, FULL_WORK_COUNTS / each) ** 2 for each in range(1, count + 1)))
+    shares = sum(min(1, FULL_WORK_COUNTS / each) ** 2 for each in range(1, count + 1))
+    return int(WORK_PER_COUNT * shares * min(max(rows, FEW_ROWS), MANY_ROWS) / FEW_ROWS)
 
 
 def share_variants(search: "FieldSearch", rows: Sequence[JointRow], most: int | None) -> JointPlans:
@@ -57,13 +64,15 @@ class _Sharing:
         self._alone = [_alone(search, row) for row in rows]
         self._weights = np.array([row.weight for row in rows], dtype=np.float64)
         self._floors = self._weights * [found.bound_ps for found in self._alone]
+        # The last choice that tried to leave no row without a plan; its total counts the rows left.
+        self._nearest = Selection([], len(rows), 0)
 
     def free(self, curve: Sequence[CurvePoint] = ()) -> JointPlans:
         return self._answer(self._alone, math.fsum(self._floors), curve)
 
     def limited(self, most: int) -> JointPlans:
         family, tree = self._family, self._tree
-        own_count = len(tree.pool)
+        own_count = len(family.variants_of([found.plan for found in self._alone]))
         own_costs, free_total = tree.pool_costs, self.free().total_ps
         curve: list[CurvePoint] = []
         selection: Selection | None = None
@@ -79,13 +88,14 @@ class _Sharing:
                 continue
             if greedy_total < total(tree.pool_costs, greedy(tree.pool_costs, count, start)):
                 start = greedy(own_costs, count)
-            selection = Chooser(tree, family.work, self._floors, count, start).choose(work_limit(count))
+            chooser = Chooser(tree, family.work, self._floors, count, start)
+            selection = chooser.choose(work_limit(count, len(self._queries)))
             curve.append(CurvePoint(count, selection.total, selection.bound, greedy_total))
             if most >= own_count and math.isclose(selection.total, free_total, rel_tol=TOLERANCE):
                 return self.free(curve)
         if selection is None:
             return JointPlans((), math.inf, math.inf, self._refusal(most), curve=tuple(curve))
-        return self._answer(self._plans(selection.lines), selection.bound, curve, selection)
+        return self._answer(self._plans(selection.lines), selection.bound, curve)
 
     @cached_property
     def _family(self) -> Family:
@@ -95,7 +105,8 @@ class _Sharing:
     def _tree(self) -> Tree:
         rows = [self._family.row(query) for query in self._queries]
         tree = Tree(self._family, Costing(rows, self._weights, self._floors))
-        tree.admit(self._family.variants_of([found.plan for found in self._alone]))
+        heaviest_first = [self._alone[row].plan for row in np.argsort(-self._floors, kind="stable")]
+        tree.admit(self._family.variants_of(heaviest_first)[:MOST_SEEDS])
         return tree
 
     @cached_property
@@ -103,7 +114,7 @@ class _Sharing:
         """Here a choice's total is the number of rows that it leaves without a plan."""
         rows = [self._family.row(query, rules_only=True) for query in self._queries]
         tree = Tree(self._family, Costing(rows, np.ones(len(rows)), np.zeros(len(rows)), unserved=1.0))
-        tree.admit(self._tree.pool)
+        tree.admit(self._family.variants_of([found.plan for found in self._alone]))
         return tree
 
     def _serving(self, count: int) -> list[int] | None:
@@ -112,7 +123,7 @@ class _Sharing:
         if total(self._tree.pool_costs, lines) < math.inf:
             return lines
         chooser = Chooser(self._rules_tree, self._family.work, np.zeros(len(self._queries)), count, ())
-        self._nearest = chooser.choose(work_limit(count), enough=SOME_ROW)
+        self._nearest = chooser.choose(work_limit(count, len(self._queries)), enough=SOME_ROW)
         if self._nearest.total > 0:
             return None
         return self._tree.admit(self._rules_tree.pool[self._nearest.lines])
@@ -144,14 +155,10 @@ class _Sharing:
             for query, line in zip(self._queries, costs.argmin(axis=0), strict=True)
         ]
 
-    def _answer(
-        self,
-        found: Sequence[Found],
-        bound_ps: float,
-        curve: Sequence[CurvePoint],
-        selection: Selection | None = None,
-    ) -> JointPlans:
+    def _answer(self, found: Sequence[Found], bound_ps: float, curve: Sequence[CurvePoint]) -> JointPlans:
         total_ps = math.fsum(self._weights * [each.time_ps for each in found])
-        if selection and math.isclose(total_ps, bound_ps, rel_tol=1e-9):
+        if total_ps < bound_ps * (1 - EQUAL_WITHIN):
+            raise SearchError("the plans, priced without the solver, beat its bound; please report this")
+        if total_ps <= bound_ps * (1 + EQUAL_WITHIN):
             bound_ps = total_ps
         return JointPlans(tuple(each.plan for each in found), total_ps, bound_ps, curve=tuple(curve))

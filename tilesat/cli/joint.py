@@ -28,7 +28,7 @@ from tilesat.together.request import DEFAULT_LOSS_PERCENT, Request
     metavar="PCT",
     help=f"What --dispatch may lose at a checked m (default {DEFAULT_LOSS_PERCENT})",
 )
-@click.option("--step", metavar="S", help="Check every S-th m (default: 8 values in each doubling)")
+@click.option("--step", metavar="S", help="Check every S-th m (default: every 16th, fewer above 1024)")
 @options.chip_options
 @options.model_options
 @options.runner_options
@@ -46,10 +46,9 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
       tilesat joint minicpm5-1b --hw blackhole-p150a --tokens 1,32,2048 --token-weights 1=200
     """
     output = Output.checked(flags["output"], flags["format"])
-    request = Request.read(
-        flags["max_configs"], flags["token_weights"], flags["dispatch"], flags["max_loss"], flags["step"]
-    )
-    curve_output = _curve_output(flags["curve"], request, output)
+    asked = (flags[name] for name in ("max_configs", "token_weights", "dispatch", "max_loss", "step"))
+    request = Request.read(*asked, needs_curve=flags["curve"] is not None)
+    curve_output = _curve_output(flags["curve"], output) if request.needs_curve else None
     settings, runner = options.settings_of(flags), options.runner_of(flags)
     outcome = joint_outcome(options.workload_of(sources, flags), settings, request, runner)
     if curve_output:
@@ -64,11 +63,7 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
     )
 
 
-def _curve_output(path: str | None, request: Request, output: Output) -> Output | None:
-    if path is None:
-        return None
-    if request.max_configs is None:
-        raise InputError("--curve needs --max-configs, the number of variants at which it ends")
+def _curve_output(path: str, output: Output) -> Output:
     curve = Output.checked(path)
     if (curve.path and curve.path.resolve()) == (output.path and output.path.resolve()):
         raise InputError("--curve and -o need different files")

@@ -12,7 +12,7 @@ from hwprofiles.errors import InputError
 from solver.search import CurvePoint, Found, JointPlans, JointRow, SearchError
 from tilesat.running.answering import Goal, fault_cells, priced_cells
 from tilesat.running.placing import Case
-from tilesat.running.runner import Runner
+from tilesat.running.runner import Listener, Runner
 from tilesat.running.tables import Sheet
 from tilesat.table.numbers import fine_percent_text, time_text
 from tilesat.table.table import Table
@@ -49,10 +49,8 @@ def choose_together(sheet: Sheet, request: Request, runner: Runner) -> Outcome:
     remarks: list[str] = []
     for (hw, kernel), members in _members_by_kernel(sheet, answers, entries).items():
         search, rows = members[0].task.search, list(_joint_rows(members, request.token_weights))
-        if request.max_configs and not search.target.variant_fields:
-            runner.listener.note(f"--max-configs has no effect on {kernel}: one binary runs all its plans.")
         try:
-            plans = search.joint(rows, request.max_configs)
+            plans = search.joint(rows, _binding_limit(members, request, runner.listener))
         except SearchError as error:
             cells = [refusal_cells(member.task, error) for member in members]
         else:
@@ -71,6 +69,21 @@ def choose_together(sheet: Sheet, request: Request, runner: Runner) -> Outcome:
     return Outcome(table, Table(CURVE_COLUMNS, curve), remarks)
 
 
+def _binding_limit(members: Sequence[_Member], request: Request, listener: Listener) -> int | None:
+    """The limit on the variants, or None if there is nothing to search for."""
+    if request.max_configs is None:
+        return None
+    kernel, fields = members[0].task.problem.kernel, members[0].task.target.variant_fields
+    if not fields:
+        listener.note(f"--max-configs has no effect on {kernel}: one binary runs all its plans.")
+        return None
+    own = {tuple(getattr(member.alone.plan, name) for name in fields) for member in members}
+    if len(own) <= request.max_configs and not request.needs_curve:
+        listener.note(f"The rows' own best plans on {kernel} are within --max-configs: they use {len(own)}.")
+        return None
+    return request.max_configs
+
+
 def _check_weights(sheet: Sheet, weights: Mapping[int, float]) -> None:
     present = {own.get("tokens") for own, _ in sheet.entries}
     if missing := [str(tokens) for tokens in weights if tokens not in present]:
@@ -80,7 +93,7 @@ def _check_weights(sheet: Sheet, weights: Mapping[int, float]) -> None:
 def _members_by_kernel(
     sheet: Sheet, answers: Mapping[Case, Sequence[Cells]], entries: list[tuple[Row, Case]]
 ) -> dict[tuple[str, str], list[_Member]]:
-    """A row whose `copies` is malformed becomes invalid in `entries`."""
+    """A row whose `weight_copies` is malformed becomes invalid in `entries`."""
     alone = {
         case: found_of(case.task, rows[0])
         for case, rows in answers.items()
@@ -91,7 +104,7 @@ def _members_by_kernel(
         if case.task is None or case not in alone:
             continue
         try:
-            cells = {**own, "copies": read_count(own.get("copies"), "copies")}
+            cells = {**own, "weight_copies": read_count(own.get("weight_copies"), "weight_copies")}
         except InputError as error:
             entries[position] = (own, Case(case.cells | fault_cells(error), case.target))
             continue
@@ -113,7 +126,7 @@ def _joint_rows(members: Sequence[_Member], weights: Mapping[int, float]) -> Ite
             member.task.pins,
             weight=own["count"] * weights.get(own["tokens"], 1.0),
             matrix_key=label if seen[occasion] == 1 else f"{label} ({seen[occasion]})",
-            copies=own["copies"] or own["count"] * matmul.batch,
+            copies=own["weight_copies"] or own["count"] * matmul.batch,
             alone=member.alone,
         )
 

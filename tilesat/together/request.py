@@ -22,7 +22,7 @@ LEAST_WEIGHT, MOST_WEIGHT = 1e-9, 1e9
 WIDEST_RANGE = 2**17
 # The usual grid: powers of two up to a block's grain, then this many values in each doubling.
 GRAIN = 16
-CHECKS_PER_DOUBLING = 8
+CHECKS_PER_DOUBLING = 32
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class Request:
     max_configs: int | None = None
     token_weights: Mapping[int, float] = field(default_factory=dict)
     dispatch: DispatchRequest | None = None
+    # Work out the curve even where the rows' own plans are within the limit, and so are the answer.
+    needs_curve: bool = False
 
     @classmethod
     def read(
@@ -58,13 +60,19 @@ class Request:
         dispatch: RangeLike = None,
         max_loss: object = None,
         step: object = None,
+        *,
+        needs_curve: bool = False,
     ) -> "Request":
+        if needs_curve and max_configs is None:
+            raise InputError("--curve needs --max-configs, the number of variants at which it ends")
         if dispatch is None:
             if max_loss is not None or step is not None:
                 raise InputError(
                     "--max-loss and --step belong to a dispatch table: give --dispatch FIRST-LAST"
                 )
-            return cls(read_count(max_configs, "max_configs"), _read_weights(token_weights))
+            return cls(
+                read_count(max_configs, "max_configs"), _read_weights(token_weights), None, needs_curve
+            )
         if max_configs is not None or token_weights:
             raise InputError(
                 "--dispatch limits the loss at each m, so it takes neither --max-configs nor --token-weights"

@@ -27,8 +27,9 @@ def total_us(rows):
 
 
 @pytest.mark.parametrize("chip", [f"--hw {ASCEND}", "--hw wormhole-n150"])
-def test_without_a_limit_it_equals_batch(shapes, chip):
-    together, alone = as_json(f"joint {chip}", shapes), as_json(f"batch {chip}", shapes)
+@pytest.mark.parametrize("limit", ["", "--max-configs 1000"])
+def test_with_a_free_budget_it_equals_batch(shapes, chip, limit):
+    together, alone = as_json(f"joint {chip} {limit}", shapes), as_json(f"batch {chip}", shapes)
     assert [{name: row[name] for name in alone.rows[0]} for row in together.rows] == alone.rows
     assert together.column("joint_loss") == [0] * 4
 
@@ -102,10 +103,16 @@ def test_a_weight_keeps_one_layout_on_blackhole(shapes):
 
 
 def test_a_model_that_does_not_fit_is_told_by_how_much(tmp_path):
-    shapes = table_file(tmp_path, "name,m,k,n,copies", "w,32,4096,4096,2048", "v,32,64,64,none")
+    shapes = table_file(tmp_path, "name,m,k,n,weight_copies", "w,32,4096,4096,2048", "v,32,64,64,many")
     outcome = as_json(f"joint --hw {BLACKHOLE}", shapes)
     assert outcome.column("status") == ["infeasible", "invalid"]
     assert f"{2048 * 4096 * 4096 * 2} B" in outcome.rows[0]["reason"]
+
+
+def test_experts_that_no_token_reaches_take_room_too():
+    frame = api.joint("mixtral-8x7b", hw=BLACKHOLE, tokens=1, tp=2)
+    assert set(frame.status) == {"infeasible"}
+    assert frame.weight_copies.max() == 32 * 8
 
 
 def test_a_dispatch_table_covers_the_range_for_each_weight(shapes):

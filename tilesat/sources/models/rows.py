@@ -95,4 +95,6 @@ def _row(weight: Weight, tokens: int, dtype: str, options: ModelOptions) -> Row:
         "bias": int(weight.bias),
         "count": weight.count,
         "tokens": tokens,
+        # Experts that no token reaches still take memory.
+        **({"weight_copies": weight.count * weight.routing.experts} if weight.routing else {}),
     }
