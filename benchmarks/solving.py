@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import click
@@ -33,6 +34,8 @@ TARGETS = {"matmul-v3": "ascend-950pr", "cooperative": "blackhole-p150a", "ttnn"
 MAX_ENUMERATED_PLANS = 20_000_000
 ENUMERATED_SHAPES = 8
 
+profile_of = cache(load_profile)
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -41,7 +44,7 @@ class Timing:
 
 
 def problem_of(kernel: str, matmul: Matmul) -> AnyProblem:
-    return search_for(kernel).target.problem(matmul, load_profile(TARGETS[kernel]), kernel, {})
+    return search_for(kernel).target.problem(matmul, profile_of(TARGETS[kernel]), kernel, {})
 
 
 def timed(kernel: str, matmul: Matmul) -> Timing:
@@ -64,7 +67,8 @@ def summary(label: str, timings: Sequence[Timing]) -> str:
     median, high, worst = np.percentile([timing.cpu_ms for timing in timings], [50, 95, 100])
     proven = statistics.mean(timing.gap == 0 for timing in timings)
     worst_gap = max(timing.gap for timing in timings)
-    return f"  {label:12}{mean_ms(timings):8.1f}{median:8.1f}{high:8.1f}{worst:8.1f}{proven:8.0%}{worst_gap:11.3%}"
+    times = "".join(f"{time_ms:8.1f}" for time_ms in (mean_ms(timings), median, high, worst))
+    return f"  {label:12}{times}{proven:8.0%}{worst_gap:11.3%}"
 
 
 def growth(kernel: str, count: int) -> str:
@@ -83,9 +87,7 @@ def against_enumeration(kernel: str, shapes: Sequence[Matmul]) -> str:
     spaces = {shape: search.space(Query(problem_of(kernel, shape))) for shape in shapes}
     small = [shape for shape in spaces if enumeration.size(spaces[shape]) <= MAX_ENUMERATED_PLANS]
     median_plans = statistics.median(map(enumeration.size, spaces.values()))
-    line = (
-        f"  exhaustive search: the median space has {median_plans:.1e} choices; {len(small)} are small enough"
-    )
+    line = f"  exhaustive search: median space {median_plans:.1e} choices; {len(small)} are small enough"
     if not small:
         return line
     small = small[:: -(-len(small) // ENUMERATED_SHAPES)]

@@ -7,9 +7,8 @@ both arms of a `where` are computed: a dividend is never negative, and a divisor
 """
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,32 +20,42 @@ PS_PER_US = 1_000_000
 RATIO_BITS = 17
 
 
-class Symbolic(ABC):
-    """A value that stands for every plan at once. The solver supplies the implementation."""
+class Symbolic:
+    """A value that stands for every plan at once. The solver supplies the implementation.
+
+    It is no ABC, because every operation tests for it and an ABC makes that slow.
+    """
 
     __slots__ = ()
 
-    @abstractmethod
     def apply(self, operation: str, *operands: Value) -> Value:
         """The algebra's function of that name, on operands of which this value is one."""
+        raise NotImplementedError
 
-    @abstractmethod
     def tabulate(self, function: Callable[[int], int]) -> Value:
         """`function` of this value, which depends on one plan field only."""
+        raise NotImplementedError
 
 
-def _apply(
-    operation: str, on_integers: Callable[..., Value], on_arrays: Callable[..., Value], *operands: Value
+def _pairwise(
+    operation: str,
+    on_integers: Callable[..., Value],
+    on_arrays: Callable[..., Value],
+    values: tuple[Value, ...],
 ) -> Value:
-    has_array = False
-    for operand in operands:
-        if type(operand) is int:
-            continue
-        if isinstance(operand, np.ndarray):
-            has_array = True
-        elif isinstance(operand, Symbolic):
-            return operand.apply(operation, *operands)
-    return on_arrays(*operands) if has_array else on_integers(*operands)
+    result = values[0]
+    for value in values[1:]:
+        if type(result) is int and type(value) is int:
+            result = on_integers(result, value)
+        elif isinstance(result, Symbolic):
+            result = result.apply(operation, result, value)
+        elif isinstance(value, Symbolic):
+            result = value.apply(operation, result, value)
+        elif isinstance(result, np.ndarray) or isinstance(value, np.ndarray):
+            result = on_arrays(result, value)
+        else:
+            result = on_integers(result, value)
+    return result
 
 
 def _ceil_div(dividend: Value, divisor: Value) -> Value:
@@ -54,7 +63,7 @@ def _ceil_div(dividend: Value, divisor: Value) -> Value:
 
 
 def ceil_div(dividend: Value, divisor: Value) -> Value:
-    return _apply("ceil_div", _ceil_div, _ceil_div, dividend, divisor)
+    return _pairwise("ceil_div", _ceil_div, _ceil_div, (dividend, divisor))
 
 
 def round_up(value: Value, multiple: Value) -> Value:
@@ -62,17 +71,19 @@ def round_up(value: Value, multiple: Value) -> Value:
 
 
 def maximum(*values: Value) -> Value:
-    return reduce(lambda left, right: _apply("maximum", max, np.maximum, left, right), values)
+    return _pairwise("maximum", max, np.maximum, values)
 
 
 def minimum(*values: Value) -> Value:
-    return reduce(lambda left, right: _apply("minimum", min, np.minimum, left, right), values)
+    return _pairwise("minimum", min, np.minimum, values)
 
 
 def where(condition: Value, if_true: Value, if_false: Value) -> Value:
-    if not isinstance(condition, np.ndarray | Symbolic):
-        return if_true if condition else if_false
-    return _apply("where", np.where, np.where, condition, if_true, if_false)
+    if isinstance(condition, Symbolic):
+        return condition.apply("where", condition, if_true, if_false)
+    if isinstance(condition, np.ndarray):
+        return np.where(condition, if_true, if_false)
+    return if_true if condition else if_false
 
 
 def negate(condition: Value) -> Value:
@@ -87,6 +98,7 @@ def any_of(conditions: Iterable[Value]) -> Value:
     return reduce(lambda left, right: left | right, conditions, False)
 
 
+@lru_cache(maxsize=1024)
 def integer_ratio(ratio: float) -> tuple[int, int]:
     """`ratio` to RATIO_BITS bits, as a numerator and a power of two."""
     mantissa, exponent = math.frexp(ratio)

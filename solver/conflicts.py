@@ -22,7 +22,7 @@ WORK_LIMIT = 5.0
 def _meets(model: cp_model.CpModel, literals: Sequence[Term]) -> tuple[bool, cp_model.CpSolver]:
     model.clear_assumptions()
     model.add_assumptions(literals)
-    solver = new_solver(WORK_LIMIT)
+    solver = new_solver(WORK_LIMIT, presolve=False)
     feasible = solve(solver, model)
     if feasible is None:
         raise SearchError("no plan meets the rules and pins, and the work limit ended the search for why")

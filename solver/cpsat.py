@@ -15,7 +15,8 @@ WORK_LIMIT = 0.25
 MAX_OBJECTIVE = 2**52
 
 
-def new_solver(work_limit: float = WORK_LIMIT) -> cp_model.CpSolver:
+def new_solver(work_limit: float, *, presolve: bool = True) -> cp_model.CpSolver:
+    """Presolve pays on Boolean models. On arithmetic ones it can spend seconds multiplying domains."""
     solver = cp_model.CpSolver()
     parameters = solver.parameters
     parameters.num_workers = 1
@@ -24,6 +25,7 @@ def new_solver(work_limit: float = WORK_LIMIT) -> cp_model.CpSolver:
     parameters.cp_model_probing_level = 0
     parameters.linearization_level = 0
     parameters.symmetry_level = 0
+    parameters.cp_model_presolve = presolve
     # Avoids a wrong optimum reported against 9.15 (google/or-tools#5293).
     parameters.presolve_inclusion_work_limit = 0
     parameters.catch_sigint_signal = False
@@ -64,10 +66,8 @@ def minimize(lowering: Lowering, objective: Value, bounds: tuple[int, int], size
     best = Minimum(None, False, low)
     for step, (packed, first_weight) in enumerate(_packed(keys)):
         model.minimize(packed)
-        solver = new_solver()
+        solver = new_solver(WORK_LIMIT, presolve=False)
         solver.parameters.search_branching = cp_model.FIXED_SEARCH
-        # Presolve can spend seconds multiplying domains with holes, and the bounds have done its work.
-        solver.parameters.cp_model_presolve = False
         solved = solve(solver, model)
         if not solved:
             return Minimum(None, solved is False, low) if step == 0 else best

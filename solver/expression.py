@@ -15,8 +15,8 @@ from solver.operations import OPERATIONS
 
 def _binary(operation: str, *, swapped: bool = False) -> Callable[["Expression", Value], Value]:
     if swapped:
-        return lambda self, other: self.graph.combine(operation, other, self)
-    return lambda self, other: self.graph.combine(operation, self, other)
+        return lambda self, other: self.graph.combine(operation, (other, self))
+    return lambda self, other: self.graph.combine(operation, (self, other))
 
 
 class Expression(Symbolic):
@@ -48,7 +48,7 @@ class Expression(Symbolic):
         return self.graph.field_names[self.field_mask.bit_length() - 1]
 
     def apply(self, operation: str, *operands: Value) -> Value:
-        return self.graph.combine(operation, *operands)
+        return self.graph.combine(operation, operands)
 
     def tabulate(self, function: Callable[[int], int]) -> Value:
         if self.table is None:
@@ -71,7 +71,7 @@ class Expression(Symbolic):
     __gt__ = _binary("below", swapped=True)
 
     def __eq__(self, other: object) -> Any:
-        return self.graph.combine("equal", self, other)
+        return self.graph.combine("equal", (self, other))
 
     def __ne__(self, other: object) -> Any:
         return 1 - (self == other)
@@ -92,6 +92,11 @@ class Graph:
         self._made: dict[tuple[Any, ...], Value] = {}
         # Compiled bounds, which live as long as the expressions that they bound.
         self.programs: dict[tuple[int, int, int], Any] = {}
+
+    def forget(self) -> None:
+        """Drop the caches. They form the graph's only cycles, so it is then freed without the collector."""
+        self._made.clear()
+        self.programs.clear()
 
     def mask_of(self, fields: Iterable[str]) -> int:
         return sum(1 << self.field_names.index(name) for name in fields)
@@ -118,7 +123,7 @@ class Graph:
             self._made[key] = made
         return made
 
-    def combine(self, operation: str, *operands: Value) -> Value:
+    def combine(self, operation: str, operands: tuple[Value, ...]) -> Value:
         key: list[Any] = [operation]
         for operand in operands:
             # A one-element tuple keeps an expression's number apart from the same integer.

@@ -7,6 +7,7 @@ from typing import Any
 
 from costmodel.algebra import Value, any_of
 from costmodel.target import AnyProblem, Pins
+from solver.collector import collector_paused
 from solver.optimize import optimize
 from solver.search import Conflict, Dispatch, Found, JointPlans, JointRow, Query, Search, SearchError
 from solver.space import Formula, Space
@@ -58,6 +59,7 @@ class FieldSearch(Search):
             return self.target.plan_type(**values)
         return self.plan_of(query.problem, query.pins, values)
 
+    @collector_paused()
     def best(self, query: Query) -> Found | None:
         space = replace(self.space(query), ceiling=query.deadline_ps)
         found = self._fastest(query, space)

@@ -22,6 +22,8 @@ PASS_BOXES = 256
 DESCENT_WIDTH = 32
 # With more boxes than this left, a better incumbent is worth another descent.
 REDESCENT_BOXES = 512
+# Likewise before the handover, where a box costs far more.
+HANDOVER_BOXES = 8
 # The work limit, in boxes bounded. A part that the rules rule out counts for a little.
 MAX_WORK = 1_500_000
 SPLIT_WORK = 0.05
@@ -46,7 +48,10 @@ class Narrowed:
 
 
 def narrow(space: Space, bounding_order: Sequence[str], handover_plans: int = HANDOVER_PLANS) -> Narrowed:
-    return _Narrowing(space, bounding_order).run(handover_plans)
+    narrowing = _Narrowing(space, bounding_order)
+    narrowed = narrowing.run(handover_plans)
+    narrowing.graph.forget()
+    return narrowed
 
 
 class _Narrowing:
@@ -75,7 +80,9 @@ class _Narrowing:
             if self.incumbent is None or len(boxes) > REDESCENT_BOXES:
                 self._descend(boxes)
                 boxes = self._promising(boxes)
-        return Narrowed(boxes, self.incumbent)
+        if len(boxes) > HANDOVER_BOXES:
+            self._descend(boxes)
+        return Narrowed(self._promising(boxes), self.incumbent)
 
     def _plans(self, boxes: Boxes) -> int:
         return len(boxes) * math.prod(self.sizes[name] for name in self.all_fields[len(boxes.fields) :])

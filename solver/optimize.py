@@ -62,7 +62,7 @@ def decide(space: Space, narrowed: Narrowed) -> Optimum | None:
     kept = {name: np.unique(indices, return_inverse=True) for name, indices in boxes.decided.items()}
     cut = space.keeping({name: distinct.tolist() for name, (distinct, _) in kept.items()})
     sizes = {name: len(values) for name, values in cut.candidates.items() if len(values) > 1}
-    _, (conditions, objective) = cut.traced
+    graph, (conditions, objective) = cut.traced
 
     lowering = Lowering()
     for condition in conditions:
@@ -75,6 +75,7 @@ def decide(space: Space, narrowed: Narrowed) -> Optimum | None:
         )
     most = incumbent.objective if incumbent else space.ceiling or MAX_MAGNITUDE
     minimum = minimize(lowering, objective, (_least_bound(narrowed), most), sizes)
+    graph.forget()
 
     if minimum.indices is not None:
         choice = cut.choice(minimum.indices)

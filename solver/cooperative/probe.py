@@ -46,8 +46,7 @@ def probe(group: Group, doors: Doors, packing: Packing, a_banks: int, wall_ps: i
         _order_equal_banks(lowering, variables, doors)
     _break_ties(lowering, variables, lowering.term(collisions), a_banks)
 
-    solver = new_solver(PROBE_WORK_LIMIT)
-    solver.parameters.cp_model_presolve = False
+    solver = new_solver(PROBE_WORK_LIMIT, presolve=False)
     solver.parameters.linearization_level = 1
     solved = solve(solver, lowering.model)
     return Outcome(variables.plan(solver) if solved else None, solved is not None, solver.deterministic_time)

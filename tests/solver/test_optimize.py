@@ -100,8 +100,7 @@ def test_cp_sat_improves_on_a_poor_incumbent():
 
 
 def test_the_work_limit_gives_the_incumbent_with_a_true_bound(monkeypatch):
-    new_solver = cpsat.new_solver
-    monkeypatch.setattr(cpsat, "new_solver", lambda: new_solver(work_limit=0))
+    monkeypatch.setattr(cpsat, "WORK_LIMIT", 0)
     space = blocks_space(1000)
     found = optimize(space, ("height",))
     assert found.bound is not None

@@ -46,10 +46,9 @@ def arranged(
     for parts in held:
         model.add(sum(parts) <= chip.bank_bytes)
     model.minimize(sum(float(layout.total_ps) * pick for layout, pick, _ in options))
-    solver = new_solver(WORK_LIMIT)
+    solver = new_solver(WORK_LIMIT, presolve=False)
     solver.parameters.linearization_level = 1
     # Presolve may drop the starting point as dominated, and it is often the only fit that is easy to find.
-    solver.parameters.cp_model_presolve = False
     if not solve(solver, model):
         return None
     chosen = []

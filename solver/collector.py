@@ -1,0 +1,17 @@
+"""Keeps Python's cycle collector out of a search."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A search makes many short-lived objects. Collecting midway would only age them, and slow it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
