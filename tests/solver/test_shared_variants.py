@@ -95,6 +95,23 @@ def test_too_few_variants_for_the_rules_is_proven_and_explained():
     assert [point.bound_ps for point in answer.curve] == [math.inf, math.inf, answer.total_ps]
 
 
+@pytest.mark.parametrize(
+    ("hw", "kernel"),
+    [("ascend-950pr", "matmul-v3"), ("ascend-910b3", "matmul-api"), ("blackhole-p150a", "ttnn")],
+)
+def test_on_whole_chips_a_variants_time_is_that_of_the_pinned_search(hw, kernel):
+    search, profile = search_for(kernel), load_profile(hw)
+    shapes = [(1, 1536, 256), (77, 4099, 1000), (700, 96, 5000), (4096, 4096, 1024)]
+    queries = [Query(search.target.problem(Matmul(*shape), profile, kernel, {})) for shape in shapes]
+    family = Family(search, queries)
+    variants = family.variants_of([search.best(query).plan for query in queries])
+    for query in queries:
+        pinned = [search.best(Query(query.problem, family.pins(variant))) for variant in variants]
+        assert family.row(query).times(variants).tolist() == [
+            found.time_ps if found else math.inf for found in pinned
+        ]
+
+
 def random_tree(seed, rows, size):
     """Unrelated costs, on which prices alone often fall short of a proof. A variant is two fields."""
     draw = random.Random(seed)
