@@ -18,9 +18,8 @@ from solver.variants.tree import Costing, Tree
 if TYPE_CHECKING:
     from solver.field_search import FieldSearch
 
-# Boxes that each of the first few N may bound. Larger N have less to gain, and get ever less.
-WORK_PER_COUNT = 8_000_000
-FULL_WORK_COUNTS = 4
+# Boxes that N=1 may bound. A larger N adds an N-th of that: it has less to gain, and inherits the tree.
+FIRST_WORK = 20_000_000
 # Between these numbers of distinct rows, the work grows in proportion.
 FEW_ROWS, MANY_ROWS = 40, 160
 # The search starts from this many of the rows' own variants, those of the heaviest rows first.
@@ -34,8 +33,8 @@ EQUAL_WITHIN = 10 * TOLERANCE
 
 def work_limit(count: int, rows: int) -> int:
     """For all N up to `count` together. It does not depend on the N asked for, or runs would differ."""
-    shares = sum(min(1, FULL_WORK_COUNTS / each) ** 2 for each in range(1, count + 1))
-    return int(WORK_PER_COUNT * shares * min(max(rows, FEW_ROWS), MANY_ROWS) / FEW_ROWS)
+    shares = sum(1 / each for each in range(1, count + 1))
+    return int(FIRST_WORK * shares * min(max(rows, FEW_ROWS), MANY_ROWS) / FEW_ROWS)
 
 
 def share_variants(search: "FieldSearch", rows: Sequence[JointRow], most: int | None) -> JointPlans:

@@ -54,7 +54,7 @@ def test_the_best_shared_variant_may_be_no_rows_own():
 
 @pytest.mark.parametrize(("kernel", "seed"), CASES)
 def test_a_search_cut_short_still_bounds_the_whole_space(kernel, seed, monkeypatch):
-    monkeypatch.setattr(sharing, "WORK_PER_COUNT", 0)
+    monkeypatch.setattr(sharing, "FIRST_WORK", 0)
     rows = small_rows(kernel, seed)
     curve = search_for(kernel).joint(rows, 3).curve
     for point, best in zip(curve, least_totals(row_costs(rows), 3), strict=False):
