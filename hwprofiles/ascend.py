@@ -75,6 +75,7 @@ class AscendChip(Chip):
     hbm_row_bytes: RowBytes
     hbm_short_row_share: Share
     hbm_exposed_share: Share
+    unaligned_pitch_slowdown: Slowdown
     aliased_pitch_bytes: Annotated[int, Field(ge=512, le=2**30)]
     aliased_pitch_slowdown: Slowdown
 

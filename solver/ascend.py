@@ -50,7 +50,7 @@ class AscendSearch(FieldSearch):
             "usedCoreNum": range(chip.cores, 0, -1),
             "baseM": _nearest_first(_edges(problem, matmul.m, FRACTAL, grain), chip.usual_base_m),
             "baseN": _nearest_first(_edges(problem, matmul.n, FRACTAL, grain), chip.usual_base_n),
-            "baseK": _nearest_first(_edges(problem, matmul.k, grain, FRACTAL), usual_base_k),
+            "baseK": _nearest_first(_edges(problem, matmul.k, grain, _least_edge(pins)), usual_base_k),
             "stepKa": steps,
             "stepKb": steps,
         }
@@ -99,6 +99,10 @@ def _nearest_first(values: Iterable[int], usual: float) -> list[int]:
     return sorted(values, key=lambda value: (max(value / usual, usual / value), -value))
 
 
+def _least_edge(pins: Pins) -> int:
+    return int(min(pins.get("baseM", FRACTAL), pins.get("baseN", FRACTAL)))
+
+
 def _edges(problem: AscendProblem, size: int, multiple: int, least_other_edge: int) -> range:
     """The lengths of one edge of a block, up to the first that covers the matrix or the last that fits L0."""
     half_bytes = max(problem.chip.l0a_bytes, problem.chip.l0b_bytes) // 2
@@ -109,7 +113,8 @@ def _edges(problem: AscendProblem, size: int, multiple: int, least_other_edge: i
 def _steps(problem: AscendProblem, pins: Pins) -> list[int]:
     """Up to those that cover K, or that fill L1 with the narrowest operand."""
     base_k = pins.get("baseK", abilities(problem).base_k_multiple)
-    fitting = problem.chip.l1_bytes // (2 * INPUT_TYPES[problem.matmul.dtype].bytes_of(FRACTAL * base_k))
+    load_bytes = INPUT_TYPES[problem.matmul.dtype].bytes_of(_least_edge(pins) * base_k)
+    fitting = problem.chip.l1_bytes // (2 * load_bytes)
     most = min(ceil_div(problem.matmul.k, base_k), fitting, MAX_COUNT)
     return _nearest_first(range(1, max(1, most) + 1), USUAL_STEPS)
 

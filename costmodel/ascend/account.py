@@ -9,7 +9,7 @@ from costmodel.ascend.evidence import evidence
 from costmodel.ascend.memory import footprint_of, ps_per_byte
 from costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
 from costmodel.ascend.rules import buffer_rules
-from costmodel.ascend.timing import CoreWork, core_work, reduction_ps, time_ps
+from costmodel.ascend.timing import CoreWork, core_work, reduction_ps, total_ps
 from costmodel.cost import Buffer, Cost, Roofline
 
 PIPES = ("cube", "mte1", "mte2", "fixpipe")
@@ -23,20 +23,23 @@ class Credits:
     unit_flag_ps: int
 
 
-def credits_of(problem: AscendProblem, plan: Plan, plan_ps: int) -> Credits:
-    no_flag_ps = time_ps(problem, replace(plan, unit_flag=0)) if plan.unit_flag else plan_ps
-    neither_ps = time_ps(problem, replace(plan, dbL0C=1, unit_flag=0)) if plan.dbL0C == 2 else no_flag_ps
+def credits_of(problem: AscendProblem, plan: Plan, work: CoreWork, plan_ps: int) -> Credits:
+    no_flag_ps = total_ps(problem, replace(plan, unit_flag=0), work)
+    neither_ps = (
+        total_ps(problem, replace(plan, dbL0C=1, unit_flag=0), work) if plan.dbL0C == 2 else no_flag_ps
+    )
     return Credits(neither_ps - no_flag_ps, no_flag_ps - plan_ps)
 
 
 def account(problem: AscendProblem, plan: Plan) -> Cost:
-    work, total_ps = core_work(problem, plan), time_ps(problem, plan)
-    busy_ps, saved = _busy_ps(problem, plan, work), credits_of(problem, plan, total_ps)
+    work = core_work(problem, plan)
+    time_ps = total_ps(problem, plan, work)
+    busy_ps, saved = _busy_ps(problem, plan, work), credits_of(problem, plan, work, time_ps)
     roofline = _roofline(problem)
     return Cost(
-        time_ps=total_ps,
+        time_ps=time_ps,
         roofline=roofline,
-        utilization=roofline.compute_ps / total_ps,
+        utilization=roofline.compute_ps / time_ps,
         limited_by=max(busy_ps, key=busy_ps.__getitem__),
         evidence=evidence(problem, plan, work),
         busy_ps=busy_ps,

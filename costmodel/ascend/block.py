@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from costmodel.algebra import PS_PER_US, Value, ceil_div, maximum, minimum, round_up, scale, where
 from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, MX_GROUP, OUTPUT_BYTES, InputType
-from costmodel.ascend.memory import ps_per_byte
+from costmodel.ascend.memory import DATA_BLOCK_BYTES, ps_per_byte
 from costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
 from costmodel.ascend.walk import Extent
 from hwprofiles.ascend import AscendChip
@@ -13,8 +13,6 @@ from hwprofiles.ascend import AscendChip
 UNIT_BYTES = 512
 # An MMAD of fewer output fractals needs a barrier before the next one.
 PIPELINED_FRACTALS = 10
-# Rows that fill at most one column of a fractal.
-TINY_ROW_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -97,7 +95,7 @@ def priced_length(problem: AscendProblem, length: Value, runs: Value = 1) -> Val
     """The elements that MTE2 could move in the time of a row that it fetches in `runs` parts."""
     chip, element_bytes = problem.chip, INPUT_TYPES[problem.matmul.dtype].data_bytes
     priced = maximum(length, runs * round(chip.least_row_bytes / element_bytes))
-    is_tiny = length <= runs * int(TINY_ROW_BYTES / element_bytes)
+    is_tiny = length <= runs * int(DATA_BLOCK_BYTES / element_bytes)
     return priced * where(is_tiny, chip.tiny_row_slowdown, 1)
 
 

@@ -11,6 +11,8 @@ from costmodel.ascend.walk import WINDOW_ROWS, Walk
 from hwprofiles.ascend import AscendChip
 
 MIB = 2**20
+# The unit in which the transfer engines address memory.
+DATA_BLOCK_BYTES = 32
 
 
 def ps_per_byte(gb_s: float) -> float:
@@ -149,10 +151,17 @@ def short_row_bytes(chip: AscendChip, operand: Operand, cuts: RowCuts, miss_shar
     return scale(lacking, operand.rows * chip.hbm_short_row_share * miss_share)
 
 
+def pitch_slowdown(chip: AscendChip, operand: Operand) -> float:
+    """HBM is slow with long rows that start inside a data block, and with rows that share a channel."""
+    pitch = operand.pitch_bytes
+    if pitch > chip.hbm_row_bytes and pitch % DATA_BLOCK_BYTES:
+        return chip.unaligned_pitch_slowdown
+    is_aliased = pitch % chip.aliased_pitch_bytes == 0 and operand.size_bytes > chip.l2_mib * MIB
+    return chip.aliased_pitch_slowdown if is_aliased else 1
+
+
 def first_read_bytes(chip: AscendChip, operand: Operand, miss_share: float) -> int:
-    """Rows a multiple of 64 KiB apart compete for the same channels once they stream from HBM."""
-    aliased = operand.pitch_bytes % chip.aliased_pitch_bytes == 0 and operand.size_bytes > chip.l2_mib * MIB
-    return math.ceil(operand.size_bytes * miss_share * (chip.aliased_pitch_slowdown if aliased else 1))
+    return math.ceil(operand.size_bytes * miss_share * pitch_slowdown(chip, operand))
 
 
 def b_reread_bytes(problem: AscendProblem, b: Operand, walk: Walk) -> Value:

@@ -110,6 +110,11 @@ def test_the_950_is_four_times_slower_a_core_in_fp32_than_the_910b():
     assert cube_us == pytest.approx([65.536 + 0.384, 16.384 + 0.384])
 
 
+def test_a_row_pitch_one_element_off_halves_the_hbm_rate_of_the_910b():
+    even, odd = (core_work(problem(1, 4096, n, "ascend-910b1"), plan(baseM=16)).traffic for n in (8192, 8191))
+    assert odd.hbm_ps / even.hbm_ps == pytest.approx(1.41 / 0.71, rel=0.02)
+
+
 def test_a_warm_l2_helps_only_as_far_as_the_operands_fit():
     def ratio(n):
         cold, warm = (best(problem(1, 4096, n, trans_b=True, l2=l2)).time_ps for l2 in ("cold", "warm"))
