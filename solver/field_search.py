@@ -69,7 +69,9 @@ class FieldSearch(Search):
 
     def _fastest(self, query: Query, space: Space) -> Found | None:
         optimum = optimize(space, self.bounding_order)
-        return optimum and self.checked(query, self._plan(query, optimum.choice), optimum.bound)
+        if optimum is None:
+            return None
+        return self.checked(query, self._plan(query, optimum.choice), optimum.bound)
 
     def _with_fewest_cores(self, query: Query, space: Space, fastest: Found) -> Found:
         """Bisects on a cap, because bounds on the time guide a search far better than bounds on the cores."""
