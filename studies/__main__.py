@@ -3,8 +3,8 @@
 import argparse
 import os
 import sys
+import traceback
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
 
 from hwprofiles.errors import unknown
@@ -27,10 +27,23 @@ def main() -> None:
     except OSError as error:
         parser.error(f"cannot make {str(arguments.output)!r}: {error.strerror}")
     names = list(dict.fromkeys(arguments.names)) or known
-    with ProcessPoolExecutor(min(len(names), os.cpu_count() or 1, MOST_PROCESSES)) as pool:
-        for folder in pool.map(partial(rebuild, results=arguments.output), names):
-            print(folder, file=sys.stderr)
+    failed = _rebuild_all(names, arguments.output)
     write_index(arguments.output)
+    if failed:
+        sys.exit(f"Not rebuilt: {', '.join(failed)}")
+
+
+def _rebuild_all(names: list[str], results: Path) -> list[str]:
+    """A study that fails keeps its old files and stops no other. Returns the names of those that did."""
+    failed = []
+    with ProcessPoolExecutor(min(len(names), os.cpu_count() or 1, MOST_PROCESSES)) as pool:
+        for name, job in [(name, pool.submit(rebuild, name, results)) for name in names]:
+            if error := job.exception():
+                traceback.print_exception(error)
+                failed.append(name)
+            else:
+                print(job.result(), file=sys.stderr)
+    return failed
 
 
 if __name__ == "__main__":

@@ -37,10 +37,12 @@ def build(folder: Path) -> None:
         _finding(shapes),
         f"A 256x256 block fills L0C, so it can only use UnitFlag. A 256x128 block leaves room for a second "
         f"buffer, but loads half as much again. {SCOPE}",
-        f"A win needs a lead of more than {percent(MARGIN)}. Both overlaps together are never slower than "
-        "two buffers alone, so they count as the winner only where the flag adds that much. The lead is the "
-        "time saved against the other block size. No published pair of timings differs only in `dbL0C`: that "
-        "side of the comparison is derived and simulated, but has never been measured.",
+        f"A win needs a lead of more than {percent(MARGIN)}; the lead is the time saved against the other "
+        "block size. Both overlaps together are never slower than two buffers alone, so they count as the "
+        "winner only where the flag adds that much. For kernels that cannot use the flag, see "
+        "[counting dbL0C in the search](../l0c_search/README.md).",
+        "The 256x128 side is derived and simulated, but not measured: the model's timings of this chip are "
+        "all of 256x256 blocks, and no published pair differs only in `dbL0C`.",
         f"{_limits(plans)} {proof_text(plans)}",
         "![The winner for each shape](winners.png)",
         markdown_table(_summary(shapes), dict.fromkeys(("median_lead", "largest_lead"), percent)),
@@ -75,23 +77,18 @@ def _summary(shapes: pd.DataFrame) -> pd.DataFrame:
 
 
 def _finding(shapes: pd.DataFrame) -> str:
-    def where(winner: str) -> str:
-        rows = shapes[shapes.winner == winner]
-        if rows.empty:
-            return "none"
-        return (
-            f"{len(rows)}, by a median {percent(rows.lead.median())} and up to {percent(rows.lead.max())} "
-            f"(m from {rows.m.min()} to {rows.m.max()})"
-        )
+    def wins(winner: str) -> str:
+        leads = shapes.lead[shapes.winner == winner]
+        if len(leads) > 1:
+            return f"{len(leads)}, by a median {percent(leads.median())} and up to {percent(leads.max())}"
+        return f"1, by {percent(leads.max())}" if len(leads) else "none"
 
-    halved = shapes[shapes.winner.isin([BUFFERS, BOTH])]
-    needed = int((halved.both_us < (1 - MARGIN) * halved.half_flag_us).sum())
+    needs_two = int((shapes.both_us < (1 - MARGIN) * shapes.half_flag_us).sum())
     return (
-        f"Of {len(GRID)} cases, 256x256 with UnitFlag is predicted to win {where(FLAG)}; 256x128 with two "
-        f"buffers {where(BUFFERS)}; and 256x128 with both {where(BOTH)}. The other "
-        f"{(shapes.winner == TIE).sum()} are ties. In {needed} of the {len(halved)} wins of 256x128, the "
-        f"second buffer saves more than {percent(MARGIN)} over that block with the flag alone; in the rest "
-        "it is the smaller block that wins."
+        f"Of {len(GRID)} cases, 256x256 with UnitFlag is predicted to win {wins(FLAG)}; 256x128 with two "
+        f"buffers {wins(BUFFERS)}; and 256x128 with both {wins(BOTH)}. The other "
+        f"{(shapes.winner == TIE).sum()} are ties. Once 256x128 has the flag, a second buffer saves it more "
+        f"than {percent(MARGIN)} in {needs_two} of the cases."
     )
 
 

@@ -85,13 +85,14 @@ def _plan_text(plans: pd.DataFrame) -> list[str]:
 
 def _finding(plans: pd.DataFrame, accuracy: Score) -> str:
     counts = plans.verdict.value_counts()
+    small = counts.get(WITHIN_ERROR, 0)
     return (
         f"On {len(plans)} shapes, our best plan is predicted to take a median "
         f"{percent(plans.gain.median())} less time than the vendor tiler's choice, and never more. "
-        f"**{counts.get(WITHIN_ERROR, 0)} of the gains are within the model's own held-out error of "
-        f"{percent(accuracy.mean_error or 0)}, and show nothing.** Of the larger ones, up to "
-        f"{percent(plans.gain.max())}, {counts.get(UNMEASURED, 0)} lean on effects that no published timing "
-        f"covers and {counts.get(MEASURED, 0)} do not. None has been measured."
+        f"**{small} of the gains are within the model's own held-out error of "
+        f"{percent(accuracy.mean_error or 0)}, and show nothing.** The other {len(plans) - small} reach "
+        f"{percent(plans.gain.max())}; in {counts.get(UNMEASURED, 0)} of them, one of the two plans leans on "
+        "an effect that no published timing covers. None has been measured."
     )
 
 

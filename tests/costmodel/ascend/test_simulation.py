@@ -53,7 +53,7 @@ def test_elsewhere_it_is_within_3_percent_on_most_plans_and_never_far_too_low(fa
     """docs/simulation.md says why not on all."""
     found = [difference for overlap in OVERLAPS for difference in differences(family, overlap, 10)]
     assert statistics.median(map(abs, found)) <= 0.03
-    assert min(found) >= -0.2
+    assert min(found) >= -0.15
 
 
 @pytest.mark.parametrize("flag", [0, 1])
