@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tilesat.exports.dispatch import Export
     from tilesat.fitting.api import calibrate, validate
     from tilesat.fitting.calibration import Calibration
+    from tilesat.reporting.api import report
     from tilesat.solution import Solution
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "export",
     "hw",
     "joint",
+    "report",
     "shapes",
     "solve",
     "validate",
@@ -42,6 +44,7 @@ _MODULE_OF = {
     "export": "tilesat.api",
     "hw": "tilesat.api",
     "joint": "tilesat.api",
+    "report": "tilesat.reporting.api",
     "shapes": "tilesat.api",
     "solve": "tilesat.api",
     "validate": "tilesat.fitting.api",

@@ -138,7 +138,7 @@ def evaluate(
 ) -> "pd.DataFrame":
     """Check and price the plans in a table; the solver fills empty fields. `best` adds each row's optimum."""
     settings, runner = Settings.read(hw, kernel, pins, columns), Runner(jobs, cache, scheduler)
-    workload = read_workload([_as_source(table)], runner.listener, settings.shape)
+    workload = read_workload([as_source(table)], runner.listener, settings.shape)
     return as_frame(evaluate_table(workload, settings, runner, best=best), runner.listener)
 
 
@@ -153,7 +153,7 @@ def export(
 ) -> Export:
     """The plans in a table as code for their kernel: json, c, cpp, python or bin."""
     settings, runner = Settings.read(hw, kernel, pins, columns), Runner()
-    workload = read_workload([_as_source(table)], runner.listener, settings.shape)
+    workload = read_workload([as_source(table)], runner.listener, settings.shape)
     return export_table(workload, settings, runner, read_language(language))
 
 
@@ -169,5 +169,5 @@ def as_frame(table: Table, listener: Listener) -> "pd.DataFrame":
     return frame
 
 
-def _as_source(table: TableLike) -> SourceLike:
+def as_source(table: TableLike) -> SourceLike:
     return table.rows if isinstance(table, Solution) else table

@@ -1,6 +1,8 @@
 """The answer for one matmul."""
 
+import os
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from costmodel.column import Cell
@@ -64,6 +66,17 @@ class Solution:
     def explain(self) -> str:
         """The text that `tilesat solve` prints."""
         return "".join(as_text(self.sections))
+
+    def plot(self, path: str | os.PathLike[str]) -> Path:
+        """Save the pictures of the best plan as PNG, SVG or PDF, by the suffix."""
+        from tilesat.drawing.plot import checked_plot_path
+        from tilesat.drawing.priced import Priced
+
+        checked = checked_plot_path(path)
+        if self.task is None or self.time_us is None:
+            raise InputError(f"there is no plan to draw: {self.reason}")
+        Priced.of_row(self.task, self.row).plot(checked)
+        return checked
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each plan."""

@@ -19,6 +19,7 @@ COMMANDS = {
     "evaluate": "Check and price the plans in a table",
     "joint": "Choose plans together: few kernel variants, a dispatch table, weights in DRAM",
     "export": "Write plans as code for their kernel",
+    "report": "Write a table of plans as a page to read and share",
     "validate": "Score the cost models against published measurements",
     "calibrate": "Fit a profile to your own timings",
     "hw": "List the chips, or show one's constants and their sources",

@@ -37,9 +37,13 @@ class Console(Listener):
 def deliver(table: Table, output: Output, view: View, page: View | None = None) -> int:
     """Write the table, and return the exit status."""
     output.write(table, view, page)
-    faults = [(number, _fault(row)) for number, row in table.unanswered()]
     if output.path is not None:
         Console().note(f"Wrote {len(table.rows)} row{'' if len(table.rows) == 1 else 's'} to {output.path}.")
+    return report_unanswered(table)
+
+
+def report_unanswered(table: Table) -> int:
+    faults = [(number, _fault(row)) for number, row in table.unanswered()]
     return report_faults(faults, len(table.rows), "no answer")
 
 

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from costmodel.algebra import PS_PER_US
+from costmodel.cost import Cost
 from costmodel.target import AnyProblem, Pins, UnsupportedError
 from hwprofiles.errors import InputError
 from solver.registry import search_for
@@ -92,8 +93,13 @@ def plan_text(cells: Row) -> str:
 
 def priced_cells(problem: AnyProblem, plan: Any, *, with_baseline: bool = True) -> Row:
     """The plan and cost columns of a legal plan, and the answer columns that do not depend on a search."""
+    cost = search_for(problem.kernel).target.cost(problem, plan)
+    return cost_cells(problem, plan, cost, baseline_of(problem) if with_baseline else None)
+
+
+def cost_cells(problem: AnyProblem, plan: Any, cost: Cost, baseline: Found | None = None) -> Row:
+    """As `priced_cells`, where the cost is already known."""
     target = search_for(problem.kernel).target
-    cost, baseline = target.cost(problem, plan), baseline_of(problem) if with_baseline else None
     return {
         "time_us": cost.time_ps / PS_PER_US,
         "lower_bound_us": cost.roofline.lower_bound_ps / PS_PER_US,

@@ -126,12 +126,12 @@ def evaluate_table(workload: Workload, settings: Settings, runner: Runner, *, be
     if best or "measured_us" in sheet.own_columns:
         for own, case in sheet.entries:
             if case.task:
-                own |= _compared(own, case.task, answers[case][0])
+                own |= compared(own, case.task, answers[case][0])
     unknown_plans = ["measured_plan"] if any("measured_plan" in own for own, _ in sheet.entries) else []
     return sheet.table(answers, ["error", *unknown_plans, *(BEST_COLUMNS if best else ())])
 
 
-def _compared(own: Cells, task: Task, answer: Cells) -> Row:
+def compared(own: Cells, task: Task, answer: Cells) -> Row:
     """How the plan's predicted time stands to its measured time, and to the best plan's."""
     cells: Row = {}
     time_us, measured_us = answer.get("time_us"), own.get("measured_us")

@@ -1,0 +1,40 @@
+"""Which pictures each target has."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from costmodel.cost import Cost
+from costmodel.target import AnyProblem
+from solver.registry import search_for
+from tilesat.drawing import cooperative, ttnn
+from tilesat.drawing.ascend import cost_map, overlaps, timeline
+from tilesat.drawing.marks import Picture
+
+Draw: TypeAlias = Callable[[AnyProblem, Any, Cost], Picture]
+
+
+@dataclass(frozen=True)
+class Drawings:
+    # A report has these for every row.
+    quick: tuple[Draw, ...] = ()
+    # These take milliseconds, so a large report has them for its heaviest rows only.
+    slow: tuple[Draw, ...] = ()
+    slow_names: str = ""
+
+
+_BY_TARGET: Mapping[str, Drawings] = {
+    "ascend": Drawings((overlaps.draw,), (timeline.draw, cost_map.draw), "pipeline timeline and cost map"),
+    "cooperative": Drawings((cooperative.draw,)),
+    "ttnn": Drawings((ttnn.draw,)),
+}
+
+
+def drawings_of(problem: AnyProblem) -> Drawings:
+    return _BY_TARGET.get(search_for(problem.kernel).target.name, Drawings())
+
+
+def pictures_of(problem: AnyProblem, plan: Any, cost: Cost, *, with_slow: bool = True) -> list[Picture]:
+    """Of a legal plan."""
+    drawings = drawings_of(problem)
+    return [draw(problem, plan, cost) for draw in (*drawings.quick, *(drawings.slow if with_slow else ()))]

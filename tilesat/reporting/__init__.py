@@ -1,0 +1,1 @@
+"""A table of plans as one self-contained web page."""
