@@ -100,7 +100,8 @@ class RowCuts:
 
 def stage_room(problem: AscendProblem, plan: Plan) -> Value:
     """The elements that one L1 stage can hold."""
-    return int(problem.chip.l1_bytes / INPUT_TYPES[problem.matmul.dtype].data_bytes) // plan.l1BufferNum
+    elements = int(problem.chip.l1_bytes / INPUT_TYPES[problem.matmul.dtype].data_bytes)
+    return maximum(1, elements // plan.l1BufferNum)
 
 
 def loads_along_k(problem: AscendProblem, plan: Plan) -> tuple[Value, Value]:
@@ -111,7 +112,7 @@ def loads_along_k(problem: AscendProblem, plan: Plan) -> tuple[Value, Value]:
         a_least = ceil_div(k * a_height, maximum(1, room - b_width * plan.baseK * plan.stepKb))
         b_least = ceil_div(k * b_width, maximum(1, room - a_height * plan.baseK * plan.stepKa))
     else:
-        a_least = b_least = ceil_div(k * (a_height + b_width), maximum(1, room))
+        a_least = b_least = ceil_div(k * (a_height + b_width), room)
     steps = ceil_div(k, plan.baseK)
     return (
         known_at_least(ceil_div(steps, plan.stepKa), a_least),

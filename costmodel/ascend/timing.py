@@ -13,7 +13,7 @@ from costmodel.ascend.walk import Walk, walk_of
 
 @dataclass(frozen=True)
 class CoreWork:
-    """What the busiest core does: `blocks - 1` times `steady`, and then `last`. Neither overlap changes it."""
+    """The busiest core runs `steady` `blocks - 1` times, and then `last`. Neither overlap changes these."""
 
     walk: Walk
     traffic: Traffic
