@@ -38,7 +38,7 @@ class AscendSearch(FieldSearch):
 
     def candidates(self, problem: AscendProblem, pins: Pins) -> dict[str, Sequence[int]]:
         chip, matmul, kernel = problem.chip, problem.matmul, abilities(problem)
-        grain, steps = kernel.base_k_multiple, _steps(problem, pins)
+        side, grain, steps = kernel.block_multiple, kernel.base_k_multiple, _steps(problem, pins)
         usual_base_k = USUAL_STEP_BYTES / INPUT_TYPES[matmul.dtype].data_bytes
         fields: dict[str, Sequence[int]] = {
             "strategy": [strategy.value for strategy in kernel.strategies],
@@ -48,8 +48,8 @@ class AscendSearch(FieldSearch):
             "unit_flag": (1, 0) if allows_flag(problem, 1) else (0,),
             "cut": range(len(_cuts(problem, pins))),
             "usedCoreNum": range(chip.cores, 0, -1),
-            "baseM": _nearest_first(_edges(problem, matmul.m, FRACTAL, grain), chip.usual_base_m),
-            "baseN": _nearest_first(_edges(problem, matmul.n, FRACTAL, grain), chip.usual_base_n),
+            "baseM": _nearest_first(_edges(problem, matmul.m, side, grain), chip.usual_base_m),
+            "baseN": _nearest_first(_edges(problem, matmul.n, side, grain), chip.usual_base_n),
             "baseK": _nearest_first(_edges(problem, matmul.k, grain, _least_edge(pins)), usual_base_k),
             "stepKa": steps,
             "stepKb": steps,

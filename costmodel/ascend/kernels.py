@@ -7,6 +7,8 @@ from costmodel.ascend.dtypes import INPUT_TYPES
 from costmodel.ascend.plan import FRACTAL, AscendProblem, Plan, Strategy
 
 MATMUL_V3, MATMUL_API, CATLASS = KERNELS = ("matmul-v3", "matmul-api", "catlass")
+# CATLASS does not compile unless every side of a tile is a multiple of this.
+CATLASS_SIDE_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Abilities:
     stacks_flag_on_two_buffers: bool
     flags_int8: bool
     bias_slots: int
+    # Of baseM and baseN, and of baseK.
+    block_multiple: int
     base_k_multiple: int
 
 
@@ -30,7 +34,8 @@ def as_run(problem: AscendProblem, plan: Plan) -> Plan:
 def abilities(problem: AscendProblem) -> Abilities:
     chip, matmul = problem.chip, problem.matmul
     is_v3, is_api = problem.kernel == MATMUL_V3, problem.kernel == MATMUL_API
-    grain = INPUT_TYPES[matmul.dtype].k_grain
+    kind = INPUT_TYPES[matmul.dtype]
+    side = int(CATLASS_SIDE_BYTES / kind.data_bytes) if problem.kernel == CATLASS else FRACTAL
     # Only the Matmul API moves 32-bit types in units of 8, and only with K contiguous in both operands.
     in_half_fractals = is_api and not matmul.trans_a and matmul.trans_b
     return Abilities(
@@ -42,5 +47,6 @@ def abilities(problem: AscendProblem) -> Abilities:
         stacks_flag_on_two_buffers=is_v3,
         flags_int8=problem.kernel != CATLASS,
         bias_slots=2 if is_v3 else 1,
-        base_k_multiple=grain if in_half_fractals else max(grain, FRACTAL),
+        block_multiple=max(side, FRACTAL),
+        base_k_multiple=kind.k_grain if in_half_fractals else max(kind.k_grain, FRACTAL),
     )

@@ -27,7 +27,7 @@ def rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
         *_step_rules(problem, kernel, plan),
         *_flag_rules(problem, plan.unit_flag, plan.dbL0C),
         *_last_round_rules(problem, plan),
-        *_streamk_rules(problem, plan),
+        *_streamk_rules(plan),
     ]
 
 
@@ -40,8 +40,8 @@ def _alignment_rules(problem: AscendProblem, kernel: Abilities, plan: Plan) -> l
     is_whole_slice = plan.is_streamk & (plan.baseK == plan.skSingleCoreK)
     may_be_ragged = False if INPUT_TYPES[problem.matmul.dtype].scaled else is_whole_slice
     return [
-        _multiple_rule("baseM", plan.baseM, FRACTAL),
-        _multiple_rule("baseN", plan.baseN, FRACTAL),
+        _multiple_rule("baseM", plan.baseM, kernel.block_multiple),
+        _multiple_rule("baseN", plan.baseN, kernel.block_multiple),
         _multiple_rule("baseK", plan.baseK, kernel.base_k_multiple, negate(may_be_ragged)),
     ]
 
@@ -229,9 +229,9 @@ def _last_round_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
     ]
 
 
-def _streamk_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
-    pads_rows = plan.through_ub & (INPUT_TYPES[problem.matmul.dtype].bits == 32)
-    row_floats = where(pads_rows, round_up(plan.baseN, STREAMK_UB_ROW_FLOATS), plan.baseN)
+def _streamk_rules(plan: Plan) -> list[Rule]:
+    # Slices are fp32 whatever the types are, and UB takes fp32 in padded rows.
+    row_floats = where(plan.through_ub, round_up(plan.baseN, STREAMK_UB_ROW_FLOATS), plan.baseN)
     fixed_fields = (("l1BufferNum", 2), ("dbL0C", 1), ("mTailCnt", 1), ("nTailCnt", 1))
     return [
         *(

@@ -9,7 +9,6 @@ from costmodel.ascend.dtypes import l0c_bytes, with_types
 from costmodel.ascend.floor import floor_ps
 from costmodel.ascend.kernels import KERNELS, abilities
 from costmodel.ascend.plan import (
-    FRACTAL,
     OPTION_COLUMNS,
     PLAN_COLUMNS,
     AscendProblem,
@@ -85,9 +84,9 @@ class AscendTarget(Target[Plan]):
 
     def baseline(self, problem: AscendProblem) -> Pins:
         """The usual block, a second L0C buffer whenever it fits, and UnitFlag where that is then legal."""
-        chip, matmul = problem.chip, problem.matmul
-        base_m = min(chip.usual_base_m, round_up(matmul.m, FRACTAL))
-        base_n = min(chip.usual_base_n, round_up(matmul.n, FRACTAL))
+        chip, matmul, multiple = problem.chip, problem.matmul, abilities(problem).block_multiple
+        base_m = round_up(min(chip.usual_base_m, matmul.m), multiple)
+        base_n = round_up(min(chip.usual_base_n, matmul.n), multiple)
         buffers = 2 if l0c_bytes(base_m, base_n, 2) <= chip.l0c_bytes else 1
         return {
             "strategy": Strategy.BASIC.value,

@@ -20,6 +20,8 @@ BIASED = {"baseM": 16, "baseK": 16}
 EDGES = [
     ("baseM alignment", V3, {}, {"baseM": 248}),
     ("baseN alignment", V3, {}, {"baseN": 248}),
+    ("baseM alignment", problem(*SQUARE, kernel="catlass", dtype="fp8"), {"baseM": 224}, {"baseM": 240}),
+    ("baseN alignment", problem(*SQUARE, kernel="catlass", dtype="mxfp4"), {"baseN": 192}, {"baseN": 224}),
     ("baseK alignment", V3, {"baseK": 48}, {"baseK": 40}),
     ("baseK alignment", problem(*SQUARE, dtype="int8"), {"baseK": 96}, {"baseK": 80}),
     ("baseK alignment", problem(*SQUARE, dtype="mxfp8"), {"baseK": 64}, {"baseK": 32}),
@@ -76,11 +78,14 @@ EDGES = [
     ("StreamK dbL0C", LEFT_OVER, {**STREAMK, **HALF, "skSingleCoreK": 2048}, {"dbL0C": 2}),
     ("StreamK l1BufferNum", LEFT_OVER, {**STREAMK, "stepKa": 2, "stepKb": 2}, {"l1BufferNum": 4}),
     ("StreamK mTailCnt", LEFT_OVER, {**STREAMK, "skSingleCoreK": 2048}, {"mTailCnt": 2}),
-    (
-        "StreamK workspace",
-        problem(272, 4096, 240, dtype="fp32"),
-        {**STREAMK, "baseM": 272, "baseN": 240, "baseK": 16},
-        {"output": "ub"},
+    *(
+        (
+            "StreamK workspace",
+            problem(272, 4096, 240, dtype=dtype),
+            {**STREAMK, "baseM": 272, "baseN": 240, "baseK": 16},
+            {"output": "ub"},
+        )
+        for dtype in ("fp32", "bf16")
     ),
 ]
 
@@ -126,6 +131,7 @@ def test_the_output_type_defaults_to_the_usual_one(dtype, usual):
         (V3, (256, 256), 1, 1),
         (problem(100, 4096, 4096), (112, 256), 2, 1),
         (problem(100, 4096, 4096, kernel="catlass"), (112, 256), 2, 0),
+        (problem(100, 4096, 8, kernel="catlass", dtype="int8"), (128, 32), 2, 0),
         (problem(*SQUARE, "ascend-910b1"), (128, 256), 1, 1),
         (problem(*SQUARE, template="basic-block"), (256, 256), 1, 0),
     ],
