@@ -52,13 +52,7 @@ def fit_target(path: Path) -> list[FittedConstant]:
         for key, constant in profile.constants.items()
     }
     return [
-        FittedConstant(
-            origin,
-            key,
-            priors[origin, key],
-            finding,
-            f"measurements/{path.name}",
-        )
+        FittedConstant(origin, key, priors[origin, key], finding, f"measurements/{path.name}")
         for finding in findings(knobs, fit(timings, knobs))
         for origin, key in finding.knob.powers
     ]
