@@ -42,7 +42,13 @@ def distinct_rows(case: str) -> Iterator[Row]:
         if problem not in seen and not task.target.breaches(problem, task.stated_plan):
             seen.add(problem)
             cells = priced_cells(problem, task.stated_plan, with_baseline=False)
-            yield {**row, "name": f"layer{len(seen)}.proj", **problem_cells(problem), **cells}
+            yield {
+                **row,
+                "name": f"layer{len(seen)}.proj",
+                "status": "legal",
+                **problem_cells(problem),
+                **cells,
+            }
 
 
 def measure(case: str, count: int, folder: Path) -> str:

@@ -1,4 +1,4 @@
-"""Keeps Python's cycle collector out of a search."""
+"""Keeps Python's cycle collector out of work that makes many objects and few cycles."""
 
 import gc
 from collections.abc import Iterator

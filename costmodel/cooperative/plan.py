@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from typing import TypeAlias
 
 from costmodel.column import Column, choice_column, count_column
@@ -64,14 +65,16 @@ def per_member(listed: Sequence[Endpoint], members: int) -> tuple[Endpoint, ...]
 def _list_column(
     name: str, help: str, pattern: str, example: str, build: Callable[[int, int], object]
 ) -> Column:
+    @lru_cache(maxsize=1024)
+    def parse_item(text: str) -> object | None:
+        match = re.fullmatch(pattern, text.strip(), flags=re.IGNORECASE | re.ASCII)
+        return match and build(int(match[1]), int(match[2]))
+
     def parse(cell: object) -> tuple[object, ...]:
-        items = []
-        for text in re.split(r"[;,]", str(cell).strip().strip(";")):
-            match = re.fullmatch(pattern, text.strip(), flags=re.IGNORECASE | re.ASCII)
-            if not match:
-                raise InputError(f"{name} must be a list such as {example}, not {cell!r}")
-            items.append(build(int(match[1]), int(match[2])))
-        return tuple(items)
+        items = tuple(map(parse_item, re.split(r"[;,]", str(cell).strip().strip(";"))))
+        if None in items:
+            raise InputError(f"{name} must be a list such as {example}, not {cell!r}")
+        return items
 
     return Column(name, f"{help}, such as {example}", parse, lambda items: ";".join(map(str, items)))
 

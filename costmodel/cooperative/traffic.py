@@ -43,10 +43,9 @@ def streams_of(work: Work, plan: Plan) -> list[Stream]:
     columns = work.member_columns(plan.mode, plan.members)
     a_endpoints = per_member(plan.a_endpoints, plan.members)
     b_endpoints = per_member(plan.b_endpoints, plan.members)
-    return [
-        *(
-            Stream(a_endpoints[member], columns[member] * work.a_tile_bytes)
-            for member in a_readers(plan.mode, plan.members, plan.leader)
-        ),
-        *(Stream(end, share * work.b_tile_bytes) for end, share in zip(b_endpoints, columns, strict=True)),
-    ]
+    loads = dict.fromkeys((*a_endpoints, *b_endpoints), 0)
+    for member in a_readers(plan.mode, plan.members, plan.leader):
+        loads[a_endpoints[member]] += columns[member] * work.a_tile_bytes
+    for endpoint, share in zip(b_endpoints, columns, strict=True):
+        loads[endpoint] += share * work.b_tile_bytes
+    return [Stream(endpoint, load) for endpoint, load in loads.items() if load]

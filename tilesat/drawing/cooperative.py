@@ -33,7 +33,7 @@ class _Floor:
         self.rows = 1 + max(*geometry.live_ys(chip), *(place.y for place in self.ports.values()))
         self.pitch = _GRID_WIDTH // self.columns
         self.banks_top = _TOP + self.rows * _ROW + 34
-        self.height = self.bank_corner(chip.banks - 1)[1] + 24
+        self.height = self.bank_corner(chip.banks - 1)[1] + 30
         self.backdrop: Layer = [*self._grid(), *self._tracks()]
 
     def corner(self, place: Core) -> tuple[int, int]:
@@ -103,7 +103,7 @@ def _caption(plan: Plan) -> str:
     )
     return (
         f"A member shows its number and the port of its B, in that bank's colour. {sharing} A bar is "
-        "the share of the plan's time for which a port, row or bank is busy with reads. A red row is a "
+        "the share of the plan's time for which a port, row or bank is busy with reads. A red NoC row is a "
         "collision: both of its ports are in use."
     )
 

@@ -13,6 +13,9 @@ from tilesat.drawing.marks import Picture
 
 Draw: TypeAlias = Callable[[AnyProblem, Any, Cost], Picture]
 
+_COST_MAP_EFFORT = 10
+_STEPS_IN_ONE_EFFORT = 30
+
 
 @dataclass(frozen=True)
 class Drawings:
@@ -21,10 +24,18 @@ class Drawings:
     # These take milliseconds, so a large report has them for its heaviest rows only.
     slow: tuple[Draw, ...] = ()
     slow_names: str = ""
+    # A rough count of the work in the slow ones, where pricing a plan counts as 1.
+    slow_effort: Callable[[AnyProblem, Any], float] = lambda problem, plan: 0
+
+
+def _ascend_effort(problem: AnyProblem, plan: Any) -> float:
+    return _COST_MAP_EFFORT + timeline.steps_simulated(problem, plan) / _STEPS_IN_ONE_EFFORT
 
 
 _BY_TARGET: Mapping[str, Drawings] = {
-    "ascend": Drawings((overlaps.draw,), (timeline.draw, cost_map.draw), "pipeline timeline and cost map"),
+    "ascend": Drawings(
+        (overlaps.draw,), (timeline.draw, cost_map.draw), "pipeline timeline and cost map", _ascend_effort
+    ),
     "cooperative": Drawings((cooperative.draw,)),
     "ttnn": Drawings((ttnn.draw,)),
 }

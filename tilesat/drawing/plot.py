@@ -20,7 +20,7 @@ _METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf":
 _STYLE: dict[Any, Any] = {"svg.hashsalt": "tilesat", "svg.fonttype": "none", "pdf.fonttype": 42}
 # A pixel of a picture is a point of the figure, and a PNG has 1.5 dots for each.
 _POINTS_PER_INCH, _DOTS_PER_INCH = 72, 108
-_MARGIN, _LINE, _CAPTION_CHARACTERS = 20, 15, 158
+_MARGIN, _LINE, _CAPTION_CHARACTERS = 20, 15, 176
 _ALIGNMENTS = {"start": "left", "middle": "center", "end": "right"}
 
 

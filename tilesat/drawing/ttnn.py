@@ -14,7 +14,7 @@ from tilesat.drawing.marks import Box, Layer, Lines, Mark, Picture, Text, arrow,
 _LEFT, _TOP, _GRID_WIDTH, _GRID_HEIGHT = 22, 38, 429, 320
 _HEIGHT = _TOP + _GRID_HEIGHT + 26
 _SENDS = {"A": palette.ORANGE, "B": palette.TEAL, "AB": palette.VIOLET}
-_PANEL_LEFTS, _PANEL_TOP, _PANEL_SIDE = (492, 654, 816), 64, 140
+_PANEL_LEFTS, _PANEL_TOP, _PANEL_SIDE = (492, 654, 816), 100, 140
 # Cuts closer than this would fill the box.
 _LEAST_CUT = 3
 
@@ -71,8 +71,10 @@ def _backdrop(pitch: int, columns: int, rows: int) -> Layer:
         *(_core(pitch, x, y, palette.IDLE) for y in range(rows) for x in range(columns)),
         *legend(_LEFT, _HEIGHT - 12, keys),
         *(
-            Text(left, _PANEL_TOP - 32, name, bold=True)
-            for left, name in zip(_PANEL_LEFTS, ("The output", "One core", "One output block"), strict=True)
+            Text(left, _PANEL_TOP - 68, name, bold=True)
+            for left, name in zip(
+                _PANEL_LEFTS, ("The output", "One core's share", "One output block"), strict=True
+            )
         ),
     ]
 
@@ -81,7 +83,6 @@ def _backdrop(pitch: int, columns: int, rows: int) -> Layer:
 def _two_d(pitch: int, columns: int, rows: int, across: str, down: str) -> Layer:
     last_x, last_y = _centre(pitch, columns - 1, rows - 1)
     firsts = [_centre(pitch, 0, y) for y in range(rows)], [_centre(pitch, x, 0) for x in range(columns)]
-    # The arrows lie beside the middle, and under the senders.
     rightwards = [end for x, y in firsts[0] if columns > 1 for end in arrow(x, y, last_x + pitch // 3, y)]
     downwards = [end for x, y in firsts[1] if rows > 1 for end in arrow(x, y, x, last_y + pitch // 3)]
     return [
@@ -117,16 +118,16 @@ def _blocking(work: Work, plan: Plan) -> Iterator[Mark]:
         (plan.out_block_h, plan.out_block_w),
         (plan.out_subblock_h, plan.out_subblock_w),
     )
-    parts = (("core", "per_core"), ("block", "out_block"), ("subblock", "out_subblock"))
+    parts = (("share", "per_core"), ("block", "out_block"), ("subblock", "out_subblock"))
     for left, whole, part, (noun, field) in zip(_PANEL_LEFTS, sizes, sizes[1:], parts, strict=False):
         scale = _PANEL_SIDE / max(whole)
         width, height = max(14, round(whole[1] * scale)), max(14, round(whole[0] * scale))
         count = ceil_div(whole[0], part[0]) * ceil_div(whole[1], part[1])
-        yield Text(left, _PANEL_TOP - 15, f"{whole[0]}x{whole[1]} tiles", palette.MUTED)
+        yield Text(left, _PANEL_TOP - 50, f"{whole[0]}x{whole[1]} tiles", palette.MUTED)
         yield from _cut(left, _PANEL_TOP, width, height, part[1] / whole[1], part[0] / whole[0])
-        yield Text(left, _PANEL_TOP + _PANEL_SIDE + 16, counted(count, noun))
-        yield Text(left, _PANEL_TOP + _PANEL_SIDE + 32, f"{field} {part[0]}x{part[1]}", palette.MUTED)
-    left, top = _PANEL_LEFTS[0], _PANEL_TOP + _PANEL_SIDE + 100
+        yield Text(left, _PANEL_TOP - 30, f"in {counted(count, noun)}")
+        yield Text(left, _PANEL_TOP - 14, f"{field} {part[0]}x{part[1]}", palette.MUTED)
+    left, top = _PANEL_LEFTS[0], _PANEL_TOP + _PANEL_SIDE + 64
     yield Text(left, top - 32, "K, for each output block", bold=True)
     yield Text(left, top - 15, counted(work.kt, "tile"), palette.MUTED)
     yield from _cut(left, top, _PANEL_LEFTS[-1] + _PANEL_SIDE - left, 22, plan.in0_block_w / work.kt, 1)

@@ -1,5 +1,6 @@
 """What the page shows for a chosen row."""
 
+import math
 import shlex
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,10 +16,9 @@ from tilesat.table.columns import option_names, plan_names
 from tilesat.table.numbers import cell_text
 from tilesat.table.task import MATMUL_PARSERS, SIZES, Row
 
-# How many plans get their slow pictures: the first figure in a small table, falling to the second at 5,000
-# plans, whose pricing then takes most of the time. No clock decides, so a table always gives the same page.
-MOST_DRAWN, LEAST_DRAWN = 250, 40
-_PLANS_AT_LEAST_DRAWN = 5000
+# The slow pictures get the effort that pricing leaves over, and never less than the second figure. The unit
+# is the pricing of one plan. No clock decides, so a table always gives the same page.
+TOTAL_EFFORT, LEAST_PICTURE_EFFORT = 4500, 400
 
 
 def drawn_in_full(rows: ReportRows) -> set[Priced]:
@@ -27,10 +27,13 @@ def drawn_in_full(rows: ReportRows) -> set[Priced]:
     for row, priced in zip(rows.table.rows, rows.plans, strict=True):
         if priced:
             weights_us[priced] += int(row["count"] or 1) * priced.time_us
-    fullness = min(1, len(weights_us) / _PLANS_AT_LEAST_DRAWN)
-    room = round(MOST_DRAWN - (MOST_DRAWN - LEAST_DRAWN) * fullness)
-    slow = [priced for priced in weights_us if drawings_of(priced.task.problem).slow]
-    return set(sorted(slow, key=weights_us.__getitem__, reverse=True)[:room])
+    room, chosen = float(max(TOTAL_EFFORT - len(weights_us), LEAST_PICTURE_EFFORT)), set()
+    for priced in sorted(weights_us, key=weights_us.__getitem__, reverse=True):
+        room -= drawings_of(priced.task.problem).slow_effort(priced.task.problem, priced.plan)
+        if room < 0:
+            break
+        chosen.add(priced)
+    return chosen
 
 
 def plot_command(row: Row, priced: Priced) -> str:
@@ -90,4 +93,4 @@ class Details:
 
 
 def _text(column: str, cell: Any) -> str:
-    return cell_text(column, cell) if type(cell) is float else str(cell)
+    return cell_text(column, cell) if type(cell) is float and math.isfinite(cell) else str(cell)

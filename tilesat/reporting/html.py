@@ -8,6 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from hwprofiles.errors import InputError
+from solver.collector import collector_paused
 from tilesat.drawing import palette
 from tilesat.drawing.marks import WIDTH, Box, Lines, Text, counted
 from tilesat.files import check_writable
@@ -40,6 +41,7 @@ def title_of(sources: Iterable[object]) -> str:
     return ", ".join(names) or "Matmul plans"
 
 
+@collector_paused()
 def page_text(rows: ReportRows, title: str, listener: Listener, *, all_pictures: bool = False) -> str:
     import jinja2
 

@@ -1,12 +1,13 @@
 """The rows of a report. A whole plan is checked and priced; only a row that lacks one is solved."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from costmodel.cells import parse_float
 from costmodel.column import Cell
 from hwprofiles.errors import InputError
+from solver.collector import collector_paused
 from tilesat.drawing.marks import counted
 from tilesat.drawing.priced import Priced
 from tilesat.running.answering import Goal, Job, cost_cells, ratio
@@ -99,23 +100,24 @@ def _refusal(given: Cells, case: Case, settings: Settings) -> Row:
     return {"status": given["status"], "reason": str(given["reason"])}
 
 
-def _answers(cases: Iterable[Case], runner: Runner) -> dict[Case, _Answer]:
-    answers, searches = {}, {}
-    for case in cases:
-        if case.task is None:
-            answers[case] = _Answer({})
-        elif (plan := case.task.stated_plan) is not None:
-            answers[case] = _checked(case.task, plan)
-        else:
-            searches[case] = case.task, Job.of(case.task, Goal(judge=bool(case.task.pins)))
-    solved = runner.answers(job for _, job in searches.values())
-    for case, (task, job) in searches.items():
-        cells = solved[job].rows[0]
+def _answers(cases: Collection[Case], runner: Runner) -> dict[Case, _Answer]:
+    with collector_paused():
+        answers = {case: answer for case in cases if (answer := _unsolved_answer(case.task))}
+    tasks = {case: case.task for case in cases if case.task and case not in answers}
+    jobs = {case: Job.of(task, Goal(judge=bool(task.pins))) for case, task in tasks.items()}
+    solved = runner.answers(jobs.values())
+    for case, task in tasks.items():
+        cells = solved[jobs[case]].rows[0]
         answers[case] = _Answer(cells, Priced.of_row(task, cells) if cells.get("time_us") else None, True)
     return answers
 
 
-def _checked(task: Task, plan: object) -> _Answer:
+def _unsolved_answer(task: Task | None) -> _Answer | None:
+    """None where the answer takes a search."""
+    if task is None:
+        return _Answer({})
+    if (plan := task.stated_plan) is None:
+        return None
     if breaches := task.target.breaches(task.problem, plan):
         return _Answer({**task.target.plan_cells(plan), "status": "illegal", "reason": "; ".join(breaches)})
     priced = Priced.of(task, plan)

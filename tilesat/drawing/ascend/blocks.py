@@ -19,9 +19,9 @@ _THIN_SIDE = 64
 
 MEANING = (
     "A cell is the predicted time of the fastest legal plan among a few with that block: this plan's "
-    "strategy and split, or basic on every core with the last round whole or split along M, N or both; one "
-    "L0C buffer or two; UnitFlag where legal; this plan's baseK and steps, halved until they fit. Pinning "
-    "the block in solve may find a faster one."
+    "strategy and split, or every core with the last round whole or split along M, N or both (or K, beside "
+    "a StreamK plan); one L0C buffer or two; UnitFlag where legal; this plan's baseK and steps, halved until "
+    "they fit. Pinning the block in solve may find a faster one."
 )
 
 
@@ -40,15 +40,15 @@ def block_times(problem: AscendProblem, plan: Plan) -> BlockTimes:
     base_ms, base_ns = _sizes(matmul.m, matmul.n, plan.baseM), _sizes(matmul.n, matmul.m, plan.baseN)
     base_m, base_n = np.meshgrid(base_ms, base_ns, indexing="ij")
     blocks = replace(plan, baseM=base_m, baseN=base_n)
-    buffers = sum(1 * _fits(problem, replace(blocks, dbL0C=count))["L0C"] for count in (1, 2))
+    buffers = np.sum([_fits(problem, replace(blocks, dbL0C=count))["L0C"] for count in (1, 2)], axis=0)
     room = buffers > 0
     tried = _tried(problem, replace(plan, baseM=base_m[room], baseN=base_n[room]))
     is_legal = all_of(rule.holds for rule in rules(problem, tried))
     never = np.iinfo(np.int64).max
-    times = np.full(is_legal.shape, never)
+    times = np.full(tried.baseM.shape, never)
     times[is_legal] = time_ps(problem, Plan(**{name: value[is_legal] for name, value in vars(tried).items()}))
-    best = np.zeros(room.shape, np.int64)
-    best[room] = times.min(axis=0) % never
+    best = np.zeros_like(base_m)
+    best[room] = np.where(is_legal.any(axis=0), times.min(axis=0), 0)
     return BlockTimes(base_ms, base_ns, best, buffers)
 
 
@@ -80,11 +80,17 @@ def _tried(problem: AscendProblem, blocks: Plan) -> Plan:
 def _distributions(problem: AscendProblem, blocks: Plan) -> Iterator[Plan]:
     own, cores = _shrunk(problem, blocks), problem.chip.cores
     yield own
-    basic = own if blocks.strategy == Strategy.BASIC else _shrunk(problem, replace(blocks, strategy=0))
+    basic = (
+        own
+        if blocks.strategy == Strategy.BASIC
+        else _shrunk(problem, replace(blocks, strategy=Strategy.BASIC.value))
+    )
     whole = replace(basic, usedCoreNum=cores, mTailCnt=1, nTailCnt=1)
     yield whole
+    pieces = cores // walk_of(problem.matmul, whole).last_tiles
+    if blocks.is_streamk:
+        yield replace(own, usedCoreNum=cores, skSingleCoreK=ceil_div(problem.matmul.k, pieces))
     if abilities(problem).splits_last_round:
-        pieces = cores // walk_of(problem.matmul, whole).last_tiles
         root = np.sqrt(pieces).astype(np.int64)
         for along_m, along_n in ((pieces, 1), (1, pieces), (root, pieces // root)):
             yield replace(whole, mTailCnt=along_m, nTailCnt=along_n)

@@ -26,7 +26,7 @@ def draw(problem: AscendProblem, plan: Plan, cost: Cost) -> Picture:
             left += width
     caption = (
         f"The whole bar is this plan with one L0C buffer and no UnitFlag: {us_text(total_ps)} by the cost "
-        "formula, launch and memory system included."
+        "formula, launch and memory included. The buffer is credited first, and UnitFlag with the rest."
     )
     return Picture("What the overlaps save (predicted)", caption, 46, [marks])
 

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from costmodel.algebra import PS_PER_US, ceil_div
 from costmodel.ascend.plan import AscendProblem, Plan
 from costmodel.ascend.rules import rules
+from costmodel.ascend.schedule import passes_of
 from costmodel.ascend.simulation import Event, Pipe, Timeline, simulate
 from costmodel.cost import Cost
 from costmodel.rule import broken
@@ -55,7 +57,7 @@ class _Window:
 def runs_of(problem: AscendProblem, plan: Plan) -> list[Run]:
     """The first blocks of core 0 under each setting, starting with neither overlap."""
     short_problem, short_plan = _shortened(problem, plan)
-    blocks = 3 if _steps(problem, plan) <= _MOST_STEPS_FOR_THREE_BLOCKS else 2
+    blocks = _blocks_drawn(_steps(problem, plan))
     runs = []
     for (buffers, flag), name in _SETTINGS.items():
         is_the_plan = (buffers, flag) == (plan.dbL0C, plan.unit_flag)
@@ -96,8 +98,19 @@ def draw(problem: AscendProblem, plan: Plan, cost: Cost) -> Picture:
     return Picture("Pipeline timeline (simulated)", _caption(problem, plan), bottom + 46, [marks])
 
 
+def steps_simulated(problem: AscendProblem, plan: Plan) -> int:
+    """At most."""
+    steps = min(_steps(problem, plan), MOST_STEPS)
+    return steps * _blocks_drawn(steps) * (len(_SETTINGS) - ((plan.dbL0C, plan.unit_flag) != (2, 1)))
+
+
+def _blocks_drawn(steps: int) -> int:
+    return 3 if steps <= _MOST_STEPS_FOR_THREE_BLOCKS else 2
+
+
 def _steps(problem: AscendProblem, plan: Plan) -> int:
-    return int(ceil_div(problem.matmul.k, plan.baseK))
+    """Of the longest block that may be drawn."""
+    return max(ceil_div(each.depth, plan.baseK) for each in islice(passes_of(problem.matmul, plan, 0), 3))
 
 
 def _shortened(problem: AscendProblem, plan: Plan) -> tuple[AscendProblem, Plan]:

@@ -105,11 +105,19 @@ function turnTo(page) {
   byId("next").disabled = first + PAGE_ROWS >= count;
 }
 
+// Unlike scrollIntoView, this leaves the window where it is.
+function scrollWithin(box, line) {
+  const top = line.offsetTop - box.scrollTop;
+  if (top < 0 || top > box.clientHeight) box.scrollTop = line.offsetTop - box.clientHeight / 2;
+}
+
 function markChosenLine() {
   const place = state.matching.indexOf(state.row);
   if (place >= 0 && Math.floor(place / PAGE_ROWS) !== view.page) turnTo(Math.floor(place / PAGE_ROWS));
   for (const line of byId("rows").tBodies[0].rows) {
-    line.setAttribute("aria-current", Number(line.dataset.row) === state.row.number);
+    const isChosen = Number(line.dataset.row) === state.row.number;
+    line.setAttribute("aria-current", isChosen);
+    if (isChosen) scrollWithin(byId("rows").parentNode, line);
   }
 }
 

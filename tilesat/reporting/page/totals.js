@@ -4,13 +4,13 @@ const shown = (format) => (value) => (value == null ? "" : format(value));
 
 const TOTAL_COLUMNS = [
   ["tokens", "tokens", shown(String)],
-  ["rows", "rows", String],
-  ["rows_without_answer", "without answer", (count) => (count ? html("span", { class: "badge" }, count) : "")],
   ["total_us", "predicted", shown((us) => html("b", {}, duration(us)))],
   ["measured_us", "measured", shown(duration)],
   ["baseline_us", "baseline", shown(duration)],
   ["speedup", "speedup", shown(factor)],
   ["lower_bound_us", "roofline", shown(duration)],
+  ["rows", "rows", String],
+  ["rows_without_answer", "without answer", (count) => (count ? html("span", { class: "badge" }, count) : "")],
 ].filter(([key]) => data.groups.some((group) => group[key]));
 
 // A name has one colour in every group. The heaviest names get them.

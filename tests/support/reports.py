@@ -1,0 +1,70 @@
+"""Reads a report's data as its scripts do."""
+
+import base64
+import json
+import re
+import zlib
+from functools import cache
+
+import tilesat
+from tilesat.drawing.priced import Priced
+
+ASCEND = {"hw": "ascend-950pr"}
+COOPERATIVE = {"hw": "blackhole-p150a"}
+TTNN = {"hw": "blackhole-p150a", "kernel": "ttnn"}
+# Ordinary and awkward plans of every target.
+CALLS = {
+    "ascend": {"m": 2048, "k": 1536, "n": 4608, **ASCEND},
+    "one row": {"m": 1, "k": 1536, "n": 4608, **ASCEND},
+    "one element": {"m": 1, "k": 1, "n": 1, **ASCEND},
+    "streamk": {"m": 256, "k": 32768, "n": 512, "pins": "strategy=streamk", **ASCEND},
+    "long streamk": {"m": 64, "k": 2**22, "n": 64, "pins": "strategy=streamk", **ASCEND},
+    "full load": {"m": 20000, "k": 256, "n": 256, "pins": "strategy=b_full_load", **ASCEND},
+    "both overlaps": {"m": 8192, "k": 128, "n": 4096, "pins": {"dbL0C": 2, "unit_flag": 1}, **ASCEND},
+    "long k": {"m": 1024, "k": 2**20, "n": 1024, "hw": "ascend-910b3", "dtype": "int8"},
+    "no flag": {"m": 999, "k": 512, "n": 777, "hw": "ascend-910b1", "template": "basic-block", "bias": 1},
+    "split": {"m": 32, "k": 1536, "n": 4608, **COOPERATIVE},
+    "multicast": {
+        "m": 32,
+        "k": 1536,
+        "n": 4608,
+        "pins": {"mode": "cooperative", "members": 4},
+        **COOPERATIVE,
+    },
+    "64 members": {"m": 32, "k": 1536, "n": 4608, "pins": {"members": 64}, **COOPERATIVE},
+    "p100a": {"m": 1, "k": 512, "n": 2048, "hw": "blackhole-p100a@clock_mhz=800"},
+    "2d": {"m": 2048, "k": 1536, "n": 4608, "pins": {"config_kind": "2d", "transpose_mcast": 0}, **TTNN},
+    "transposed": {"m": 2048, "k": 1536, "n": 4608, "pins": {"transpose_mcast": 1}, **TTNN},
+    "tall": {"m": 65536, "k": 64, "n": 32, "pins": "config_kind=1d_mcast_in1", **TTNN},
+    "wormhole": {"m": 1, "k": 1536, "n": 4608, "hw": "wormhole-n150", "pins": "config_kind=1d_mcast_in0"},
+}
+
+
+@cache
+def solved(name):
+    return tilesat.solve(**CALLS[name])
+
+
+def priced(name):
+    return Priced.of_row(solved(name).task, solved(name).row)
+
+
+class Report:
+    def __init__(self, text):
+        self.text = text
+        self.data = json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', text, re.DOTALL)[1])
+        self.columns, self.groups = self.data["columns"], self.data["groups"]
+        chunks = self.data["shelf"]["chunks"]
+        self.shelf = [
+            item for chunk in chunks for item in json.loads(zlib.decompress(base64.b64decode(chunk)))
+        ]
+
+    def cells(self, row):
+        return dict(self.shelf[self.columns["detail"][row]]["cells"])
+
+    def plan(self, row):
+        return self.shelf[self.shelf[self.columns["detail"][row]]["plan"]]
+
+
+def report_of(table, **keywords):
+    return Report(tilesat.report(table, **keywords))
