@@ -8,7 +8,7 @@ from tilesat.version import __version__
 if TYPE_CHECKING:
     from hwprofiles.errors import InputError
     from tilesat.api import batch, evaluate, export, hw, joint, shapes, solve
-    from tilesat.exports.dispatch import Export
+    from tilesat.exports.routing import Export
     from tilesat.fitting.api import calibrate, validate
     from tilesat.fitting.calibration import Calibration
     from tilesat.reporting.api import report
@@ -35,7 +35,7 @@ __all__ = [
 # Each name is imported on first use, so that the command line starts at once.
 _MODULE_OF = {
     "Calibration": "tilesat.fitting.calibration",
-    "Export": "tilesat.exports.dispatch",
+    "Export": "tilesat.exports.routing",
     "InputError": "hwprofiles.errors",
     "Solution": "tilesat.solution",
     "batch": "tilesat.api",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from hwprofiles.loader import load_profile
 from tilesat.chips import constants_table, profiles_table
-from tilesat.exports.dispatch import Export, export_table, read_language
+from tilesat.exports.routing import Export, export_table, read_language
 from tilesat.running.reading import read_workload
 from tilesat.running.runner import Listener, Runner
 from tilesat.running.settings import Chips, Kernels, PinsLike, Settings, search_goal
@@ -47,7 +47,7 @@ def solve(
 
 
 def batch(
-    *sources: SourceLike,
+    *sources: TableLike,
     hw: Chips = None,
     kernel: Kernels = None,
     tokens: Tokens = None,
@@ -66,13 +66,19 @@ def batch(
     settings, goal = Settings.read(hw, kernel, pins, columns), search_goal(top, within)
     runner = Runner(jobs, cache, scheduler)
     workload = read_workload(
-        sources, runner.listener, settings.shape, tokens=tokens, tp=tp, fuse=fuse, head_rows=head_rows
+        map(as_source, sources),
+        runner.listener,
+        settings.shape,
+        tokens=tokens,
+        tp=tp,
+        fuse=fuse,
+        head_rows=head_rows,
     )
     return as_frame(batch_table(workload, settings, goal, runner), runner.listener)
 
 
 def joint(
-    *sources: SourceLike,
+    *sources: TableLike,
     hw: Chips = None,
     kernel: Kernels = None,
     max_configs: int | None = None,
@@ -99,7 +105,13 @@ def joint(
     request = Request.read(max_configs, token_weights, dispatch, max_loss, step, needs_curve=curve)
     settings, runner = Settings.read(hw, kernel, pins, columns), Runner(jobs, cache, scheduler)
     workload = read_workload(
-        sources, runner.listener, settings.shape, tokens=tokens, tp=tp, fuse=fuse, head_rows=head_rows
+        map(as_source, sources),
+        runner.listener,
+        settings.shape,
+        tokens=tokens,
+        tp=tp,
+        fuse=fuse,
+        head_rows=head_rows,
     )
     outcome = joint_outcome(workload, settings, request, runner)
     runner.listener.notes += outcome.remarks
@@ -109,7 +121,7 @@ def joint(
 
 
 def shapes(
-    *sources: SourceLike,
+    *sources: TableLike,
     tokens: Tokens = None,
     tp: int = 1,
     fuse: bool = False,
@@ -119,7 +131,13 @@ def shapes(
     """The matmuls of the sources, with no search."""
     settings, listener = Settings.read(columns=columns), Listener()
     workload = read_workload(
-        sources, listener, settings.shape, tokens=tokens, tp=tp, fuse=fuse, head_rows=head_rows
+        map(as_source, sources),
+        listener,
+        settings.shape,
+        tokens=tokens,
+        tp=tp,
+        fuse=fuse,
+        head_rows=head_rows,
     )
     return as_frame(shapes_table(workload, settings), listener)
 

@@ -10,7 +10,7 @@ from costmodel.target import AnyProblem, Pins, WhatIf
 from hwprofiles.errors import InputError
 from solver.search import Found, SearchError
 from tilesat.running.answering import Goal, baseline_of, best_under, plan_text
-from tilesat.table.numbers import percent_text, time_text
+from tilesat.table.numbers import counted, percent_text, time_text
 from tilesat.table.sections import Section
 from tilesat.table.table import UNANSWERED, Table
 from tilesat.table.task import SIZES, Cells, Task, read_columns, shape_text
@@ -45,19 +45,19 @@ def _lines(row: Cells, task: Task, goal: Goal) -> Iterator[Line]:
     plan = target.plan_type(**read_columns(row, target.plan_columns))
     cost = target.cost(problem, plan)
     yield "Status", _status(row, task, goal)
-    yield "Time", f"{_time(cost.time_ps)} predicted, on {_cores(row['cores_used'])}; {_use(cost)}"
+    yield "Time", f"{_time(cost.time_ps)} predicted, on {counted(row['cores_used'], 'core')}; {_use(cost)}"
     yield "Plan", plan_text(target.plan_cells(plan))
     yield "Options", plan_text(target.option_cells(problem))
     yield from ((label[:1].upper() + label[1:], text) for label, text in cost.notes)
     yield "Buffers", ", ".join(f"{b.name} {b.used_bytes} of {b.available_bytes} B" for b in cost.buffers)
-    yield "Busy", ", ".join(f"{name} {_time(ps)}" for name, ps in cost.busy_ps.items()) + " (they overlap)"
+    yield "Busy", ", ".join(f"{name} {_time(ps)}" for name, ps in cost.busy_ps.items()) + " (most overlap)"
     yield "Roofline", _roofline(cost)
     yield "Baseline", _baseline(task, cost.time_ps)
     best = (_best_or_none(problem, task.pins) if goal.within is not None else None) or Found(
         plan, cost.time_ps, 0
     )
     if goal.within is not None:
-        cores = _cores(target.cores(problem, best.plan))
+        cores = counted(target.cores(problem, best.plan), "core")
         yield (
             "Fastest",
             f"{_time(best.time_ps)} on {cores}; this plan is {_slower(cost.time_ps, best.time_ps)}",
@@ -182,10 +182,6 @@ def _headline(task: Task, found: Found) -> str:
 
 def _time(time_ps: int) -> str:
     return f"{time_text(time_ps / PS_PER_US)} us"
-
-
-def _cores(count: int) -> str:
-    return f"{count} core{'' if count == 1 else 's'}"
 
 
 def _slower(time_ps: int, than_ps: int) -> str:

@@ -1,6 +1,7 @@
 """The answer for one matmul."""
 
 import os
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class Solution:
+class Solution(Mapping[str, Any]):
     """What `tilesat.solve` returns. Each column of the best plan's row is an attribute, and a key."""
 
     status: str
@@ -31,10 +32,10 @@ class Solution:
     time_us: float | None
 
     def __init__(self, settings: Settings, goal: Goal) -> None:
-        if len(settings.profiles) != 1 or len(settings.kernels) > 1:
-            raise InputError(
-                "solve takes one chip (`tilesat hw` lists them) and one kernel; batch takes several"
-            )
+        if not settings.profiles:
+            raise InputError("no chip is named: give --hw (`tilesat hw` lists the chips)")
+        if len(settings.profiles) > 1 or len(settings.kernels) > 1:
+            raise InputError("solve takes one chip and one kernel; batch takes several")
         read_matmul(settings.shape)
         runner = Runner()
         sheet = batch_sheet(Workload([{}], ()), settings, runner.listener)
@@ -84,6 +85,12 @@ class Solution:
 
     def __getitem__(self, column: str) -> Any:
         return self.row[column]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.row)
+
+    def __len__(self) -> int:
+        return len(self.row)
 
     def __getattr__(self, column: str) -> Any:
         rows = self.__dict__.get("rows")

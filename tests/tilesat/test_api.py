@@ -56,6 +56,8 @@ def test_a_solution_without_a_plan_has_a_status_and_a_reason():
         ({"pin": {"baseM": 16}}, "did you mean 'pins'"),
         ({"baseM": 16}, "pins"),
         ({"top": -1}, "top"),
+        ({"jobs": 2}, "takes no `jobs`"),
+        ({"pins": {"baseM": np.nan}}, "has no value"),
     ],
 )
 def test_a_wrong_call_raises(keywords, message):
@@ -86,3 +88,18 @@ def test_sources_and_tokens_are_one_or_several():
 def test_hw_gives_the_profiles_or_the_constants_of_one():
     assert ASCEND in set(tilesat.hw().name)
     assert tilesat.hw(f"{BLACKHOLE}@clock_mhz=800").set_index("key").value["clock_mhz"] == 800
+
+
+def test_a_solution_is_a_mapping_of_its_columns_and_a_source():
+    solution = tilesat.solve(**SIZES, hw=ASCEND, top=2)
+    assert dict(solution) == solution.row and "baseM" in solution and "members" not in solution
+    assert list(tilesat.batch(solution, hw=BLACKHOLE).kernel) == ["cooperative"] * 2
+
+
+def test_keywords_take_the_cells_of_a_frame():
+    solution = tilesat.solve(
+        **SIZES, hw=ASCEND, dtype=np.float16, bias=np.nan, pins={"baseM": np.float64(16)}
+    )
+    assert (solution.dtype, solution.bias, solution.baseM) == ("fp16", 0, 16)
+    assert len(tilesat.shapes([pd.DataFrame([SIZES])] * 2)) == 2
+    assert len(tilesat.shapes("minicpm5-1b", fuse="0")) == len(tilesat.shapes("minicpm5-1b"))

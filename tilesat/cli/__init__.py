@@ -46,8 +46,18 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
 
+def dashed(flag: str) -> str:
+    """A flag may also be spelled as its column is: --trans_b."""
+    return flag.replace("_", "-")
+
+
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    cls=_Commands,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 110,
+        "token_normalize_func": dashed,
+    },
 )
 @click.version_option(__version__, prog_name="tilesat")
 def cli() -> None:

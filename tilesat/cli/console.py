@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import click
 
 from tilesat.running.runner import Item, Listener
+from tilesat.table.numbers import counted
 from tilesat.table.output import Output, View
 from tilesat.table.sections import as_text, printable
 from tilesat.table.table import Table
@@ -38,7 +39,7 @@ def deliver(table: Table, output: Output, view: View, page: View | None = None) 
     """Write the table, and return the exit status."""
     output.write(table, view, page)
     if output.path is not None:
-        Console().note(f"Wrote {len(table.rows)} row{'' if len(table.rows) == 1 else 's'} to {output.path}.")
+        Console().note(f"Wrote {counted(len(table.rows), 'row')} to {output.path}.")
     return report_unanswered(table)
 
 

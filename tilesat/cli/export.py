@@ -9,7 +9,7 @@ import click
 from hwprofiles.errors import InputError
 from tilesat.cli import options
 from tilesat.cli.console import report_faults
-from tilesat.exports.dispatch import LANGUAGES, export_table, read_language
+from tilesat.exports.routing import LANGUAGES, export_table, read_language
 from tilesat.files import check_writable, replacing
 
 

@@ -9,8 +9,9 @@ from tilesat.cli import options
 from tilesat.cli.console import Console, deliver_results
 from tilesat.table.output import Output
 from tilesat.table.views import plain_view, result_page, result_view
-from tilesat.together.command import curve_view, joint_outcome, ranges_view, summary_view
+from tilesat.together.command import joint_outcome
 from tilesat.together.request import DEFAULT_LOSS_PERCENT, Request
+from tilesat.together.views import curve_view, ranges_view, summary_view
 
 
 @click.command("joint", cls=options.Command)

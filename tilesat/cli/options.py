@@ -8,12 +8,13 @@ import click
 from costmodel.cells import parse_flag
 from costmodel.column import Column
 from hwprofiles.errors import InputError
+from tilesat.cli import dashed
 from tilesat.cli.console import Console
 from tilesat.running.reading import Workload, read_workload
 from tilesat.running.runner import Runner
 from tilesat.running.settings import Settings
 from tilesat.table.columns import SHAPE_COLUMNS, targets
-from tilesat.table.task import MATMUL_PARSERS, SIZES
+from tilesat.table.task import EXTENTS, MATMUL_PARSERS, SIZES
 
 Decorator: TypeAlias = Callable[[Any], Any]
 # A command's flags, by keyword.
@@ -35,7 +36,7 @@ class Command(click.Command):
         # click would take the source in `--bias shapes.csv` for the flag's value.
         switches = {name for option in self.params if isinstance(option, Switch) for name in option.opts}
         spelled = [
-            f"{word}=1" if word in switches and not _is_switch_value(following) else word
+            f"{word}=1" if dashed(word) in switches and not _is_switch_value(following) else word
             for word, following in zip(args, [*args[1:], ""], strict=False)
         ]
         return super().parse_args(ctx, spelled)
@@ -130,7 +131,7 @@ def workload_of(sources: Iterable[str], flags: Flags) -> Workload:
     return read_workload(
         sources,
         Console(),
-        [name for name in SIZES if flags.get(_keyword(name)) is not None],
+        [name for name in EXTENTS if flags.get(_keyword(name)) is not None],
         tokens=flags.get("tokens") or None,
         tp=flags.get("tp"),
         fuse=flags.get("fuse", False),
@@ -147,7 +148,7 @@ def _option_columns() -> dict[str, list[tuple[str, Column]]]:
 
 
 def _column_flag(name: str, text: str, *, is_switch: bool) -> Decorator:
-    spellings = [*([f"-{name}"] if name in SIZES else []), f"--{name.replace('_', '-')}"]
+    spellings = [*([f"-{name}"] if name in SIZES else []), dashed(f"--{name}")]
     kind, metavar = (Switch, "[0|1]") if is_switch else (ColumnOption, "SIZE" if name in SIZES else "VALUE")
     return click.option(*spellings, _keyword(name), cls=kind, metavar=metavar, help=text)
 

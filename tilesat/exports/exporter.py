@@ -36,7 +36,7 @@ class ExportRow:
 
 
 class Exporter(ABC):
-    """The dispatcher heads each piece with the row's name, shape, chip and predicted time."""
+    """Each piece is put under a heading with the row's name, shape, chip and predicted time."""
 
     # The first is the default. Every exporter offers "json", so that a table of mixed kernels has one.
     languages: tuple[Language, ...]

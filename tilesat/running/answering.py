@@ -41,6 +41,10 @@ class Job:
     def of(cls, task: Task, goal: Goal) -> "Job":
         return cls(task.problem, tuple(sorted(task.pins.items())), goal)
 
+    @property
+    def task(self) -> Task:
+        return Task(self.problem, dict(self.pins))
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -52,7 +56,7 @@ class Answer:
 
 def answer_job(job: Job) -> Answer:
     """Never raises: whatever goes wrong costs this job's rows only."""
-    task = Task(job.problem, dict(job.pins))
+    task = job.task
     try:
         return Answer([_judged(task, job.goal)] if job.goal.judge else _searched(task, job.goal))
     except InputError as error:
@@ -68,10 +72,16 @@ def answer_jobs(jobs: Sequence[Job]) -> list[Answer]:
 
 
 def failed(job: Job, cause: str) -> Answer:
-    pins = search_for(job.problem.kernel).target.pin_cells(dict(job.pins))
-    return Answer(
-        [{**pins, "status": "unsupported", "reason": f"the search failed: {cause}"}], is_final=False
-    )
+    return Answer([failure_cells(job.task, cause)], is_final=False)
+
+
+def failure_cells(task: Task, cause: str) -> Row:
+    return refusal_cells(task, f"the search failed: {cause}", "unsupported")
+
+
+def refusal_cells(task: Task, reason: str, status: str = "infeasible") -> Row:
+    """A row without a plan, whose plan columns show the pins."""
+    return {**task.target.pin_cells(task.pins), "status": status, "reason": reason}
 
 
 def fault_cells(error: InputError) -> Row:
@@ -143,7 +153,7 @@ def _searched(task: Task, goal: Goal) -> list[Row]:
         best = best_under(task.problem, task.pins)
         plans = [(best, best.gap)] if best else []
     if not plans:
-        return [_refusal(task, "infeasible")]
+        return [_conflict_cells(task, "infeasible")]
     return [
         {
             **({"rank": rank} if goal.top else {}),
@@ -175,13 +185,13 @@ def _fewest_cores_first(task: Task, within: float, count: int) -> list[tuple[Fou
 def _judged(task: Task, goal: Goal) -> Row:
     plan, priced = task.stated_plan, partial(priced_cells, task.problem, with_baseline=goal.with_baseline)
     if plan is not None and (breaches := task.target.breaches(task.problem, plan)):
-        row: Row = {**task.target.pin_cells(task.pins), "status": "illegal", "reason": "; ".join(breaches)}
+        row = refusal_cells(task, "; ".join(breaches), "illegal")
     elif plan is not None:
         row = {"status": "legal", **priced(plan)}
     elif found := best_under(task.problem, task.pins):
         row = {"status": "legal", "gap": ratio(found.gap), **priced(found.plan)}
     else:
-        row = _refusal(task, "illegal")
+        row = _conflict_cells(task, "illegal")
     if goal.with_best and (best := optimum_of(task.problem)):
         row |= {
             "best_us": best.time_ps / PS_PER_US,
@@ -190,6 +200,5 @@ def _judged(task: Task, goal: Goal) -> Row:
     return row
 
 
-def _refusal(task: Task, status: str) -> Row:
-    reason = task.search.conflict(task.problem, task.pins).reason
-    return {**task.target.pin_cells(task.pins), "status": status, "reason": reason}
+def _conflict_cells(task: Task, status: str) -> Row:
+    return refusal_cells(task, task.search.conflict(task.problem, task.pins).reason, status)

@@ -12,7 +12,6 @@ from importlib import metadata, resources
 from pathlib import Path
 
 from hwprofiles.errors import InputError
-from solver.registry import search_for
 from tilesat.running import answering
 from tilesat.running.answering import Answer, Job
 from tilesat.table.task import problem_cells
@@ -35,7 +34,7 @@ def model_version() -> str:
 
 def job_key(job: Job) -> str:
     problem = {**problem_cells(job.problem), "hw": job.problem.profile.digest}
-    pins = search_for(job.problem.kernel).target.pin_cells(dict(job.pins))
+    pins = job.task.target.pin_cells(job.task.pins)
     return hashlib.sha256(json.dumps([model_version(), problem, pins, asdict(job.goal)]).encode()).hexdigest()
 
 

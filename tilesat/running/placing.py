@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from costmodel.target import Target
@@ -16,12 +16,14 @@ from tilesat.sources import ROW_FAULT
 from tilesat.table.columns import (
     CHIP_COLUMNS,
     COMMON_COLUMNS,
+    cost_names,
     known_columns,
     option_names,
     plan_names,
     target_columns,
 )
 from tilesat.table.task import (
+    EXTENTS,
     MATMUL_PARSERS,
     SIZES,
     Cells,
@@ -42,17 +44,20 @@ class Case:
     cells: Row
     target: Target[Any] | None = None
     task: Task | None = None
+    # A flag has changed a size or a plan field that the row states, so a timing of the row no longer applies.
+    is_altered: bool = False
 
 
 def case_columns(columns: Collection[str]) -> list[str]:
     """Those of `columns` that a case is made from; each row keeps the others to itself."""
     of_targets = set(known_columns()) - set(COMMON_COLUMNS)
-    return [name for name in columns if name in {*MATMUL_PARSERS, *CHIP_COLUMNS, *of_targets, ROW_FAULT}]
+    shared = {*MATMUL_PARSERS, *CHIP_COLUMNS, *of_targets, "measured_plan", ROW_FAULT}
+    return [name for name in columns if name in shared]
 
 
 def tidied(cells: Cells) -> Row:
     """The cells of a row that has no problem: as they came, but for shape cells that can be read."""
-    row = {name: cell for name, cell in cells.items() if name != ROW_FAULT}
+    row = {name: cell for name, cell in cells.items() if name not in (ROW_FAULT, *cost_names())}
     for name in MATMUL_PARSERS.keys() & row.keys():
         with suppress(InputError):
             row[name] = shape_cell(name, row[name])
@@ -94,8 +99,7 @@ class Placer:
             self._settings.check_against(list(self.targets.values()))
 
     def _cases(self, given: Row, profile: Profile | None) -> Iterator[Case]:
-        shape = {name: cell for name, cell in self._settings.shape.items() if name in MATMUL_PARSERS}
-        cells = {**given, **shape, **({"hw": profile.name} if profile else {})}
+        cells = self._settings.with_shape_flags(given) | ({"hw": profile.name} if profile else {})
         try:
             profile = profile or self._profile_of(given)
             self.chips[profile.name] = profile
@@ -104,13 +108,13 @@ class Placer:
             yield Case({**tidied(cells), **fault_cells(error)})
             return
         for kernel in kernels:
-            yield self._case({**cells, "kernel": kernel}, profile, self._former_target(given))
+            yield self._case({**cells, "kernel": kernel}, profile, given)
 
-    def _case(self, cells: Row, profile: Profile, former: Target[Any] | None) -> Case:
-        target = search_for(str(cells["kernel"])).target
+    def _case(self, cells: Row, profile: Profile, given: Row) -> Case:
+        target, former = search_for(str(cells["kernel"])).target, self._former_target(given)
         self.targets[target.name] = target
         options, fields = option_names(target), plan_names(target)
-        stale = {*target.cost_columns, *([] if self._keep_plans else fields)}
+        stale = {*target.cost_columns, *([] if self._keep_plans else [*fields, "measured_plan"])}
         if former is not None and former is not target:
             stale |= set(target_columns(former)) - set(options)
         cells = {name: cell for name, cell in cells.items() if name not in stale}
@@ -122,7 +126,18 @@ class Placer:
             task = read_task(cells, profile)
         except InputError as error:
             return Case({**tidied(cells), **fault_cells(error)}, target)
-        return Case(cells | problem_cells(task.problem), target, task)
+        is_altered = self._is_altered(task, cells, given)
+        if is_altered or not given.keys() & fields:
+            task = replace(task, timed_another_plan=True)
+        return Case(cells | problem_cells(task.problem), target, task, is_altered)
+
+    def _is_altered(self, task: Task, cells: Row, given: Row) -> bool:
+        flagged = {*self._settings.pins, *(self._settings.shape.keys() & EXTENTS)}
+        stated = {name: given[name] for name in flagged & given.keys() & cells.keys()}
+        try:
+            return bool(stated) and read_task(cells | stated, task.problem.profile) != task
+        except InputError:
+            return True
 
     def _profile_of(self, cells: Cells) -> Profile:
         if "hw" not in cells:

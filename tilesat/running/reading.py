@@ -1,10 +1,11 @@
 """Reads a command's sources into one list of rows."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from costmodel.cells import parse_flag
 from hwprofiles.errors import InputError
 from tilesat.running.runner import Listener
 from tilesat.running.settings import listed
@@ -35,7 +36,10 @@ def read_workload(
     """`given_columns` come from flags. `tokens` is a count, several, or a text such as "1,32,2048"."""
     counts = _token_counts(tokens)
     options = ModelOptions(
-        counts or DEFAULT_TOKENS, read_count(tp, "tp") or 1, bool(fuse), read_count(head_rows, "head_rows")
+        counts or DEFAULT_TOKENS,
+        read_count(tp, "tp") or 1,
+        parse_flag(fuse or 0, "fuse"),
+        read_count(head_rows, "head_rows"),
     )
     rows: list[Any] = []
     for source in _flattened(sources):
@@ -59,14 +63,17 @@ def _token_counts(tokens: object) -> tuple[int, ...]:
 
 
 def _flattened(sources: Iterable[Any]) -> list[Any]:
-    """A list of names is several sources; a list of mappings is the rows of one."""
-    found = []
+    """A list of names or frames is several sources; a list of mappings is the rows of one."""
+    found: list[Any] = []
     for source in sources:
-        is_list = isinstance(source, Sequence) and not isinstance(source, str | bytes | Mapping)
-        if is_list and source and all(isinstance(item, str | os.PathLike) for item in source):
+        if isinstance(source, list | tuple) and source and all(map(_is_whole_source, source)):
             found += source
         else:
             found.append(source)
     if not found:
         raise InputError("give at least one source: a model, a config.json, a table or a profiler log")
     return found
+
+
+def _is_whole_source(item: object) -> bool:
+    return isinstance(item, str | os.PathLike) or hasattr(item, "itertuples")

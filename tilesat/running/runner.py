@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from hwprofiles.errors import InputError
 from tilesat.running.answering import Answer, Job, answer_job
 from tilesat.table.task import read_count
 
@@ -37,9 +36,7 @@ class Runner:
     listener: Listener = field(default_factory=Listener)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "jobs", read_count(self.jobs, "jobs") or 1)
-        if self.jobs > MOST_PROCESSES:
-            raise InputError(f"jobs must be at most {MOST_PROCESSES}, not {self.jobs}")
+        object.__setattr__(self, "jobs", read_count(self.jobs, "jobs", MOST_PROCESSES) or 1)
 
     def answers(self, jobs: Iterable[Job]) -> dict[Job, Answer]:
         distinct = list(dict.fromkeys(jobs))

@@ -1,12 +1,13 @@
 """What a call lays over the rows: chips, kernels, columns and pins. A fault here is a wrong call."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from costmodel.cells import parse_float
+from costmodel.cells import parse_dtype, parse_float
 from costmodel.column import MAX_SIZE, Column
 from costmodel.target import Target, UnsupportedError
 from hwprofiles.errors import InputError, unknown
@@ -14,16 +15,20 @@ from hwprofiles.loader import load_profile
 from hwprofiles.profile import Profile
 from solver.registry import search_for
 from tilesat.running.answering import Goal
+from tilesat.sources.containers.sheet import scalar
 from tilesat.table.columns import SHAPE_COLUMNS, option_names, plan_names, targets
-from tilesat.table.task import MATMUL_PARSERS, Row, is_empty, kernel_name, read_count
+from tilesat.table.task import EXTENTS, MATMUL_PARSERS, Cells, Row, is_empty, kernel_name, read_count
 
 Chips: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 Kernels: TypeAlias = str | Iterable[str] | None
-# A mapping, or texts such as "baseM=256".
+# A mapping, or texts such as "baseM=256" and "baseM=256 baseN=128".
 PinsLike: TypeAlias = Mapping[str, object] | str | Iterable[str] | None
 
 MOST_PLANS = 1000
 _MOST_PERCENT = 1_000_000
+# They follow `dtype` unless a row says otherwise.
+DERIVED_TYPES = ("b_dtype", "out_dtype")
+_BEFORE_NEXT_PIN = re.compile(r"(?<=[^\s,=])[\s,]+(?=[A-Za-z][\w-]*=)")
 
 
 @dataclass(frozen=True)
@@ -43,14 +48,13 @@ class Settings:
         pins: PinsLike = None,
         columns: Mapping[str, object] | None = None,
     ) -> "Settings":
-        """From flags or keywords. `columns` holds shape and option columns; None means not given."""
-        given = {name: cell for name, cell in (columns or {}).items() if cell is not None}
+        """From flags or keywords. `columns` holds shape and option columns; None or NaN means not given."""
+        cells = {name: scalar(cell) for name, cell in (columns or {}).items()}
+        given = {name: cell for name, cell in cells.items() if cell is not None}
         all_options = [name for target in targets() for name in option_names(target)]
         for name in given:
-            if any(name in plan_names(target) for target in targets()):
-                raise InputError(f"{name} is a field of the plan: give it in `pins`")
             if name not in SHAPE_COLUMNS and name not in all_options:
-                raise unknown("keyword", name, [*SHAPE_COLUMNS, *all_options, "hw", "kernel", "pins", "jobs"])
+                raise _unknown_keyword(name, [*SHAPE_COLUMNS, *all_options])
         kernels = tuple(dict.fromkeys(kernel_name(str(name)) for name in listed(kernel)))
         for name in kernels:
             search_for(name)
@@ -62,10 +66,24 @@ class Settings:
             _read_pins(pins),
         )
 
+    def with_shape_flags(self, cells: Cells) -> Row:
+        """A type that a row spells out, but that only repeats its dtype, follows a new dtype."""
+        flags = {name: cell for name, cell in self.shape.items() if name in MATMUL_PARSERS}
+        is_retyped = "dtype" in flags and not is_same_type(flags["dtype"], cells.get("dtype"))
+        repeats = [n for n in DERIVED_TYPES if is_retyped and is_same_type(cells.get(n), cells.get("dtype"))]
+        return {name: cell for name, cell in cells.items() if name not in repeats} | flags
+
     def check_against(self, used: Sequence[Target[Any]]) -> None:
         """Each option and pin must belong to a target in use, and make sense to each that has it."""
         _check_cells(self.options, "option", used, lambda target: target.option_columns)
         _check_cells(self.pins, "plan field", used, lambda target: target.plan_columns)
+
+
+def is_same_type(cell: object, other: object) -> bool:
+    try:
+        return not is_empty(cell) and not is_empty(other) and parse_dtype(cell, "") == parse_dtype(other, "")
+    except InputError:
+        return False
 
 
 def listed(value: Any) -> list[Any]:
@@ -77,9 +95,7 @@ def listed(value: Any) -> list[Any]:
 
 def search_goal(top: object = None, within: object = None) -> Goal:
     """The goal of `--top N` and `--within PCT`."""
-    count = read_count(top, "top")
-    if count is not None and count > MOST_PLANS:
-        raise InputError(f"top must be at most {MOST_PLANS}, not {count}")
+    count = read_count(top, "top", MOST_PLANS)
     if within is None:
         return Goal(top=count)
     return Goal(top=count, within=read_percent(within, "within"))
@@ -101,9 +117,17 @@ def shape_cell(name: str, cell: Any) -> Any:
     return int(value) if isinstance(value, bool) else value
 
 
+def _unknown_keyword(name: str, columns: Sequence[str]) -> InputError:
+    if name in ("hw", "kernel", "pins", "jobs"):
+        return InputError(f"this function takes no `{name}`")
+    if any(name in plan_names(target) for target in targets()):
+        return InputError(f"unknown keyword {name!r}; the plan field of that name goes in `pins`")
+    return unknown("keyword", name, [*columns, "hw", "kernel", "pins", "jobs"])
+
+
 def _shape_flag(name: str, cell: object) -> Any:
     value = shape_cell(name, cell)
-    if name in ("m", "k", "n", "batch") and not 1 <= value <= MAX_SIZE:
+    if name in EXTENTS and not 1 <= value <= MAX_SIZE:
         raise InputError(f"{name} must be from 1 to {MAX_SIZE} (2^24), not {value}")
     return value
 
@@ -111,9 +135,8 @@ def _shape_flag(name: str, cell: object) -> Any:
 def _read_pins(pins: PinsLike) -> dict[str, Any]:
     fields = {name.lower(): name for target in targets() for name in plan_names(target)}
     found: dict[str, Any] = {}
-    for given, value in pins.items() if isinstance(pins, Mapping) else map(_split_pin, listed(pins)):
-        name = _field_named(str(given), fields)
-        cell = ";".join(map(str, value)) if isinstance(value, list | tuple) else value
+    for given, value in pins.items() if isinstance(pins, Mapping) else _split_pins(listed(pins)):
+        name, cell = _field_named(str(given), fields), scalar(value)
         if is_empty(cell):
             raise InputError(f"the pin of {name} has no value")
         if found.setdefault(name, cell) != cell:
@@ -121,11 +144,12 @@ def _read_pins(pins: PinsLike) -> dict[str, Any]:
     return found
 
 
-def _split_pin(text: object) -> tuple[str, str]:
-    name, equals, value = str(text).partition("=")
-    if not equals:
-        raise InputError(f"write a pin as FIELD=VALUE, not {text!r}")
-    return name, value.strip()
+def _split_pins(texts: Iterable[object]) -> Iterator[tuple[str, str]]:
+    for pin in (pin for text in texts for pin in _BEFORE_NEXT_PIN.split(str(text))):
+        name, equals, value = pin.partition("=")
+        if not equals:
+            raise InputError(f"write a pin as FIELD=VALUE, not {pin!r}")
+        yield name, value.strip()
 
 
 def _field_named(given: str, fields: Mapping[str, str]) -> str:

@@ -1,6 +1,6 @@
 """The tables of `shapes`, `batch` and `evaluate`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from costmodel.target import Target
 from hwprofiles.errors import InputError
 from tilesat.running.answering import Goal, Job, fault_cells, ratio
+from tilesat.running.cautions import flag_cautions, ignored_plans, lost_times, repeated_ranks
 from tilesat.running.placing import Case, Placer, case_columns, tidied
 from tilesat.running.reading import Workload
 from tilesat.running.runner import Listener, Runner
@@ -19,9 +20,11 @@ from tilesat.table.columns import (
     CHIP_COLUMNS,
     COMPUTED_COLUMNS,
     SHAPE_COLUMNS,
+    cost_names,
     in_order,
     targets,
 )
+from tilesat.table.numbers import counted
 from tilesat.table.table import Table
 from tilesat.table.task import (
     MATMUL_PARSERS,
@@ -89,8 +92,7 @@ def shapes_table(workload: Workload, settings: Settings) -> Table:
 def batch_sheet(workload: Workload, settings: Settings, listener: Listener, *, ranked: bool = False) -> Sheet:
     """The rows without their old plans, which is what their measured times were of."""
     is_our_ranking = ranked or "version" in workload.columns
-    dropped = ["measured_plan", *(["rank"] if is_our_ranking else [])]
-    sheet = _sheet(workload, settings, listener, dropped, keep_plans=False)
+    sheet = _sheet(workload, settings, listener, ["rank"] if is_our_ranking else [], keep_plans=False)
     if "measured_us" in sheet.own_columns:
         sheet.own_columns[sheet.own_columns.index("measured_us")] = "previous_us"
     if "previous_us" in sheet.own_columns:
@@ -109,7 +111,7 @@ def batch_table(workload: Workload, settings: Settings, goal: Goal, runner: Runn
 def evaluate_sheet(workload: Workload, settings: Settings, listener: Listener) -> Sheet:
     """The rows with their plan columns as pins."""
     sheet = _sheet(workload, settings, listener, (), keep_plans=True)
-    _note_unused_plans(sheet, listener)
+    _retire_timings(sheet, listener)
     for position, (own, case) in enumerate(sheet.entries):
         _with_numbers(own)
         try:
@@ -135,7 +137,7 @@ def compared(own: Cells, task: Task, answer: Cells) -> Row:
     """How the plan's predicted time stands to its measured time, and to the best plan's."""
     cells: Row = {}
     time_us, measured_us = answer.get("time_us"), own.get("measured_us")
-    if measured_us and (not task.states_blocks or own.get("measured_plan") == UNKNOWN_PLAN):
+    if measured_us and not task.states_blocks:
         # Marked, or the next command would take the blocks filled in here for those that were timed.
         cells["measured_plan"], time_us = UNKNOWN_PLAN, measured_us
     elif measured_us and time_us:
@@ -156,9 +158,25 @@ def _sheet(
     for given, case in placer.place(workload.rows, workload.columns):
         own, fault = _own_cells(given, own_columns, settings)
         entries.append((own, _spoiled(case, fault) if fault else case))
-    for note in _settings_notes(workload, settings, placer):
+    notes = [*flag_cautions(workload, settings, placer.chips.values()), *lost_times(workload)]
+    notes += ignored_plans(case for _, case in entries) if keep_plans else repeated_ranks(workload)
+    for note in notes:
         listener.note(note)
     return Sheet(entries, list(placer.targets.values()), own_columns)
+
+
+def _retire_timings(sheet: Sheet, listener: Listener) -> None:
+    """As in `batch`, a time that was measured for another matmul or plan becomes `previous_us`."""
+    retired = [own for own, case in sheet.entries if case.is_altered and not is_empty(own.get("measured_us"))]
+    for own in retired:
+        own["previous_us"], own["measured_us"] = own["measured_us"], None
+    if retired:
+        if "previous_us" not in sheet.own_columns:
+            sheet.own_columns.append("previous_us")
+        listener.note(
+            f"Flags change the size or plan of {counted(len(retired), 'timed row')}: "
+            "measured_us becomes previous_us there, and there is no error."
+        )
 
 
 def _own_columns(workload: Workload, settings: Settings, dropped: Sequence[str]) -> list[str]:
@@ -183,10 +201,8 @@ def _spoiled(case: Case, fault: Row) -> Case:
 
 
 def _shape_cells(given: Row, settings: Settings) -> Row:
-    costs = {name for target in targets() for name in target.cost_columns}
-    cells = {name: cell for name, cell in given.items() if name not in costs and not is_empty(cell)}
-    cells |= {name: cell for name, cell in settings.shape.items() if name in MATMUL_PARSERS}
-    cells |= settings.options
+    cells = {name: cell for name, cell in given.items() if name not in cost_names() and not is_empty(cell)}
+    cells = settings.with_shape_flags(cells) | dict(settings.options)
     try:
         if ROW_FAULT in cells:
             raise InputError(cells[ROW_FAULT])
@@ -215,28 +231,3 @@ def _number_or_text(cell: Any) -> Any:
         return int(cell) if cell.isdecimal() else read_time_us(cell, "")
     except ValueError:
         return cell
-
-
-def _settings_notes(workload: Workload, settings: Settings, placer: Placer) -> Iterator[str]:
-    for profile in placer.chips.values():
-        if settings.kernels and not set(settings.kernels) & set(profile.kernels):
-            yield f"--kernel does not apply to {profile.name}, which has {', '.join(profile.kernels)}."
-    dtype = settings.shape.get("dtype")
-    for name in ("b_dtype", "out_dtype"):
-        if (
-            dtype
-            and name not in settings.shape
-            and any(row.get(name) not in (None, dtype) for row in workload.rows)
-        ):
-            yield f"--dtype leaves the {name} that rows state; --{name.replace('_', '-')} replaces it."
-
-
-def _note_unused_plans(sheet: Sheet, listener: Listener) -> None:
-    cases = [case for case in dict.fromkeys(case for _, case in sheet.entries) if case.task]
-    for target in targets():
-        fields = set(target.block_fields)
-        if stray := [case for case in cases if case.target is not target and fields <= case.cells.keys()]:
-            listener.note(
-                f"Rows on {stray[0].cells['kernel']} hold a {target.name} plan, which is ignored; "
-                f"give --kernel {target.kernels[0]} and a chip that has it."
-            )

@@ -99,7 +99,7 @@ def _read_stream(stream: IO[bytes], options: ModelOptions, wanted: WantedColumns
 
 def _read_objects(data: Any, options: ModelOptions, wanted: WantedColumns) -> Source:
     if isinstance(data, Mapping) and is_model_config(data):
-        return read_model(data, options)
+        return _read_model(data, options, wanted)
     if isinstance(data, Mapping) and "n_layers" in data:
         raise InputError("this looks like a params.json; give the model's Hugging Face config.json")
     sheet = objects.sheet(data)
@@ -107,6 +107,16 @@ def _read_objects(data: Any, options: ModelOptions, wanted: WantedColumns) -> So
     if header is None:
         return Source([], ["the table has no rows"])
     return _read_table([Sheet(chain([header], sheet.records))], options, wanted)
+
+
+def _read_model(config: Mapping[str, Any], options: ModelOptions, wanted: WantedColumns) -> Source:
+    result = read_model(config, options)
+    cautions = [
+        f"{flag} replaces that column in every row, routed experts too; --tokens sets the tokens of a pass"
+        for name, flag in (("m", "-m"), ("batch", "--batch"))
+        if name in wanted.given
+    ]
+    return Source(result.rows, [*result.notes, *cautions])
 
 
 def _read_table(sheets: Iterable[Sheet], options: ModelOptions, wanted: WantedColumns) -> Source:

@@ -76,6 +76,12 @@ def target_columns(target: Target[Any]) -> list[str]:
 
 
 @cache
+def cost_names() -> frozenset[str]:
+    """The cost columns of all targets."""
+    return frozenset(name for target in targets() for name in target.cost_columns)
+
+
+@cache
 def known_columns() -> tuple[str, ...]:
     """Every column that tilesat reads or writes."""
     own = (name for target in targets() for name in target_columns(target))

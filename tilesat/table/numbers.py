@@ -32,3 +32,7 @@ def cell_text(column: str, cell: Cell) -> str:
     if column == "error":
         return f"{cell:+.1%}"
     return f"{cell:.2f}x" if column == "speedup" else str(cell)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -20,6 +20,7 @@ Cells: TypeAlias = Mapping[str, Any]
 MAX_COUNT = 2**40
 UNKNOWN_PLAN = "unknown"
 SIZES = ("m", "k", "n")
+EXTENTS = (*SIZES, "batch")
 MATMUL_PARSERS: Mapping[str, Callable[[object, str], Any]] = {
     "m": parse_int,
     "k": parse_int,
@@ -40,8 +41,8 @@ class Task:
 
     problem: AnyProblem
     pins: Pins
-    # An earlier `evaluate` chose the block sizes, so the row's measured time is of some other plan.
-    blocks_were_filled: bool = False
+    # The pins came from a flag or an earlier `evaluate`, so the row's measured time is of some other plan.
+    timed_another_plan: bool = False
 
     @property
     def search(self) -> Search:
@@ -54,7 +55,7 @@ class Task:
     @property
     def states_blocks(self) -> bool:
         """Whether a time measured for this row says anything about the model."""
-        return not self.blocks_were_filled and all(name in self.pins for name in self.target.block_fields)
+        return not self.timed_another_plan and all(name in self.pins for name in self.target.block_fields)
 
     @property
     def stated_plan(self) -> Any | None:
@@ -130,13 +131,13 @@ def read_time_us(cell: object, column: str) -> float | None:
     return time_us
 
 
-def read_count(cell: object, column: str) -> int | None:
+def read_count(cell: object, column: str, most: int = MAX_COUNT) -> int | None:
     """How many of something there are, if the cell says."""
     if is_empty(cell):
         return None
     count = parse_int(cell, column)
-    if not 1 <= count <= MAX_COUNT:
-        raise InputError(f"{column} must be from 1 to {MAX_COUNT} (2^40), not {count}")
+    if not 1 <= count <= most:
+        raise InputError(f"{column} must be from 1 to {most}, not {count}")
     return count
 
 

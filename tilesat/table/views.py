@@ -1,13 +1,14 @@
 """What a table shows when it is read rather than processed: the main columns, in sections, with totals."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
 from hwprofiles.errors import InputError
 from solver.registry import search_for
 from tilesat.table.columns import SHAPE_COLUMNS
-from tilesat.table.numbers import cell_text, percent_text, time_text
+from tilesat.table.numbers import cell_text, counted, percent_text, time_text
 from tilesat.table.sections import WIDTH, Section, text_width
 from tilesat.table.table import UNANSWERED, Table
 from tilesat.table.task import Row
@@ -47,7 +48,14 @@ def _with_totals(table: Table, section_of: Callable[[Group], Section]) -> list[S
     sections = [section_of(group) for group in found]
     if "best_us" in table.columns:
         sections.append(_retuning_section(found))
-    return [*sections, *(totals_view(table) if len(found) > 1 else [Section(footer=[PREDICTED])])]
+    return [*sections, *(totals_view(table) if len(found) > 1 else [Section(footer=_closing_lines(table))])]
+
+
+def _closing_lines(table: Table) -> list[str]:
+    statuses = Counter(row["status"] for row in table.rows)
+    searched = statuses["optimal"] + statuses["feasible"]
+    proof = f"Proven optimal in the model: {statuses['optimal']} of {counted(searched, 'plan')}."
+    return [proof, PREDICTED] if searched else [PREDICTED]
 
 
 def totals_view(table: Table, most_rows: int | None = None) -> list[Section]:
@@ -56,7 +64,7 @@ def totals_view(table: Table, most_rows: int | None = None) -> list[Section]:
         return []
     columns = [name for name in summary.columns if any(row[name] for row in summary.rows)]
     rows, numeric = _texts(summary.rows, columns), _numeric(summary.rows, columns)
-    return [Section("Totals (count x time_us)", columns, rows, numeric, footer=[PREDICTED])]
+    return [Section("Totals (count x time_us)", columns, rows, numeric, footer=_closing_lines(table))]
 
 
 def _group_section(group: Group) -> Section:
@@ -96,8 +104,8 @@ def _with_one_plan_cell(rows: Sequence[tuple[str, ...]], size: int) -> list[tupl
 
 def _title(group: Group) -> str:
     parts = [group.hw or "no chip", group.kernel]
-    if group.tokens is not None:
-        parts.append(f"{group.tokens} token{'' if group.tokens == 1 else 's'}")
+    if isinstance(group.tokens, int):
+        parts.append(counted(group.tokens, "token"))
     if len(types := {_types(row) for row in group.answered}) == 1:
         parts += types
     return ", ".join(str(part) for part in parts if part)
@@ -152,19 +160,19 @@ def _total_line(group: Group) -> str:
     return line
 
 
-def _remarks(group: Group) -> list[str]:
+def _remarks(group: Group) -> Iterator[str]:
+    if _filled(group.answered, "measured_plan"):
+        yield "Where a timing has no block sizes, time_us is of the solver's plan, not of the one timed."
     total_us, floor_us = group.total("time_us"), group.total("lower_bound_us")
-    if not total_us or not floor_us or floor_us < NEAR_ROOFLINE * total_us:
-        return []
-    return [
-        f"No tiling can save more than {percent_text(1 - floor_us / total_us)}: the rest is the roofline."
-    ]
+    if total_us and floor_us and floor_us >= NEAR_ROOFLINE * total_us:
+        room = percent_text(1 - floor_us / total_us)
+        yield f"No tiling can take more than {room} off this predicted total: the rest is the roofline."
 
 
 def _retuning_section(found: Sequence[Group]) -> Section:
     rows: list[Any] = [row for group in found for row in group.counted if _is_worth_retuning(row)]
     if not rows:
-        return Section(footer=[f"Nothing to retune: no plan is {LEAST_GAIN:.0%} slower than the best."])
+        return Section(footer=[f"Nothing to retune: no row is {LEAST_GAIN:.0%} slower than its best plan."])
     rows.sort(key=lambda row: (row["status"] == "legal", -(row.get("saving_us") or 0)))
     shown = rows[:_MOST_TO_RETUNE]
     columns = [*(["hw"] if len({group.hw for group in found}) > 1 else []), *_leading_columns(shown)]

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from costmodel.column import Cell
 from hwprofiles.errors import InputError
-from tilesat.sources.formula_guard import guard
+from tilesat.table.formula_guard import guard
 from tilesat.table.table import Table, cell_type
 from tilesat.table.totals import totals
 

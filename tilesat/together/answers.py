@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from costmodel.algebra import PS_PER_US
 from costmodel.column import Cell
-from solver.search import Found, Query, SearchError
+from solver.search import Found, Query
 from tilesat.running.answering import ratio
 from tilesat.table.table import Table
 from tilesat.table.task import Cells, Row, Task, read_columns, shape_text
@@ -46,13 +46,6 @@ def loss_cells(time_ps: float, alone_ps: float) -> Row:
 def loss(time: float, best: float) -> float:
     """Sums of floats differ in their last digits, which are no loss."""
     return ratio(round(time / best - 1, 10)) + 0.0
-
-
-def refusal_cells(task: Task, cause: str | SearchError) -> Row:
-    pins = task.target.pin_cells(task.pins)
-    if isinstance(cause, SearchError):
-        return {**pins, "status": "unsupported", "reason": f"the search failed: {cause}"}
-    return {**pins, "status": "infeasible", "reason": cause}
 
 
 def weight_text(row: Cells) -> str:

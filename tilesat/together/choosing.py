@@ -10,7 +10,7 @@ from typing import Any
 from costmodel.algebra import PS_PER_US
 from hwprofiles.errors import InputError
 from solver.search import CurvePoint, Found, JointPlans, JointRow, SearchError
-from tilesat.running.answering import Goal, fault_cells, priced_cells
+from tilesat.running.answering import Goal, failure_cells, fault_cells, priced_cells, refusal_cells
 from tilesat.running.placing import Case
 from tilesat.running.runner import Listener, Runner
 from tilesat.running.tables import Sheet
@@ -25,7 +25,6 @@ from tilesat.together.answers import (
     loss_cells,
     number_variants,
     proof_cells,
-    refusal_cells,
 )
 from tilesat.together.request import Request
 
@@ -52,7 +51,7 @@ def choose_together(sheet: Sheet, request: Request, runner: Runner) -> Outcome:
         try:
             plans = search.joint(rows, _binding_limit(members, request, runner.listener))
         except SearchError as error:
-            cells = [refusal_cells(member.task, error) for member in members]
+            cells = [failure_cells(member.task, str(error)) for member in members]
         else:
             cells = _cells(members, plans)
             free_ps = math.fsum(

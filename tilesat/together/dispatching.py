@@ -7,7 +7,15 @@ from itertools import groupby, pairwise
 from costmodel.target import UnsupportedError
 from hwprofiles.errors import InputError
 from solver.search import Query, SearchError, Span
-from tilesat.running.answering import Answer, Goal, Job, fault_cells, priced_cells
+from tilesat.running.answering import (
+    Answer,
+    Goal,
+    Job,
+    failure_cells,
+    fault_cells,
+    priced_cells,
+    refusal_cells,
+)
 from tilesat.running.placing import Case
 from tilesat.running.runner import Runner
 from tilesat.running.tables import Sheet
@@ -18,7 +26,6 @@ from tilesat.together.answers import (
     loss,
     number_variants,
     proof_cells,
-    refusal_cells,
 )
 from tilesat.together.request import DispatchRequest
 
@@ -95,7 +102,7 @@ def _rows(task: Task, request: DispatchRequest, answers: Mapping[int, Answer]) -
             Query(task.problem, task.pins), request.first_m, optima, request.max_loss
         )
     except SearchError as error:
-        return [refusal_cells(task, error) | whole_range]
+        return [failure_cells(task, str(error)) | whole_range]
     if not table.spans:
         return [refusal_cells(task, table.reason) | whole_range]
     proof = proof_cells(len(table.spans), table.least_spans)

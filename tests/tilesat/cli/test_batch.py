@@ -222,3 +222,9 @@ def test_with_a_file_the_table_is_still_shown_but_not_on_standard_output(shapes,
 )
 def test_a_wrong_call_gets_one_line(shapes, flags, words):
     assert_wrong_call(tilesat(f"batch {flags}", shapes), *words)
+
+
+def test_the_text_says_how_many_plans_are_proven(tmp_path):
+    table = table_file(tmp_path, "m,k,n", "32,64,64", "0,64,64")
+    assert "Proven optimal in the model: 2 of 2 plans." in tilesat(f"batch {BOTH}", table).out
+    assert "Proven" not in tilesat(f"evaluate {BOTH}", table).out

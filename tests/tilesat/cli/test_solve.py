@@ -175,4 +175,4 @@ def test_a_wrong_call_gets_one_line(flags, words):
 
 def test_a_missing_size_or_chip_is_named():
     assert_wrong_call(tilesat(f"solve -m 32 -n 64 --hw {ASCEND}"), "k is missing")
-    assert_wrong_call(tilesat(SOLVE), "one chip")
+    assert_wrong_call(tilesat(SOLVE), "no chip", "--hw")

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hwprofiles.errors import InputError
 from support.sources import read, said, sizes
 from tilesat.sources import ROW_FAULT, ModelOptions, read_source
-from tilesat.sources.formula_guard import guard, unguard
+from tilesat.table.formula_guard import guard, unguard
 
 CLEAN = "name,m,k,n\n注意力,1,4096,1024\nup,32,1536,4608\n"
 NAMES, SIZES = ["注意力", "up"], [(1, 4096, 1024), (32, 1536, 4608)]

@@ -36,12 +36,10 @@ class Sheet:
         return self.separator == ";"
 
 
-def is_blank(cell: object) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.strip())
-
-
 def scalar(value: object) -> object:
     """A typed value as a plain cell: None, text, or a number that is not NaN."""
+    if isinstance(value, type):
+        return value.__name__
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, float):

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from hwprofiles.errors import InputError
 from tilesat.sources.containers.sheet import HEADER_SEARCH_ROWS, Record, Sheet
-from tilesat.sources.formula_guard import unguard
+from tilesat.table.formula_guard import unguard
 
 _WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _LEGACY_ENCODINGS = ["gb18030", "cp1252"]
@@ -38,6 +38,7 @@ def detect_encoding(stream: IO[bytes]) -> str:
         if not sample.isascii():
             break
     stream.seek(0)
+    # On a short sample, the detector may take valid UTF-8 for GBK.
     if not is_wide and (
         sample.startswith(codecs.BOM_UTF8) or sample.decode(errors="ignore").encode() == sample
     ):

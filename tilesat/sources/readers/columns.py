@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from hwprofiles.errors import InputError
 from tilesat.sources.readers.header import Header, fold
 from tilesat.sources.source import ROW_FAULT
-
-SIZES = ("m", "k", "n")
+from tilesat.table.task import SIZES
 
 # Other names for a column, the likeliest first. One is used only where the column itself is absent.
 _ALIASES = {

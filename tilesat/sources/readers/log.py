@@ -11,9 +11,11 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 from costmodel.cells import parse_dtype, parse_float
 from hwprofiles.errors import InputError
-from tilesat.sources.containers.sheet import Record, is_blank
+from tilesat.sources.containers.sheet import Record
 from tilesat.sources.readers.header import Header, has_no_numbers
-from tilesat.sources.source import Row, Source, counted
+from tilesat.sources.source import Row, Source
+from tilesat.table.numbers import counted
+from tilesat.table.task import is_empty
 
 # The cells that make two calls the same matmul, as hashable pairs.
 Shape: TypeAlias = tuple[tuple[str, object], ...]
@@ -154,7 +156,7 @@ def read_log(log: LogFormat, records: Iterable[Record]) -> Source:
             if record.fault:
                 raise SkipRowError("it cannot be split into cells")
             if has_no_numbers(record.cells):
-                if all(map(is_blank, record.cells)):
+                if all(map(is_empty, record.cells)):
                     continue
                 # Logs joined end to end may each have their own columns.
                 if log.has_header and log.recognises(header := Header(record.cells)):

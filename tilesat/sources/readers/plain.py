@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 from costmodel.cells import parse_int
 from hwprofiles.errors import InputError
-from tilesat.sources.containers.sheet import Record, Sheet, is_blank
-from tilesat.sources.readers.columns import SIZES, WantedColumns, missing_sizes, name_columns
+from tilesat.sources.containers.sheet import Record, Sheet
+from tilesat.sources.readers.columns import WantedColumns, missing_sizes, name_columns
 from tilesat.sources.readers.header import Header, has_no_numbers
-from tilesat.sources.source import ROW_FAULT, Row, Source, counted
+from tilesat.sources.source import ROW_FAULT, Row, Source
+from tilesat.table.numbers import counted
+from tilesat.table.task import SIZES, is_empty
 
 # How R, pandas, databases and people write an empty cell.
 _EMPTY_MARKS = frozenset({"na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "\\n"})
@@ -29,7 +31,7 @@ def read(header: Header, sheet: Sheet, wanted: WantedColumns) -> Source:
     skipped: Counter[str] = Counter()
     for record in sheet.records:
         if not record.fault and has_no_numbers(record.cells):
-            if all(map(is_blank, record.cells)):
+            if all(map(is_empty, record.cells)):
                 continue
             # Files joined end to end may each order their columns differently.
             if not missing_sizes(header := Header(record.cells), wanted):
@@ -62,7 +64,7 @@ def _row(record: Record, names: list[str], typed: set[str], marks_empty_cells: b
         row[name] = cell
     if record.fault:
         row[ROW_FAULT] = record.fault
-    elif not all(map(is_blank, record.cells[len(names) :])):
+    elif not all(map(is_empty, record.cells[len(names) :])):
         row[ROW_FAULT] = (
             f"line {record.number} has more cells than the header's {len(names)}; "
             "a cell that holds the separator needs quotes"

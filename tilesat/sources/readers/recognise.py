@@ -4,16 +4,18 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 
 from hwprofiles.errors import InputError
-from tilesat.sources.containers.sheet import HEADER_SEARCH_ROWS, Record, Sheet, is_blank
+from tilesat.sources.containers.sheet import HEADER_SEARCH_ROWS, Record, Sheet
 from tilesat.sources.readers import plain
 from tilesat.sources.readers.ascend import AscendLog
-from tilesat.sources.readers.columns import SIZES, WantedColumns, missing_sizes
+from tilesat.sources.readers.columns import WantedColumns, missing_sizes
 from tilesat.sources.readers.header import Header
 from tilesat.sources.readers.log import LogFormat, read_log
 from tilesat.sources.readers.ops_perf import OpsPerfLog
 from tilesat.sources.readers.perf_report import PerfReport
 from tilesat.sources.readers.tunableop import TunableOpLog
-from tilesat.sources.source import Source, counted
+from tilesat.sources.source import Source
+from tilesat.table.numbers import counted
+from tilesat.table.task import SIZES, is_empty
 
 _LOG_FORMATS: tuple[type[LogFormat], ...] = (AscendLog, OpsPerfLog, PerfReport, TunableOpLog)
 _SHOWN_CHARACTERS = 70
@@ -24,7 +26,7 @@ def read_first_table(sheets: Iterable[Sheet], wanted: WantedColumns) -> Source:
     for sheet in sheets:
         above = 0
         for record in islice(sheet.records, HEADER_SEARCH_ROWS):
-            if all(map(is_blank, record.cells)):
+            if all(map(is_empty, record.cells)):
                 continue
             header = Header(record.cells)
             if result := _read_from(record, header, sheet, wanted):

@@ -156,7 +156,7 @@ def _source_blocks(entries: Sequence[_Entry], language: Language) -> Iterator[st
         if entry.piece is None:
             yield f"{comment(heading, language)}\n{comment(f'Not exported: {entry.refusal}', language)}"
         else:
-            heading += f", {time_text(row['time_us'])} us"
+            heading += f", {time_text(row['time_us'])} us predicted"
             if row.get("rank") is not None:
                 heading += f", rank {row['rank']}"
             yield comment(heading, language) + "\n" + str(entry.piece).strip("\n")
