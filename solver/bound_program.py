@@ -139,6 +139,10 @@ class BoundProgram:
     def _multiply(self, side: int, left: Value, right: Value) -> Slot:
         if _static_low(left) >= 0 and _static_low(right) >= 0:
             return self._call(np.multiply, self._side(left, side), self._side(right, side))
+        if _static_low(left) >= 0:
+            left, right = right, left
+        if type(right) is not Expression:
+            return self._call(np.multiply, self._side(left, side ^ (right < 0)), self._side(right, side))
         extreme = np.maximum if side else np.minimum
         corners = [
             self._call(np.multiply, self._side(left, one), self._side(right, other))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from costmodel.algebra import Value, ceil_div, known_at_least, minimum, round_up, where
+from costmodel.algebra import Value, ceil_div, known_at_least, maximum, minimum, round_up, where
 from costmodel.ascend.plan import FRACTAL, Plan
 from costmodel.matmul import Matmul
 
@@ -65,7 +65,8 @@ def _mean_width(n: int, base: Value, columns: Value, visits: Value) -> Value:
     """The window moves a core across the columns, so each meets its share of edge blocks, rounded down."""
     width = minimum(base, n)
     saved = (columns * width - n) * (visits // columns) // visits
-    return known_at_least(width - saved, n // columns)
+    # The 1 never binds. It shows the solver that this is positive, which halves the work of its bounds.
+    return known_at_least(maximum(1, width - saved), n // columns)
 
 
 def _extent(matmul: Matmul, height: Value, width: Value, depth: Value) -> Extent:
