@@ -99,7 +99,8 @@ def against_enumeration(kernel: str, shapes: Sequence[Matmul]) -> str:
         bool(ours and best and ours.time_ps == best[1]) for ours, best in zip(found, optima, strict=True)
     )
     ours_ms = mean_ms([timed(kernel, shape) for shape in small])
-    return f"{line}; on {len(small)} of them {exhaustive_ms:.0f} ms against {ours_ms:.1f} ms, {agreed} optima equal"
+    times = f"{exhaustive_ms:.0f} ms against our {ours_ms:.1f} ms"
+    return f"{line}; on {len(small)} of them it takes {times}, and {agreed} optima are equal"
 
 
 def measure_target(kernel: str, count: int, zigzag_ms: float | None) -> str:

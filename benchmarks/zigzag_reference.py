@@ -1,5 +1,6 @@
 """ZigZag on its `ascend_like` core. It solves its own problem, so this compares waiting time only."""
 
+import json
 import logging
 import tempfile
 import time
@@ -13,7 +14,6 @@ SHAPES = (Matmul(4096, 4096, 4096), Matmul(32, 4608, 1536), Matmul(2048, 14336, 
 
 def zigzag_cpu_seconds(matmul: Matmul) -> float:
     """One API call with ZigZag's defaults and 8-bit operands."""
-    import yaml
     from zigzag.api import get_hardware_performance_zigzag
 
     logging.disable(logging.WARNING)
@@ -30,7 +30,8 @@ def zigzag_cpu_seconds(matmul: Matmul) -> float:
     inputs = files("zigzag") / "inputs"
     with tempfile.TemporaryDirectory() as folder:
         workload = Path(folder) / "workload.yaml"
-        workload.write_text(yaml.safe_dump([layer]))
+        # JSON is a subset of YAML.
+        workload.write_text(json.dumps([layer]))
         start = time.process_time()
         get_hardware_performance_zigzag(
             str(workload),

@@ -1,1 +1,1 @@
-"""Shapes, plans, hard rules and cost formulas: one sub-package a target, and no solver."""
+"""What makes a plan legal and what it costs, for each target. Nothing here needs a solver."""

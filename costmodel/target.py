@@ -22,7 +22,7 @@ Pins: TypeAlias = Mapping[str, Any]
 
 
 class UnsupportedError(InputError):
-    """A type or layout that the target lacks."""
+    """The matmul is well formed, but this target cannot take its types or layout."""
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Chips as validated TOML data, their loader, and the published measurements."""
+"""Hardware facts: chip profiles, and the timings that other projects have published."""
