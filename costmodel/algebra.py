@@ -105,6 +105,10 @@ def integer_ratio(ratio: float) -> tuple[int, int]:
     return math.ldexp(round(mantissa * 2**RATIO_BITS), exponent - RATIO_BITS).as_integer_ratio()
 
 
+def ps_per_byte(gb_s: float) -> float:
+    return 1000 / gb_s
+
+
 def scale(value: Value, ratio: float) -> Value:
     """`value * ratio`, rounded up: the one place where a rate, such as ps per byte, becomes an integer."""
     numerator, denominator = integer_ratio(ratio)

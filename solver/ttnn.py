@@ -5,18 +5,20 @@ It chooses how many cores share M and N, and derives per_core_M, per_core_N and 
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 from costmodel.algebra import Value, ceil_div, maximum, minimum, negate, round_up, where
 from costmodel.target import Pins
+from costmodel.tensix import divisors
 from costmodel.ttnn.buffers import Buffers
 from costmodel.ttnn.plan import Kind, Plan, TtnnProblem
 from costmodel.ttnn.rules import columns_and_rows
 from costmodel.ttnn.target import TtnnTarget
-from costmodel.ttnn.work import Work, divisors, longest_subblock
+from costmodel.ttnn.work import Work, longest_subblock
 from solver.field_search import FieldSearch
 from solver.search import Query
-from solver.space import Formula, Space
+from solver.space import Space
 
 # More tiles than any axis has, with a fused batch and padding.
 UNCAPPED = 2**40
@@ -45,7 +47,7 @@ class _Axis:
     def subblocks(self, register_tiles: int, pins: Pins) -> Sequence[int]:
         return [pins[self.subblock]] if self.subblock in pins else range(register_tiles, 0, -1)
 
-    def blocks(self, longest: int, register_tiles: int, pins: Pins) -> list[int]:
+    def blocks(self, longest: int, register_tiles: int, pins: Pins) -> Sequence[int]:
         """Even shares of the axis, padded to whole subblocks."""
         if self.per_core in pins:
             return divisors(pins[self.per_core])
@@ -163,12 +165,7 @@ class TtnnSearch(FieldSearch):
         space = super().space(query)
         if "cores_m" not in space.candidates:
             return space
-
-        def formula(values: Mapping[str, Value]) -> Formula:
-            conditions, objective = space.formula(values)
-            return Formula([*_reductions(query.problem, query.pins, values), *conditions], objective)
-
-        return replace(space, formula=formula)
+        return space.requiring(partial(_reductions, query.problem, query.pins))
 
     def variant_domains(self, queries: Sequence[Query]) -> dict[str, Sequence[int]]:
         """A shared block may be an even share of no row's axis, so every length up to the longest is open."""

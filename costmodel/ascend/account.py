@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from costmodel.algebra import PS_PER_US, round_up
+from costmodel.algebra import PS_PER_US, ps_per_byte, round_up
 from costmodel.ascend.block import ps_of
 from costmodel.ascend.dtypes import INPUT_TYPES
 from costmodel.ascend.evidence import evidence
-from costmodel.ascend.memory import footprint_of, ps_per_byte
+from costmodel.ascend.memory import footprint_of
 from costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
 from costmodel.ascend.rules import buffer_rules
 from costmodel.ascend.timing import CoreWork, core_work, reduction_ps, total_ps

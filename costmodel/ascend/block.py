@@ -2,9 +2,19 @@
 
 from dataclasses import dataclass
 
-from costmodel.algebra import PS_PER_US, Value, ceil_div, maximum, minimum, round_up, scale, where
+from costmodel.algebra import (
+    PS_PER_US,
+    Value,
+    ceil_div,
+    maximum,
+    minimum,
+    ps_per_byte,
+    round_up,
+    scale,
+    where,
+)
 from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, MX_GROUP, OUTPUT_BYTES, InputType
-from costmodel.ascend.memory import DATA_BLOCK_BYTES, ps_per_byte
+from costmodel.ascend.memory import DATA_BLOCK_BYTES
 from costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
 from costmodel.ascend.walk import Extent
 from hwprofiles.ascend import AscendChip

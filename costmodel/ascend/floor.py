@@ -7,11 +7,11 @@ all of K, and yet an empty first stage. This floor ties those together.
 from dataclasses import dataclass
 from itertools import pairwise
 
-from costmodel.algebra import Value, maximum, minimum, where
+from costmodel.algebra import Value, maximum, minimum, ps_per_byte, where
 from costmodel.ascend.block import load_latency_ps, priced_length, ps_of
 from costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES
 from costmodel.ascend.kernels import abilities, as_run
-from costmodel.ascend.memory import loads_along_k, ps_per_byte, stage_room
+from costmodel.ascend.memory import loads_along_k, stage_room
 from costmodel.ascend.plan import AscendProblem, Plan
 from costmodel.ascend.timing import CoreWork, cold_start_ps, cube_stall_ps, drain_ps, reduction_ps
 

@@ -3,7 +3,17 @@
 import math
 from dataclasses import dataclass
 
-from costmodel.algebra import Value, ceil_div, known_at_least, maximum, minimum, scale, tabulate, where
+from costmodel.algebra import (
+    Value,
+    ceil_div,
+    known_at_least,
+    maximum,
+    minimum,
+    ps_per_byte,
+    scale,
+    tabulate,
+    where,
+)
 from costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES, InputType
 from costmodel.ascend.kernels import abilities
 from costmodel.ascend.plan import AscendProblem, L2State, Plan
@@ -13,10 +23,6 @@ from hwprofiles.ascend import AscendChip
 MIB = 2**20
 # The unit in which the transfer engines address memory.
 DATA_BLOCK_BYTES = 32
-
-
-def ps_per_byte(gb_s: float) -> float:
-    return 1000 / gb_s
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from costmodel.algebra import Value, ceil_div, known_at_least, maximum, minimum, scale, where
+from costmodel.algebra import Value, ceil_div, known_at_least, maximum, minimum, ps_per_byte, scale, where
 from costmodel.ascend.block import Block, block_of, fixpipe_ps, load_ps, ps_of, stage_load_ps, unit_ps
 from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, OUTPUT_BYTES, l0c_bytes
 from costmodel.ascend.kernels import as_run
-from costmodel.ascend.memory import Traffic, footprint_of, ps_per_byte, traffic_of
+from costmodel.ascend.memory import Traffic, footprint_of, traffic_of
 from costmodel.ascend.plan import AscendProblem, L2State, Plan
 from costmodel.ascend.walk import Walk, walk_of
 

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from costmodel.algebra import ceil_div, scale
+from costmodel.algebra import ceil_div, ps_per_byte, scale
 from costmodel.cooperative import geometry
 from costmodel.cooperative.outline import Outline, row_collisions
-from costmodel.cooperative.plan import FIDELITIES, CooperativeProblem, Mode, Plan, per_member
-from costmodel.cooperative.timing import PS_PER_BYTE_AT_1_GB_S, GroupTime, Rates, busiest_by_wall, time_ps
+from costmodel.cooperative.plan import CooperativeProblem, Mode, Plan, per_member
+from costmodel.cooperative.timing import GroupTime, Rates, busiest_by_wall, time_ps
 from costmodel.cooperative.traffic import WALLS, loads_by_wall, streams_of
-from costmodel.cooperative.work import TILE, Work, work_of
+from costmodel.cooperative.work import Work, work_of
 from costmodel.cost import Buffer, Cost, Roofline
+from costmodel.tensix import FIDELITIES, TILE
 
 COST_COLUMNS = {
     "member_columns": "the output tile columns of each member, in order",
@@ -107,7 +108,7 @@ def _roofline(rates: Rates, batch: int) -> Roofline:
     peak_gb_s = max(chip.banks * chip.bank_gb_s, chip.card_write_gb_s)
     return Roofline(
         compute_ps=scale(batch * work.steps * work.columns, _peak_product_ps(rates)),
-        memory_ps=scale(moved_bytes, PS_PER_BYTE_AT_1_GB_S / peak_gb_s),
+        memory_ps=scale(moved_bytes, ps_per_byte(peak_gb_s)),
         memory_bytes=moved_bytes,
     )
 

@@ -10,6 +10,7 @@ from typing import TypeAlias
 from costmodel.column import Column, choice_column, count_column
 from costmodel.cooperative.geometry import Core, Endpoint
 from costmodel.target import Problem
+from costmodel.tensix import FIDELITIES, FIDELITY_COLUMN
 from hwprofiles.cooperative import PORTS_PER_BANK, CooperativeChip
 from hwprofiles.errors import InputError
 
@@ -32,8 +33,6 @@ class Placement(IntEnum):
 
 MODES = ("cooperative", "split", "independent")
 PLACEMENTS = ("single-port", "ports", "sharded")
-# One more phase of the multiplier each.
-FIDELITIES = ("LoFi", "HiFi2", "HiFi3", "HiFi4")
 
 
 @dataclass(frozen=True)
@@ -91,7 +90,7 @@ def _endpoints_column(name: str, operand: str) -> Column:
 
 OPTION_COLUMNS = (
     count_column("max_row_collisions", "pairs of endpoints that may share a NoC row", least=0),
-    choice_column("fidelity", "math fidelity", FIDELITIES),
+    FIDELITY_COLUMN,
 )
 
 PLAN_COLUMNS = (

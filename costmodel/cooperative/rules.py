@@ -6,8 +6,9 @@ from costmodel.algebra import Value, maximum, minimum
 from costmodel.column import Cell
 from costmodel.cooperative.outline import Outline, Usage, row_collisions
 from costmodel.cooperative.plan import CooperativeProblem, Mode, Placement
-from costmodel.cooperative.work import Work, divisors, work_of
+from costmodel.cooperative.work import Work, work_of
 from costmodel.rule import Rule
+from costmodel.tensix import divisors
 from hwprofiles.cooperative import CooperativeChip
 
 

@@ -17,11 +17,12 @@ from costmodel.cooperative.plan import (
     Plan,
 )
 from costmodel.cooperative.rules import legal_depths, rules
-from costmodel.cooperative.work import TILE, TILE_BYTES, work_of
+from costmodel.cooperative.work import work_of
 from costmodel.cost import Cost
 from costmodel.matmul import Matmul
 from costmodel.rule import Rule
 from costmodel.target import Pins, Problem, Target, UnsupportedError, WhatIf
+from costmodel.tensix import TILE, with_tile_types
 from hwprofiles.cooperative import PORTS_PER_BANK
 from hwprofiles.errors import InputError
 from hwprofiles.profile import Profile
@@ -44,15 +45,7 @@ class CooperativeTarget(Target[Plan]):
     def problem(
         self, matmul: Matmul, profile: Profile, kernel: str, options: Mapping[str, Any]
     ) -> CooperativeProblem:
-        matmul = replace(
-            matmul, b_dtype=matmul.b_dtype or matmul.dtype, out_dtype=matmul.out_dtype or matmul.dtype
-        )
-        for column in ("dtype", "b_dtype", "out_dtype"):
-            if getattr(matmul, column) not in TILE_BYTES:
-                raise UnsupportedError(
-                    f"the cooperative driver has no {column} {getattr(matmul, column)}; "
-                    f"it takes {', '.join(TILE_BYTES)}"
-                )
+        matmul = with_tile_types(matmul, "the cooperative driver")
         # A weight is cut into tiles before it is uploaded, so `trans_b` costs nothing.
         if matmul.trans_a:
             raise UnsupportedError("the cooperative driver cannot read a transposed A")

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from costmodel.algebra import PS_PER_US, Value, integer_ratio, maximum, scale, where
+from costmodel.algebra import PS_PER_US, Value, integer_ratio, maximum, ps_per_byte, scale, where
 from costmodel.cooperative.outline import Usage
 from costmodel.cooperative.plan import CooperativeProblem, Mode, Plan
 from costmodel.cooperative.traffic import WALLS, loads_by_wall, streams_of
 from costmodel.cooperative.work import Work, work_of
-
-PS_PER_BYTE_AT_1_GB_S = 1000
+from costmodel.tensix import phases_of
 
 
 class Rates:
@@ -19,12 +18,12 @@ class Rates:
         chip = self.chip = problem.chip
         self.work = work_of(problem.matmul)
         self.cycle_ps = PS_PER_US / chip.clock_mhz
-        self.phases = problem.options.fidelity + 1
+        self.phases = phases_of(problem.options.fidelity)
         self.wall_ps_per_byte = {
             "port": self.cycle_ps / chip.port_bytes_per_cycle,
             "row": self.cycle_ps / chip.row_bytes_per_cycle,
-            "bank": PS_PER_BYTE_AT_1_GB_S / chip.bank_gb_s,
-            "card": PS_PER_BYTE_AT_1_GB_S / chip.card_read_gb_s,
+            "bank": ps_per_byte(chip.bank_gb_s),
+            "card": ps_per_byte(chip.card_read_gb_s),
         }
 
     def wall_ps(self, wall: str, load: Value) -> Value:
@@ -37,7 +36,7 @@ class Rates:
         return self.work.steps * numerator / denominator
 
     def write_ps(self, size_bytes: Value) -> Value:
-        return scale(size_bytes, PS_PER_BYTE_AT_1_GB_S / self.chip.card_write_gb_s)
+        return scale(size_bytes, ps_per_byte(self.chip.card_write_gb_s))
 
     def copies_ps(self, a_banks: Value) -> Value:
         """Every bank of A after the first must be written a copy."""

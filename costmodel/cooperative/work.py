@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from math import isqrt
 
 from costmodel.algebra import Value, ceil_div, where
 from costmodel.cooperative.plan import Mode
 from costmodel.matmul import Matmul
-
-TILE = 32
-TILE_BYTES = {"bf16": 2048, "fp32": 4096, "bfp8_b": 1088, "bfp4_b": 576}
+from costmodel.tensix import TILE, TILE_BYTES
 
 
 @dataclass(frozen=True)
@@ -60,10 +57,3 @@ def work_of(matmul: Matmul) -> Work:
     tiles = (ceil_div(size, TILE) for size in (matmul.m, matmul.k, matmul.n))
     tile_bytes = (TILE_BYTES[dtype] for dtype in (matmul.dtype, matmul.b_dtype, matmul.out_dtype))
     return Work(*tiles, *tile_bytes)
-
-
-@lru_cache(maxsize=256)
-def divisors(number: int) -> tuple[int, ...]:
-    """In rising order."""
-    small = [divisor for divisor in range(1, isqrt(number) + 1) if number % divisor == 0]
-    return tuple(sorted({*small, *(number // divisor for divisor in small)}))

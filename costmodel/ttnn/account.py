@@ -2,12 +2,13 @@
 
 import math
 
-from costmodel.algebra import PS_PER_US, round_up
+from costmodel.algebra import PS_PER_US, ps_per_byte, round_up
 from costmodel.cost import Buffer, Cost, Roofline
-from costmodel.ttnn.plan import FIDELITIES, Kind, Plan, TtnnProblem
+from costmodel.tensix import FIDELITIES, TILE
+from costmodel.ttnn.plan import Kind, Plan, TtnnProblem
 from costmodel.ttnn.rules import l1_bytes
-from costmodel.ttnn.timing import PS_PER_BYTE_AT_1_GBPS, Timing, timing
-from costmodel.ttnn.work import TILE, Work
+from costmodel.ttnn.timing import Timing, timing
+from costmodel.ttnn.work import Work
 
 # What the published sweeps span.
 SWEPT_DTYPE = "bf16"
@@ -66,7 +67,7 @@ def _roofline(problem: TtnnProblem, work: Work) -> Roofline:
     peak_gbps = max(chip.ttnn_dram_peak_gbps, chip.ttnn_dram_gbps) * chip.banks
     return Roofline(
         compute_ps=int(_peak_ps(problem, work, work.batch * work.mt * work.kt * work.nt)),
-        memory_ps=int(memory_bytes * PS_PER_BYTE_AT_1_GBPS / peak_gbps),
+        memory_ps=int(memory_bytes * ps_per_byte(peak_gbps)),
         memory_bytes=memory_bytes,
     )
 

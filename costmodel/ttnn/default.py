@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from costmodel.algebra import ceil_div
+from costmodel.tensix import TILE_BYTES, divisors
 from costmodel.ttnn.plan import Kind, Plan, TtnnProblem
-from costmodel.ttnn.work import TILE_BYTES, Work, divisors
+from costmodel.ttnn.work import Work
 
 NARROW_RATIO = 8
 # Height and width, in the library's order of preference.
@@ -36,13 +37,13 @@ def default_plan(problem: TtnnProblem) -> Plan:
     return Plan(int(kind), columns, rows, k_width, per_core_m, per_core_n, height, width, *subblock)
 
 
-def _share(work: Work, columns: int, rows: int) -> tuple[Kind, int, int, list[int]]:
+def _share(work: Work, columns: int, rows: int) -> tuple[Kind, int, int, tuple[int, ...]]:
     """The kind, a core's tiles along M and N, and the values of in0_block_w to try."""
     shorter, longer = sorted((work.mt, work.nt))
     if longer // shorter <= NARROW_RATIO and shorter > 1:
         widest = work.kt // columns if work.kt % columns == 0 else 1
         return Kind.MCAST_2D, ceil_div(work.mt, rows), ceil_div(work.nt, columns), divisors(widest)[::-1]
-    k_widths = [2 if work.kt % 2 == 0 else 1]
+    k_widths = (2 if work.kt % 2 == 0 else 1,)
     if work.nt > work.mt:
         return Kind.MCAST_IN0, work.mt, ceil_div(work.nt, columns * rows), k_widths
     return Kind.MCAST_IN1, ceil_div(work.mt, columns * rows), work.nt, k_widths

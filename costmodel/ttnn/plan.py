@@ -7,6 +7,7 @@ from typing import TypeAlias
 from costmodel.algebra import Value
 from costmodel.column import Column, choice_column, count_column, flag_column
 from costmodel.target import Problem, UnsupportedError
+from costmodel.tensix import FIDELITY_COLUMN
 from hwprofiles.ttnn import TtnnChip
 
 
@@ -17,8 +18,6 @@ class Kind(IntEnum):
 
 
 KINDS = ("2d", "1d_mcast_in0", "1d_mcast_in1")
-# A tile product takes as many phases as the fidelity's place in this list.
-FIDELITIES = ("LoFi", "HiFi2", "HiFi3", "HiFi4")
 # Only the first is modelled. The others are known so that a log's rows are `unsupported`, not `invalid`.
 LAYOUTS = tuple(
     f"{memory}_{layout}"
@@ -30,7 +29,7 @@ LAYOUT_OPTIONS = {"in0_mem": "A", "in1_mem": "B", "out_mem": "the output"}
 
 @dataclass(frozen=True)
 class Options:
-    """The compute kernel config and the state of memory. Choices are indices into the lists above."""
+    """The compute kernel config and the state of memory. Choices are indices into FIDELITIES and LAYOUTS."""
 
     fidelity: int
     fp32_dest_acc: int
@@ -77,7 +76,7 @@ def _kind_column() -> Column:
 
 
 OPTION_COLUMNS = (
-    choice_column("fidelity", "math fidelity", FIDELITIES),
+    FIDELITY_COLUMN,
     flag_column("fp32_dest_acc", "accumulate in fp32 in the destination registers"),
     flag_column("packer_l1_acc", "let the packer add partial sums in L1"),
     count_column("l1_reserved", "bytes of each core's L1 that resident tensors hold", least=0),

@@ -12,10 +12,10 @@ from costmodel.cost import Cost
 from costmodel.matmul import Matmul
 from costmodel.rule import Rule
 from costmodel.target import Pins, Problem, Target, UnsupportedError, WhatIf
+from costmodel.tensix import FIDELITIES, TILE, with_tile_types
 from costmodel.ttnn.account import account
 from costmodel.ttnn.default import default_plan
 from costmodel.ttnn.plan import (
-    FIDELITIES,
     LAYOUT_OPTIONS,
     LAYOUTS,
     OPTION_COLUMNS,
@@ -26,7 +26,7 @@ from costmodel.ttnn.plan import (
 )
 from costmodel.ttnn.rules import rules
 from costmodel.ttnn.timing import timing
-from costmodel.ttnn.work import TILE, TILE_BYTES, Work
+from costmodel.ttnn.work import Work
 from hwprofiles.errors import InputError
 from hwprofiles.profile import Profile
 
@@ -67,10 +67,8 @@ class TtnnTarget(Target[Plan]):
     def problem(
         self, matmul: Matmul, profile: Profile, kernel: str, options: Mapping[str, Any]
     ) -> TtnnProblem:
-        matmul = replace(
-            matmul, b_dtype=matmul.b_dtype or matmul.dtype, out_dtype=matmul.out_dtype or matmul.dtype
-        )
-        _refuse_unsupported(matmul, options)
+        matmul = with_tile_types(matmul, "TT-NN")
+        _refuse_other_layouts(options)
         chip: Any = profile.chips[kernel]
         defaults = {**_library_kernel_config(matmul), "l1_reserved": chip.l1_reserved}
         return Problem(matmul, profile, kernel, Options(**{**defaults, **options}))
@@ -119,13 +117,7 @@ def _stacked(records: Sequence[RecordT]) -> RecordT:
     return type(records[0])(**columns)
 
 
-def _refuse_unsupported(matmul: Matmul, options: Mapping[str, Any]) -> None:
-    for column in ("dtype", "b_dtype", "out_dtype"):
-        dtype = getattr(matmul, column)
-        if dtype not in TILE_BYTES:
-            raise UnsupportedError(
-                f"TT-NN has no matmul with {column} {dtype}; it has {', '.join(TILE_BYTES)}"
-            )
+def _refuse_other_layouts(options: Mapping[str, Any]) -> None:
     for column in LAYOUT_OPTIONS:
         if options.get(column):
             raise UnsupportedError(f"{column} is {LAYOUTS[options[column]]}; only {LAYOUTS[0]} is modelled")

@@ -13,16 +13,16 @@ from costmodel.algebra import (
     known_at_least,
     maximum,
     minimum,
+    ps_per_byte,
     round_up,
     scale,
     where,
 )
+from costmodel.tensix import divisors
 from costmodel.ttnn.buffers import Buffers
 from costmodel.ttnn.plan import Kind, Plan
-from costmodel.ttnn.work import Work, divisors, longest_subblock
+from costmodel.ttnn.work import Work, longest_subblock
 from hwprofiles.ttnn import TtnnChip
-
-PS_PER_BYTE_AT_1_GBPS = 1000
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def _bytes_ps(chip: TtnnChip, size_bytes: Value, bytes_per_cycle: float) -> Valu
 
 
 def _dram_ps(chip: TtnnChip, size_bytes: Value, share: float = 1.0) -> Value:
-    return scale(size_bytes, share * PS_PER_BYTE_AT_1_GBPS / (chip.ttnn_dram_gbps * chip.banks))
+    return scale(size_bytes, share * ps_per_byte(chip.ttnn_dram_gbps * chip.banks))
 
 
 def _bank_period(chip: TtnnChip, row_tiles: Value, core_tiles: Value) -> Value:

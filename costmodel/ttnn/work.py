@@ -1,13 +1,11 @@
 """A problem counted in tiles, and how a plan shares it out."""
 
-import math
 from dataclasses import dataclass
 
 from costmodel.algebra import Value, ceil_div, maximum, negate, tabulate, where
+from costmodel.tensix import TILE, TILE_BYTES, phases_of
 from costmodel.ttnn.plan import Plan, TtnnProblem
 
-TILE = 32
-TILE_BYTES = {"bf16": 2048, "fp32": 4096, "bfp8_b": 1088, "bfp4_b": 576}
 REGISTER_TILES = 8
 
 
@@ -46,7 +44,7 @@ class Work:
             trans_a=bool(matmul.trans_a),
             trans_b=bool(matmul.trans_b),
             bias=bool(matmul.bias),
-            phases=options.fidelity + 1,
+            phases=phases_of(options.fidelity),
             fp32_dest_acc=bool(options.fp32_dest_acc),
             packer_l1_acc=bool(options.packer_l1_acc),
             free_l1_bytes=max(problem.chip.ttnn_l1_bytes - options.l1_reserved, 0),
@@ -90,9 +88,3 @@ def longest_subblock(block: Value) -> Value:
 
 def _largest_divisor_in_registers(size: int) -> int:
     return next(divisor for divisor in range(REGISTER_TILES, 0, -1) if size % divisor == 0)
-
-
-def divisors(number: int) -> list[int]:
-    """In rising order."""
-    small = [divisor for divisor in range(1, math.isqrt(number) + 1) if number % divisor == 0]
-    return sorted({*small, *(number // divisor for divisor in small)})

@@ -11,8 +11,9 @@ from costmodel.cooperative.outline import Footprint, Outline, Usage
 from costmodel.cooperative.plan import CooperativeProblem, Mode, Placement
 from costmodel.cooperative.rules import rules
 from costmodel.cooperative.target import CooperativeTarget
-from costmodel.cooperative.work import divisors, work_of
+from costmodel.cooperative.work import work_of
 from costmodel.target import Pins
+from costmodel.tensix import divisors
 from solver.conflicts import name_conflict
 from solver.cooperative.group import A, B
 from solver.expression import Graph

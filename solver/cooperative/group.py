@@ -12,9 +12,9 @@ from costmodel.cooperative.plan import CooperativeProblem, Mode, Placement, per_
 from costmodel.cooperative.rules import legal_depths, rules
 from costmodel.cooperative.timing import GroupTime, Rates
 from costmodel.cooperative.traffic import Stream, a_readers
-from costmodel.cooperative.work import divisors
 from costmodel.rule import broken
 from costmodel.target import Pins
+from costmodel.tensix import divisors
 
 A, B = "a_endpoints", "b_endpoints"
 

@@ -11,7 +11,7 @@ from costmodel.cooperative.outline import Outline, Usage
 from costmodel.cooperative.plan import Mode, Placement, Plan, per_member
 from costmodel.cooperative.rules import rules
 from costmodel.cooperative.traffic import Stream, loads_by_wall
-from costmodel.cooperative.work import divisors
+from costmodel.tensix import divisors
 from solver.cooperative.group import A, B, Group, Kind
 from solver.expression import Graph
 from solver.lowering import Lowering, Term

@@ -1,16 +1,16 @@
 """One row's time under many variants at once, each with the best of the row's own fields."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from costmodel.algebra import all_of
+from costmodel.algebra import Value, all_of, ceil_div
 from solver.box_bounds import BoxBounds, Indices
-from solver.boxes import CHUNK_BOXES
+from solver.boxes import CHUNK_BOXES, Boxes
 from solver.space import Space
 
 Times: TypeAlias = NDArray[np.float64]
@@ -31,29 +31,24 @@ class Work:
 
 
 @dataclass(frozen=True)
-class _Boxes:
-    """Sets of plans, each inside the variant box numbered `owners[i]`. Owners never fall."""
+class _Owned(Boxes):
+    """Box i lies inside the variant box numbered `owners[i]`. Owners never fall."""
 
     owners: Indices
-    decided: Mapping[str, Indices]
-    bounds: Times
 
     @classmethod
-    def of(cls, fields: Sequence[str], variants: Indices) -> "_Boxes":
-        count = len(variants)
-        return cls(np.arange(count), dict(zip(fields, variants.T, strict=False)), np.zeros(count))
+    def of(cls, fields: Sequence[str], variants: Indices) -> "_Owned":
+        count, width = variants.shape
+        return cls(tuple(fields[:width]), variants.T, np.zeros(count), np.arange(count))
 
-    def __len__(self) -> int:
-        return len(self.owners)
-
-    def __getitem__(self, chosen: Indices | Mask | slice) -> "_Boxes":
-        decided = {name: indices[chosen] for name, indices in self.decided.items()}
-        return _Boxes(self.owners[chosen], decided, self.bounds[chosen])
+    def __getitem__(self, selection: Value) -> "_Owned":
+        boxes = super().__getitem__(selection)
+        return _Owned(boxes.fields, boxes.indices, boxes.bounds, self.owners[selection])
 
     def lower(self, by_owner: Times) -> None:
         np.minimum.at(by_owner, self.owners, self.bounds)
 
-    def best_of_each_owner(self) -> "_Boxes":
+    def best_of_each_owner(self) -> "_Owned":
         order = np.lexsort((self.bounds, self.owners))
         return self[order[np.diff(self.owners[order], prepend=-1) > 0]]
 
@@ -82,7 +77,7 @@ class RowBounds:
 
         The children of parents that are not `wanted` are only checked against the rules.
         """
-        boxes = _Boxes.of(self._variant_fields, parents)
+        boxes = _Owned.of(self._variant_fields, parents)
         legal = self._possible(boxes, fields)
         dropped = np.where(wanted, np.inf, 0.0)
         boxes = boxes[wanted & legal.any(axis=1)]
@@ -103,7 +98,7 @@ class RowBounds:
 
     def _times(self, variants: Indices, cutoff: float) -> Times:
         least = np.full(len(variants), np.inf)
-        boxes, fields = _Boxes.of(self._variant_fields, variants), self._own_fields
+        boxes, fields = _Owned.of(self._variant_fields, variants), self._own_fields
         boxes, fields = self._deepen(boxes, fields)
         while fields and len(boxes) > 0:
             boxes = self._below(boxes, cutoff, least)
@@ -114,17 +109,17 @@ class RowBounds:
         boxes.lower(least)
         return least
 
-    def _below(self, boxes: _Boxes, cutoff: float, least: Times) -> _Boxes:
+    def _below(self, boxes: _Owned, cutoff: float, least: Times) -> _Owned:
         """The boxes that may still matter. `least` takes in the bounds of those past the cutoff."""
         boxes[boxes.bounds >= cutoff].lower(least)
         return boxes[boxes.bounds < np.minimum(least[boxes.owners], cutoff)]
 
-    def _dive(self, boxes: _Boxes, fields: Sequence[str]) -> _Boxes:
+    def _dive(self, boxes: _Owned, fields: Sequence[str]) -> _Owned:
         while fields:
             boxes, fields = self._deepen(boxes.best_of_each_owner(), fields)
         return boxes
 
-    def _deepen(self, boxes: _Boxes, fields: Sequence[str]) -> tuple[_Boxes, list[str]]:
+    def _deepen(self, boxes: _Owned, fields: Sequence[str]) -> tuple[_Owned, list[str]]:
         """Split on the first field, and on more while the boxes are few. Also gives the fields left."""
         taken = 1
         while taken < len(fields) and len(boxes) * self._count(fields[: taken + 1]) <= 8 * PASS_WORK:
@@ -134,13 +129,13 @@ class RowBounds:
     def _count(self, fields: Sequence[str]) -> int:
         return math.prod(self._sizes[name] for name in fields)
 
-    def _combinations(self, fields: Sequence[str]) -> dict[str, Indices]:
-        grid = np.indices([self._sizes[name] for name in fields]).reshape(len(fields), self._count(fields))
-        return dict(zip(fields, grid, strict=True))
+    def _combinations(self, fields: Sequence[str]) -> Indices:
+        """A row for each field."""
+        return np.indices([self._sizes[name] for name in fields]).reshape(len(fields), self._count(fields))
 
-    def _possible(self, boxes: _Boxes, fields: Sequence[str]) -> Mask:
+    def _possible(self, boxes: _Owned, fields: Sequence[str]) -> Mask:
         """By box and by combination of `fields`, whether the rules may leave a plan."""
-        new = {name: indices[None, :] for name, indices in self._combinations(fields).items()}
+        new = dict(zip(fields, self._combinations(fields)[:, None, :], strict=True))
         possible = np.empty((len(boxes), self._count(fields)), dtype=bool)
         step = max(1, 8 * CHUNK_BOXES // self._count(fields))
         for start in range(0, len(boxes), step):
@@ -151,17 +146,13 @@ class RowBounds:
         return possible
 
     def _split(
-        self, boxes: _Boxes, fields: Sequence[str], possible: Mask | None = None
-    ) -> tuple[_Boxes, Indices]:
+        self, boxes: _Owned, fields: Sequence[str], possible: Mask | None = None
+    ) -> tuple[_Owned, Indices]:
         """The possible parts of the boxes, bounded, and the number of each one's combination of `fields`."""
         parents, numbers = np.nonzero(self._possible(boxes, fields) if possible is None else possible)
-        parts = boxes[parents]
-        new = {name: indices[numbers] for name, indices in self._combinations(fields).items()}
-        parts = _Boxes(parts.owners, {**parts.decided, **new}, parts.bounds)
-        for start in range(0, len(parts), CHUNK_BOXES):
-            part = parts[start : start + CHUNK_BOXES]
-            part.bounds[:] = np.maximum(
-                part.bounds, BoxBounds(self._graph, part.decided).low(self._objective)
-            )
-            self._work.done += PASS_WORK + len(part)
-        return parts, numbers
+        indices = np.vstack([boxes.indices.take(parents, axis=1), self._combinations(fields)[:, numbers]])
+        parts = Boxes((*boxes.fields, *fields), indices, boxes.bounds[parents])
+        if len(parts) > 0:
+            parts = parts.bounded(self._graph, self._objective)
+        self._work.done += ceil_div(len(parts), CHUNK_BOXES) * PASS_WORK + len(parts)
+        return _Owned(parts.fields, parts.indices, parts.bounds, boxes.owners[parents]), numbers

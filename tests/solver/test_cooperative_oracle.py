@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from costmodel.cooperative import geometry
-from costmodel.cooperative.work import TILE_BYTES
+from costmodel.tensix import TILE_BYTES
 from solver.search import Query
 from support.cooperative import SEARCH, TARGET, exhaustive_ranking, pins_of, problem_of, small_profile
 

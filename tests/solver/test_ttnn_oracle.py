@@ -6,8 +6,9 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
+from costmodel.tensix import divisors
 from costmodel.ttnn import timing
-from costmodel.ttnn.work import Work, divisors
+from costmodel.ttnn.work import Work
 from solver.enumeration import exhaustive_best, legal_plans
 from solver.search import Query
 from solver.space import Formula, Space

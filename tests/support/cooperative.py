@@ -12,8 +12,9 @@ from costmodel.cooperative.plan import Mode, Placement, Plan, per_member
 from costmodel.cooperative.rules import rules
 from costmodel.cooperative.timing import GroupTime, Rates
 from costmodel.cooperative.traffic import WALLS, Stream, loads_by_wall
-from costmodel.cooperative.work import divisors, work_of
+from costmodel.cooperative.work import work_of
 from costmodel.matmul import Matmul
+from costmodel.tensix import divisors
 from hwprofiles.loader import load_profile
 from solver.cooperative import CooperativeSearch
 from solver.search import Query

@@ -8,8 +8,9 @@ from importlib.resources import files
 from typing import Any
 
 from costmodel.cooperative.geometry import Endpoint, endpoint_row, endpoint_x
-from costmodel.cooperative.plan import FIDELITIES, Mode, per_member
+from costmodel.cooperative.plan import Mode, per_member
 from costmodel.cooperative.work import work_of
+from costmodel.tensix import FIDELITIES
 from hwprofiles.cooperative import PORTS_PER_BANK, CooperativeChip
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, comment
 

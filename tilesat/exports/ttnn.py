@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from costmodel.ttnn.plan import FIDELITIES, Kind
+from costmodel.tensix import FIDELITIES
+from costmodel.ttnn.plan import Kind
 from costmodel.ttnn.work import Work
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece
 
