@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from hwprofiles.loader import load_profile
 from tilesat.chips import constants_table, profiles_table
 from tilesat.exports.routing import Export, export_table, read_language
-from tilesat.running.reading import read_workload
+from tilesat.running.reading import Workload, read_workload
 from tilesat.running.runner import Listener, Runner
 from tilesat.running.settings import Chips, Kernels, PinsLike, Settings, search_goal
 from tilesat.running.tables import batch_table, evaluate_table, shapes_table
@@ -65,15 +65,7 @@ def batch(
     """The best plan for every row of the sources, on each chip. The keywords are the command's flags."""
     settings, goal = Settings.read(hw, kernel, pins, columns), search_goal(top, within)
     runner = Runner(jobs, cache, scheduler)
-    workload = read_workload(
-        map(as_source, sources),
-        runner.listener,
-        settings.shape,
-        tokens=tokens,
-        tp=tp,
-        fuse=fuse,
-        head_rows=head_rows,
-    )
+    workload = workload_of(sources, settings, runner.listener, tokens, tp, fuse, head_rows)
     return as_frame(batch_table(workload, settings, goal, runner), runner.listener)
 
 
@@ -104,15 +96,7 @@ def joint(
     """
     request = Request.read(max_configs, token_weights, dispatch, max_loss, step, needs_curve=curve)
     settings, runner = Settings.read(hw, kernel, pins, columns), Runner(jobs, cache, scheduler)
-    workload = read_workload(
-        map(as_source, sources),
-        runner.listener,
-        settings.shape,
-        tokens=tokens,
-        tp=tp,
-        fuse=fuse,
-        head_rows=head_rows,
-    )
+    workload = workload_of(sources, settings, runner.listener, tokens, tp, fuse, head_rows)
     outcome = joint_outcome(workload, settings, request, runner)
     runner.listener.notes += outcome.remarks
     frame, points = as_frame(outcome.table, runner.listener), outcome.curve
@@ -130,15 +114,7 @@ def shapes(
 ) -> "pd.DataFrame":
     """The matmuls of the sources, with no search."""
     settings, listener = Settings.read(columns=columns), Listener()
-    workload = read_workload(
-        map(as_source, sources),
-        listener,
-        settings.shape,
-        tokens=tokens,
-        tp=tp,
-        fuse=fuse,
-        head_rows=head_rows,
-    )
+    workload = workload_of(sources, settings, listener, tokens, tp, fuse, head_rows)
     return as_frame(shapes_table(workload, settings), listener)
 
 
@@ -154,9 +130,9 @@ def evaluate(
     scheduler: str | None = None,
     **columns: object,
 ) -> "pd.DataFrame":
-    """Check and price the plans in a table; the solver fills empty fields. `best` adds each row's optimum."""
+    """Judge and time a table's own plans; the solver fills empty fields. `best` adds each row's optimum."""
     settings, runner = Settings.read(hw, kernel, pins, columns), Runner(jobs, cache, scheduler)
-    workload = read_workload([as_source(table)], runner.listener, settings.shape)
+    workload = workload_of([table], settings, runner.listener)
     return as_frame(evaluate_table(workload, settings, runner, best=best), runner.listener)
 
 
@@ -171,13 +147,28 @@ def export(
 ) -> Export:
     """The plans in a table as code for their kernel: json, c, cpp, python or bin."""
     settings, runner = Settings.read(hw, kernel, pins, columns), Runner()
-    workload = read_workload([as_source(table)], runner.listener, settings.shape)
+    workload = workload_of([table], settings, runner.listener)
     return export_table(workload, settings, runner, read_language(language))
 
 
 def hw(name: PathLike | None = None) -> "pd.DataFrame":
     """The built-in profiles, or the constants of one with their sources."""
     return (profiles_table() if name is None else constants_table(load_profile(str(name)))).to_frame()
+
+
+def workload_of(
+    sources: Iterable[TableLike],
+    settings: Settings,
+    listener: Listener,
+    tokens: Tokens = None,
+    tp: int = 1,
+    fuse: bool = False,
+    head_rows: int | None = None,
+) -> Workload:
+    tables = map(as_source, sources)
+    return read_workload(
+        tables, listener, settings.shape, tokens=tokens, tp=tp, fuse=fuse, head_rows=head_rows
+    )
 
 
 def as_frame(table: Table, listener: Listener) -> "pd.DataFrame":

@@ -16,12 +16,12 @@ COMMANDS = {
     "solve": "Find and explain the best plan for one matmul",
     "batch": "Find the best plan for every matmul of a model or a table",
     "shapes": "List the matmuls of a model, a table or a profiler log",
-    "evaluate": "Check and price the plans in a table",
+    "evaluate": "Tell whether your own plans are legal, and predict their times",
     "joint": "Choose plans together: few kernel variants, a dispatch table, weights in DRAM",
     "export": "Write plans as code for their kernel",
     "report": "Write a table of plans as a page to read and share",
     "validate": "Score the cost models against published measurements",
-    "calibrate": "Fit a profile to your own timings",
+    "calibrate": "Tune a chip's constants to timings from your card",
     "hw": "List the chips, or show one's constants and their sources",
 }
 
@@ -67,7 +67,7 @@ def cli() -> None:
       tilesat solve -m 512 -k 1536 -n 4608 --hw ascend-950pr
       tilesat batch minicpm5-1b --hw ascend-950pr --hw blackhole-p150a --tokens 1,32,2048
 
-    Exit status: 0 when every row has an answer, 1 when some row has none, 2 for a wrong call.
+    It exits with 0 if all rows were answered, 1 if any was not, and 2 if the call itself is wrong.
     """
 
 

@@ -11,7 +11,7 @@ from tilesat.running.tables import batch_table
 from tilesat.table.output import Output
 
 
-@click.command("batch", cls=options.Command)
+@click.command("batch", cls=options.Command, epilog=options.SOURCE_HELP)
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @options.chip_options
 @options.model_options
@@ -21,9 +21,6 @@ from tilesat.table.output import Output
 @options.column_options(without=["tokens"])
 def command(sources: tuple[str, ...], **flags: Any) -> int:
     """Find the best plan for every row of the sources, on each --hw.
-
-    A SOURCE is a built-in model, a Hugging Face config.json or its folder, a table, a profiler log, or - for
-    standard input.
 
     \b
       tilesat batch minicpm5-1b --hw ascend-950pr --hw blackhole-p150a --tokens 1,32,2048 -o plans.csv

@@ -24,7 +24,7 @@ def command(table: str, best: bool, **flags: Any) -> int:
 
     \b
       tilesat evaluate my-tilings.csv --best
-      tilesat evaluate ops_perf_results.csv --hw blackhole-p150a --best
+      tilesat evaluate ops_perf_results.csv --best
     """
     output = Output.checked(flags["output"], flags["format"])
     settings, runner = options.settings_of(flags), options.runner_of(flags)

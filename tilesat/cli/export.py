@@ -8,7 +8,7 @@ import click
 
 from hwprofiles.errors import InputError
 from tilesat.cli import options
-from tilesat.cli.console import report_faults
+from tilesat.cli.console import Console, report_faults
 from tilesat.exports.routing import LANGUAGES, export_table, read_language
 from tilesat.files import check_writable, replacing
 
@@ -42,5 +42,7 @@ def command(table: str, language: str | None, output: str | None, **flags: Any) 
     with replacing(path) as file:
         content = export.content
         file.write(content if isinstance(content, bytes) else content.encode(errors="backslashreplace"))
+    if path is not None:
+        Console().note(f"Wrote {path}, as {export.language}.")
     faults = [(number, f"not exported: {reason}") for number, reason in export.refusals.items()]
     return report_faults(faults, None, "no export")

@@ -14,7 +14,7 @@ from tilesat.together.request import DEFAULT_LOSS_PERCENT, Request
 from tilesat.together.views import curve_view, ranges_view, summary_view
 
 
-@click.command("joint", cls=options.Command)
+@click.command("joint", cls=options.Command, epilog=options.SOURCE_HELP)
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @click.option("--max-configs", metavar="N", help="At most N kernel variants for all rows of a chip")
 @click.option(
@@ -39,7 +39,7 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
     """Choose the plans of all rows together, for the least sum of count x time_us on each --hw.
 
     Rows share at most --max-configs kernel variants. On the cooperative kernel, each weight instead keeps one
-    layout in DRAM for all token counts, and all of them must fit the banks. SOURCE is as for `batch`.
+    layout in DRAM for all token counts, and all of them must fit the banks.
 
     \b
       tilesat joint llama-3.1-8b --hw ascend-950pr --tokens 1,32,512,4096 --max-configs 4

@@ -20,6 +20,11 @@ Decorator: TypeAlias = Callable[[Any], Any]
 # A command's flags, by keyword.
 Flags: TypeAlias = dict[str, Any]
 
+SOURCE_HELP = (
+    "A SOURCE names a model (built in, or by its config.json or folder), a table or a profiler log. "
+    "Write - to read standard input."
+)
+
 
 class ColumnOption(click.Option):
     """A flag that replaces a column."""
@@ -84,7 +89,9 @@ chip_options = together(
 )
 goal_options = together(
     click.option("--top", metavar="N", help="The N best plans that differ, with a rank column"),
-    click.option("--within", metavar="PCT", help="The fewest cores within PCT% of the best time"),
+    click.option(
+        "--within", metavar="PCT", help="Give up at most PCT% in time, to use as few cores as possible"
+    ),
 )
 model_options = together(
     click.option(

@@ -12,16 +12,13 @@ from tilesat.table.output import Output
 from tilesat.table.views import plain_view, shapes_view
 
 
-@click.command("shapes", cls=options.Command)
+@click.command("shapes", cls=options.Command, epilog=options.SOURCE_HELP)
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @options.model_options
 @options.output_options
 @options.column_options(without=["tokens"])
 def command(sources: tuple[str, ...], **flags: Any) -> int:
     """List the matmuls of the sources, with no search: as text on a terminal, and as CSV into a pipe.
-
-    A SOURCE is a built-in model, a Hugging Face config.json or its folder, a table, a profiler log, or - for
-    standard input.
 
     \b
       tilesat shapes minicpm5-1b --tokens 1,2048 --tp 2 --fuse

@@ -15,11 +15,8 @@ def flag_cautions(workload: Workload, settings: Settings, chips: Iterable[Profil
         if settings.kernels and not set(settings.kernels) & set(profile.kernels):
             yield f"--kernel does not apply to {profile.name}, which has {', '.join(profile.kernels)}."
     yield from _kept_types(workload, settings)
-    if settings.profiles and len(former := _cells_of(workload, "hw")) > 1:
-        yield (
-            f"--hw replaces the {len(former)} chips of this table: "
-            "a matmul that was listed for each of them now counts that often in a total."
-        )
+    if settings.profiles:
+        yield from _replaced_chips(set(map(str, _cells_of(workload, "hw"))), settings)
 
 
 def lost_times(workload: Workload) -> Iterator[str]:
@@ -44,6 +41,17 @@ def ignored_plans(cases: Iterable[Case]) -> Iterator[str]:
                 f"Rows on {stray[0].cells['kernel']} hold a {target.name} plan, which is ignored; "
                 f"give --kernel {target.kernels[0]} and a chip that has it."
             )
+
+
+def _replaced_chips(former: set[str], settings: Settings) -> Iterator[str]:
+    if len(former) > 1:
+        yield (
+            f"--hw replaces the {len(former)} chips of this table: "
+            "a matmul that was listed for each of them now counts that often in a total."
+        )
+    for profile in settings.profiles:
+        if overridden := sorted(spec for spec in former if spec.startswith(f"{profile.name}@")):
+            yield f"--hw {profile.name} drops the overrides of {overridden[0]}: a plan may not fit that card."
 
 
 def _kept_types(workload: Workload, settings: Settings) -> Iterator[str]:

@@ -19,6 +19,7 @@ from tilesat.table.columns import (
     BEST_COLUMNS,
     CHIP_COLUMNS,
     COMPUTED_COLUMNS,
+    RANGE_COLUMNS,
     SHAPE_COLUMNS,
     cost_names,
     in_order,
@@ -42,6 +43,9 @@ from tilesat.version import __version__
 
 # For any other type, the usual result depends on the target.
 _OWN_OUTPUT_TYPES = ("fp16", "bf16", "fp32")
+# Carried cells that are read, so that they are numbers in JSON too. A user's own `rank` may be anything.
+_CARRIED_NUMBERS = frozenset({"measured_us", "previous_us", "weight_copies", *RANGE_COLUMNS})
+_NUMBERS_OF_A_RESULT = _CARRIED_NUMBERS | {"rank"}
 _read_count = lru_cache(maxsize=4096, typed=True)(read_count)
 
 
@@ -83,23 +87,23 @@ def shapes_table(workload: Workload, settings: Settings) -> Table:
         if key not in shapes:
             shapes[key] = _shape_cells(dict(zip(keyed, key, strict=True)), settings)
         own, fault = _own_cells(given, own_columns, settings)
-        rows.append({**fault, **shapes[key], **_with_numbers(own)})
+        rows.append({**fault, **shapes[key], **own})
     names = [name for cells in shapes.values() for name in cells]
     faults = ("status", "reason") if any("status" in row for row in rows) else ()
     return Table(in_order(dict.fromkeys((*SHAPE_COLUMNS, *faults, *names, *own_columns)), ()), rows)
 
 
 def batch_sheet(workload: Workload, settings: Settings, listener: Listener, *, ranked: bool = False) -> Sheet:
-    """The rows without their old plans, which is what their measured times were of."""
+    """The rows without their old plans, and so without the timings and ranges of those plans."""
     is_our_ranking = ranked or "version" in workload.columns
-    sheet = _sheet(workload, settings, listener, ["rank"] if is_our_ranking else [], keep_plans=False)
+    dropped = [*RANGE_COLUMNS, *(["rank"] if is_our_ranking else [])]
+    sheet = _sheet(workload, settings, listener, dropped, keep_plans=False)
     if "measured_us" in sheet.own_columns:
         sheet.own_columns[sheet.own_columns.index("measured_us")] = "previous_us"
     if "previous_us" in sheet.own_columns:
         for own, _ in sheet.entries:
             measured = own.pop("measured_us", None)
             own["previous_us"] = own.get("previous_us") if measured is None else measured
-            _with_numbers(own)
     return sheet
 
 
@@ -113,7 +117,6 @@ def evaluate_sheet(workload: Workload, settings: Settings, listener: Listener) -
     sheet = _sheet(workload, settings, listener, (), keep_plans=True)
     _retire_timings(sheet, listener)
     for position, (own, case) in enumerate(sheet.entries):
-        _with_numbers(own)
         try:
             if own.get("measured_us") is not None:
                 own["measured_us"] = read_time_us(own["measured_us"], "measured_us")
@@ -188,6 +191,8 @@ def _own_cells(given: Cells, own_columns: Sequence[str], settings: Settings) -> 
     """The cells that are no part of the problem; and a status and a reason, if they are malformed."""
     flags = settings.shape
     own = {name: flags[name] if name in flags else given.get(name) for name in own_columns}
+    for name in own.keys() & (_NUMBERS_OF_A_RESULT if "version" in given else _CARRIED_NUMBERS):
+        own[name] = _number_or_text(own[name])
     try:
         own["count"] = _read_count(own.get("count"), "count") or 1
         own["tokens"] = _read_count(own.get("tokens"), "tokens")
@@ -215,13 +220,6 @@ def _shape_cells(given: Row, settings: Settings) -> Row:
         "out_dtype": matmul.out_dtype or (matmul.dtype if has_own_output else None),
     }
     return {**cells, **matmul_cells(matmul), **types}
-
-
-def _with_numbers(own: Row) -> Row:
-    """Reads the carried cells that are numbers in the format, so that they are numbers in JSON too."""
-    for name in own.keys() & {"rank", "measured_us", "previous_us"}:
-        own[name] = _number_or_text(own[name])
-    return own
 
 
 def _number_or_text(cell: Any) -> Any:

@@ -55,7 +55,8 @@ def _closing_lines(table: Table) -> list[str]:
     statuses = Counter(row["status"] for row in table.rows)
     searched = statuses["optimal"] + statuses["feasible"]
     proof = f"Proven optimal in the model: {statuses['optimal']} of {counted(searched, 'plan')}."
-    return [proof, PREDICTED] if searched else [PREDICTED]
+    # The status of a plan that was chosen with others is that of the whole choice, which `joint` tells.
+    return [proof, PREDICTED] if searched and "joint_loss" not in table.columns else [PREDICTED]
 
 
 def totals_view(table: Table, most_rows: int | None = None) -> list[Section]:

@@ -84,3 +84,15 @@ def test_timings_under_the_name_time_us_are_not_replaced_in_silence(tmp_path):
 @pytest.mark.parametrize("flag", ["-m", "--batch"])
 def test_a_size_flag_on_a_model_points_to_tokens(flag):
     assert f"{flag} replaces that column" in tilesat(f"shapes mixtral-8x7b {flag} 8").err
+
+
+def test_hw_says_when_it_drops_the_grid_of_the_users_card(tmp_path):
+    table = table_file(tmp_path, "m,k,n,hw,kernel", f"32,64,64,{BLACKHOLE}@grid=11x10,ttnn")
+    assert "@grid=11x10: a plan may not fit" in tilesat(f"evaluate --hw {BLACKHOLE}", table).err
+    assert "may not fit" not in tilesat(f"evaluate --hw {BLACKHOLE}@grid=11x10", table).err
+
+
+def test_a_new_plan_does_not_inherit_the_range_of_the_old_one(tmp_path):
+    table = table_file(tmp_path, "m,k,n,m_from,m_to", "64,256,96,1,64")
+    assert "m_from" not in as_json(f"batch --hw {ASCEND}", table).rows[0]
+    assert as_json(f"evaluate --hw {ASCEND}", table).column("m_to") == [64]

@@ -40,7 +40,7 @@ class _Tensor(NamedTuple):
 
     @property
     def is_fractal(self) -> bool:
-        # Some grouped weights are labelled NZ, yet listed with their plain sizes.
+        # The label alone is not enough: a grouped matmul may give an NZ weight's unblocked sizes.
         labelled = "NZ" in self.layout.upper() and len(self.dims) >= 4
         return labelled and self.dims[-2] == _NZ_ROWS and self.dims[-1] in _NZ_COLUMNS
 

@@ -1,4 +1,4 @@
-"""A table with columns m, k and n. One row in is one row out, and its cells are not interpreted."""
+"""A table with columns m, k and n. Its rows are never merged, and its cells are not interpreted."""
 
 from collections import Counter
 from collections.abc import Sequence
