@@ -12,13 +12,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import tilesat
 from benchmarks.shapes import shape_set
 from tilesat.running.answering import priced_cells
 from tilesat.table.task import SIZES, Row, problem_cells, read_task
 
-CASES = {
+CASES: dict[str, dict[str, Any]] = {
     "matmul-v3": {"hw": "ascend-950pr"},
     "cooperative": {"hw": "blackhole-p150a"},
     "cooperative-64": {"hw": "blackhole-p150a", "pins": {"members": 64, "mode": "split"}},
@@ -37,8 +38,12 @@ def distinct_rows(case: str) -> Iterator[Row]:
     ]
     draw, seen = random.Random(0), set()
     for row, task in cycle([(row, read_task(row)) for row in solved]):
-        sizes = {name: max(1, round(row[name] * draw.choice([1, draw.uniform(0.5, 1.1)]))) for name in SIZES}
-        problem = replace(task.problem, matmul=replace(task.problem.matmul, **sizes))
+        matmul = task.problem.matmul
+        m, k, n = (
+            max(1, round(size * draw.choice([1, draw.uniform(0.5, 1.1)])))
+            for size in (matmul.m, matmul.k, matmul.n)
+        )
+        problem = replace(task.problem, matmul=replace(matmul, m=m, k=k, n=n))
         if problem not in seen and not task.target.breaches(problem, task.stated_plan):
             seen.add(problem)
             cells = priced_cells(problem, task.stated_plan, with_baseline=False)

@@ -116,10 +116,18 @@ class _Core:
             for stream, outer in streams:
                 if not stream.is_resident and step % stream.steps_per_load == 0:
                     self._load(stream, outer, min(left_k, stream.steps_per_load * plan.baseK), block, step)
-            padded_k = round_up(min(left_k, plan.baseK), self.kind.k_grain)
-            fed_ps = self._feed(mte1_ps(chip, self.kind, extent, padded_k, 1), block, step)
-            mmad_ps = mac_ps(chip, self.kind, area * padded_k) + mmad_head_ps(chip, area)
-            filled_ps = self._sweep(Pipe.MMAD, mmad_ps, fed_ps, emptied_ps, block, step)
+            is_first_or_last = step == 0 or left_k <= plan.baseK
+            if is_first_or_last:
+                padded_k = round_up(min(left_k, plan.baseK), self.kind.k_grain)
+                feed_ps = mte1_ps(chip, self.kind, extent, padded_k, 1)
+                mmad_ps = mac_ps(chip, self.kind, area * padded_k) + mmad_head_ps(chip, area)
+            fed_ps = self._feed(feed_ps, block, step)
+            if is_first_or_last:
+                filled_ps = self._sweep(Pipe.MMAD, mmad_ps, fed_ps, emptied_ps, block, step)
+            else:
+                # It lasts as long as the first, which has already waited for every unit.
+                start_ps = max(self.free_ps[Pipe.MMAD], fed_ps)
+                self._record(Event(Pipe.MMAD, block, step, start_ps, start_ps + mmad_ps))
             self.l0_free_ps.append(self.free_ps[Pipe.MMAD])
         # Only the last MMAD sets the units' bits to full.
         output_ps = fixpipe_ps(self.problem, plan, extent, work.stride, work.is_partial)

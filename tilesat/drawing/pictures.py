@@ -13,8 +13,8 @@ from tilesat.drawing.marks import Picture
 
 Draw: TypeAlias = Callable[[AnyProblem, Any, Cost], Picture]
 
-_COST_MAP_EFFORT = 10
-_STEPS_IN_ONE_EFFORT = 30
+_COST_MAP_EFFORT = 12
+_STEPS_IN_ONE_EFFORT = 40
 
 
 @dataclass(frozen=True)

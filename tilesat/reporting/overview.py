@@ -14,7 +14,7 @@ from tilesat.table.totals import Group, groups
 _TEXTS = ("name", "hw", "kernel", "dtype", "status", "reason", "limited_by", "variant_id")
 _NUMBERS = (
     *("m", "k", "n", "batch", "count", "tokens", "rank", "time_us", "measured_us", "previous_us", "error"),
-    *("lower_bound_us", "utilization", "speedup", "best_us", "cores_used"),
+    *("lower_bound_us", "utilization", "speedup", "best_us", "cores_used", "m_from", "m_to"),
 )
 _MOST_NAMED_SHARES = 8
 _FLOP_PER_MAC = 2

@@ -16,7 +16,7 @@ from tilesat.running.reading import Workload
 from tilesat.running.runner import Runner
 from tilesat.running.settings import Settings
 from tilesat.running.tables import Sheet, compared, evaluate_sheet
-from tilesat.table.columns import BEST_COLUMNS, JOINT_COLUMNS, in_order
+from tilesat.table.columns import BEST_COLUMNS, JOINT_COLUMNS, RANGE_COLUMNS, in_order
 from tilesat.table.numbers import time_text
 from tilesat.table.table import UNANSWERED, Table
 from tilesat.table.task import Cells, Row, Task, is_empty
@@ -78,6 +78,8 @@ def report_rows(workload: Workload, settings: Settings, runner: Runner) -> Repor
         rows.append(row)
         plans.append(answer.priced)
     notes = [_NOTES[event].format(counted(count, "row")) for event, count in events.items()]
+    if set(RANGE_COLUMNS) <= set(workload.columns):
+        notes.append("This is a dispatch table: its totals add up every range of m, and are no model's time.")
     fields = [case.target.headline_fields if case.target else () for _, case in sheet.entries]
     return ReportRows(_table(rows, sheet), plans, fields, notes)
 

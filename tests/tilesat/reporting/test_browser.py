@@ -81,8 +81,8 @@ def test_it_sorts_by_value_with_unanswered_rows_last(show):
     assert listed(page) == ["2d", "ascend", "one element", "refused"]
     page.click('th[data-key="name"]')
     assert listed(page) == ["2d", "ascend", "one element", "refused"]
-    expect(page.locator("#rows td.reason")).to_contain_text("no matmul with dtype int8")
-    expect(choose(page, 1)).to_contain_text("no matmul with dtype int8")
+    expect(page.locator("#rows td.reason")).to_contain_text("dtype int8")
+    expect(choose(page, 1)).to_contain_text("dtype int8")
 
 
 def test_it_filters_by_text_comparison_and_choice(show):

@@ -49,9 +49,9 @@ class _Window:
     from_ps: int
     to_ps: int
 
-    def x(self, time_ps: float) -> float:
-        share = (time_ps - self.from_ps) / (self.to_ps - self.from_ps)
-        return round(self.left + self.width * min(1, max(0, share)), 1)
+    def x(self, time_ps: int) -> float:
+        tenths = 10 * self.width * (time_ps - self.from_ps) // (self.to_ps - self.from_ps)
+        return (10 * self.left + min(10 * self.width, max(0, tenths))) / 10
 
 
 def runs_of(problem: AscendProblem, plan: Plan) -> list[Run]:

@@ -12,6 +12,8 @@ const GIVEN_COLUMNS = present([
   varies("hw") && words("hw", "chip"),
   varies("kernel") && words("kernel"),
   varies("tokens") && number("tokens"),
+  number("m_from", "m from"),
+  number("m_to", "m to"),
   number("m"),
   number("k"),
   number("n"),
@@ -47,7 +49,7 @@ const COMPARISONS = {
   ">=": (a, b) => a >= b,
 };
 
-const view = { sortBy: null, direction: 1, page: 0, choices: new Map() };
+const view = { sortBy: null, direction: 1, page: 0, choices: new Map(), rooflineTimer: null };
 const collator = new Intl.Collator("en", { numeric: true });
 const searchText = (row) => (row.text ??= SEARCHED.map((key) => row[key] ?? "").join("\n").toLowerCase());
 
@@ -76,7 +78,9 @@ function arrangeRows() {
 
 function filterRows() {
   arrangeRows();
-  if (rows.length) drawRoofline();
+  // Thousands of points would hold up the next keystroke.
+  clearTimeout(view.rooflineTimer);
+  if (rows.length) view.rooflineTimer = setTimeout(drawRoofline, 250);
 }
 
 function sortBy(key, header) {
