@@ -41,7 +41,7 @@ def flag_column(name: str, help: str) -> Column:
 
 
 def choice_column(name: str, help: str, labels: Sequence[str]) -> Column:
-    """One of `labels`, held as its index so that formulas can compare it (an IntEnum can name the indices)."""
+    """One of `labels`, held as its index so that formulas can compare it."""
     index_of = {_fold(label): index for index, label in enumerate(labels)}
 
     def parse(cell: object) -> int:

@@ -15,7 +15,7 @@ class Buffer:
 
 @dataclass(frozen=True)
 class Roofline:
-    """Two floors that no plan goes under: the work at the peak rate, and the least traffic at the peak rate."""
+    """Two floors that no plan goes under: the work, and the least traffic, each at its peak rate."""
 
     compute_ps: int
     memory_ps: int

@@ -13,7 +13,7 @@ PADDING = 32
 
 @dataclass(frozen=True)
 class Matmul:
-    """`batch` times C[m,n] = A[m,k] B[k,n]. `trans_b` means that B is stored [n,k], and likewise `trans_a`."""
+    """`batch` times C[m,n] = A[m,k] B[k,n]. `trans_a` stores A as [k,m]; `trans_b` stores B as [n,k]."""
 
     m: int
     k: int

@@ -149,7 +149,7 @@ class Graph:
         if kept is not None:
             return operands[kept]
         if tabulated and field_mask.bit_count() == 1:
-            columns = [item.table if type(item) is Expression else repeat(item) for item in operands]
+            columns = [getattr(item, "table", None) or repeat(item) for item in operands]
             return self.table(field_mask, tuple(map(operation.exact, *columns)))
         low, high = operation.bounds(*bounds)
         return low if low == high else Expression(self, name, tuple(operands), (low, high), field_mask)

@@ -20,6 +20,7 @@ HANDOVER_PLANS = 512
 # Bounding has a fixed cost a pass, so fields are split together until the boxes number this many.
 PASS_BOXES = 256
 DESCENT_WIDTH = 32
+MAX_DESCENT_WIDTH = 8192
 # With more boxes than this left, a better incumbent is worth another descent.
 REDESCENT_BOXES = 512
 # Likewise before the handover, where a box costs far more.
@@ -90,7 +91,7 @@ class _Narrowing:
     def _descend(self, boxes: Boxes) -> None:
         """Follow the few best boxes down to whole plans, and keep the best if it beats the incumbent."""
         while len(boxes) > 0 and len(boxes.fields) < len(self.all_fields):
-            boxes = self._deepen(self._first(boxes, DESCENT_WIDTH), self.all_fields, math.inf) or boxes[:0]
+            boxes = self._step_down(boxes)
         if len(boxes) == 0:
             return
         indices = {name: int(index[0]) for name, index in self._first(boxes, 1).decided.items()}
@@ -100,6 +101,15 @@ class _Narrowing:
         found = Incumbent(objective, tuple(indices.get(name, 0) for name in self.space.candidates))
         best = self.incumbent or found
         self.incumbent = min(found, best, key=lambda plan: (plan.objective, plan.indices))
+
+    def _step_down(self, boxes: Boxes) -> Boxes:
+        """The rules may end every path from the best boxes, so until there is an incumbent it tries more."""
+        width = DESCENT_WIDTH
+        while True:
+            deeper = self._deepen(self._first(boxes, width), self.all_fields, math.inf) or boxes[:0]
+            if deeper or self.incumbent or width >= min(len(boxes), MAX_DESCENT_WIDTH):
+                return deeper
+            width *= 4
 
     def _first(self, boxes: Boxes, count: int) -> Boxes:
         """The boxes of lowest bound, ties in the space's order."""

@@ -127,7 +127,7 @@ class Search(ABC):
         raise InputError(f"the {self.target.name} target cannot choose plans together")
 
     def dispatch(self, query: Query, first_m: int, optima: Mapping[int, Found], max_loss: float) -> Dispatch:
-        """The fewest spans up to the largest m of `optima`, within the fraction `max_loss` of each optimum."""
+        """The fewest spans up to the largest m of `optima`, each within the fraction `max_loss` of them."""
         raise UnsupportedError(f"the {self.target.name} kernel has no variants to dispatch between")
 
     def checked(self, query: Query, plan: Any, bound_ps: int | None = None) -> Found:
