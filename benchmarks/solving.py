@@ -119,12 +119,14 @@ def measure_target(kernel: str, count: int, zigzag_ms: float | None) -> str:
         against_enumeration(kernel, [shape for name in SETS for shape in shapes[name]]),
     ]
     if zigzag_ms:
-        lines.append(f"  mean time is 1/{zigzag_ms / mean_ms(every):.0f} of ZigZag's")
+        lines.append(f"  ZigZag: mean {zigzag_ms:.0f} ms; ours is 1/{zigzag_ms / mean_ms(every):.0f} of that")
+    else:
+        lines.append("  ZigZag is left out: it comes with the 'bench' extra")
     return "\n".join(lines)
 
 
-def measure_zigzag_ms() -> list[float]:
-    return [1000 * zigzag_cpu_seconds(shape) for shape in ZIGZAG_SHAPES]
+def measure_zigzag_ms() -> float:
+    return 1000 * statistics.mean(map(zigzag_cpu_seconds, ZIGZAG_SHAPES))
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -149,15 +151,10 @@ def command_seconds(*arguments: str) -> float:
     "--kernel", "kernels", multiple=True, type=click.Choice(list(TARGETS)), help="Only this target."
 )
 def main(count: int, kernels: tuple[str, ...]) -> None:
-    zigzag_ms = None
-    if importlib.util.find_spec("zigzag"):
-        times_ms = in_new_process(measure_zigzag_ms)
-        zigzag_ms = statistics.mean(times_ms)
-        print(f"ZigZag: {', '.join(f'{ms:.0f}' for ms in times_ms)} CPU ms; mean {zigzag_ms:.0f}")
-    else:
-        print("ZigZag is left out: it comes with the 'bench' extra.")
     print(f"tilesat --help: {command_seconds('--help'):.2f} s")
     for kernel in kernels or TARGETS:
+        # Timed again beside each target, because a shared machine changes its pace.
+        zigzag_ms = in_new_process(measure_zigzag_ms) if importlib.util.find_spec("zigzag") else None
         print(f"\n{in_new_process(measure_target, kernel, count, zigzag_ms)}")
         solve = f"solve -m 512 -k 1536 -n 4608 --hw {TARGETS[kernel]} --kernel {kernel}"
         print(f"  one solve as a whole process: {command_seconds(*solve.split()):.2f} s", flush=True)

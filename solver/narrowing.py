@@ -33,7 +33,7 @@ EXACT_BELOW = 2**44
 SLACK = 1e-9
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Incumbent:
     objective: int
     # For every field of the space, in its order.
@@ -94,13 +94,14 @@ class _Narrowing:
             boxes = self._step_down(boxes)
         if len(boxes) == 0:
             return
-        indices = {name: int(index[0]) for name, index in self._first(boxes, 1).decided.items()}
-        objective = self.space.objective_of(self.space.choice(indices))
-        if objective is None:
+        decided = {name: int(index[0]) for name, index in self._first(boxes, 1).decided.items()}
+        indices = tuple(decided.get(name, 0) for name in self.space.candidates)
+        if self.incumbent and self.incumbent.indices == indices:
             return
-        found = Incumbent(objective, tuple(indices.get(name, 0) for name in self.space.candidates))
-        best = self.incumbent or found
-        self.incumbent = min(found, best, key=lambda plan: (plan.objective, plan.indices))
+        objective = self.space.objective_of(self.space.choice(decided))
+        if objective is not None:
+            found = Incumbent(objective, indices)
+            self.incumbent = min(found, self.incumbent or found)
 
     def _step_down(self, boxes: Boxes) -> Boxes:
         """The rules may end every path from the best boxes, so until there is an incumbent it tries more."""

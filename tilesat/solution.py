@@ -42,10 +42,10 @@ class Solution(Mapping[str, Any]):
         case = sheet.entries[0][1]
         if case.cells.get("status") == "invalid":
             raise InputError(case.cells["reason"])
-        self.table = sheet.table(sheet.answers(goal, runner), ["rank"] if goal.top else [])
-        self.task, self._goal = case.task, goal
+        self._table = sheet.table(sheet.answers(goal, runner), ["rank"] if goal.top else [])
+        self._task, self._goal = case.task, goal
         self.rows: list[dict[str, Cell]] = [
-            {name: row.get(name) for name in self.table.columns} for row in self.table.rows
+            {name: row.get(name) for name in self._table.columns} for row in self._table.rows
         ]
 
     @property
@@ -56,17 +56,17 @@ class Solution(Mapping[str, Any]):
     @property
     def plan(self) -> dict[str, Cell] | None:
         """The plan columns, which `pins` accepts; None without a plan."""
-        if self.task is None or self.time_us is None:
+        if self._task is None or self.time_us is None:
             return None
-        return {name: self.row[name] for name in plan_names(self.task.target)}
+        return {name: self.row[name] for name in plan_names(self._task.target)}
 
     @cached_property
-    def sections(self) -> list[Section]:
-        return explanation(self.table, self.task, self._goal)
+    def _sections(self) -> list[Section]:
+        return explanation(self._table, self._task, self._goal)
 
     def explain(self) -> str:
         """The text that `tilesat solve` prints."""
-        return "".join(as_text(self.sections))
+        return "".join(as_text(self._sections))
 
     def plot(self, path: str | os.PathLike[str]) -> Path:
         """Save the pictures of the best plan as PNG, SVG or PDF, by the suffix."""
@@ -74,14 +74,14 @@ class Solution(Mapping[str, Any]):
         from tilesat.drawing.priced import Priced
 
         checked = checked_plot_path(path)
-        if self.task is None or self.time_us is None:
+        if self._task is None or self.time_us is None:
             raise InputError(f"there is no plan to draw: {self.reason}")
-        Priced.of_row(self.task, self.row).plot(checked)
+        Priced.of_row(self._task, self.row).plot(checked)
         return checked
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each plan."""
-        return self.table.to_frame()
+        return self._table.to_frame()
 
     def __getitem__(self, column: str) -> Any:
         return self.row[column]

@@ -29,7 +29,7 @@ def command(plot: str | None, **flags: Any) -> int:
     if plot is not None:
         checked_plot_path(plot)
     solution = Solution(options.settings_of(flags), search_goal(flags["top"], flags["within"]))
-    status = deliver_results(solution.table, output, lambda _: solution.sections)
+    status = deliver_results(solution._table, output, lambda _: solution._sections)
     if plot is not None and solution.plan is None:
         Console().note(f"There is no plan to draw, so {plot} was not written.")
     elif plot is not None:
