@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import lru_cache
 from math import isqrt
 
+from costmodel.algebra import round_up
 from costmodel.column import choice_column
 from costmodel.matmul import Matmul
 from costmodel.target import UnsupportedError
@@ -12,6 +13,7 @@ TILE = 32
 TILE_BYTES = {"bf16": 2048, "fp32": 4096, "bfp8_b": 1088, "bfp4_b": 576}
 FIDELITIES = ("LoFi", "HiFi2", "HiFi3", "HiFi4")
 FIDELITY_COLUMN = choice_column("fidelity", "math fidelity", FIDELITIES)
+PADDED_COLUMNS = {f"padded_{size}": f"{size} in whole tiles" for size in "mkn"}
 
 
 def phases_of(fidelity: int) -> int:
@@ -28,6 +30,11 @@ def with_tile_types(matmul: Matmul, kernel_name: str) -> Matmul:
         if (dtype := getattr(matmul, column)) not in TILE_BYTES:
             raise UnsupportedError(f"{kernel_name} has no {column} {dtype}; it takes {', '.join(TILE_BYTES)}")
     return matmul
+
+
+def padded_cells(matmul: Matmul) -> dict[str, int]:
+    sizes = matmul.m, matmul.k, matmul.n
+    return {name: round_up(size, TILE) for name, size in zip(PADDED_COLUMNS, sizes, strict=True)}
 
 
 @lru_cache(maxsize=256)

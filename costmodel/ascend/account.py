@@ -52,7 +52,7 @@ def account(problem: AscendProblem, plan: Plan) -> Cost:
             **{f"{pipe}_us": busy_ps[pipe] / PS_PER_US for pipe in PIPES},
             "db_credit_us": saved.double_buffer_ps / PS_PER_US,
             "unit_flag_credit_us": saved.unit_flag_ps / PS_PER_US,
-            "padded_k": _padded_k(problem),
+            **{f"padded_{name}": size for name, size in _padded_sizes(problem).items()},
         },
         notes=(
             ("work", _work_in_words(plan, work)),
@@ -109,13 +109,13 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def _padded_k(problem: AscendProblem) -> int:
-    return int(round_up(problem.matmul.k, INPUT_TYPES[problem.matmul.dtype].k_grain))
+def _padded_sizes(problem: AscendProblem) -> dict[str, int]:
+    grains = {"m": FRACTAL, "k": INPUT_TYPES[problem.matmul.dtype].k_grain, "n": FRACTAL}
+    return {name: round_up(getattr(problem.matmul, name), grain) for name, grain in grains.items()}
 
 
 def _padding_notes(problem: AscendProblem, plan: Plan) -> list[tuple[str, str]]:
-    matmul = problem.matmul
-    padded = {"m": round_up(matmul.m, FRACTAL), "k": _padded_k(problem), "n": round_up(matmul.n, FRACTAL)}
+    matmul, padded = problem.matmul, _padded_sizes(problem)
     parts = [f"{name} pads to {size}" for name, size in padded.items() if size != getattr(matmul, name)]
     if matmul.k > plan.baseK and matmul.k % plan.baseK:
         parts.append(f"the last K step holds {matmul.k % plan.baseK} of {plan.baseK}")

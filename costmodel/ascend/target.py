@@ -39,7 +39,7 @@ class AscendTarget(Target[Plan]):
         "fixpipe_us": "its time from L0C to the output",
         "db_credit_us": "what the second L0C buffer saves",
         "unit_flag_credit_us": "what UnitFlag saves on top of that",
-        "padded_k": "k as the cube pads it",
+        **{f"padded_{size}": f"{size} as the cube pads it" for size in "mkn"},
     }
     headline_fields = ("strategy", "usedCoreNum", "baseM", "baseN", "baseK", "dbL0C", "unit_flag")
     distinct_fields = ("strategy", "baseM", "baseN")

@@ -13,13 +13,14 @@ from costmodel.cooperative.timing import GroupTime, Rates, busiest_by_wall, time
 from costmodel.cooperative.traffic import WALLS, loads_by_wall, streams_of
 from costmodel.cooperative.work import Work, work_of
 from costmodel.cost import Buffer, Cost, Roofline
-from costmodel.tensix import FIDELITIES, TILE
+from costmodel.tensix import FIDELITIES, PADDED_COLUMNS, TILE, padded_cells
 
 COST_COLUMNS = {
     "member_columns": "the output tile columns of each member, in order",
     "distinct_endpoints": "DRAM ports in use",
     "row_collisions": "pairs of those ports that share a NoC row",
     "l1_bytes": "bytes of circular buffers on each member",
+    **PADDED_COLUMNS,
 }
 
 # The bounds of what the shipped single-op timings cover.
@@ -90,6 +91,7 @@ def cost(problem: CooperativeProblem, plan: Plan) -> Cost:
             "distinct_endpoints": len(outline.used),
             "row_collisions": row_collisions(problem.chip, outline.used),
             "l1_bytes": l1_bytes,
+            **padded_cells(matmul),
         },
         notes=(*_plan_notes(rates.work, plan), ("sum", " + ".join(critical)), *_warnings(problem, plan)),
     )

@@ -4,7 +4,7 @@ import math
 
 from costmodel.algebra import PS_PER_US, ps_per_byte, round_up
 from costmodel.cost import Buffer, Cost, Roofline
-from costmodel.tensix import FIDELITIES, TILE
+from costmodel.tensix import FIDELITIES, TILE, padded_cells
 from costmodel.ttnn.plan import Kind, Plan, TtnnProblem
 from costmodel.ttnn.rules import l1_bytes
 from costmodel.ttnn.timing import Timing, timing
@@ -42,9 +42,7 @@ def account(problem: TtnnProblem, plan: Plan) -> Cost:
             "l1_bytes": used_bytes,
             "device_grid": "{}x{}".format(*chip.grid),
             "dram_banks": chip.banks,
-            "padded_m": round_up(problem.matmul.m, TILE),
-            "padded_k": work.kt * TILE,
-            "padded_n": work.nt * TILE,
+            **padded_cells(problem.matmul),
         },
         notes=_notes(problem, work, plan, roofline),
     )

@@ -12,7 +12,7 @@ from costmodel.cost import Cost
 from costmodel.matmul import Matmul
 from costmodel.rule import Rule
 from costmodel.target import Pins, Problem, Target, UnsupportedError, WhatIf
-from costmodel.tensix import FIDELITIES, TILE, with_tile_types
+from costmodel.tensix import FIDELITIES, PADDED_COLUMNS, TILE, with_tile_types
 from costmodel.ttnn.account import account
 from costmodel.ttnn.default import default_plan
 from costmodel.ttnn.plan import (
@@ -47,9 +47,7 @@ class TtnnTarget(Target[Plan]):
         "l1_bytes": "circular buffers on one core",
         "device_grid": "the columns and rows of cores that TT-NN may use",
         "dram_banks": "the card's DRAM banks",
-        "padded_m": "m in whole tiles",
-        "padded_k": "k in whole tiles",
-        "padded_n": "n in whole tiles",
+        **PADDED_COLUMNS,
     }
     headline_fields = ("config_kind", "grid_x", "grid_y", *_BLOCK_FIELDS)
     distinct_fields = ("config_kind", *_BLOCK_FIELDS)

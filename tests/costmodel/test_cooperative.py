@@ -1,6 +1,7 @@
 """The cooperative cost model, against a worked example and the published timings."""
 
 import csv
+from dataclasses import replace
 from statistics import mean
 
 import pytest
@@ -177,3 +178,10 @@ def test_a_malformed_list_is_an_input_error(cells):
 def test_a_card_that_the_geometry_cannot_place_is_refused(override):
     with pytest.raises(InputError, match=override.split("=")[0]):
         cached_profile(f"blackhole-p150a@{override}")
+
+
+def test_the_cost_gives_the_sizes_in_whole_tiles():
+    whole = problem_of()
+    problem = replace(whole, matmul=replace(whole.matmul, m=1, k=1530, n=4600))
+    cells = TARGET.cost(problem, plan_of(problem)).cells
+    assert [cells[f"padded_{size}"] for size in "mkn"] == [32, 1536, 4608]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from costmodel.tensix import PADDED_COLUMNS
 from hwprofiles.errors import InputError
 from support.cooperative import SEARCH, TARGET, pins_of, plan_of, problem_of, solved
 
@@ -32,7 +33,7 @@ def cases(keep):
 def test_what_the_driver_accepts_has_a_plan_with_its_figures(case):
     problem, cells = posed(case)
     figures = TARGET.cost(problem, solved(problem, **cells).plan).cells
-    for name in TARGET.cost_columns:
+    for name in TARGET.cost_columns.keys() - PADDED_COLUMNS.keys():
         assert case[name] in ("", str(figures[name]))
 
 
