@@ -70,7 +70,7 @@ def _multicast_rules(chip: CooperativeChip, work: Work, plan: Outline) -> list[R
             work.columns % plan.members,
             0,
             f"cooperative mode needs equal shares, and Nt={work.columns} over {{members}} members leaves "
-            "{needed} columns where {available} may be left",
+            "a remainder of {needed}",
             cooperative,
         ),
         Rule(
@@ -87,7 +87,7 @@ def depth_rules(chip: CooperativeChip, work: Work, depth: Value) -> list[Rule]:
     def undivided(cells: Mapping[str, Cell]) -> str:
         shrunk = max(divisor for divisor in divisors(work.inner) if divisor <= depth)
         return (
-            f"depth={depth} leaves {cells['needed']} of Kt={work.inner} tiles where 0 may be left; "
+            f"depth={depth} does not divide Kt={work.inner} (the remainder is {cells['needed']}); "
             f"the driver would shrink it to {shrunk}"
         )
 
@@ -116,7 +116,7 @@ def _core_rules(chip: CooperativeChip, plan: Outline) -> list[Rule]:
             "core list",
             cores.listed,
             plan.members,
-            lambda _: f"{plan.members} members need {plan.members} cores; the list has {cores.listed}",
+            lambda _: f"members={plan.members} needs that many cores; the list has {cores.listed}",
         ),
         Rule(
             "live cores",
@@ -157,9 +157,7 @@ def _operand_rules(operand: str, usage: Usage, plan: Outline) -> list[Rule]:
             f"{operand} endpoint list",
             usage.listed,
             plan.members,
-            lambda _: (
-                f"{plan.members} members need one endpoint each, or one for all; the list has {usage.listed}"
-            ),
+            lambda _: f"members={plan.members} needs that many endpoints, or 1; the list has {usage.listed}",
             applies=usage.listed > 1,
         ),
         Rule(

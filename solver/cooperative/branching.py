@@ -24,6 +24,8 @@ WORK_LIMIT = 0.25
 MODEL_WORK = 0.003
 # Past the limit, only subproblems that might gain this much are pursued, up to twice the limit.
 LAST_GAIN = 0.005
+# With this much work done and still no plan, each failure lengthens the stride of every subproblem.
+PATIENT_WORK = WORK_LIMIT / 4
 
 # Among equal times: fewer members, then fewer collisions, then split before cooperative.
 Rank = tuple[int, int, bool]
@@ -73,6 +75,7 @@ class BranchAndBound:
         # The bounds of subproblems that a work limit left open.
         self._open_bounds: list[int] = []
         self._work = 0.0
+        self._planless_stride = 0.0
 
     def best(self, classes: Iterable[tuple[int, int]]) -> Answer | None:
         """The best plan of these modes and member counts, which rise within a mode."""
@@ -182,7 +185,10 @@ class BranchAndBound:
             self._push(subproblem)
 
     def _probe(self, subproblem: Subproblem, packing: Packing) -> None:
-        if self._work >= WORK_LIMIT:
+        if self._best is None and self._work >= PATIENT_WORK:
+            self._planless_stride = min(max(2 * self._planless_stride, FIRST_STRIDE), 1.0)
+            subproblem.stride = max(subproblem.stride, self._planless_stride)
+        elif self._work >= WORK_LIMIT:
             subproblem.stride = max(subproblem.stride, LAST_GAIN / 2)
         low_ps, ceiling_ps = subproblem.wall_ps, self._ceiling_ps(subproblem)
         wall_ps = low_ps + int(low_ps * subproblem.stride)

@@ -1,7 +1,7 @@
 """A tight lower bound on the busiest wall, and the cuts that let CP-SAT prove it.
 
-Placing reads is bin packing with at most four kinds of item. Give each kind any worth: the most worth that
-whole items can put into each bank must add up to the worth of all items, or they do not fit.
+Placing reads is bin packing with at most four kinds of item. Give each kind any worth. If the banks,
+each filled with the most valuable items that it can take, hold less than all are worth, nothing fits.
 """
 
 from dataclasses import dataclass

@@ -46,10 +46,16 @@ def probe(group: Group, doors: Doors, packing: Packing, a_banks: int, wall_ps: i
         _order_equal_banks(lowering, variables, doors)
     _break_ties(lowering, variables, lowering.term(collisions), a_banks)
 
-    solver = new_solver(PROBE_WORK_LIMIT, presolve=False)
-    solver.parameters.linearization_level = 1
-    solved = solve(solver, lowering.model)
-    return Outcome(variables.plan(solver) if solved else None, solved is not None, solver.deterministic_time)
+    work = 0.0
+    # Presolve slows the easy models, which are nearly all, but it settles many that the first try cannot.
+    for presolve in (False, True):
+        solver = new_solver(PROBE_WORK_LIMIT, presolve=presolve)
+        solver.parameters.linearization_level = 1
+        solved = solve(solver, lowering.model)
+        work += solver.deterministic_time
+        if solved is not None:
+            break
+    return Outcome(variables.plan(solver) if solved else None, solved is not None, work)
 
 
 def _add_cut(lowering: Lowering, variables: PlanVariables, cut: Cut) -> None:

@@ -7,6 +7,7 @@ import pytest
 from costmodel.cooperative.geometry import Endpoint, bounding_size
 from costmodel.cooperative.plan import Mode, Placement
 from solver.cooperative import branching
+from solver.cooperative.probe import PROBE_WORK_LIMIT, Outcome
 from solver.search import Query
 from support.cooperative import SEARCH, TARGET, pins_of, problem_of, solved
 
@@ -91,11 +92,31 @@ def test_a_work_limit_shows_as_a_gap_around_the_optimum(monkeypatch):
     assert limited.bound_ps <= optimum.time_ps <= limited.time_ps
 
 
+def test_bounds_that_no_plan_comes_near_do_not_hold_up_the_first_plan(monkeypatch):
+    problem, real_probe, probes = problem_of(nt=4096), branching.probe, []
+    too_fast_ps = solved(problem).time_ps * 1.2
+
+    def undecided_near_the_bound(group, doors, packing, a_banks, wall_ps):
+        probes.append(wall_ps)
+        if group.time.total_ps(wall_ps, a_banks) < too_fast_ps:
+            return Outcome(None, decided=False, work=PROBE_WORK_LIMIT)
+        return real_probe(group, doors, packing, a_banks, wall_ps)
+
+    monkeypatch.setattr(branching, "probe", undecided_near_the_bound)
+    assert solved(problem).time_ps < 2 * too_fast_ps
+    assert len(probes) < 50
+
+
+def test_presolve_settles_a_packing_on_shared_rows():
+    problem = problem_of(16, 256, 90, "@clock_mhz=500", collisions=12, fidelity=0, out_dtype="fp32")
+    assert solved(problem, members=20).gap == 0
+
+
 @pytest.mark.parametrize(
     ("cells", "rule", "amounts"),
     [
         ({"mode": "cooperative", "members": 8}, "multicast limit", ("need 7 destinations", "is 4")),
-        ({"mode": "cooperative", "members": 5}, "Nt divisibility", ("Nt=144", "leaves 4")),
+        ({"mode": "cooperative", "members": 5}, "Nt divisibility", ("Nt=144", "remainder of 4")),
         ({"members": 65}, "group size", ("needs 65", "takes 64")),
         ({"members": 2**24}, "columns", ("need 16777216", "is 144")),
         ({"a_endpoints": "b1p0", "b_endpoints": "b5p0"}, "row collisions", ("need 1", "is 0")),
@@ -103,7 +124,7 @@ def test_a_work_limit_shows_as_a_gap_around_the_optimum(monkeypatch):
         ({"placement": "ports", "b_endpoints": "b1p0;b2p0"}, "B in one bank", ("2 banks", "has 1")),
         ({"placement": "single-port", "a_endpoints": "b1p2"}, "port 0", ("need 1", "has 0")),
         ({"members": 2, "leader": 2}, "leader", ("needs 3", "has 2")),
-        ({"members": 2, "cores": "1-2;2-2;3-2"}, "core list", ("need 2", "has 3")),
+        ({"members": 2, "cores": "1-2;2-2;3-2"}, "core list", ("members=2", "has 3")),
         ({"cores": "8-2"}, "live cores", ("needs 1", "has 0")),
     ],
 )
