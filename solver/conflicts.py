@@ -1,7 +1,7 @@
 """Names a minimal set of rules and pins that no plan meets, with CP-SAT's assumptions. Imports OR-Tools."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias
 
 from ortools.sat.python import cp_model
 
@@ -14,7 +14,8 @@ from solver.expression import Graph
 from solver.lowering import Lowering, Term
 from solver.search import Conflict, SearchError
 
-Member = TypeVar("Member")
+# "pin" or "rule", and its name.
+Member: TypeAlias = tuple[str, str]
 
 WORK_LIMIT = 5.0
 
@@ -29,26 +30,26 @@ def _meets(model: cp_model.CpModel, literals: Sequence[Term]) -> tuple[bool, cp_
     return feasible, solver
 
 
-def minimal_conflict(model: cp_model.CpModel, literals: Mapping[Member, Term]) -> list[Member]:
-    """Members that cannot hold together, though any smaller set of them can. Earlier ones are dropped first.
+def _core(
+    model: cp_model.CpModel, literals: Mapping[Member, Term], members: Sequence[Member]
+) -> list[Member] | None:
+    """Some of `members` that cannot hold together; None if all can. The model may have no objective."""
+    feasible, solver = _meets(model, [literals[member] for member in members])
+    if feasible:
+        return None
+    in_core = set(solver.sufficient_assumptions_for_infeasibility())
+    return [member for member in members if literals[member].index in in_core]
 
-    The model has no objective, and each member's constraints are enforced by its literal.
-    """
 
-    def core(members: list[Member]) -> list[Member] | None:
-        feasible, solver = _meets(model, [literals[member] for member in members])
-        if feasible:
-            return None
-        in_core = set(solver.sufficient_assumptions_for_infeasibility())
-        return [member for member in members if literals[member].index in in_core]
-
-    conflict = core(list(literals))
+def _minimal_conflict(model: cp_model.CpModel, literals: Mapping[Member, Term]) -> list[Member]:
+    """Members that cannot hold together, though any fewer of them can. Earlier ones are dropped first."""
+    conflict = _core(model, literals, list(literals))
     if conflict is None:
         raise SearchError("the search found no plan, yet the rules and pins allow one; please report this")
     # CP-SAT's core need not be minimal.
     for member in list(conflict):
         if member in conflict:
-            conflict = core([other for other in conflict if other != member]) or conflict
+            conflict = _core(model, literals, [other for other in conflict if other != member]) or conflict
     return conflict
 
 
@@ -69,17 +70,17 @@ def name_conflict(
     literals = {member: model.new_bool_var("") for member in conditions}
     for member, condition in conditions.items():
         lowering.require(condition, literals[member])
-    conflict = minimal_conflict(model, literals)
+    conflict = _minimal_conflict(model, literals)
 
     def breach(name: str) -> str:
-        """The rule's amounts for the plan that comes nearest to meeting it, with all pins if it can."""
-        model.minimize(lowering.term(by_name[name].needed - by_name[name].available))
+        """The rule's amounts for the plan that comes nearest to meeting it, and breaks little else."""
         others = [member for member in conflict if member != ("rule", name)]
-        for members in ([*others, *(("pin", pin) for pin in pin_holds)], others):
-            feasible, solver = _meets(model, [literals[member] for member in dict.fromkeys(members)])
-            if feasible:
-                break
-        return breach_of(name, solver)
+        kept = [*others, *(member for member in literals if member not in conflict)]
+        model.clear_objective()
+        while clash := _core(model, literals, kept):
+            kept.remove(clash[-1])
+        model.minimize(lowering.term(by_name[name].needed - by_name[name].available))
+        return breach_of(name, _meets(model, [literals[member] for member in kept])[1])
 
     rule_names = tuple(name for name in by_name if ("rule", name) in conflict)
     pin_names = tuple(name for name in pin_cells if ("pin", name) in conflict)

@@ -100,6 +100,22 @@ def test_a_pin_may_exceed_the_matrix_and_its_blocks():
     assert best(case, baseM=256, baseN=256, usedCoreNum=32).time_ps == best(case).time_ps
 
 
+@pytest.mark.parametrize("template", ["mdl", "special-mdl"])
+def test_a_k_that_few_pairs_of_steps_can_cut_is_still_proven(template):
+    assert best(problem(516, 32 * 353, 566, "ascend-910b4", batch=7, template=template)).gap == 0
+
+
+def test_catlass_gives_8_bit_types_blocks_of_whole_32_bytes():
+    found = best(problem(224, 1536, 8161, "ascend-910b3", "catlass", dtype="int8", trans_b=True)).plan
+    assert (found.baseM % 32, found.baseN % 32) == (0, 0)
+
+
+def test_a_conflict_is_shown_on_a_plan_that_breaks_no_other_rule():
+    reason = SEARCH.conflict(problem(4096, 4096, 4096), parsed(strategy="a_full_load", stepKa=3)).reason
+    assert reason.startswith("L1: a_full_load with a ")
+    assert "steps 3/3, 2 stages" in reason
+
+
 def test_one_pinned_step_sets_the_other_where_they_are_equal():
     assert best(problem(512, 4096, 512), stepKb=3).plan.stepKa == 3
 
