@@ -114,6 +114,7 @@ def _usable_grid(problem: TtnnProblem, pins: Pins) -> tuple[int, int]:
 
 class TtnnSearch(FieldSearch):
     target = TtnnTarget()
+    # The subblock is always left to CP-SAT.
     bounding_order = (
         "config_kind",
         "transpose_mcast",
@@ -122,8 +123,6 @@ class TtnnSearch(FieldSearch):
         "in0_block_w",
         "out_block_w",
         "out_block_h",
-        "out_subblock_h",
-        "out_subblock_w",
     )
 
     def candidates(self, problem: TtnnProblem, pins: Pins) -> dict[str, Sequence[int]]:

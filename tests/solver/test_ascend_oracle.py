@@ -6,6 +6,7 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
+from costmodel.algebra import all_of
 from costmodel.ascend.dtypes import INPUT_TYPES
 from costmodel.ascend.floor import floor_ps
 from costmodel.ascend.kernels import abilities
@@ -14,6 +15,7 @@ from costmodel.ascend.timing import core_work
 from solver.enumeration import exhaustive_best
 from solver.search import Query
 from support.ascend_plans import SEARCH, TARGET, problem
+from support.promises import watch_promises
 
 # Buffers and walls so small that every rule and every term matters on a small matrix.
 SMALL_BUFFERS = "@l0a_bytes=8192@l0b_bytes=8192@l0c_bytes=12288@l1_bytes=24576@bias_table_bytes=512"
@@ -132,20 +134,26 @@ def test_ties_go_the_same_way_as_in_enumeration(seed):
     assert SEARCH.best(query).plan == SEARCH.plan_of(query.problem, {}, choice)
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_floor_holds_for_random_plans_of_full_size(seed):
+@pytest.mark.parametrize("seed", range(16))
+def test_promised_floors_hold_for_random_plans_of_full_size(seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    chip, kernel = KERNELS[0] if seed % 2 else KERNELS[seed % len(KERNELS)]
+    chip, kernel = KERNELS[0] if seed % 2 else KERNELS[seed // 2 % len(KERNELS)]
     m, k, n = (int(2 ** rng.uniform(4, 14)) for _ in "mkn")
-    case = problem(m, k, n, chip, kernel, trans_a=seed % 5 == 0, trans_b=seed % 3 == 0)
+    dtypes = ["bf16", "fp32", "int8", *(["mxfp4"] if "950" in chip else [])]
+    switches = {name: rng.random() < 0.3 for name in ("trans_a", "trans_b", "bias")}
+    case = problem(m, k, n, chip, kernel, dtype=dtypes[seed // 2 % len(dtypes)], **switches)
     # Early candidates are the likeliest to be legal.
     values = {
-        name: np.array(candidates)[(rng.random(60_000) ** 3 * len(candidates)).astype(int)]
+        name: np.array(candidates)[(rng.random(40_000) ** 3 * len(candidates)).astype(int)]
         for name, candidates in SEARCH.candidates(case, {}).items()
     }
-    plans = SEARCH.plan_of(case, {}, values)
-    legal = np.all(np.broadcast_arrays(*(rule.holds for rule in TARGET.rules(case, plans))), axis=0)
-    times = TARGET.time_ps(case, plans)[legal]
+    legal = all_of(rule.holds for rule in TARGET.rules(case, SEARCH.plan_of(case, {}, values)))
+    plans = SEARCH.plan_of(case, {}, {name: column[legal > 0] for name, column in values.items()})
+    best_ps = SEARCH.best(Query(case)).time_ps
+
+    broken = watch_promises(monkeypatch)
+    times = TARGET.time_ps(case, plans)
     assert len(times) > 100
-    assert np.all(floor_ps(case, plans, core_work(case, plans))[legal] <= times)
-    assert SEARCH.best(Query(case)).time_ps <= times.min()
+    assert np.all(floor_ps(case, plans, core_work(case, plans)) <= times)
+    assert set(broken) == {False}
+    assert best_ps <= times.min()

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from costmodel.tensix import divisors
-from costmodel.ttnn import timing
 from costmodel.ttnn.work import Work
 from solver.enumeration import exhaustive_best, legal_plans
 from solver.search import Query
 from solver.space import Formula, Space
+from support.promises import watch_promises
 from support.ttnn import SEARCH, TARGET, problem
 
 CHIPS = ("blackhole-p150a@grid=4x3", "blackhole-p100a@grid=2x5", "wormhole-n150@grid=3x3", "blackhole-p150a")
@@ -106,17 +106,9 @@ def test_ties_are_broken_in_the_order_of_the_candidates(shape):
 @pytest.mark.parametrize("seed", range(6))
 def test_no_legal_config_goes_under_a_promised_floor(seed, monkeypatch):
     case = random_problem(random.Random(seed), 12)
-
-    def floors_missed(case, plan):
-        missed = []
-
-        def checked(value, floor):
-            missed.append(value < floor)
-            return value
-
-        monkeypatch.setattr(timing, "known_at_least", checked)
-        TARGET.time_ps(case, plan)
-        assert missed
-        return sum(missed)
-
-    assert max(count.max() for _, count in legal_plans(every_config(case, {}, floors_missed))) == 0
+    space = every_config(case, {})
+    legal = [values for values, _ in legal_plans(space)]
+    broken = watch_promises(monkeypatch)
+    for values in legal:
+        space.formula(values)
+    assert set(broken) == {False}
