@@ -17,6 +17,8 @@ from tilesat.fitting.knobs import Dial, Knob, constant_knobs, number_of, slowdow
 from tilesat.fitting.own_timings import OwnTimings
 from tilesat.fitting.profile_text import profile_text
 from tilesat.fitting.scores import Score, score
+from tilesat.fitting.views import calibration_view
+from tilesat.table.sections import as_text
 
 MIN_PLANS = 8
 # With fewer shapes, too much would be left out with each; single plans are left out instead.
@@ -25,6 +27,8 @@ MIN_SHAPES_TO_LEAVE_OUT = 4
 SPREAD_SHARE = 0.25
 LEAST_SPREAD = 0.05
 SLOWDOWN_SPREAD = 0.5
+# Beyond this factor, either way, a wrong unit is likelier than such a card.
+MOST_SLOWDOWN = 20
 # A card may also run at another clock while its memory does not.
 CLOCK = "clock_mhz"
 CLOCK_SPREAD = 0.1
@@ -38,13 +42,13 @@ DETERMINED_SPREADS = 1.0
 
 @dataclass(frozen=True, repr=False)
 class Calibration:
-    start: Profile
-    profile: Profile
+    _start: Profile
+    _profile: Profile
+    # What was left out together: "shapes" or "plans".
+    _left_out: str
     # Scores of the starting profile, and of fits that had not seen the row that they predict.
     before: Score
     after: Score
-    # What was left out together: "shapes" or "plans".
-    left_out: str
     # How much slower the chip is as a whole. Every duration and rate follows it, the clock too.
     slowdown: float
     # Constants that the timings determine, and those that they do not, which stay near where they were.
@@ -56,13 +60,10 @@ class Calibration:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the profile as a file that `hw` accepts."""
-        write_text(profile_path(path), [profile_text(self.profile)])
+        write_text(profile_path(path), [profile_text(self._profile)])
 
     def __repr__(self) -> str:
-        from tilesat.fitting.views import calibration_view
-        from tilesat.table.sections import as_text
-
-        return "".join(as_text(calibration_view(self)))
+        return "".join(as_text(calibration_view(self, self._start, self._profile, self._left_out)))
 
 
 def profile_path(path: str | os.PathLike[str]) -> Path:
@@ -77,8 +78,8 @@ def calibrate_profile(own: OwnTimings) -> Calibration:
     knobs = _knobs(own)
     estimate = fit_from_afar(timings, knobs)
     is_outlier = estimate.outliers.tolist()
-    _require_agreement(is_outlier)
     slowdown, *found = findings(knobs, estimate)
+    _require_agreement(is_outlier, slowdown.factor)
     fitted = tuple(each.knob.name for each in found if each.knob.name == CLOCK or _is_determined(each))
     by_shape = len({timing.shape for timing in timings}) >= MIN_SHAPES_TO_LEAVE_OUT
     left_out = cross_validate(
@@ -89,11 +90,11 @@ def calibrate_profile(own: OwnTimings) -> Calibration:
         return score([each for each, wild in zip(predictions, is_outlier, strict=True) if not wild])
 
     return Calibration(
-        start=own.profile,
-        profile=_turned(own, Dial(own.profile, knobs).values(estimate.parameters.tolist()), fitted),
+        _start=own.profile,
+        _profile=_turned(own, Dial(own.profile, knobs).values(estimate.parameters.tolist()), fitted),
+        _left_out="shapes" if by_shape else "plans",
         before=believed(predict(timings, knobs, np.zeros(len(knobs)))),
         after=believed(left_out),
-        left_out="shapes" if by_shape else "plans",
         slowdown=slowdown.factor,
         fitted=fitted,
         held=tuple(sorted(each.knob.name for each in found if each.knob.name not in fitted)),
@@ -117,12 +118,16 @@ def _require_enough(own: OwnTimings) -> None:
     raise InputError(message)
 
 
-def _require_agreement(is_outlier: Sequence[bool]) -> None:
+def _require_agreement(is_outlier: Sequence[bool], slowdown: float) -> None:
     if 2 * sum(is_outlier) >= len(is_outlier):
-        raise InputError(
-            f"no profile comes within a factor of 2 of {sum(is_outlier)} of the {len(is_outlier)} timings: "
-            "check that measured_us is in microseconds, for one occurrence, and from this kind of chip"
-        )
+        fault = f"no profile comes within a factor of 2 of {sum(is_outlier)} of the {len(is_outlier)} timings"
+    elif not 1 / MOST_SLOWDOWN <= slowdown <= MOST_SLOWDOWN:
+        fault = f"the timings would make the chip take {slowdown:.3g}x as long as its profile says"
+    else:
+        return
+    raise InputError(
+        f"{fault}: check that measured_us is in microseconds, for one occurrence, and from this kind of chip"
+    )
 
 
 def _knobs(own: OwnTimings) -> list[Knob]:

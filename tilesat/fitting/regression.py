@@ -3,7 +3,8 @@
 An error is the sum of an offset that its group shares and a scatter of its own. Both, and the prior, have
 Student's t tails. The shared offset keeps a sweep of 100 plans from outweighing 100 shapes, and makes the
 fit care for the differences inside a sweep, which decide the ranking. The minimum is found by
-Levenberg-Marquardt steps on reweighted least squares, with the offsets eliminated.
+Levenberg-Marquardt steps on reweighted least squares, with the offsets eliminated. SciPy's `least_squares`
+would carry each offset as one more parameter, and assumes a smooth cost where ours has kinks.
 """
 
 from collections.abc import Callable, Iterator, Sequence

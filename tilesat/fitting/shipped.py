@@ -13,7 +13,7 @@ from tilesat.fitting.fit import fit
 from tilesat.fitting.knobs import constant_knobs
 from tilesat.fitting.measurements import measurement_files, read_measurements
 from tilesat.fitting.profile_text import toml_line
-from tilesat.fitting.validation import held_out, predictions_table, summary_table
+from tilesat.fitting.validation import held_out, summary_table
 from tilesat.fitting.views import validation_view
 from tilesat.table.output import Output
 
@@ -71,8 +71,7 @@ def file_texts(constants: list[FittedConstant]) -> Mapping[str, str]:
 @click.command(help="Fit the constants of these targets (default: all) and write hwprofiles/data/fitted.")
 @click.argument("targets", nargs=-1, type=click.Choice(list(measurement_files())))
 @click.option("--dry-run", is_flag=True, help="Write no fitted file; print the cross-validated figures.")
-@click.option("--rows", type=click.Path(path_type=Path), help="With --dry-run: a CSV of held-out rows.")
-def main(targets: tuple[str, ...], dry_run: bool, rows: Path | None) -> None:
+def main(targets: tuple[str, ...], dry_run: bool) -> None:
     files = measurement_files()
     constants = [constant for name in targets or files for constant in fit_target(files[name])]
     for each in constants:
@@ -82,10 +81,7 @@ def main(targets: tuple[str, ...], dry_run: bool, rows: Path | None) -> None:
             f" +-{each.finding.uncertainty:<4.0%} moved {moved:+.1f} spreads"
         )
     if dry_run:
-        predictions = held_out(targets)
-        Output.checked(None).write(summary_table(predictions), validation_view)
-        if rows:
-            Output.checked(rows).write(predictions_table(predictions))
+        Output.checked(None).write(summary_table(held_out(targets)), validation_view)
         return
     for origin, text in file_texts(constants).items():
         write_text(FITTED_FOLDER / f"{origin}.toml", [text])

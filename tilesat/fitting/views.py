@@ -1,11 +1,13 @@
 """What `validate` and `calibrate` show to a reader."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from hwprofiles.profile import Profile
 from tilesat.fitting.fit import FOLDS
 from tilesat.fitting.knobs import number_of
+from tilesat.table.numbers import counted
 from tilesat.table.sections import Section
 from tilesat.table.table import Table
 from tilesat.table.views import plain_view
@@ -58,7 +60,9 @@ def predictions_view(table: Table) -> list[Section]:
     return plain_view(table, _PREDICTION_COLUMNS)
 
 
-def calibration_view(calibration: "Calibration") -> list[Section]:
+def calibration_view(
+    calibration: "Calibration", start: Profile, profile: Profile, left_out: str
+) -> list[Section]:
     before, after = calibration.before, calibration.after
     scored = {name: text for name, text in _SCORE_HEADERS.items() if getattr(after, name) is not None}
     header = ["", *scored.values()]
@@ -66,12 +70,13 @@ def calibration_view(calibration: "Calibration") -> list[Section]:
         ["before", *_score_texts(asdict(before), scored)],
         ["after", *_score_texts(asdict(after), scored)],
     ]
-    data = f"{after.rows} timings of {after.shapes} shape{'' if after.shapes == 1 else 's'}"
-    title = f"{calibration.start.name}: {data}, error on {calibration.left_out} left out of the fit"
-    sections = [Section(title, header, scores, _from(1, header), footer=list(_cautions(calibration)))]
-    profiles = (calibration.start, calibration.profile)
+    data = f"{after.rows} timings of {counted(after.shapes, 'shape')}"
+    title = f"{start.name}: {data}, error on {left_out} left out of the fit"
+    sections = [
+        Section(title, header, scores, _from(1, header), footer=list(_cautions(calibration, start, left_out)))
+    ]
     constants = [
-        [key, *(f"{number_of(each, key):.4g}" for each in profiles), profiles[0].constants[key].unit]
+        [key, *(f"{number_of(each, key):.4g}" for each in (start, profile)), start.constants[key].unit]
         for key in calibration.fitted
     ]
     footer = [
@@ -88,11 +93,11 @@ def calibration_view(calibration: "Calibration") -> list[Section]:
     return sections + _named_rows("Skipped", calibration.skipped)
 
 
-def _cautions(calibration: "Calibration") -> Iterator[str]:
-    if calibration.left_out == "plans":
+def _cautions(calibration: "Calibration", start: Profile, left_out: str) -> Iterator[str]:
+    if left_out == "plans":
         yield "So few shapes say little about others: time more shapes before using this profile for them."
     if (calibration.after.mean_error or 0) >= (calibration.before.mean_error or 0):
-        yield f"The fit is no better than {calibration.start.name} on these timings."
+        yield f"The fit is no better than {start.name} on these timings."
 
 
 def _named_rows(title: str, rows: Sequence[tuple[str, str]]) -> list[Section]:
@@ -103,11 +108,11 @@ def _named_rows(title: str, rows: Sequence[tuple[str, str]]) -> list[Section]:
     return [Section(f"{title}: {len(rows)}", rows=rows[:_MOST_ROWS_NAMED], wrapped=True, footer=footer)]
 
 
-def _score_texts(scores: Any, names: Any) -> list[str]:
+def _score_texts(scores: Mapping[str, Any], names: Iterable[str]) -> list[str]:
     return [_score_text(scores, name) for name in names]
 
 
-def _score_text(scores: Any, name: str) -> str:
+def _score_text(scores: Mapping[str, Any], name: str) -> str:
     if scores[name] is None:
         return "-"
     if name.endswith("pairs_in_order"):

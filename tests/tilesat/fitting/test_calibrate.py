@@ -54,14 +54,14 @@ def test_forty_timings_of_a_slower_chip_predict_every_unseen_row_within_4_percen
 def test_a_card_at_another_clock_is_followed_though_its_memory_is_as_fast(tmp_path):
     rows, slow = planned_rows(HW, KERNEL), f"{HW}@clock_mhz=1000"
     timings = with_times(rows[:TIMED], times_us(rows[:TIMED], slow))
-    found = tilesat.calibrate(timings, hw=HW, output=tmp_path / "card.toml")
-    assert found.profile.chips[KERNEL].clock_mhz == pytest.approx(1000, rel=0.03)
+    tilesat.calibrate(timings, hw=HW, output=tmp_path / "card.toml")
+    assert load_profile(str(tmp_path / "card.toml")).chips[KERNEL].clock_mhz == pytest.approx(1000, rel=0.03)
     assert worst_error(times_us(rows[TIMED:], tmp_path / "card.toml"), times_us(rows[TIMED:], slow)) < 0.04
 
 
-def test_what_the_timings_cannot_determine_is_named_and_only_follows_the_chip():
-    found = tilesat.calibrate(timed(12, HW, "cooperative"), hw=HW)
-    before, after = found.start.chips["cooperative"], found.profile.chips["cooperative"]
+def test_what_the_timings_cannot_determine_is_named_and_only_follows_the_chip(tmp_path):
+    found = tilesat.calibrate(timed(12, HW, "cooperative"), hw=HW, output=tmp_path / "card.toml")
+    before, after = (load_profile(str(hw)).chips["cooperative"] for hw in (HW, tmp_path / "card.toml"))
     # None of these plans multicasts.
     assert "fanout_bytes_per_cycle" in found.held
     assert "fanout_bytes_per_cycle" in str(found).partition("Not determined")[2]
@@ -89,8 +89,8 @@ def test_the_profile_states_every_constant_and_needs_no_other_file_of_the_users(
     stated = tomllib.loads(path.read_text())
     assert (stated["extends"], stated["max_members"]["value"]) == (HW, 32)
     path.write_text(path.read_text().replace(f'extends = "{HW}"', ""))
-    assert load_profile(str(path)) == found.profile
-    assert found.profile.chips["cooperative"].max_multicast_destinations == 9
+    assert load_profile(str(path)) == found._profile
+    assert load_profile(str(path)).chips["cooperative"].max_multicast_destinations == 9
 
 
 @pytest.mark.parametrize("path", SAVED_PROFILES, ids=lambda path: path.stem)
@@ -117,10 +117,20 @@ def test_a_bad_row_costs_that_row():
     assert (found.after.rows, found.outliers) == (10, ())
 
 
+def test_hw_picks_its_own_rows_from_a_table_of_several_chips():
+    own = [{**row, "hw": HW} for row in timed(10)]
+    own[0]["hw"] = f"{HW}@clock_mhz=1200"
+    others = [{**row, "hw": "blackhole-p300", "measured_us": 1.5 * row["measured_us"]} for row in own]
+    found = tilesat.calibrate([*others, *own], hw=HW)
+    assert [reason for _, reason in found.skipped] == ["a row of another chip, blackhole-p300"] * 10
+    assert found.slowdown == pytest.approx(1.25, rel=0.02)
+    assert not tilesat.calibrate(others, hw=HW).skipped
+
+
 def test_plans_of_one_shape_are_left_out_one_by_one_with_a_caution():
     rows = tilesat.solve(m=512, k=512, n=512, hw=HW, kernel=KERNEL, top=8).rows
     found = tilesat.calibrate(with_times(rows, slower_us(rows, HW)), hw=HW)
-    assert (found.left_out, found.after.shapes) == ("plans", 1)
+    assert "8 timings of 1 shape, error on plans left out" in str(found)
     assert "time more shapes" in str(found)
 
 
@@ -130,6 +140,8 @@ def test_plans_of_one_shape_are_left_out_one_by_one_with_a_caution():
         (lambda rows: rows[:7], "", "too little data"),
         (lambda rows: rows[:2] * 10, "", "different timed plans, not 2"),
         (lambda rows: [{**row, "in0_block_w": ""} for row in rows], "", "no block sizes"),
+        (lambda rows: rows, "--pin in0_block_w=1000", "a flag changes its size or plan"),
+        (lambda rows: [{**row, "measured_us": row["measured_us"] / 50} for row in rows], "", "x as long"),
         (lambda rows: [{"m": 1, "k": 2, "n": 3}], f"--hw {HW}", "no measured_us column"),
         (lambda rows: [{**row, "hw": ""} for row in rows], "", "hw is missing"),
         (lambda rows: [{**rows[0], "hw": f"{HW}@clock_mhz=800"}, *rows], "", "several chips"),
