@@ -8,6 +8,7 @@ from functools import cache
 
 import tilesat
 from tilesat.drawing.priced import Priced
+from tilesat.table.task import read_task
 
 ASCEND = {"hw": "ascend-950pr"}
 COOPERATIVE = {"hw": "blackhole-p150a"}
@@ -46,7 +47,7 @@ def solved(name):
 
 
 def priced(name):
-    return Priced.of_row(solved(name).task, solved(name).row)
+    return Priced.of_row(read_task(solved(name).row), solved(name).row)
 
 
 class Report:
@@ -60,7 +61,8 @@ class Report:
         ]
 
     def cells(self, row):
-        return dict(self.shelf[self.columns["detail"][row]]["cells"])
+        cells = zip(self.data["cellNames"], self.shelf[self.columns["detail"][row]]["cells"], strict=True)
+        return {name: cell for name, cell in cells if cell is not None}
 
     def plan(self, row):
         return self.shelf[self.shelf[self.columns["detail"][row]]["plan"]]

@@ -8,10 +8,10 @@ import click
 from hwprofiles.errors import InputError
 from tilesat.cli import options
 from tilesat.cli.console import Console, report_unanswered
-from tilesat.drawing.marks import counted
 from tilesat.files import write_text
 from tilesat.reporting.html import checked_page_path, page_text, title_of
 from tilesat.reporting.rows import report_rows
+from tilesat.table.numbers import counted
 
 
 @click.command("report", cls=options.Command)

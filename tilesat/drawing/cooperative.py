@@ -11,7 +11,8 @@ from costmodel.cooperative.traffic import a_readers
 from costmodel.cost import Cost
 from hwprofiles.cooperative import CooperativeChip
 from tilesat.drawing import palette
-from tilesat.drawing.marks import Box, Layer, Lines, Mark, Picture, Text, bytes_text, counted, frame, us_text
+from tilesat.drawing.marks import Box, Layer, Lines, Mark, Picture, Text, bytes_text, frame, us_text
+from tilesat.table.numbers import counted
 
 _LEFT, _TOP, _GRID_WIDTH, _ROW = 26, 38, 612, 30
 # Where the bars of the west ports, the east ports and the rows start.

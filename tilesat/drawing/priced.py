@@ -6,10 +6,11 @@ from typing import Any
 
 from costmodel.algebra import PS_PER_US
 from costmodel.cost import Cost
-from tilesat.drawing.marks import counted, us_text
+from tilesat.drawing.marks import us_text
 from tilesat.drawing.pictures import pictures_of
 from tilesat.drawing.plot import save_plot
 from tilesat.running.answering import plan_text
+from tilesat.table.numbers import counted
 from tilesat.table.task import Cells, Task, problem_cells, read_columns, shape_text
 
 

@@ -9,7 +9,8 @@ from costmodel.ttnn.plan import KINDS, Kind, Plan, TtnnProblem
 from costmodel.ttnn.rules import columns_and_rows
 from costmodel.ttnn.work import Work
 from tilesat.drawing import palette
-from tilesat.drawing.marks import Box, Layer, Lines, Mark, Picture, Text, arrow, counted, frame, legend
+from tilesat.drawing.marks import Box, Layer, Lines, Mark, Picture, Text, arrow, frame, legend
+from tilesat.table.numbers import counted
 
 _LEFT, _TOP, _GRID_WIDTH, _GRID_HEIGHT = 22, 38, 429, 320
 _HEIGHT = _TOP + _GRID_HEIGHT + 26

@@ -1,10 +1,9 @@
 """`tilesat.report`."""
 
-from tilesat.api import PathLike, TableLike, Tokens, as_source
+from tilesat.api import PathLike, TableLike, Tokens, workload_of
 from tilesat.files import write_text
 from tilesat.reporting.html import checked_page_path, page_text, title_of
 from tilesat.reporting.rows import report_rows
-from tilesat.running.reading import read_workload
 from tilesat.running.runner import Runner
 from tilesat.running.settings import Chips, Kernels, PinsLike, Settings
 
@@ -30,15 +29,7 @@ def report(
     """The table as an HTML page, which is also written to `output` if that is given."""
     path = None if output is None else checked_page_path(output)
     settings, runner = Settings.read(hw, kernel, pins, columns), Runner(jobs, cache, scheduler)
-    workload = read_workload(
-        [as_source(table)],
-        runner.listener,
-        settings.shape,
-        tokens=tokens,
-        tp=tp,
-        fuse=fuse,
-        head_rows=head_rows,
-    )
+    workload = workload_of([table], settings, runner.listener, tokens, tp, fuse, head_rows)
     rows = report_rows(workload, settings, runner)
     text = page_text(rows, title or title_of([table]), runner.listener, all_pictures=all_pictures)
     if path is not None:

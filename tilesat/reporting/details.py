@@ -16,9 +16,10 @@ from tilesat.table.columns import option_names, plan_names
 from tilesat.table.numbers import cell_text
 from tilesat.table.task import MATMUL_PARSERS, SIZES, Row
 
-# The slow pictures get the effort that pricing leaves over, and never less than the second figure. The unit
+# The slow pictures get the effort that the rows leave over, and never less than the second figure. The unit
 # is the pricing of one plan. No clock decides, so a table always gives the same page.
-TOTAL_EFFORT, LEAST_PICTURE_EFFORT = 4500, 400
+TOTAL_EFFORT, LEAST_PICTURE_EFFORT = 3000, 200
+_EFFORT_OF_A_ROW = 0.25
 
 
 def drawn_in_full(rows: ReportRows) -> set[Priced]:
@@ -27,7 +28,8 @@ def drawn_in_full(rows: ReportRows) -> set[Priced]:
     for row, priced in zip(rows.table.rows, rows.plans, strict=True):
         if priced:
             weights_us[priced] += int(row["count"] or 1) * priced.time_us
-    room, chosen = float(max(TOTAL_EFFORT - len(weights_us), LEAST_PICTURE_EFFORT)), set()
+    spent = len(weights_us) + _EFFORT_OF_A_ROW * len(rows.plans)
+    room, chosen = max(TOTAL_EFFORT - spent, LEAST_PICTURE_EFFORT), set()
     for priced in sorted(weights_us, key=weights_us.__getitem__, reverse=True):
         room -= drawings_of(priced.task.problem).slow_effort(priced.task.problem, priced.plan)
         if room < 0:
@@ -64,7 +66,10 @@ class Details:
     def add(self, row: Row, priced: Priced | None) -> int:
         if priced and priced not in self._plans:
             self._plans[priced] = self.shelf.add(self._account(row, priced))
-        cells = [(name, _text(name, row[name])) for name in self._columns if row.get(name) is not None]
+        cells = [
+            cell if cell is None or type(cell) is str else _text(name, cell)
+            for name, cell in zip(self._columns, map(row.get, self._columns), strict=True)
+        ]
         return self.shelf.add({"cells": cells, "plan": self._plans[priced] if priced else None})
 
     def _account(self, row: Row, priced: Priced) -> dict[str, Any]:

@@ -10,13 +10,14 @@ from pathlib import Path
 from hwprofiles.errors import InputError
 from solver.collector import collector_paused
 from tilesat.drawing import palette
-from tilesat.drawing.marks import WIDTH, Box, Lines, Text, counted
+from tilesat.drawing.marks import WIDTH, Box, Lines, Text
 from tilesat.files import check_writable
 from tilesat.reporting.details import Details, drawn_in_full
 from tilesat.reporting.overview import overview
 from tilesat.reporting.rows import ReportRows
 from tilesat.reporting.shelf import compact_json
 from tilesat.running.runner import Listener
+from tilesat.table.numbers import counted
 from tilesat.version import __version__
 
 _STYLES = ("layout.css", "table.css", "charts.css")
@@ -54,6 +55,7 @@ def page_text(rows: ReportRows, title: str, listener: Listener, *, all_pictures:
         listener.note(note)
     data = {
         **overview(rows, numbers),
+        "cellNames": rows.table.columns,
         "shelf": details.shelf.contents(),
         "series": palette.SERIES,
         "pictureWidth": WIDTH,

@@ -8,7 +8,6 @@ from costmodel.cells import parse_float
 from costmodel.column import Cell
 from hwprofiles.errors import InputError
 from solver.collector import collector_paused
-from tilesat.drawing.marks import counted
 from tilesat.drawing.priced import Priced
 from tilesat.running.answering import Goal, Job, cost_cells, ratio
 from tilesat.running.placing import Case
@@ -17,7 +16,7 @@ from tilesat.running.runner import Runner
 from tilesat.running.settings import Settings
 from tilesat.running.tables import Sheet, compared, evaluate_sheet
 from tilesat.table.columns import BEST_COLUMNS, JOINT_COLUMNS, RANGE_COLUMNS, in_order
-from tilesat.table.numbers import time_text
+from tilesat.table.numbers import counted, time_text
 from tilesat.table.table import UNANSWERED, Table
 from tilesat.table.task import Cells, Row, Task, is_empty
 

@@ -13,7 +13,8 @@ from costmodel.ascend.simulation import Event, Pipe, Timeline, simulate
 from costmodel.cost import Cost
 from costmodel.rule import broken
 from tilesat.drawing import palette
-from tilesat.drawing.marks import Box, Lines, Mark, Picture, Text, counted, frame, legend, us_text
+from tilesat.drawing.marks import Box, Lines, Mark, Picture, Text, frame, legend, us_text
+from tilesat.table.numbers import counted
 
 # A longer K repeats the same steady state, too finely to be seen.
 MOST_STEPS = 256

@@ -68,7 +68,7 @@ function plotCommand(plan) {
 
 async function drawDetail(row) {
   const detail = await fromShelf(row.detail);
-  const cells = new Map(detail.cells);
+  const cells = new Map(data.cellNames.map((name, place) => [name, detail.cells[place]]).filter(([, cell]) => cell != null));
   const plan = detail.plan == null ? null : await fromShelf(detail.plan);
   const figures = await Promise.all((plan?.pictures ?? []).map(figureOf));
   // Another row may have been chosen meanwhile.
@@ -78,7 +78,7 @@ async function drawDetail(row) {
     html("h2", {}, nameOf(row), " ", badge(row.status), " ", html("small", {}, `${shapeOf(cells)} on ${chipOf(row)}`)),
     keyFigures(row, cells),
     plan ? [account(row, cells, plan), figures, plotCommand(plan)] : html("p", { class: "note" }, row.reason),
-    html("details", {}, html("summary", {}, "Every column"), definitions(detail.cells)),
+    html("details", {}, html("summary", {}, "Every column"), definitions([...cells])),
   );
   byId("detail").dataset.row = row.number;
   byId("detail").hidden = false;
