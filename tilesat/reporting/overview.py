@@ -18,6 +18,8 @@ _NUMBERS = (
 )
 _MOST_NAMED_SHARES = 8
 _FLOP_PER_MAC = 2
+# Roofline times are whole picoseconds, so a shorter one does not tell the peak rate to 1%.
+_LEAST_TELLING_PS = 100
 
 
 def overview(rows: ReportRows, detail_numbers: Sequence[int]) -> dict[str, Any]:
@@ -76,12 +78,14 @@ def _roofline_columns(plans: Sequence[Priced | None]) -> dict[str, list[float | 
     }
 
 
-def _roofline_point(priced: Priced) -> tuple[float, ...]:
+def _roofline_point(priced: Priced) -> tuple[float | None, ...]:
     cost, flop = priced.cost, _FLOP_PER_MAC * priced.task.problem.matmul.macs
     # One FLOP in a picosecond is one TFLOP/s.
     tflops, moved_bytes = flop / (priced.time_us * PS_PER_US), cost.roofline.memory_bytes
-    peaks = tflops / cost.utilization, moved_bytes / max(1, cost.roofline.memory_ps)
-    return _rounded(flop / max(1, moved_bytes)), _rounded(tflops), *(_rounded(peak, 3) for peak in peaks)
+    point = _rounded(flop / max(1, moved_bytes)), _rounded(tflops)
+    if min(cost.roofline.compute_ps, cost.roofline.memory_ps) < _LEAST_TELLING_PS:
+        return *point, None, None
+    return *point, _rounded(tflops / cost.utilization, 3), _rounded(moved_bytes / cost.roofline.memory_ps, 3)
 
 
 def _group(group: Group) -> dict[str, Any]:

@@ -91,6 +91,12 @@ def test_an_edited_plan_loses_its_proof():
     assert "Priced anew" in report.text
 
 
+def test_a_tiny_matmul_adds_no_false_roof():
+    report = report_of([solved(name).row for name in ("one element", "one row", "ascend")])
+    assert report.columns["peak_tflops"] == [None, 433, 433]
+    assert all(report.columns["tflops"])
+
+
 def test_a_measured_time_is_compared_only_with_the_plan_that_was_timed():
     row = solved("wormhole").row
     shape = {name: row[name] for name in ("m", "k", "n", "hw")}

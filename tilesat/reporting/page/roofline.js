@@ -1,6 +1,7 @@
 // The rows of the chosen chip under its roofs.
 
 const PLOT = { width: 600, height: 300, left: 54, right: 590, top: 10, bottom: 262 };
+const MOST_TICKS = 12;
 
 function logScale(values, from, to) {
   const least = Math.log10(values.reduce((a, b) => Math.min(a, b))) - 0.2;
@@ -8,14 +9,15 @@ function logScale(values, from, to) {
   const [low, high] = [Math.min(least, Math.floor(most) - 1), most];
   const scale = (value) => from + ((Math.log10(value) - low) / (high - low)) * (to - from);
   const powers = Array.from({ length: Math.floor(high) - Math.ceil(low) + 1 }, (_, step) => Math.ceil(low) + step);
-  return Object.assign(scale, { low: 10 ** low, high: 10 ** high, ticks: powers.map((power) => Number(`1e${power}`)) });
+  const ticks = powers.filter((power) => power % Math.ceil(powers.length / MOST_TICKS) === 0).map((power) => Number(`1e${power}`));
+  return Object.assign(scale, { low: 10 ** low, high: 10 ** high, ticks });
 }
 
 // Types and fidelities have their own peaks. Those within 3% of each other are one roof.
 function roofsOf(points) {
   const isNear = (a, b) => Math.abs(a / b - 1) < 0.03;
   const roofs = [];
-  for (const { peak_tflops: peak, peak_tb_s: rate } of points) {
+  for (const { peak_tflops: peak, peak_tb_s: rate } of points.filter((row) => row.peak_tflops != null)) {
     if (!roofs.some((roof) => isNear(roof.peak, peak) && isNear(roof.rate, rate))) roofs.push({ peak, rate });
   }
   return roofs;
@@ -41,6 +43,7 @@ function rooflineAxes(x, y) {
 }
 
 function roofMarks(roofs, x, y) {
+  if (!roofs.length) return null;
   const rates = [...new Set(roofs.map(({ rate }) => rate))].sort((a, b) => a - b);
   const roof = ({ peak, rate }) => {
     const start = Math.max(x.low, y.low / rate);
