@@ -63,6 +63,8 @@ def _ceil_div(dividend: Value, divisor: Value) -> Value:
 
 
 def ceil_div(dividend: Value, divisor: Value) -> Value:
+    if type(dividend) is int is type(divisor):
+        return -(-dividend // divisor)
     return _pairwise("ceil_div", _ceil_div, _ceil_div, (dividend, divisor))
 
 
@@ -70,12 +72,22 @@ def round_up(value: Value, multiple: Value) -> Value:
     return known_at_least(ceil_div(value, multiple) * multiple, value)
 
 
-def maximum(*values: Value) -> Value:
-    return _pairwise("maximum", max, np.maximum, values)
+def maximum(first: Value, *others: Value) -> Value:
+    for other in others:
+        if type(first) is int is type(other):
+            first = other if other > first else first
+        else:
+            first = _pairwise("maximum", max, np.maximum, (first, other))
+    return first
 
 
-def minimum(*values: Value) -> Value:
-    return _pairwise("minimum", min, np.minimum, values)
+def minimum(first: Value, *others: Value) -> Value:
+    for other in others:
+        if type(first) is int is type(other):
+            first = other if other < first else first
+        else:
+            first = _pairwise("minimum", min, np.minimum, (first, other))
+    return first
 
 
 def where(condition: Value, if_true: Value, if_false: Value) -> Value:
@@ -115,7 +127,7 @@ def scale(value: Value, ratio: float) -> Value:
     if isinstance(value, Symbolic):
         return value.apply("scale", value, numerator, denominator)
     # In two parts, so that no int64 product is much larger than the result.
-    return value // denominator * numerator + _ceil_div(value % denominator * numerator, denominator)
+    return value // denominator * numerator - -(value % denominator * numerator) // denominator
 
 
 def tabulate(function: Callable[[int], int], value: Value) -> Value:

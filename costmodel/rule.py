@@ -1,14 +1,13 @@
 """A hard rule: a name and the two quantities that it compares."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from costmodel.algebra import Value, negate
 from costmodel.column import Cell
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     """Where `applies`, a legal plan has `needed <= available`."""
 
     # Unique within a target, such as "L0C".
@@ -38,4 +37,4 @@ def require(
 
 
 def broken(rules: Iterable[Rule]) -> list[Rule]:
-    return [rule for rule in rules if not rule.holds]
+    return [rule for rule in rules if rule.applies and rule.needed > rule.available]
