@@ -1,0 +1,65 @@
+"""What a release offered, and what users stored with it, keeps working. Never edit tests/data/released."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from support.commands import as_json, tilesat
+from support.surface import surface
+
+RELEASES = sorted((Path(__file__).parent / "data" / "released").iterdir())
+PLAN_COLUMNS = ("baseM", "baseN", "baseK", "members", "a_endpoints", "per_core_M", "in0_block_w")
+KEPT_COLUMNS = ("name", "m", "k", "n", "dtype", "count", "hw", "kernel", "owner", *PLAN_COLUMNS)
+
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+
+
+def released_surface(release):
+    return json.loads((release / "surface.json").read_text())
+
+
+@each_release
+def test_every_released_name_argument_flag_and_column_is_still_there(release):
+    now = surface()
+    for part, members in released_surface(release).items():
+        assert set(members) <= set(now[part]), part
+
+
+def test_no_public_name_or_command_arrives_unrecorded():
+    assert surface().keys() == released_surface(RELEASES[-1]).keys()
+
+
+@each_release
+@pytest.mark.parametrize("suffix", ["csv", "json", "parquet", "xlsx"])
+def test_a_stored_table_opens_whole(release, suffix):
+    stored = json.loads((release / "plans.json").read_text())
+    outcome = as_json("evaluate", release / f"plans.{suffix}")
+    assert outcome.column("status") == ["legal"] * len(stored)
+    assert set(stored[0]) <= set(outcome.rows[0])
+    for column in KEPT_COLUMNS:
+        assert outcome.column(column) == [row[column] for row in stored], column
+
+
+@each_release
+def test_a_stored_profile_opens_with_its_values(release):
+    constants = {row["key"]: row["value"] for row in as_json("hw", release / "card.toml").rows}
+    assert (float(constants["clock_mhz"]), float(constants["launch_us"])) == (1500, 4.5)
+    assert as_json("solve -m 64 -k 64 -n 64 --hw", release / "card.toml").column("status") == ["optimal"]
+
+
+@each_release
+def test_a_stored_cache_opens_and_loses_no_entry(release, tmp_path):
+    cache = shutil.copy(release / "answers.db", tmp_path)
+
+    def entries():
+        with closing(sqlite3.connect(cache)) as database:
+            return set(database.execute("SELECT key, rows FROM answers"))
+
+    stored = entries()
+    cached = tilesat("batch --format csv", release / "plans.csv", "--cache", cache)
+    assert (cached.status, cached.out) == (0, tilesat("batch --format csv", release / "plans.csv").out)
+    assert stored and stored <= entries()
