@@ -11,6 +11,8 @@ $(VENV)/.runtime: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tilesat needs Python 3.11 or later: set PYTHON")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@# An editable install leaves this to the first run, which never does it under PYTHONDONTWRITEBYTECODE.
+	@$(BIN)/python -m compileall -q hwprofiles costmodel solver tilesat
 	@touch $@
 
 $(VENV)/.extra-%: $(VENV)/.runtime

@@ -29,6 +29,7 @@ WRONG_CALL = 2
 # As a shell reports a process that SIGINT or SIGPIPE has ended.
 INTERRUPTED = 130
 PIPE_CLOSED = 141
+GC_THRESHOLD = 50_000
 
 
 class _Commands(click.Group):
@@ -74,6 +75,8 @@ def cli() -> None:
 def main() -> NoReturn:
     # tilesat does no linear algebra that threads would speed up, and starting them slows every run.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and tables make many objects and few cycles, so the default rate of collection is wasted.
+    gc.set_threshold(GC_THRESHOLD)
     status = run(sys.argv[1:])
     # Spares the interpreter a last search for garbage in all that the solver imported.
     gc.freeze()
