@@ -50,11 +50,12 @@ def test_no_timed_config_is_priced_under_its_roofline():
 def test_the_pricer_agrees_with_pricing_one_by_one():
     config = plan(k_block=2, per_core=(2, 3))
     variations = [{"trans_a": 1}, {"bias": 1}, {"bias": 1, "packer_l1_acc": 0}, {"batch": 3, "dtype": "fp32"}]
-    cases = [(problem, plan) for _, problem, plan in card_rows()[::20]]
+    cases = [(timed, its_plan) for _, timed, its_plan in card_rows()[::20]]
     cases += [(problem(256, 256, 256, **cells), config) for cells in variations]
     other = profile("wormhole-n150")
     expected = [
-        TARGET.time_ps(Problem(each.matmul, other, "ttnn", each.options), plan) for each, plan in cases
+        TARGET.time_ps(Problem(each.matmul, other, "ttnn", each.options), its_plan)
+        for each, its_plan in cases
     ]
     assert TARGET.pricer(cases)(other) == expected
 
