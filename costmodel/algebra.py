@@ -37,25 +37,19 @@ class Symbolic:
         raise NotImplementedError
 
 
-def _pairwise(
+def _binary(
     operation: str,
-    on_integers: Callable[..., Value],
+    on_scalars: Callable[..., Value],
     on_arrays: Callable[..., Value],
-    values: tuple[Value, ...],
+    left: Value,
+    right: Value,
 ) -> Value:
-    result = values[0]
-    for value in values[1:]:
-        if type(result) is int and type(value) is int:
-            result = on_integers(result, value)
-        elif isinstance(result, Symbolic):
-            result = result.apply(operation, result, value)
-        elif isinstance(value, Symbolic):
-            result = value.apply(operation, result, value)
-        elif isinstance(result, np.ndarray) or isinstance(value, np.ndarray):
-            result = on_arrays(result, value)
-        else:
-            result = on_integers(result, value)
-    return result
+    if isinstance(left, Symbolic):
+        return left.apply(operation, left, right)
+    if isinstance(right, Symbolic):
+        return right.apply(operation, left, right)
+    has_array = isinstance(left, np.ndarray) or isinstance(right, np.ndarray)
+    return (on_arrays if has_array else on_scalars)(left, right)
 
 
 def _ceil_div(dividend: Value, divisor: Value) -> Value:
@@ -65,7 +59,7 @@ def _ceil_div(dividend: Value, divisor: Value) -> Value:
 def ceil_div(dividend: Value, divisor: Value) -> Value:
     if type(dividend) is int is type(divisor):
         return -(-dividend // divisor)
-    return _pairwise("ceil_div", _ceil_div, _ceil_div, (dividend, divisor))
+    return _binary("ceil_div", _ceil_div, _ceil_div, dividend, divisor)
 
 
 def round_up(value: Value, multiple: Value) -> Value:
@@ -77,7 +71,7 @@ def maximum(first: Value, *others: Value) -> Value:
         if type(first) is int is type(other):
             first = other if other > first else first
         else:
-            first = _pairwise("maximum", max, np.maximum, (first, other))
+            first = _binary("maximum", max, np.maximum, first, other)
     return first
 
 
@@ -86,7 +80,7 @@ def minimum(first: Value, *others: Value) -> Value:
         if type(first) is int is type(other):
             first = other if other < first else first
         else:
-            first = _pairwise("minimum", min, np.minimum, (first, other))
+            first = _binary("minimum", min, np.minimum, first, other)
     return first
 
 

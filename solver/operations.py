@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from costmodel.algebra import ceil_div
+
 Bounds: TypeAlias = tuple[int, int]
 
 _ZERO, _ONE = (0, 0), (1, 1)
@@ -18,12 +20,8 @@ class Operation:
     decided_by: Callable[..., int | None] = lambda *_: None
 
 
-def _ceil_div(dividend: int, divisor: int) -> int:
-    return -(-dividend // divisor)
-
-
 def _scale(value: int, numerator: int, denominator: int) -> int:
-    return _ceil_div(value * numerator, denominator)
+    return ceil_div(value * numerator, denominator)
 
 
 def _product_bounds(left: Bounds, right: Bounds) -> Bounds:
@@ -62,7 +60,7 @@ OPERATIONS = {
     ),
     "multiply": Operation(operator.mul, _product_bounds, _neutral(_ONE)),
     "floor_div": _quotient(operator.floordiv),
-    "ceil_div": _quotient(_ceil_div),
+    "ceil_div": _quotient(ceil_div),
     "modulo": Operation(
         operator.mod,
         lambda a, b: (0, max(0, min(a[1], b[1] - 1))),
