@@ -138,16 +138,19 @@ class Search(ABC):
         time_ps = int(self.target.time_ps(query.problem, plan))
         return Found(plan, time_ps, time_ps if bound_ps is None else min(bound_ps, time_ps))
 
-    def ranked(self, problem: AnyProblem, pins: Pins, count: int) -> list[Found]:
+    def ranked(
+        self, problem: AnyProblem, pins: Pins, count: int, deadline_ps: int | None = None
+    ) -> list[Found]:
         """The best plan of each of the `count` best classes of plans that differ, in order."""
         answers: list[Found] = []
         excluded: tuple[tuple[Any, ...], ...] = ()
-        while len(answers) < count and (found := self.best(Query(problem, pins, excluded))):
+        while len(answers) < count and (found := self.best(Query(problem, pins, excluded, deadline_ps))):
             answers.append(found)
             excluded += (tuple(getattr(found.plan, name) for name in self.target.distinct_fields),)
         return answers
 
-    def fewest_cores(self, problem: AnyProblem, pins: Pins, best: Found, within: float) -> Found:
-        """The plan of fewest cores at most the fraction `within` slower than `best`."""
-        deadline_ps = best.time_ps + int(best.time_ps * within)
-        return self.best(Query(problem, pins, deadline_ps=deadline_ps)) or best
+    def fewest_cores(
+        self, problem: AnyProblem, pins: Pins, best: Found, within: float, count: int = 1
+    ) -> list[Found]:
+        """Up to `count` plans that differ and are within the fraction `within` of `best`, leanest first."""
+        return self.ranked(problem, pins, count, best.time_ps + int(best.time_ps * within)) or [best]

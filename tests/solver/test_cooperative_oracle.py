@@ -78,7 +78,7 @@ def test_within_gives_the_fewest_cores_of_enumeration(seed):
     problem, within = random_problem(random), random.choice([0, 0.05, 0.2, 0.6])
     ranking = exhaustive_ranking(problem, {})
     near = [(members, time_ps) for time_ps, members, *_ in ranking if time_ps <= ranking[0][0] * (1 + within)]
-    found = SEARCH.fewest_cores(problem, {}, SEARCH.best(Query(problem)), within)
+    (found,) = SEARCH.fewest_cores(problem, {}, SEARCH.best(Query(problem)), within)
     assert (found.plan.members, found.time_ps) == min(near)
 
 

@@ -19,7 +19,7 @@ def test_within_16_percent_gives_two_members_for_gate_up():
     problem = problem_of(hw=AT_800)
     best = SEARCH.best(Query(problem, SINGLE_PORT))
     assert best.plan.members > 2
-    assert SEARCH.fewest_cores(problem, SINGLE_PORT, best, 0.16).plan.members == 2
+    assert SEARCH.fewest_cores(problem, SINGLE_PORT, best, 0.16)[0].plan.members == 2
 
 
 def test_attention_keys_get_at_most_two_members():

@@ -92,7 +92,7 @@ def test_fewest_cores_equals_enumeration(seed):
         in_time = TARGET.time_ps(case, plan) <= fastest.time_ps + fastest.time_ps // 4
         return np.where(in_time, TARGET.cores(case, plan), 1000)
 
-    found = SEARCH.fewest_cores(case, {}, fastest, 0.25)
+    (found,) = SEARCH.fewest_cores(case, {}, fastest, 0.25)
     assert TARGET.cores(case, found.plan) == exhaustive_best(every_config(case, {}, cores_if_in_time))[1]
 
 

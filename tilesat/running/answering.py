@@ -170,15 +170,7 @@ def _fewest_cores_first(task: Task, within: float, count: int) -> list[tuple[Fou
     best = best_under(task.problem, task.pins)
     if best is None:
         return []
-    plans = [task.search.fewest_cores(task.problem, task.pins, best, within)]
-    deadline_ps = best.time_ps + int(best.time_ps * within)
-    while len(plans) < count:
-        fields = task.target.distinct_fields
-        excluded = tuple(tuple(getattr(found.plan, name) for name in fields) for found in plans)
-        found = task.search.best(Query(task.problem, task.pins, excluded, deadline_ps))
-        if found is None:
-            break
-        plans.append(found)
+    plans = task.search.fewest_cores(task.problem, task.pins, best, within, count)
     return [(found, max(found.gap, best.gap)) for found in plans]
 
 
