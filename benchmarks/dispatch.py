@@ -6,7 +6,7 @@ import time
 import click
 
 import tilesat
-from solver.registry import search_for
+from tilesat.solver.registry import search_for
 
 WEIGHT = {"k": 4096, "n": 4096, "trans_b": 1}
 LAST_M = 8192

@@ -16,8 +16,8 @@ from typing import Any
 
 import tilesat
 from benchmarks.shapes import shape_set
-from tilesat.running.answering import priced_cells
-from tilesat.table.task import SIZES, Row, problem_cells, read_task
+from tilesat.batches.answering import priced_cells
+from tilesat.tables.task import SIZES, Row, problem_cells, read_task
 
 CASES: dict[str, dict[str, Any]] = {
     "matmul-v3": {"hw": "ascend-950pr"},

@@ -13,7 +13,7 @@ from pathlib import Path
 import click
 
 from benchmarks.shapes import SETS
-from costmodel.matmul import Matmul
+from tilesat.costmodel.matmul import Matmul
 
 
 @dataclass(frozen=True)

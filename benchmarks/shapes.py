@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Callable
 
-from costmodel.matmul import MAX_PADDED_MACS, Matmul
+from tilesat.costmodel.matmul import MAX_PADDED_MACS, Matmul
 
 # (k, n) of projections in MiniCPM5-1B, Llama-3.1-8B, Qwen2.5-7B and DeepSeek-V3.
 _WEIGHTS = [

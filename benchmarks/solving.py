@@ -21,14 +21,14 @@ import numpy as np
 from benchmarks.shapes import SETS, shape_set
 from benchmarks.zigzag_reference import SHAPES as ZIGZAG_SHAPES
 from benchmarks.zigzag_reference import zigzag_cpu_seconds
-from costmodel.matmul import Matmul
-from costmodel.target import AnyProblem
-from hwprofiles.loader import load_profile
-from solver import enumeration
-from solver.field_search import FieldSearch
-from solver.registry import search_for
-from solver.search import Query
-from tilesat.running.answering import Goal, Job, answer_job, baseline_of, optimum_of
+from tests.support import enumeration
+from tilesat.batches.answering import Goal, Job, answer_job, baseline_of, optimum_of
+from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.target import AnyProblem
+from tilesat.hwprofiles.loader import load_profile
+from tilesat.solver.field_search import FieldSearch
+from tilesat.solver.registry import search_for
+from tilesat.solver.search import Query
 
 TARGETS = {"matmul-v3": "ascend-950pr", "cooperative": "blackhole-p150a", "ttnn": "blackhole-p150a"}
 MAX_ENUMERATED_PLANS = 20_000_000

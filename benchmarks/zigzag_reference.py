@@ -7,7 +7,7 @@ import time
 from importlib.resources import files
 from pathlib import Path
 
-from costmodel.matmul import Matmul
+from tilesat.costmodel.matmul import Matmul
 
 SHAPES = (Matmul(4096, 4096, 4096), Matmul(32, 4608, 1536), Matmul(2048, 14336, 4096))
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from decimal import Decimal
 
-from hwprofiles.errors import InputError, unknown
+from tilesat.hwprofiles.errors import InputError, unknown
 
 DTYPES = ("fp16", "bf16", "fp32", "hf32", "int8", "int32", "fp8", "mxfp8", "mxfp4", "bfp8_b", "bfp4_b")
 # Real types that no target has: a row that uses one is unsupported, not malformed.

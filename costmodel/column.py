@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from costmodel.cells import parse_flag, parse_int
-from hwprofiles.errors import InputError, unknown
+from tilesat.costmodel.cells import parse_flag, parse_int
+from tilesat.hwprofiles.errors import InputError, unknown
 
 Cell: TypeAlias = int | float | str | None
 

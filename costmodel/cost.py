@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from costmodel.column import Cell
+from tilesat.costmodel.column import Cell
 
 
 @dataclass(frozen=True)

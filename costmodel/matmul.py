@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from costmodel.algebra import round_up
-from costmodel.column import MAX_SIZE
-from hwprofiles.errors import InputError
+from tilesat.costmodel.algebra import round_up
+from tilesat.costmodel.column import MAX_SIZE
+from tilesat.hwprofiles.errors import InputError
 
 MAX_PADDED_MACS = 2**50
 # The coarsest grain of any target, so that one limit serves them all.

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from costmodel.algebra import Value, negate
-from costmodel.column import Cell
+from tilesat.costmodel.algebra import Value, negate
+from tilesat.costmodel.column import Cell
 
 
 class Rule(NamedTuple):

@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from costmodel.algebra import Value
-from costmodel.column import Cell, Column
-from costmodel.cost import Cost
-from costmodel.matmul import Matmul
-from costmodel.rule import Rule, broken
-from hwprofiles.errors import InputError
-from hwprofiles.profile import Profile
+from tilesat.costmodel.algebra import Value
+from tilesat.costmodel.column import Cell, Column
+from tilesat.costmodel.cost import Cost
+from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.rule import Rule, broken
+from tilesat.hwprofiles.errors import InputError
+from tilesat.hwprofiles.profile import Profile
 
 ChipT = TypeVar("ChipT")
 OptionsT = TypeVar("OptionsT")

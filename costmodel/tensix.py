@@ -4,10 +4,10 @@ from dataclasses import replace
 from functools import lru_cache
 from math import isqrt
 
-from costmodel.algebra import round_up
-from costmodel.column import choice_column
-from costmodel.matmul import Matmul
-from costmodel.target import UnsupportedError
+from tilesat.costmodel.algebra import round_up
+from tilesat.costmodel.column import choice_column
+from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.target import UnsupportedError
 
 TILE = 32
 TILE_BYTES = {"bf16": 2048, "fp32": 4096, "bfp8_b": 1088, "bfp4_b": 576}

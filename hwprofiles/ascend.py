@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from hwprofiles.chip import Chip
+from tilesat.hwprofiles.chip import Chip
 
 BufferBytes = Annotated[int, Field(ge=512, le=2**23)]
 # Zero where the chip lacks the type.

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from hwprofiles.tensix import TensixChip
+from tilesat.hwprofiles.tensix import TensixChip
 
 PORTS_PER_BANK = 3
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from hwprofiles.chip import Constant
-from hwprofiles.errors import InputError, unknown
-from hwprofiles.profile import Profile, build_profile, first_fault
+from tilesat.hwprofiles.chip import Constant
+from tilesat.hwprofiles.errors import InputError, unknown
+from tilesat.hwprofiles.profile import Profile, build_profile, first_fault
 
 FORMAT_VERSION = 1
 DATA_FOLDER = Path(__file__).parent / "data"

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from hwprofiles.chip import Basis, Chip, Constant
-from hwprofiles.errors import InputError, unknown
-from hwprofiles.schemas import schema_of
+from tilesat.hwprofiles.chip import Basis, Chip, Constant
+from tilesat.hwprofiles.errors import InputError, unknown
+from tilesat.hwprofiles.schemas import schema_of
 
 
 @dataclass(frozen=True)

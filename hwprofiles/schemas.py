@@ -2,15 +2,15 @@
 
 import pkgutil
 
-from hwprofiles.chip import Chip
-from hwprofiles.errors import unknown
+from tilesat.hwprofiles.chip import Chip
+from tilesat.hwprofiles.errors import unknown
 
 _SCHEMA_OF_KERNEL = {
-    "matmul-v3": "hwprofiles.ascend:AscendChip",
-    "matmul-api": "hwprofiles.ascend:AscendChip",
-    "catlass": "hwprofiles.ascend:AscendChip",
-    "cooperative": "hwprofiles.cooperative:CooperativeChip",
-    "ttnn": "hwprofiles.ttnn:TtnnChip",
+    "matmul-v3": "tilesat.hwprofiles.ascend:AscendChip",
+    "matmul-api": "tilesat.hwprofiles.ascend:AscendChip",
+    "catlass": "tilesat.hwprofiles.ascend:AscendChip",
+    "cooperative": "tilesat.hwprofiles.cooperative:CooperativeChip",
+    "ttnn": "tilesat.hwprofiles.ttnn:TtnnChip",
 }
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from hwprofiles.chip import Chip
+from tilesat.hwprofiles.chip import Chip
 
 
 def _columns_by_rows(value: Any) -> Any:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from hwprofiles.tensix import TensixChip
+from tilesat.hwprofiles.tensix import TensixChip
 
 Cycles = Annotated[float, Field(ge=0, le=100_000)]
 Rate = Annotated[float, Field(ge=0.1, le=100_000)]

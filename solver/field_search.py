@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from costmodel.algebra import Value, any_of
-from costmodel.target import AnyProblem, Pins
-from solver.collector import collector_paused
-from solver.optimize import optimize
-from solver.search import Conflict, Dispatch, Found, JointPlans, JointRow, Query, Search, SearchError
-from solver.space import Formula, Space
+from tilesat.costmodel.algebra import Value, any_of
+from tilesat.costmodel.target import AnyProblem, Pins
+from tilesat.solver.engine.collector import collector_paused
+from tilesat.solver.engine.optimize import optimize
+from tilesat.solver.engine.space import Formula, Space
+from tilesat.solver.search import Conflict, Dispatch, Found, JointPlans, JointRow, Query, Search, SearchError
 
 
 class FieldSearch(Search):
@@ -98,7 +98,7 @@ class FieldSearch(Search):
         return domains
 
     def conflict(self, problem: AnyProblem, pins: Pins) -> Conflict:
-        from solver.conflicts import field_conflict
+        from tilesat.solver.engine.conflicts import field_conflict
 
         domains = {name: sorted(values) for name, values in self.conflict_domains(problem, pins).items()}
         return field_conflict(self.target, problem, pins, domains)
@@ -125,11 +125,11 @@ class FieldSearch(Search):
         return replace(space, candidates={**space.candidates, **domains})
 
     def joint(self, rows: Sequence[JointRow], max_variants: int | None) -> JointPlans:
-        from solver.variants.sharing import share_variants
+        from tilesat.solver.joint.sharing import share_variants
 
         return share_variants(self, rows, max_variants)
 
     def dispatch(self, query: Query, first_m: int, optima: Mapping[int, Found], max_loss: float) -> Dispatch:
-        from solver.variants.spans import fewest_spans
+        from tilesat.solver.joint.spans import fewest_spans
 
         return fewest_spans(self, query, first_m, optima, max_loss)

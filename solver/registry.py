@@ -1,10 +1,10 @@
 """The targets that tilesat knows. A new one is added here."""
 
-from hwprofiles.errors import unknown
-from solver.ascend import AscendSearch
-from solver.cooperative import CooperativeSearch
-from solver.search import Search
-from solver.ttnn import TtnnSearch
+from tilesat.hwprofiles.errors import unknown
+from tilesat.solver.ascend.space import AscendSearch
+from tilesat.solver.cooperative import CooperativeSearch
+from tilesat.solver.search import Search
+from tilesat.solver.ttnn.space import TtnnSearch
 
 _SEARCHES = (AscendSearch(), CooperativeSearch(), TtnnSearch())
 _SEARCH_OF_KERNEL = {kernel: search for search in _SEARCHES for kernel in search.target.kernels}

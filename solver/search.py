@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from costmodel.target import AnyProblem, Pins, Target, UnsupportedError
-from hwprofiles.errors import InputError
+from tilesat.costmodel.target import AnyProblem, Pins, Target, UnsupportedError
+from tilesat.hwprofiles.errors import InputError
 
 
 class SearchError(RuntimeError):

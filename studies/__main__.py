@@ -7,8 +7,8 @@ import traceback
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from hwprofiles.errors import unknown
 from studies.common.runner import RESULTS, rebuild, study_names, write_index
+from tilesat.hwprofiles.errors import unknown
 
 MOST_PROCESSES = 4
 

@@ -10,8 +10,8 @@ from studies.common.figures import GREY, PALE, figure
 from studies.common.pages import markdown_table, percent, write_page
 from studies.common.runner import RESULTS
 from studies.common.tables import write_csv
+from tilesat.calibration.validation import held_out, predictions_table, summary_table
 from tilesat.files import write_text
-from tilesat.fitting.validation import held_out, predictions_table, summary_table
 
 # The manual shows the same tables, between two of these marks.
 DOC = RESULTS.parent / "docs" / "accuracy.md"

@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 
 import tilesat
-from solver.registry import search_for
 from studies.common.figures import BLUE, GREY, figure
 from studies.common.pages import markdown_table, write_page
 from studies.common.tables import answered, write_csv
-from tilesat.table.numbers import fine_percent_text
+from tilesat.solver.registry import search_for
+from tilesat.tables.numbers import fine_percent_text
 
 TITLE = "Plans chosen together"
 LLAMA, ASCEND, LLAMA_TOKENS = "llama-3.1-8b", "ascend-950pr", "1,8,32,128,512,1024,2048,4096"

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from costmodel.ascend.dtypes import ACCUMULATOR_BYTES
-from hwprofiles.loader import load_profile
 from studies.common.figures import BLUE, ORANGE, figure, shared_legend
 from studies.common.l0c_grid import CHIP, GRID, KEYS, SCOPE, SIZE_N, SIZES_K, arm, times_by_arm
 from studies.common.pages import markdown_table, percent, proof_text, write_page
 from studies.common.tables import geometric_mean, write_csv
+from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES
+from tilesat.hwprofiles.loader import load_profile
 
 FLAGS = {1: "UnitFlag on", 0: "UnitFlag off"}
 GAINS = {"block_gain": "searching block sizes at all", "db_gain": "also counting dbL0C in that search"}

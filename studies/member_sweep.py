@@ -8,8 +8,8 @@ import pandas as pd
 from studies.common.figures import BLUE, ORANGE, figure, shared_legend
 from studies.common.pages import factor, markdown_table, percent, write_page
 from studies.common.tables import solved, write_csv
-from tilesat.fitting.measurements import measurement_files
-from tilesat.fitting.validation import held_out
+from tilesat.calibration.measurements import measurement_files
+from tilesat.calibration.validation import held_out
 
 MOST_MEMBERS = 8
 SHAPE = ("name", "hw", "m", "k", "n", "dtype", "fidelity")

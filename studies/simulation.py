@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from costmodel.algebra import PS_PER_US
 from studies.common.figures import PALE, figure, shared_legend
 from studies.common.pages import markdown_table, percent, write_page
 from studies.common.random_plans import FAMILIES, OVERLAPS, SOLVED, formula_ps, legal_tasks, slowest_core_ps
 from studies.common.tables import write_csv
-from tilesat.table.task import problem_cells
+from tilesat.costmodel.algebra import PS_PER_US
+from tilesat.tables.task import problem_cells
 
 PLANS_EACH = 40
 TOLERANCE = 0.03

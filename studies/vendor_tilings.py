@@ -10,10 +10,10 @@ import tilesat
 from studies.common.figures import BLUE, GREY, ORANGE, PALE, figure, shared_legend
 from studies.common.pages import factor, markdown_table, percent, proof_text, write_page
 from studies.common.tables import answered, geometric_mean, solved, write_csv
-from tilesat.fitting.scores import Score, score
-from tilesat.fitting.validation import chip_name, held_out
+from tilesat.calibration.scores import Score, score
+from tilesat.calibration.validation import chip_name, held_out
 
-TILINGS = Path(str(files("hwprofiles") / "vendor" / "matmul-v3-tilings.csv"))
+TILINGS = Path(str(files("tilesat.hwprofiles") / "vendor" / "matmul-v3-tilings.csv"))
 CHIP = "ascend-950pr"
 SHAPE = ["name", "hw", "kernel", "m", "k", "n", "dtype", "out_dtype", "trans_a", "trans_b", "bias"]
 WITHIN_ERROR, UNMEASURED, MEASURED = VERDICTS = (

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from tilesat.version import __version__
 
 if TYPE_CHECKING:
-    from hwprofiles.errors import InputError
     from tilesat.api import batch, evaluate, export, hw, joint, shapes, solve
+    from tilesat.calibration.api import calibrate, validate
+    from tilesat.calibration.calibration import Calibration
     from tilesat.exports.routing import Export
-    from tilesat.fitting.api import calibrate, validate
-    from tilesat.fitting.calibration import Calibration
-    from tilesat.reporting.api import report
+    from tilesat.hwprofiles.errors import InputError
+    from tilesat.reports.api import report
     from tilesat.solution import Solution
 
 __all__ = [
@@ -34,20 +34,20 @@ __all__ = [
 
 # Each name is imported on first use, so that the command line starts at once.
 _MODULE_OF = {
-    "Calibration": "tilesat.fitting.calibration",
+    "Calibration": "tilesat.calibration.calibration",
     "Export": "tilesat.exports.routing",
-    "InputError": "hwprofiles.errors",
+    "InputError": "tilesat.hwprofiles.errors",
     "Solution": "tilesat.solution",
     "batch": "tilesat.api",
-    "calibrate": "tilesat.fitting.api",
+    "calibrate": "tilesat.calibration.api",
     "evaluate": "tilesat.api",
     "export": "tilesat.api",
     "hw": "tilesat.api",
     "joint": "tilesat.api",
-    "report": "tilesat.reporting.api",
+    "report": "tilesat.reports.api",
     "shapes": "tilesat.api",
     "solve": "tilesat.api",
-    "validate": "tilesat.fitting.api",
+    "validate": "tilesat.calibration.api",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

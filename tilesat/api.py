@@ -4,18 +4,18 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeAlias
 
-from hwprofiles.loader import load_profile
+from tilesat.batches.reading import Workload, read_workload
+from tilesat.batches.runner import Listener, Runner
+from tilesat.batches.settings import Chips, Kernels, PinsLike, Settings, search_goal
+from tilesat.batches.tables import batch_table, evaluate_table, shapes_table
 from tilesat.chips import constants_table, profiles_table
 from tilesat.exports.routing import Export, export_table, read_language
-from tilesat.running.reading import Workload, read_workload
-from tilesat.running.runner import Listener, Runner
-from tilesat.running.settings import Chips, Kernels, PinsLike, Settings, search_goal
-from tilesat.running.tables import batch_table, evaluate_table, shapes_table
+from tilesat.hwprofiles.loader import load_profile
+from tilesat.inputs.read import SourceLike
+from tilesat.joint_plans.command import joint_outcome
+from tilesat.joint_plans.request import RangeLike, Request, TokenWeights
 from tilesat.solution import Solution
-from tilesat.sources.read import SourceLike
-from tilesat.table.table import Table
-from tilesat.together.command import joint_outcome
-from tilesat.together.request import RangeLike, Request, TokenWeights
+from tilesat.tables.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from costmodel.column import Cell
-from hwprofiles.loader import load_profile, profile_names
-from hwprofiles.profile import Profile
-from tilesat.table.sections import Section
-from tilesat.table.table import Table
-from tilesat.table.task import Row
+from tilesat.costmodel.column import Cell
+from tilesat.hwprofiles.loader import load_profile, profile_names
+from tilesat.hwprofiles.profile import Profile
+from tilesat.tables.sections import Section
+from tilesat.tables.table import Table
+from tilesat.tables.task import Row
 
 
 def profiles_table() -> Table:

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from costmodel.algebra import PS_PER_US, round_up
-from costmodel.cost import Cost
-from costmodel.target import AnyProblem, Pins, WhatIf
-from hwprofiles.errors import InputError
-from solver.search import Found, SearchError
-from tilesat.running.answering import Goal, baseline_of, best_under, plan_text
-from tilesat.table.numbers import counted, percent_text, time_text
-from tilesat.table.sections import Section
-from tilesat.table.table import UNANSWERED, Table
-from tilesat.table.task import SIZES, Cells, Task, read_columns, shape_text
-from tilesat.table.views import LEAST_GAIN, NEAR_ROOFLINE, plain_view
+from tilesat.batches.answering import Goal, baseline_of, best_under, plan_text
+from tilesat.costmodel.algebra import PS_PER_US, round_up
+from tilesat.costmodel.cost import Cost
+from tilesat.costmodel.target import AnyProblem, Pins, WhatIf
+from tilesat.hwprofiles.errors import InputError
+from tilesat.solver.search import Found, SearchError
+from tilesat.tables.numbers import counted, percent_text, time_text
+from tilesat.tables.sections import Section
+from tilesat.tables.table import UNANSWERED, Table
+from tilesat.tables.task import SIZES, Cells, Task, read_columns, shape_text
+from tilesat.tables.views import LEAST_GAIN, NEAR_ROOFLINE, plain_view
 
 Line: TypeAlias = tuple[str, str]
 

@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from hwprofiles.errors import InputError
+from tilesat.hwprofiles.errors import InputError
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from hwprofiles.errors import InputError
+from tilesat.hwprofiles.errors import InputError
 
 
 def check_writable(path: Path) -> None:

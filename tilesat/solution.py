@@ -6,17 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from costmodel.column import Cell
-from hwprofiles.errors import InputError
+from tilesat.batches.answering import Goal
+from tilesat.batches.reading import Workload
+from tilesat.batches.runner import Runner
+from tilesat.batches.settings import Settings
+from tilesat.batches.tables import batch_sheet
+from tilesat.costmodel.column import Cell
 from tilesat.explain import explanation
-from tilesat.running.answering import Goal
-from tilesat.running.reading import Workload
-from tilesat.running.runner import Runner
-from tilesat.running.settings import Settings
-from tilesat.running.tables import batch_sheet
-from tilesat.table.columns import plan_names
-from tilesat.table.sections import Section, as_text
-from tilesat.table.task import read_matmul
+from tilesat.hwprofiles.errors import InputError
+from tilesat.tables.columns import plan_names
+from tilesat.tables.sections import Section, as_text
+from tilesat.tables.task import read_matmul
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,8 +70,8 @@ class Solution(Mapping[str, Any]):
 
     def plot(self, path: str | os.PathLike[str]) -> Path:
         """Save the pictures of the best plan as PNG, SVG or PDF, by the suffix."""
-        from tilesat.drawing.plot import checked_plot_path
-        from tilesat.drawing.priced import Priced
+        from tilesat.reports.drawing.plot import checked_plot_path
+        from tilesat.reports.drawing.priced import Priced
 
         checked = checked_plot_path(path)
         if self._task is None or self.time_us is None:

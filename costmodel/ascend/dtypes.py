@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from costmodel.algebra import Value, ceil_div
-from costmodel.matmul import Matmul
-from costmodel.target import UnsupportedError
-from hwprofiles.ascend import AscendChip
+from tilesat.costmodel.algebra import Value, ceil_div
+from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.target import UnsupportedError
+from tilesat.hwprofiles.ascend import AscendChip
 
 ACCUMULATOR_BYTES = 4
 # An MX type has one scale byte for this many elements along K.

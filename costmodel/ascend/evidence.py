@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from costmodel.ascend.dtypes import INPUT_TYPES
-from costmodel.ascend.plan import AscendProblem, Plan, Strategy
-from costmodel.ascend.timing import CoreWork
+from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
+from tilesat.costmodel.ascend.plan import AscendProblem, Plan, Strategy
+from tilesat.costmodel.ascend.time import CoreWork
 
 # No plan in the shipped timings loads rows shorter than this.
 SHORT_ROW_BYTES = 128

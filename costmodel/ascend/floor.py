@@ -7,13 +7,13 @@ all of K, and yet an empty first stage. This floor ties those together.
 from dataclasses import dataclass
 from itertools import pairwise
 
-from costmodel.algebra import Value, maximum, minimum, ps_per_byte, where
-from costmodel.ascend.block import load_latency_ps, priced_length, ps_of
-from costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES
-from costmodel.ascend.kernels import abilities, as_run
-from costmodel.ascend.memory import loads_along_k, stage_room
-from costmodel.ascend.plan import AscendProblem, Plan
-from costmodel.ascend.timing import CoreWork, cold_start_ps, cube_stall_ps, drain_ps, reduction_ps
+from tilesat.costmodel.algebra import Value, maximum, minimum, ps_per_byte, where
+from tilesat.costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES
+from tilesat.costmodel.ascend.kernels import abilities, as_run
+from tilesat.costmodel.ascend.memory import loads_along_k, stage_room
+from tilesat.costmodel.ascend.pipes import load_latency_ps, priced_length, ps_of
+from tilesat.costmodel.ascend.plan import AscendProblem, Plan
+from tilesat.costmodel.ascend.time import CoreWork, cold_start_ps, cube_stall_ps, drain_ps, reduction_ps
 
 # Rates are in these parts of a picosecond, and are rounded down by more than `scale` rounds a ratio.
 TICKS = 1024

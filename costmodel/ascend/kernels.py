@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from functools import cache
 
-from costmodel.algebra import round_up
-from costmodel.ascend.dtypes import INPUT_TYPES
-from costmodel.ascend.plan import FRACTAL, AscendProblem, Plan, Strategy
+from tilesat.costmodel.algebra import round_up
+from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
+from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan, Strategy
 
 MATMUL_V3, MATMUL_API, CATLASS = KERNELS = ("matmul-v3", "matmul-api", "catlass")
 # CATLASS does not compile unless every side of a tile is a multiple of this.

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from costmodel.algebra import (
+from tilesat.costmodel.algebra import (
     Value,
     ceil_div,
     known_at_least,
@@ -14,11 +14,11 @@ from costmodel.algebra import (
     tabulate,
     where,
 )
-from costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES, InputType
-from costmodel.ascend.kernels import abilities
-from costmodel.ascend.plan import AscendProblem, L2State, Plan
-from costmodel.ascend.walk import WINDOW_ROWS, Walk
-from hwprofiles.ascend import AscendChip
+from tilesat.costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES, InputType
+from tilesat.costmodel.ascend.kernels import abilities
+from tilesat.costmodel.ascend.plan import AscendProblem, L2State, Plan
+from tilesat.costmodel.ascend.tiles import WINDOW_ROWS, Walk
+from tilesat.hwprofiles.ascend import AscendChip
 
 MIB = 2**20
 # The unit in which the transfer engines address memory.

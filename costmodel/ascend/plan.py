@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import TypeAlias
 
-from costmodel.algebra import Value
-from costmodel.column import choice_column, count_column, flag_column
-from costmodel.target import Problem
-from hwprofiles.ascend import AscendChip
+from tilesat.costmodel.algebra import Value
+from tilesat.costmodel.column import choice_column, count_column, flag_column
+from tilesat.costmodel.target import Problem
+from tilesat.hwprofiles.ascend import AscendChip
 
 # The cube works on fractals of 16 x 16 outputs.
 FRACTAL = 16

@@ -5,8 +5,8 @@ It has no rounds, start-up, UnitFlag or L0C buffering. Only `validate` uses it, 
 
 import math
 
-from costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES
-from costmodel.ascend.plan import AscendProblem, Plan
+from tilesat.costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES
+from tilesat.costmodel.ascend.plan import AscendProblem, Plan
 
 _PS_PER_NS = 1000
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Mapping
 
-from costmodel.algebra import Value, ceil_div, maximum, minimum, negate, round_up, where
-from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES, l0c_bytes
-from costmodel.ascend.kernels import Abilities, abilities, as_run
-from costmodel.ascend.plan import FRACTAL, TEMPLATE_LABELS, AscendProblem, Plan, Template
-from costmodel.ascend.walk import walk_of
-from costmodel.column import Cell
-from costmodel.rule import Rule, broken, require
+from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, negate, round_up, where
+from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES, l0c_bytes
+from tilesat.costmodel.ascend.kernels import Abilities, abilities, as_run
+from tilesat.costmodel.ascend.plan import FRACTAL, TEMPLATE_LABELS, AscendProblem, Plan, Template
+from tilesat.costmodel.ascend.tiles import walk_of
+from tilesat.costmodel.column import Cell
+from tilesat.costmodel.rule import Rule, broken, require
 
 # The table format has no type for the bias, so there is room for the widest.
 BIAS_BYTES = 4

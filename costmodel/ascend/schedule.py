@@ -6,10 +6,10 @@ The cost formula sums this order up in `walk`; the simulation follows it block b
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from costmodel.algebra import ceil_div
-from costmodel.ascend.plan import Plan
-from costmodel.ascend.walk import WINDOW_ROWS
-from costmodel.matmul import Matmul
+from tilesat.costmodel.algebra import ceil_div
+from tilesat.costmodel.ascend.plan import Plan
+from tilesat.costmodel.ascend.tiles import WINDOW_ROWS
+from tilesat.costmodel.matmul import Matmul
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,20 @@ from enum import StrEnum
 
 import numpy as np
 
-from costmodel.algebra import ceil_div, round_up
-from costmodel.ascend.block import UNIT_BYTES, fixpipe_ps, load_ps, mac_ps, mmad_head_ps, mte1_ps, ps_of
-from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES
-from costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
-from costmodel.ascend.schedule import Pass, passes_of
-from costmodel.ascend.walk import Extent
+from tilesat.costmodel.algebra import ceil_div, round_up
+from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES
+from tilesat.costmodel.ascend.pipes import (
+    UNIT_BYTES,
+    fixpipe_ps,
+    load_ps,
+    mac_ps,
+    mmad_head_ps,
+    mte1_ps,
+    ps_of,
+)
+from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
+from tilesat.costmodel.ascend.schedule import Pass, passes_of
+from tilesat.costmodel.ascend.tiles import Extent
 
 L0_SLOTS = 2
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from costmodel.algebra import Symbolic, Value, known_at_least, round_up
-from costmodel.ascend.account import account
-from costmodel.ascend.dtypes import l0c_bytes, with_types
-from costmodel.ascend.floor import floor_ps
-from costmodel.ascend.kernels import KERNELS, abilities
-from costmodel.ascend.plan import (
+from tilesat.costmodel.algebra import Symbolic, Value, known_at_least, round_up
+from tilesat.costmodel.ascend.breakdown import account
+from tilesat.costmodel.ascend.dtypes import l0c_bytes, with_types
+from tilesat.costmodel.ascend.floor import floor_ps
+from tilesat.costmodel.ascend.kernels import KERNELS, abilities
+from tilesat.costmodel.ascend.plan import (
     OPTION_COLUMNS,
     PLAN_COLUMNS,
     AscendProblem,
@@ -16,14 +16,14 @@ from costmodel.ascend.plan import (
     Plan,
     Strategy,
 )
-from costmodel.ascend.published import published_time_ps
-from costmodel.ascend.rules import allows_flag, rules
-from costmodel.ascend.timing import core_work, total_ps
-from costmodel.cost import Cost
-from costmodel.matmul import Matmul
-from costmodel.rule import Rule
-from costmodel.target import Pins, Problem, Target
-from hwprofiles.profile import Profile
+from tilesat.costmodel.ascend.published import published_time_ps
+from tilesat.costmodel.ascend.rules import allows_flag, rules
+from tilesat.costmodel.ascend.time import core_work, total_ps
+from tilesat.costmodel.cost import Cost
+from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.rule import Rule
+from tilesat.costmodel.target import Pins, Problem, Target
+from tilesat.hwprofiles.profile import Profile
 
 
 class AscendTarget(Target[Plan]):

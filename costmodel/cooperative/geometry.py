@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
-from hwprofiles.cooperative import PORTS_PER_BANK, CooperativeChip
+from tilesat.hwprofiles.cooperative import PORTS_PER_BANK, CooperativeChip
 
 
 class Core(NamedTuple):

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from costmodel.algebra import Value, maximum
-from costmodel.cooperative import geometry
-from costmodel.cooperative.geometry import Core, Endpoint
-from costmodel.cooperative.plan import Plan
-from hwprofiles.cooperative import CooperativeChip
+from tilesat.costmodel.algebra import Value, maximum
+from tilesat.costmodel.cooperative import geometry
+from tilesat.costmodel.cooperative.geometry import Core, Endpoint
+from tilesat.costmodel.cooperative.plan import Plan
+from tilesat.hwprofiles.cooperative import CooperativeChip
 
 
 @dataclass(frozen=True)

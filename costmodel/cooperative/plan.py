@@ -7,12 +7,12 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import TypeAlias
 
-from costmodel.column import Column, choice_column, count_column
-from costmodel.cooperative.geometry import Core, Endpoint
-from costmodel.target import Problem
-from costmodel.tensix import FIDELITIES, FIDELITY_COLUMN
-from hwprofiles.cooperative import PORTS_PER_BANK, CooperativeChip
-from hwprofiles.errors import InputError
+from tilesat.costmodel.column import Column, choice_column, count_column
+from tilesat.costmodel.cooperative.geometry import Core, Endpoint
+from tilesat.costmodel.target import Problem
+from tilesat.costmodel.tensix import FIDELITIES, FIDELITY_COLUMN
+from tilesat.hwprofiles.cooperative import PORTS_PER_BANK, CooperativeChip
+from tilesat.hwprofiles.errors import InputError
 
 
 class Mode(IntEnum):

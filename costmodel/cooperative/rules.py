@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping
 
-from costmodel.algebra import Value, maximum, minimum
-from costmodel.column import Cell
-from costmodel.cooperative.outline import Outline, Usage, row_collisions
-from costmodel.cooperative.plan import CooperativeProblem, Mode, Placement
-from costmodel.cooperative.work import Work, work_of
-from costmodel.rule import Rule
-from costmodel.tensix import divisors
-from hwprofiles.cooperative import CooperativeChip
+from tilesat.costmodel.algebra import Value, maximum, minimum
+from tilesat.costmodel.column import Cell
+from tilesat.costmodel.cooperative.outline import Outline, Usage, row_collisions
+from tilesat.costmodel.cooperative.plan import CooperativeProblem, Mode, Placement
+from tilesat.costmodel.cooperative.work import Work, work_of
+from tilesat.costmodel.rule import Rule
+from tilesat.costmodel.tensix import divisors
+from tilesat.hwprofiles.cooperative import CooperativeChip
 
 
 def rules(problem: CooperativeProblem, plan: Outline) -> list[Rule]:

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from costmodel.cooperative import account, timing
-from costmodel.cooperative.geometry import west_banks
-from costmodel.cooperative.outline import Outline
-from costmodel.cooperative.plan import (
+from tilesat.costmodel.cooperative import breakdown, time
+from tilesat.costmodel.cooperative.geometry import west_banks
+from tilesat.costmodel.cooperative.outline import Outline
+from tilesat.costmodel.cooperative.plan import (
     OPTION_COLUMNS,
     PLAN_COLUMNS,
     CooperativeProblem,
@@ -16,16 +16,16 @@ from costmodel.cooperative.plan import (
     Placement,
     Plan,
 )
-from costmodel.cooperative.rules import legal_depths, rules
-from costmodel.cooperative.work import work_of
-from costmodel.cost import Cost
-from costmodel.matmul import Matmul
-from costmodel.rule import Rule
-from costmodel.target import Pins, Problem, Target, UnsupportedError, WhatIf
-from costmodel.tensix import TILE, with_tile_types
-from hwprofiles.cooperative import PORTS_PER_BANK
-from hwprofiles.errors import InputError
-from hwprofiles.profile import Profile
+from tilesat.costmodel.cooperative.rules import legal_depths, rules
+from tilesat.costmodel.cooperative.work import work_of
+from tilesat.costmodel.cost import Cost
+from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.rule import Rule
+from tilesat.costmodel.target import Pins, Problem, Target, UnsupportedError, WhatIf
+from tilesat.costmodel.tensix import TILE, with_tile_types
+from tilesat.hwprofiles.cooperative import PORTS_PER_BANK
+from tilesat.hwprofiles.errors import InputError
+from tilesat.hwprofiles.profile import Profile
 
 # Below this depth the latency of a block is a large share of its time, so a padded K is worth a try.
 SHALLOW_DEPTH = 16
@@ -37,7 +37,7 @@ class CooperativeTarget(Target[Plan]):
     plan_type = Plan
     option_columns = OPTION_COLUMNS
     plan_columns = PLAN_COLUMNS
-    cost_columns = account.COST_COLUMNS
+    cost_columns = breakdown.COST_COLUMNS
     headline_fields = ("mode", "members", "depth", "placement")
     distinct_fields = ("mode", "members")
     block_fields = ("mode", "members", "depth")
@@ -55,13 +55,13 @@ class CooperativeTarget(Target[Plan]):
         return rules(problem, Outline.of(problem.chip, plan))
 
     def time_ps(self, problem: CooperativeProblem, plan: Plan) -> int:
-        return timing.time_ps(problem, plan)
+        return time.time_ps(problem, plan)
 
     def cores(self, problem: CooperativeProblem, plan: Plan) -> int:
         return plan.members
 
     def cost(self, problem: CooperativeProblem, plan: Plan) -> Cost:
-        return account.cost(problem, plan)
+        return breakdown.cost(problem, plan)
 
     def baseline(self, problem: CooperativeProblem) -> Pins:
         return {"mode": Mode.SPLIT.value, "members": 1, "placement": Placement.SINGLE_PORT.value}
@@ -93,7 +93,7 @@ def _with_padded_k(problem: CooperativeProblem, plan: Plan) -> list[WhatIf]:
 
     def time_ps(other: CooperativeProblem) -> int:
         depth = legal_depths(other.chip, work_of(other.matmul))[-1]
-        return timing.time_ps(other, replace(plan, depth=depth))
+        return time.time_ps(other, replace(plan, depth=depth))
 
     return [
         WhatIf(f"padding k to {other.matmul.k} (Kt={inner} forces depth {deepest})", other)

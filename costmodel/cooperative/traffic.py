@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from costmodel.algebra import Value
-from costmodel.cooperative.geometry import Endpoint, endpoint_row
-from costmodel.cooperative.plan import Mode, Plan, per_member
-from costmodel.cooperative.work import Work
-from hwprofiles.cooperative import CooperativeChip
+from tilesat.costmodel.algebra import Value
+from tilesat.costmodel.cooperative.geometry import Endpoint, endpoint_row
+from tilesat.costmodel.cooperative.plan import Mode, Plan, per_member
+from tilesat.costmodel.cooperative.work import Work
+from tilesat.hwprofiles.cooperative import CooperativeChip
 
 WALLS = ("port", "row", "bank")
 

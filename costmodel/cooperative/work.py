@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from costmodel.algebra import Value, ceil_div, where
-from costmodel.cooperative.plan import Mode
-from costmodel.matmul import Matmul
-from costmodel.tensix import TILE, TILE_BYTES
+from tilesat.costmodel.algebra import Value, ceil_div, where
+from tilesat.costmodel.cooperative.plan import Mode
+from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.tensix import TILE, TILE_BYTES
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from costmodel.algebra import Value, maximum, where
-from costmodel.ttnn.work import Work
+from tilesat.costmodel.algebra import Value, maximum, where
+from tilesat.costmodel.ttnn.work import Work
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from costmodel.algebra import ceil_div
-from costmodel.tensix import TILE_BYTES, divisors
-from costmodel.ttnn.plan import Kind, Plan, TtnnProblem
-from costmodel.ttnn.work import Work
+from tilesat.costmodel.algebra import ceil_div
+from tilesat.costmodel.tensix import TILE_BYTES, divisors
+from tilesat.costmodel.ttnn.plan import Kind, Plan, TtnnProblem
+from tilesat.costmodel.ttnn.work import Work
 
 NARROW_RATIO = 8
 # Height and width, in the library's order of preference.

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import TypeAlias
 
-from costmodel.algebra import Value
-from costmodel.column import Column, choice_column, count_column, flag_column
-from costmodel.target import Problem, UnsupportedError
-from costmodel.tensix import FIDELITY_COLUMN
-from hwprofiles.ttnn import TtnnChip
+from tilesat.costmodel.algebra import Value
+from tilesat.costmodel.column import Column, choice_column, count_column, flag_column
+from tilesat.costmodel.target import Problem, UnsupportedError
+from tilesat.costmodel.tensix import FIDELITY_COLUMN
+from tilesat.hwprofiles.ttnn import TtnnChip
 
 
 class Kind(IntEnum):

@@ -1,10 +1,10 @@
 """What the library checks before it runs a program config."""
 
-from costmodel.algebra import Value, negate, where
-from costmodel.rule import Rule, require
-from costmodel.ttnn.buffers import Buffers
-from costmodel.ttnn.plan import Kind, Plan, TtnnProblem
-from costmodel.ttnn.work import Work
+from tilesat.costmodel.algebra import Value, negate, where
+from tilesat.costmodel.rule import Rule, require
+from tilesat.costmodel.ttnn.buffers import Buffers
+from tilesat.costmodel.ttnn.plan import Kind, Plan, TtnnProblem
+from tilesat.costmodel.ttnn.work import Work
 
 
 def rules(problem: TtnnProblem, plan: Plan) -> list[Rule]:

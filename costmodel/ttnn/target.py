@@ -7,15 +7,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from costmodel.algebra import Value, round_up
-from costmodel.cost import Cost
-from costmodel.matmul import Matmul
-from costmodel.rule import Rule
-from costmodel.target import Pins, Problem, Target, UnsupportedError, WhatIf
-from costmodel.tensix import FIDELITIES, PADDED_COLUMNS, TILE, with_tile_types
-from costmodel.ttnn.account import account
-from costmodel.ttnn.default import default_plan
-from costmodel.ttnn.plan import (
+from tilesat.costmodel.algebra import Value, round_up
+from tilesat.costmodel.cost import Cost
+from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.rule import Rule
+from tilesat.costmodel.target import Pins, Problem, Target, UnsupportedError, WhatIf
+from tilesat.costmodel.tensix import FIDELITIES, PADDED_COLUMNS, TILE, with_tile_types
+from tilesat.costmodel.ttnn.breakdown import account
+from tilesat.costmodel.ttnn.default import default_plan
+from tilesat.costmodel.ttnn.plan import (
     LAYOUT_OPTIONS,
     LAYOUTS,
     OPTION_COLUMNS,
@@ -24,11 +24,11 @@ from costmodel.ttnn.plan import (
     Plan,
     TtnnProblem,
 )
-from costmodel.ttnn.rules import rules
-from costmodel.ttnn.timing import timing
-from costmodel.ttnn.work import Work
-from hwprofiles.errors import InputError
-from hwprofiles.profile import Profile
+from tilesat.costmodel.ttnn.rules import rules
+from tilesat.costmodel.ttnn.time import timing
+from tilesat.costmodel.ttnn.work import Work
+from tilesat.hwprofiles.errors import InputError
+from tilesat.hwprofiles.profile import Profile
 
 RecordT = TypeVar("RecordT", Work, Plan)
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from costmodel.algebra import Value, ceil_div, maximum, negate, tabulate, where
-from costmodel.tensix import TILE, TILE_BYTES, phases_of
-from costmodel.ttnn.plan import Plan, TtnnProblem
+from tilesat.costmodel.algebra import Value, ceil_div, maximum, negate, tabulate, where
+from tilesat.costmodel.tensix import TILE, TILE_BYTES, phases_of
+from tilesat.costmodel.ttnn.plan import Plan, TtnnProblem
 
 REGISTER_TILES = 8
 

@@ -1,5 +1,5 @@
 """The search for the Blackhole cooperative matmul."""
 
-from solver.cooperative.search import CooperativeSearch
+from tilesat.solver.cooperative.search import CooperativeSearch
 
 __all__ = ["CooperativeSearch"]

@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
 
-from costmodel.cooperative.plan import Mode, Plan
-from costmodel.cooperative.timing import launch_time_ps
-from solver.cooperative.doors import Doors, door_choices
-from solver.cooperative.floors import Floors
-from solver.cooperative.group import Group, Request
-from solver.cooperative.packing import Packing
-from solver.cooperative.probe import probe
+from tilesat.costmodel.cooperative.plan import Mode, Plan
+from tilesat.costmodel.cooperative.time import launch_time_ps
+from tilesat.solver.cooperative.doors import Doors, door_choices
+from tilesat.solver.cooperative.floors import Floors
+from tilesat.solver.cooperative.group import Group, Request
+from tilesat.solver.cooperative.packing import Packing
+from tilesat.solver.cooperative.probe import probe
 
 # Probes start at the bound, then this far above it, and three times as far after each failure.
 FIRST_STRIDE = 0.001

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from costmodel.cooperative.geometry import Endpoint, row_partner, west_banks
-from costmodel.cooperative.outline import row_collisions
-from costmodel.cooperative.plan import Placement
-from hwprofiles.cooperative import PORTS_PER_BANK
-from solver.cooperative.group import Request
+from tilesat.costmodel.cooperative.geometry import Endpoint, row_partner, west_banks
+from tilesat.costmodel.cooperative.outline import row_collisions
+from tilesat.costmodel.cooperative.plan import Placement
+from tilesat.hwprofiles.cooperative import PORTS_PER_BANK
+from tilesat.solver.cooperative.group import Request
 
 ALL_PORTS = tuple(range(PORTS_PER_BANK))
 # Of three ports' loads, the two smallest are at most 2/3 of their bank's. Just under 3/2, for rounding.

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from costmodel.algebra import ceil_div
-from costmodel.cooperative.geometry import endpoint_row
-from costmodel.cooperative.plan import Mode
-from solver.cooperative.doors import Doors
-from solver.cooperative.group import A, B, Group, Kind, Request
+from tilesat.costmodel.algebra import ceil_div
+from tilesat.costmodel.cooperative.geometry import endpoint_row
+from tilesat.costmodel.cooperative.plan import Mode
+from tilesat.solver.cooperative.doors import Doors
+from tilesat.solver.cooperative.group import A, B, Group, Kind, Request
 
 # Rates are rounded to 17 bits when a plan is priced; this keeps a bound from the exact rates under that.
 ROUNDING_MARGIN = 1 - 2**-15

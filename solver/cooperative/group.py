@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from costmodel.algebra import Value
-from costmodel.cooperative import geometry
-from costmodel.cooperative.geometry import Endpoint
-from costmodel.cooperative.outline import Footprint, Outline, Usage
-from costmodel.cooperative.plan import CooperativeProblem, Mode, Placement, per_member
-from costmodel.cooperative.rules import legal_depths, rules
-from costmodel.cooperative.timing import GroupTime, Rates
-from costmodel.cooperative.traffic import Stream, a_readers
-from costmodel.rule import broken
-from costmodel.target import Pins
-from costmodel.tensix import divisors
+from tilesat.costmodel.algebra import Value
+from tilesat.costmodel.cooperative import geometry
+from tilesat.costmodel.cooperative.geometry import Endpoint
+from tilesat.costmodel.cooperative.outline import Footprint, Outline, Usage
+from tilesat.costmodel.cooperative.plan import CooperativeProblem, Mode, Placement, per_member
+from tilesat.costmodel.cooperative.rules import legal_depths, rules
+from tilesat.costmodel.cooperative.time import GroupTime, Rates
+from tilesat.costmodel.cooperative.traffic import Stream, a_readers
+from tilesat.costmodel.rule import broken
+from tilesat.costmodel.target import Pins
+from tilesat.costmodel.tensix import divisors
 
 A, B = "a_endpoints", "b_endpoints"
 

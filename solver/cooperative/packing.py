@@ -10,10 +10,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from costmodel.cooperative.geometry import endpoint_row
-from costmodel.cooperative.traffic import WALLS, loads_by_wall
-from solver.cooperative.doors import Bank, Doors
-from solver.cooperative.group import A, B, Group, Kind
+from tilesat.costmodel.cooperative.geometry import endpoint_row
+from tilesat.costmodel.cooperative.traffic import WALLS, loads_by_wall
+from tilesat.solver.cooperative.doors import Bank, Doors
+from tilesat.solver.cooperative.group import A, B, Group, Kind
 
 Integers: TypeAlias = NDArray[np.int64]
 

@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-from costmodel.algebra import minimum
-from costmodel.cooperative.outline import row_collisions
-from costmodel.cooperative.plan import Plan
-from costmodel.cooperative.timing import GroupTime
-from solver.cooperative.doors import Doors
-from solver.cooperative.group import A, Group
-from solver.cooperative.packing import Cut, Packing
-from solver.cooperative.variables import PlanVariables
-from solver.cpsat import new_solver, solve
-from solver.expression import Graph
-from solver.lowering import Lowering, Term
+from tilesat.costmodel.algebra import minimum
+from tilesat.costmodel.cooperative.outline import row_collisions
+from tilesat.costmodel.cooperative.plan import Plan
+from tilesat.costmodel.cooperative.time import GroupTime
+from tilesat.solver.cooperative.doors import Doors
+from tilesat.solver.cooperative.group import A, Group
+from tilesat.solver.cooperative.packing import Cut, Packing
+from tilesat.solver.cooperative.variables import PlanVariables
+from tilesat.solver.engine.cpsat import new_solver, solve
+from tilesat.solver.engine.graph import Graph
+from tilesat.solver.engine.lowering import Lowering, Term
 
 # In CP-SAT's deterministic seconds.
 PROBE_WORK_LIMIT = 0.02

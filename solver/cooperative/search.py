@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from costmodel.cooperative.plan import CooperativeProblem
-from costmodel.cooperative.target import CooperativeTarget
-from costmodel.target import Pins
-from solver.search import Conflict, Found, JointPlans, JointRow, Query, Search
+from tilesat.costmodel.cooperative.plan import CooperativeProblem
+from tilesat.costmodel.cooperative.target import CooperativeTarget
+from tilesat.costmodel.target import Pins
+from tilesat.solver.search import Conflict, Found, JointPlans, JointRow, Query, Search
 
 
 class CooperativeSearch(Search):
     target = CooperativeTarget()
 
     def best(self, query: Query) -> Found | None:
-        from solver.cooperative.branching import BranchAndBound
-        from solver.cooperative.group import Request
+        from tilesat.solver.cooperative.branching import BranchAndBound
+        from tilesat.solver.cooperative.group import Request
 
         request, batch = Request(query.problem, query.pins), query.problem.matmul.batch
         classes = [
@@ -34,12 +34,12 @@ class CooperativeSearch(Search):
         return None
 
     def conflict(self, problem: CooperativeProblem, pins: Pins) -> Conflict:
-        from solver.cooperative.conflict import find_conflict
+        from tilesat.solver.cooperative.conflicts import find_conflict
 
         return find_conflict(self.target, problem, pins)
 
     def joint(self, rows: Sequence[JointRow], max_variants: int | None) -> JointPlans:
         """One kernel binary runs every plan, so any budget of variants is met. Rows share weights."""
-        from solver.cooperative.residency.search import resident_plans
+        from tilesat.solver.joint.residency.search import resident_plans
 
         return resident_plans(self, rows)

@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 
 from ortools.sat.python import cp_model
 
-from costmodel.algebra import Value
-from costmodel.cooperative import geometry
-from costmodel.cooperative.geometry import Endpoint
-from costmodel.cooperative.outline import Outline, Usage
-from costmodel.cooperative.plan import Mode, Placement, Plan, per_member
-from costmodel.cooperative.rules import rules
-from costmodel.cooperative.traffic import Stream, loads_by_wall
-from costmodel.tensix import divisors
-from solver.cooperative.group import A, B, Group, Kind
-from solver.expression import Graph
-from solver.lowering import Lowering, Term
+from tilesat.costmodel.algebra import Value
+from tilesat.costmodel.cooperative import geometry
+from tilesat.costmodel.cooperative.geometry import Endpoint
+from tilesat.costmodel.cooperative.outline import Outline, Usage
+from tilesat.costmodel.cooperative.plan import Mode, Placement, Plan, per_member
+from tilesat.costmodel.cooperative.rules import rules
+from tilesat.costmodel.cooperative.traffic import Stream, loads_by_wall
+from tilesat.costmodel.tensix import divisors
+from tilesat.solver.cooperative.group import A, B, Group, Kind
+from tilesat.solver.engine.graph import Graph
+from tilesat.solver.engine.lowering import Lowering, Term
 
 
 class PlanVariables:

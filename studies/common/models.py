@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from solver.registry import search_for
 from studies.common.figures import BLUE, GREY, figure, shared_legend
 from studies.common.pages import factor, markdown_table, proof_text, write_page
 from studies.common.tables import solved, write_csv
+from tilesat.solver.registry import search_for
 
 TOKENS = (1, 32, 2048)
 CHIPS = ("ascend-950pr", "blackhole-p150a")

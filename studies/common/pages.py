@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from tilesat.files import write_text
-from tilesat.table.numbers import cell_text
-from tilesat.table.sections import Section, as_markdown
+from tilesat.tables.numbers import cell_text
+from tilesat.tables.sections import Section, as_markdown
 
 PAGE = "README.md"
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from typing import Any
 
-from costmodel.ascend.plan import Plan
-from costmodel.ascend.schedule import passes_of
-from costmodel.ascend.simulation import simulate
-from solver.search import Query
-from tilesat.table.task import Task, read_task
+from tilesat.costmodel.ascend.plan import Plan
+from tilesat.costmodel.ascend.schedule import passes_of
+from tilesat.costmodel.ascend.simulation import simulate
+from tilesat.solver.search import Query
+from tilesat.tables.task import Task, read_task
 
 # No launch, no barrier, and a memory system that never holds a core up.
 BARE_CORE = "@launch_us=0@streamk_sync_us=0@l2_mib=100000@l2_gb_s=1000000@hbm_gb_s=1000000"

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from costmodel.cells import DTYPES, OTHER_DTYPES, parse_dtype, parse_flag, parse_float, parse_int
-from hwprofiles.errors import InputError
+from tilesat.costmodel.cells import DTYPES, OTHER_DTYPES, parse_dtype, parse_flag, parse_float, parse_int
+from tilesat.hwprofiles.errors import InputError
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,13 @@ from statistics import mean
 
 import pytest
 
-from costmodel.cooperative import geometry
-from costmodel.cooperative.account import read_loads
-from costmodel.cooperative.geometry import Endpoint
-from costmodel.target import UnsupportedError
-from hwprofiles.errors import InputError
-from hwprofiles.loader import MEASUREMENTS_FOLDER
 from support.cooperative import TARGET, cached_profile, pins_of, plan_of, problem_of
+from tilesat.costmodel.cooperative import geometry
+from tilesat.costmodel.cooperative.breakdown import read_loads
+from tilesat.costmodel.cooperative.geometry import Endpoint
+from tilesat.costmodel.target import UnsupportedError
+from tilesat.hwprofiles.errors import InputError
+from tilesat.hwprofiles.loader import MEASUREMENTS_FOLDER
 
 AT_800 = "@clock_mhz=800"
 # One cycle is 1 ns, and every rate is a power of two.

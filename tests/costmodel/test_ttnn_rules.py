@@ -2,9 +2,9 @@ from dataclasses import asdict
 
 import pytest
 
-from costmodel.rule import broken
-from costmodel.target import UnsupportedError
 from support.ttnn import TARGET, card_rows, pins, plan, problem
+from tilesat.costmodel.rule import broken
+from tilesat.costmodel.target import UnsupportedError
 
 
 def broken_names(problem, plan):

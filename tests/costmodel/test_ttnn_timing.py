@@ -1,7 +1,7 @@
 import pytest
 
-from costmodel.target import Problem
 from support.ttnn import TARGET, card_rows, plan, problem, profile
+from tilesat.costmodel.target import Problem
 
 # One cycle is 1000 ps, and every rate is round.
 ROUND_CHIP = "@".join(

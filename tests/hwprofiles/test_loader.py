@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hwprofiles.errors import InputError
-from hwprofiles.loader import DATA_FOLDER, FITTED_FOLDER, load_profile, profile_names
+from tilesat.hwprofiles.errors import InputError
+from tilesat.hwprofiles.loader import DATA_FOLDER, FITTED_FOLDER, load_profile, profile_names
 
 CHIP = "blackhole-p150a"
 

@@ -6,16 +6,16 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
-from costmodel.algebra import all_of
-from costmodel.ascend.dtypes import INPUT_TYPES
-from costmodel.ascend.floor import floor_ps
-from costmodel.ascend.kernels import abilities
-from costmodel.ascend.plan import Plan, Strategy
-from costmodel.ascend.timing import core_work
-from solver.enumeration import exhaustive_best
-from solver.search import Query
 from support.ascend_plans import SEARCH, TARGET, problem
+from support.enumeration import exhaustive_best
 from support.promises import watch_promises
+from tilesat.costmodel.algebra import all_of
+from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
+from tilesat.costmodel.ascend.floor import floor_ps
+from tilesat.costmodel.ascend.kernels import abilities
+from tilesat.costmodel.ascend.plan import Plan, Strategy
+from tilesat.costmodel.ascend.time import core_work
+from tilesat.solver.search import Query
 
 # Buffers and walls so small that every rule and every term matters on a small matrix.
 SMALL_BUFFERS = "@l0a_bytes=8192@l0b_bytes=8192@l0c_bytes=12288@l1_bytes=24576@bias_table_bytes=512"

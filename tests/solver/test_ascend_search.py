@@ -2,9 +2,9 @@
 
 import pytest
 
-from costmodel.ascend.plan import Output, Strategy
-from solver.search import Query
 from support.ascend_plans import SEARCH, TARGET, best, measured_rows, parsed, plan, predicted_us, problem
+from tilesat.costmodel.ascend.plan import Output, Strategy
+from tilesat.solver.search import Query
 
 AWKWARD_SHAPES = [
     (1, 1, 1, 1),

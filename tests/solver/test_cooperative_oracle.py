@@ -5,10 +5,10 @@ from random import Random
 
 import pytest
 
-from costmodel.cooperative import geometry
-from costmodel.tensix import TILE_BYTES
-from solver.search import Query
 from support.cooperative import SEARCH, TARGET, exhaustive_ranking, pins_of, problem_of, small_profile
+from tilesat.costmodel.cooperative import geometry
+from tilesat.costmodel.tensix import TILE_BYTES
+from tilesat.solver.search import Query
 
 
 def random_problem(random):

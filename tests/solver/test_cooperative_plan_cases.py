@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from costmodel.tensix import PADDED_COLUMNS
-from hwprofiles.errors import InputError
 from support.cooperative import SEARCH, TARGET, pins_of, plan_of, problem_of, solved
+from tilesat.costmodel.tensix import PADDED_COLUMNS
+from tilesat.hwprofiles.errors import InputError
 
 with (Path(__file__).parents[1] / "data" / "cooperative_plan_cases.csv").open(encoding="utf-8") as file:
     CASES = list(csv.DictReader(file))

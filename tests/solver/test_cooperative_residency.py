@@ -7,11 +7,11 @@ from random import Random
 import numpy as np
 import pytest
 
-from costmodel.cooperative.work import work_of
-from solver.cooperative.residency.together import solve_together
-from solver.cooperative.residency.weight import Weight
-from solver.search import JointRow, Query
 from support.cooperative import SEARCH, TARGET, classes_of, group_table, pins_of, problem_of, small_profile
+from tilesat.costmodel.cooperative.work import work_of
+from tilesat.solver.joint.residency.together import solve_together
+from tilesat.solver.joint.residency.weight import Weight
+from tilesat.solver.search import JointRow, Query
 
 
 def rows_of(shapes, tile_rows, pins=None, **problem):

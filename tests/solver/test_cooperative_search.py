@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from costmodel.cooperative.geometry import Endpoint, bounding_size
-from costmodel.cooperative.plan import Mode, Placement
-from solver.cooperative import branching
-from solver.cooperative.probe import PROBE_WORK_LIMIT, Outcome
-from solver.search import Query
 from support.cooperative import SEARCH, TARGET, pins_of, problem_of, solved
+from tilesat.costmodel.cooperative.geometry import Endpoint, bounding_size
+from tilesat.costmodel.cooperative.plan import Mode, Placement
+from tilesat.solver.cooperative import branching
+from tilesat.solver.cooperative.probe import PROBE_WORK_LIMIT, Outcome
+from tilesat.solver.search import Query
 
 AT_800 = "@clock_mhz=800"
 SINGLE_PORT = pins_of(placement="single-port")

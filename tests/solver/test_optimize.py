@@ -6,7 +6,8 @@ import random
 import numpy as np
 import pytest
 
-from costmodel.algebra import (
+from support.enumeration import exhaustive_best
+from tilesat.costmodel.algebra import (
     ceil_div,
     known_at_least,
     maximum,
@@ -17,12 +18,11 @@ from costmodel.algebra import (
     tabulate,
     where,
 )
-from solver import cpsat
-from solver.box_bounds import BoxBounds
-from solver.enumeration import exhaustive_best
-from solver.narrowing import Incumbent, Narrowed, narrow
-from solver.optimize import decide, optimize
-from solver.space import Formula, Space
+from tilesat.solver.engine import cpsat
+from tilesat.solver.engine.box_bounds import BoxBounds
+from tilesat.solver.engine.optimize import decide, optimize
+from tilesat.solver.engine.shortlist import Incumbent, Narrowed, narrow
+from tilesat.solver.engine.space import Formula, Space
 
 STEPS = [
     lambda a, b, c: a + b,

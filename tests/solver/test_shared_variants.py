@@ -5,17 +5,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from costmodel.algebra import tabulate
-from costmodel.matmul import Matmul
-from hwprofiles.loader import load_profile
-from solver.registry import search_for
-from solver.search import JointRow, Query
-from solver.space import Formula, Space
-from solver.variants import chooser, sharing
-from solver.variants.chooser import Chooser
-from solver.variants.family import Family
-from solver.variants.tree import Costing, Tree
 from support.variants import SMALL, least_totals, row_costs, small_rows, variants_used
+from tilesat.costmodel.algebra import tabulate
+from tilesat.costmodel.matmul import Matmul
+from tilesat.hwprofiles.loader import load_profile
+from tilesat.solver.engine.space import Formula, Space
+from tilesat.solver.joint import chooser, sharing
+from tilesat.solver.joint.chooser import Chooser
+from tilesat.solver.joint.family import Family
+from tilesat.solver.joint.tree import Costing, Tree
+from tilesat.solver.registry import search_for
+from tilesat.solver.search import JointRow, Query
 
 CASES = [(kernel, seed) for kernel in SMALL for seed in range(2)]
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from costmodel.matmul import Matmul
-from hwprofiles.loader import load_profile
-from solver.registry import search_for
-from solver.search import Query
-from solver.variants import reach
-from solver.variants.cover import cover
 from support.variants import SMALL, small_problem, variant_times
+from tilesat.costmodel.matmul import Matmul
+from tilesat.hwprofiles.loader import load_profile
+from tilesat.solver.joint import reach
+from tilesat.solver.joint.cover import cover
+from tilesat.solver.registry import search_for
+from tilesat.solver.search import Query
 
 GRIDS = {"matmul-v3": (1, 16, 20, 32, 48), "catlass": range(8, 97, 8), "ttnn": range(32, 161, 32)}
 WEIGHTS = {"matmul-v3": (48, 40), "catlass": (96, 80), "ttnn": (128, 96)}

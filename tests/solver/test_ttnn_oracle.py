@@ -6,13 +6,13 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 
-from costmodel.tensix import divisors
-from costmodel.ttnn.work import Work
-from solver.enumeration import exhaustive_best, legal_plans
-from solver.search import Query
-from solver.space import Formula, Space
+from support.enumeration import exhaustive_best, legal_plans
 from support.promises import watch_promises
 from support.ttnn import SEARCH, TARGET, problem
+from tilesat.costmodel.tensix import divisors
+from tilesat.costmodel.ttnn.work import Work
+from tilesat.solver.engine.space import Formula, Space
+from tilesat.solver.search import Query
 
 CHIPS = ("blackhole-p150a@grid=4x3", "blackhole-p100a@grid=2x5", "wormhole-n150@grid=3x3", "blackhole-p150a")
 DTYPES = ("bf16", "bf16", "bfp8_b", "bfp4_b", "fp32")

@@ -4,8 +4,8 @@ from dataclasses import asdict
 
 import pytest
 
-from solver.search import Query
 from support.ttnn import SEARCH, TARGET, best, pins, plan, problem
+from tilesat.solver.search import Query
 
 
 def solved(case, **cells):

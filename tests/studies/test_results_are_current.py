@@ -6,10 +6,10 @@ import random
 import pytest
 
 import tilesat
-from costmodel.algebra import PS_PER_US
 from studies.common.runner import RESULTS, study_names
 from studies.common.tables import FREE, PINNED
-from tilesat.table.task import read_task
+from tilesat.costmodel.algebra import PS_PER_US
+from tilesat.tables.task import read_task
 
 REPRICED_ROWS = 100
 RESOLVED_ROWS = 3

@@ -4,12 +4,12 @@ import csv
 from dataclasses import fields
 from functools import cache
 
-from costmodel.ascend.plan import Plan
-from costmodel.matmul import Matmul
-from hwprofiles.loader import MEASUREMENTS_FOLDER, load_profile
-from solver.ascend import AscendSearch
-from solver.search import Query
-from tilesat.table.task import read_task
+from tilesat.costmodel.ascend.plan import Plan
+from tilesat.costmodel.matmul import Matmul
+from tilesat.hwprofiles.loader import MEASUREMENTS_FOLDER, load_profile
+from tilesat.solver.ascend.space import AscendSearch
+from tilesat.solver.search import Query
+from tilesat.tables.task import read_task
 
 SEARCH = AscendSearch()
 TARGET = SEARCH.target

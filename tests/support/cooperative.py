@@ -5,19 +5,19 @@ from itertools import combinations_with_replacement, groupby, product
 
 import numpy as np
 
-from costmodel.algebra import all_of, maximum
-from costmodel.cooperative import geometry
-from costmodel.cooperative.outline import Footprint, Outline, Usage, row_collisions
-from costmodel.cooperative.plan import Mode, Placement, Plan, per_member
-from costmodel.cooperative.rules import rules
-from costmodel.cooperative.timing import GroupTime, Rates
-from costmodel.cooperative.traffic import WALLS, Stream, loads_by_wall
-from costmodel.cooperative.work import work_of
-from costmodel.matmul import Matmul
-from costmodel.tensix import divisors
-from hwprofiles.loader import load_profile
-from solver.cooperative import CooperativeSearch
-from solver.search import Query
+from tilesat.costmodel.algebra import all_of, maximum
+from tilesat.costmodel.cooperative import geometry
+from tilesat.costmodel.cooperative.outline import Footprint, Outline, Usage, row_collisions
+from tilesat.costmodel.cooperative.plan import Mode, Placement, Plan, per_member
+from tilesat.costmodel.cooperative.rules import rules
+from tilesat.costmodel.cooperative.time import GroupTime, Rates
+from tilesat.costmodel.cooperative.traffic import WALLS, Stream, loads_by_wall
+from tilesat.costmodel.cooperative.work import work_of
+from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.tensix import divisors
+from tilesat.hwprofiles.loader import load_profile
+from tilesat.solver.cooperative import CooperativeSearch
+from tilesat.solver.search import Query
 
 SEARCH = CooperativeSearch()
 TARGET = SEARCH.target

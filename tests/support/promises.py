@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from costmodel.algebra import known_at_least
+from tilesat.costmodel.algebra import known_at_least
 
 
 def watch_promises(monkeypatch):
@@ -16,6 +16,9 @@ def watch_promises(monkeypatch):
         return value
 
     for name, module in list(sys.modules.items()):
-        if name.startswith("costmodel.") and getattr(module, "known_at_least", None) is known_at_least:
+        if (
+            name.startswith("tilesat.costmodel.")
+            and getattr(module, "known_at_least", None) is known_at_least
+        ):
             monkeypatch.setattr(module, "known_at_least", checked)
     return broken

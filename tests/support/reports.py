@@ -7,8 +7,8 @@ import zlib
 from functools import cache
 
 import tilesat
-from tilesat.drawing.priced import Priced
-from tilesat.table.task import read_task
+from tilesat.reports.drawing.priced import Priced
+from tilesat.tables.task import read_task
 
 ASCEND = {"hw": "ascend-950pr"}
 COOPERATIVE = {"hw": "blackhole-p150a"}

@@ -3,8 +3,8 @@
 import csv
 from pathlib import Path
 
-from costmodel.cells import parse_dtype, parse_flag, parse_int
-from tilesat.sources import ModelOptions, read_source
+from tilesat.costmodel.cells import parse_dtype, parse_flag, parse_int
+from tilesat.inputs import ModelOptions, read_source
 
 DATA = Path(__file__).parents[1] / "data"
 MODELS, SAMPLES = DATA / "models", DATA / "samples"

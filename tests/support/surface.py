@@ -6,7 +6,7 @@ import json
 
 import tilesat
 from tilesat.cli import COMMANDS
-from tilesat.table.columns import known_columns
+from tilesat.tables.columns import known_columns
 
 
 def _members(public):

@@ -3,9 +3,9 @@
 import random
 from functools import cache
 
-from hwprofiles.loader import load_profile
-from tilesat.fitting.timings import case_of
-from tilesat.table.task import problem_cells, read_task
+from tilesat.calibration.timings import case_of
+from tilesat.hwprofiles.loader import load_profile
+from tilesat.tables.task import problem_cells, read_task
 
 CHIPS = [("ascend-910b3", "matmul-api"), ("blackhole-p150a", "cooperative"), ("blackhole-p150a", "ttnn")]
 TIMED = 40

@@ -3,10 +3,10 @@
 import csv
 from functools import cache
 
-from hwprofiles.loader import MEASUREMENTS_FOLDER, load_profile
-from solver.search import Query
-from solver.ttnn import TtnnSearch
-from tilesat.table.task import read_columns, read_task
+from tilesat.hwprofiles.loader import MEASUREMENTS_FOLDER, load_profile
+from tilesat.solver.search import Query
+from tilesat.solver.ttnn.space import TtnnSearch
+from tilesat.tables.task import read_columns, read_task
 
 SEARCH = TtnnSearch()
 TARGET = SEARCH.target

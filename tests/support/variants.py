@@ -6,12 +6,12 @@ from functools import cache
 
 import numpy as np
 
-from costmodel.matmul import Matmul
-from hwprofiles.loader import load_profile
-from solver.enumeration import legal_plans
-from solver.registry import search_for
-from solver.search import JointRow
-from solver.space import Formula, Space
+from support.enumeration import legal_plans
+from tilesat.costmodel.matmul import Matmul
+from tilesat.hwprofiles.loader import load_profile
+from tilesat.solver.engine.space import Formula, Space
+from tilesat.solver.registry import search_for
+from tilesat.solver.search import JointRow
 
 # For each kernel: a small chip, pins, the largest size, and the values of every plan field.
 SMALL = {

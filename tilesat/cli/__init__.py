@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from hwprofiles.errors import InputError, unknown
+from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.version import __version__
 
 COMMANDS = {
@@ -108,7 +108,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    from tilesat.table.sections import printable
+    from tilesat.tables.sections import printable
 
     click.echo(f"tilesat: error: {printable(message)}", err=True)
     return status

@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
+from tilesat.batches.settings import search_goal
+from tilesat.batches.tables import batch_table
 from tilesat.cli import options
 from tilesat.cli.console import deliver_results
-from tilesat.running.settings import search_goal
-from tilesat.running.tables import batch_table
-from tilesat.table.output import Output
+from tilesat.tables.output import Output
 
 
 @click.command("batch", cls=options.Command, epilog=options.SOURCE_HELP)

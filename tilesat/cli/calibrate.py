@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 
+from tilesat.calibration.calibration import calibrate_profile, profile_path
+from tilesat.calibration.own_timings import read_own_timings
 from tilesat.cli import options
 from tilesat.cli.console import Console
 from tilesat.files import check_writable, write_text
-from tilesat.fitting.calibration import calibrate_profile, profile_path
-from tilesat.fitting.own_timings import read_own_timings
 
 _QUICK_TIMINGS = 300
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import click
 
-from tilesat.running.runner import Item, Listener
-from tilesat.table.numbers import counted
-from tilesat.table.output import Output, View
-from tilesat.table.sections import as_text, printable
-from tilesat.table.table import Table
-from tilesat.table.task import Row
-from tilesat.table.views import result_page, result_view, totals_view
+from tilesat.batches.runner import Item, Listener
+from tilesat.tables.numbers import counted
+from tilesat.tables.output import Output, View
+from tilesat.tables.sections import as_text, printable
+from tilesat.tables.table import Table
+from tilesat.tables.task import Row
+from tilesat.tables.views import result_page, result_view, totals_view
 
 _MOST_FAULTS_SHOWN = 5
 _MOST_ROWS_SHOWN = 200

@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
+from tilesat.batches.tables import evaluate_table
 from tilesat.cli import options
 from tilesat.cli.console import deliver_results
-from tilesat.running.tables import evaluate_table
-from tilesat.table.output import Output
+from tilesat.tables.output import Output
 
 
 @click.command("evaluate", cls=options.Command)

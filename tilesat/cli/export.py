@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from hwprofiles.errors import InputError
 from tilesat.cli import options
 from tilesat.cli.console import Console, report_faults
 from tilesat.exports.routing import LANGUAGES, export_table, read_language
 from tilesat.files import check_writable, replacing
+from tilesat.hwprofiles.errors import InputError
 
 
 @click.command("export", cls=options.Command)

@@ -4,11 +4,11 @@ from functools import partial
 
 import click
 
-from hwprofiles.loader import load_profile
 from tilesat.chips import constants_table, constants_view, profiles_table, profiles_view
 from tilesat.cli import options
 from tilesat.cli.console import deliver
-from tilesat.table.output import Output
+from tilesat.hwprofiles.loader import load_profile
+from tilesat.tables.output import Output
 
 
 @click.command("hw")

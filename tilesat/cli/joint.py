@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from hwprofiles.errors import InputError
 from tilesat.cli import options
 from tilesat.cli.console import Console, deliver_results
-from tilesat.table.output import Output
-from tilesat.table.views import plain_view, result_page, result_view
-from tilesat.together.command import joint_outcome
-from tilesat.together.request import DEFAULT_LOSS_PERCENT, Request
-from tilesat.together.views import curve_view, ranges_view, summary_view
+from tilesat.hwprofiles.errors import InputError
+from tilesat.joint_plans.command import joint_outcome
+from tilesat.joint_plans.request import DEFAULT_LOSS_PERCENT, Request
+from tilesat.joint_plans.views import curve_view, ranges_view, summary_view
+from tilesat.tables.output import Output
+from tilesat.tables.views import plain_view, result_page, result_view
 
 
 @click.command("joint", cls=options.Command, epilog=options.SOURCE_HELP)

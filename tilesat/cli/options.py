@@ -5,16 +5,16 @@ from typing import Any, TypeAlias
 
 import click
 
-from costmodel.cells import parse_flag
-from costmodel.column import Column
-from hwprofiles.errors import InputError
+from tilesat.batches.reading import Workload, read_workload
+from tilesat.batches.runner import Runner
+from tilesat.batches.settings import Settings
 from tilesat.cli import dashed
 from tilesat.cli.console import Console
-from tilesat.running.reading import Workload, read_workload
-from tilesat.running.runner import Runner
-from tilesat.running.settings import Settings
-from tilesat.table.columns import SHAPE_COLUMNS, targets
-from tilesat.table.task import EXTENTS, MATMUL_PARSERS, SIZES
+from tilesat.costmodel.cells import parse_flag
+from tilesat.costmodel.column import Column
+from tilesat.hwprofiles.errors import InputError
+from tilesat.tables.columns import SHAPE_COLUMNS, targets
+from tilesat.tables.task import EXTENTS, MATMUL_PARSERS, SIZES
 
 Decorator: TypeAlias = Callable[[Any], Any]
 # A command's flags, by keyword.

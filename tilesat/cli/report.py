@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from hwprofiles.errors import InputError
 from tilesat.cli import options
 from tilesat.cli.console import Console, report_unanswered
 from tilesat.files import write_text
-from tilesat.reporting.html import checked_page_path, page_text, title_of
-from tilesat.reporting.rows import report_rows
-from tilesat.table.numbers import counted
+from tilesat.hwprofiles.errors import InputError
+from tilesat.reports.html import checked_page_path, page_text, title_of
+from tilesat.reports.rows import report_rows
+from tilesat.tables.numbers import counted
 
 
 @click.command("report", cls=options.Command)

@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
+from tilesat.batches.tables import shapes_table
 from tilesat.cli import options
 from tilesat.cli.console import deliver
-from tilesat.running.tables import shapes_table
-from tilesat.table.output import Output
-from tilesat.table.views import plain_view, shapes_view
+from tilesat.tables.output import Output
+from tilesat.tables.views import plain_view, shapes_view
 
 
 @click.command("shapes", cls=options.Command, epilog=options.SOURCE_HELP)

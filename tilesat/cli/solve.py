@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
+from tilesat.batches.settings import search_goal
 from tilesat.cli import options
 from tilesat.cli.console import Console, deliver_results
-from tilesat.drawing.plot import checked_plot_path
-from tilesat.running.settings import search_goal
+from tilesat.reports.drawing.plot import checked_plot_path
 from tilesat.solution import Solution
-from tilesat.table.output import Output
+from tilesat.tables.output import Output
 
 
 @click.command("solve", cls=options.Command)

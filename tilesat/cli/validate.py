@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
+from tilesat.calibration.measurements import measurement_files
+from tilesat.calibration.validation import held_out, predictions_table, summary_table
+from tilesat.calibration.views import predictions_view, validation_view
 from tilesat.cli import options
 from tilesat.cli.console import deliver
-from tilesat.fitting.measurements import measurement_files
-from tilesat.fitting.validation import held_out, predictions_table, summary_table
-from tilesat.fitting.views import predictions_view, validation_view
-from tilesat.table.output import Output
+from tilesat.tables.output import Output
 
 
 @click.command("validate")

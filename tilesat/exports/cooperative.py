@@ -7,12 +7,12 @@ from enum import IntEnum
 from importlib.resources import files
 from typing import Any
 
-from costmodel.cooperative.geometry import Endpoint, endpoint_row, endpoint_x
-from costmodel.cooperative.plan import Mode, per_member
-from costmodel.cooperative.work import work_of
-from costmodel.tensix import FIDELITIES
-from hwprofiles.cooperative import PORTS_PER_BANK, CooperativeChip
+from tilesat.costmodel.cooperative.geometry import Endpoint, endpoint_row, endpoint_x
+from tilesat.costmodel.cooperative.plan import Mode, per_member
+from tilesat.costmodel.cooperative.work import work_of
+from tilesat.costmodel.tensix import FIDELITIES
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, comment
+from tilesat.hwprofiles.cooperative import PORTS_PER_BANK, CooperativeChip
 
 _APPLY = (
     "Copy `request` into the driver's request, field by field, and plan it with `cores`, `member_count` and "

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from costmodel.column import Cell
-from costmodel.target import AnyProblem
-from hwprofiles.errors import InputError
+from tilesat.costmodel.column import Cell
+from tilesat.costmodel.target import AnyProblem
+from tilesat.hwprofiles.errors import InputError
 
 Language: TypeAlias = Literal["json", "c", "cpp", "python", "bin"]
 # A mapping of plain JSON values for "json", bytes for "bin", and text for the other languages.

@@ -1,7 +1,7 @@
 """An Ascend plan as calls to the Ascend C Matmul API's tiler, and the kernel's MatmulConfig."""
 
-from costmodel.algebra import ceil_div, round_up
-from costmodel.ascend.plan import FRACTAL
+from tilesat.costmodel.algebra import ceil_div, round_up
+from tilesat.costmodel.ascend.plan import FRACTAL
 from tilesat.exports.ascend import boolean, dequantisation_notes, is_950
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, comment
 

@@ -3,11 +3,11 @@
 import struct
 from collections.abc import Mapping
 
-from costmodel.algebra import round_up
-from costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES
-from costmodel.ascend.memory import MIB
-from costmodel.ascend.plan import FRACTAL
-from costmodel.ascend.rules import STREAMK_SLOT_FLOATS, ub_buffers
+from tilesat.costmodel.algebra import round_up
+from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES
+from tilesat.costmodel.ascend.memory import MIB
+from tilesat.costmodel.ascend.plan import FRACTAL
+from tilesat.costmodel.ascend.rules import STREAMK_SLOT_FLOATS, ub_buffers
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, RefusedError, comment
 
 # MatMulV3BasicTilingData, in order, with each field's code for `struct`.

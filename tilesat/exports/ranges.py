@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from costmodel.column import Cell, Column
-from hwprofiles.errors import InputError
+from tilesat.costmodel.column import Cell, Column
 from tilesat.exports.exporter import Language, comment, identifier
-from tilesat.table.columns import RANGE_COLUMNS
-from tilesat.table.task import Cells, Task, at_m, read_count
-from tilesat.together.answers import VariantKey, variant_key, weight_text
+from tilesat.hwprofiles.errors import InputError
+from tilesat.joint_plans.answers import VariantKey, variant_key, weight_text
+from tilesat.tables.columns import RANGE_COLUMNS
+from tilesat.tables.task import Cells, Task, at_m, read_count
 from tilesat.version import __version__
 
 _HEADING = (

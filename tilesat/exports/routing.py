@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast, get_args
 
-from hwprofiles.errors import InputError, unknown
+from tilesat.batches.answering import Goal
+from tilesat.batches.reading import Workload
+from tilesat.batches.runner import Runner
+from tilesat.batches.settings import Settings
+from tilesat.batches.tables import Sheet, evaluate_sheet
 from tilesat.exports import exporter_for
 from tilesat.exports.exporter import ExportRow, Language, Piece, RefusedError, comment, identifier
 from tilesat.exports.ranges import RangeTable
-from tilesat.running.answering import Goal
-from tilesat.running.reading import Workload
-from tilesat.running.runner import Runner
-from tilesat.running.settings import Settings
-from tilesat.running.tables import Sheet, evaluate_sheet
-from tilesat.table.columns import RANGE_COLUMNS
-from tilesat.table.numbers import time_text
-from tilesat.table.task import Cells, Task, read_columns, shape_text
+from tilesat.hwprofiles.errors import InputError, unknown
+from tilesat.tables.columns import RANGE_COLUMNS
+from tilesat.tables.numbers import time_text
+from tilesat.tables.task import Cells, Task, read_columns, shape_text
 from tilesat.version import __version__
 
 LANGUAGES: tuple[Language, ...] = get_args(Language)

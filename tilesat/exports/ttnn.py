@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from costmodel.tensix import FIDELITIES
-from costmodel.ttnn.plan import Kind
-from costmodel.ttnn.work import Work
+from tilesat.costmodel.tensix import FIDELITIES
+from tilesat.costmodel.ttnn.plan import Kind
+from tilesat.costmodel.ttnn.work import Work
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece
 
 _DTYPES = {"bf16": "bfloat16", "fp32": "float32", "bfp8_b": "bfloat8_b", "bfp4_b": "bfloat4_b"}

@@ -2,10 +2,10 @@
 
 import pytest
 
-from costmodel.rule import broken
-from costmodel.target import UnsupportedError
-from hwprofiles.errors import InputError
 from support.ascend_plans import TARGET, parsed, plan, problem
+from tilesat.costmodel.rule import broken
+from tilesat.costmodel.target import UnsupportedError
+from tilesat.hwprofiles.errors import InputError
 
 SQUARE = (4096, 4096, 4096)
 V3, API, CATLASS = (problem(*SQUARE, kernel=kernel) for kernel in TARGET.kernels)

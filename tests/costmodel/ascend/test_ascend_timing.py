@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from costmodel.ascend.timing import core_work
 from support.ascend_plans import TARGET, best, measured_rows, plan, predicted_us, problem
+from tilesat.costmodel.ascend.time import core_work
 
 ROWS = measured_rows("ascend.csv")
 # At 1000 MHz a cycle is 1 ns. Everything but the cube and Fixpipe is as good as free.

@@ -1,9 +1,9 @@
 import pytest
 
-from costmodel.ascend.published import published_time_ps
-from hwprofiles.loader import load_profile
-from tilesat.fitting.timings import case_of
-from tilesat.table.task import read_task
+from tilesat.calibration.timings import case_of
+from tilesat.costmodel.ascend.published import published_time_ps
+from tilesat.hwprofiles.loader import load_profile
+from tilesat.tables.task import read_task
 
 CHIP = load_profile("ascend-950pr@hbm_gb_s=1600@l2_gb_s=5000@fixpipe_gb_s=100")
 PLAN = {"strategy": "basic", "usedCoreNum": 32, "baseM": 256, "baseN": 256, "baseK": 64, "stepKa": 1}

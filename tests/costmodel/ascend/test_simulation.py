@@ -3,8 +3,6 @@ from itertools import islice, pairwise
 
 import pytest
 
-from costmodel.ascend.schedule import passes_of, window_position
-from costmodel.ascend.simulation import Pipe, simulate
 from studies.common.random_plans import (
     BARE_CORE,
     FAMILIES,
@@ -13,7 +11,9 @@ from studies.common.random_plans import (
     legal_tasks,
     slowest_core_ps,
 )
-from tilesat.table.task import read_task
+from tilesat.costmodel.ascend.schedule import passes_of, window_position
+from tilesat.costmodel.ascend.simulation import Pipe, simulate
+from tilesat.tables.task import read_task
 
 # Loads and MTE1 take next to no time, so that only the cube and Fixpipe are left.
 FAST_FEED = (

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hwprofiles.errors import InputError
 from support.commands import ASCEND, BLACKHOLE, as_json, assert_wrong_call, table_file, tilesat
-from tilesat.running.settings import Settings
-from tilesat.table.columns import plan_names, targets
+from tilesat.batches.settings import Settings
+from tilesat.hwprofiles.errors import InputError
+from tilesat.tables.columns import plan_names, targets
 
 SOLVE = "solve -m 64 -k 256 -n 256 --hw"
 FIELDS = [name for target in targets() for name in plan_names(target)]

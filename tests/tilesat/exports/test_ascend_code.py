@@ -5,8 +5,8 @@ import json
 import pytest
 
 import tilesat
-from costmodel.ascend.schedule import window_position
 from support.compiling import run_cpp
+from tilesat.costmodel.ascend.schedule import window_position
 
 API_STAND_IN = r"""
 #include <iostream>

@@ -7,13 +7,13 @@ from importlib.resources import files
 import pytest
 
 import tilesat
-from solver.search import Query
 from support.compiling import run_cpp
 from tilesat.exports.exporter import ExportRow
 from tilesat.exports.matmul_v3 import MatmulV3Exporter
-from tilesat.table.task import read_task
+from tilesat.solver.search import Query
+from tilesat.tables.task import read_task
 
-VENDOR_FILE = files("hwprofiles") / "vendor" / "matmul-v3-tilings.csv"
+VENDOR_FILE = files("tilesat.hwprofiles") / "vendor" / "matmul-v3-tilings.csv"
 VENDOR_ROWS = list(csv.DictReader(VENDOR_FILE.read_text(encoding="utf-8").splitlines()))
 STATED = (
     "usedCoreNum m n k mL1 nL1 kL1 baseM baseN baseK skSingleCoreK mTailCnt nTailCnt mmadParam l1BufferNum"

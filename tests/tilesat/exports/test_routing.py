@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.commands import ASCEND, BLACKHOLE, assert_wrong_call, table_file, tilesat
 from tilesat.exports import exporter_for
 from tilesat.exports.exporter import comment, identifier
-from tilesat.table.columns import targets
+from tilesat.tables.columns import targets
 
 TTNN = f"--hw {BLACKHOLE} --kernel ttnn"
 AWKWARD = [

@@ -1,0 +1,111 @@
+"""How a plan cuts the output into tiles and deals them to the cores, round by round."""
+
+from dataclasses import dataclass, replace
+
+from tilesat.costmodel.algebra import Value, ceil_div, known_at_least, maximum, minimum, round_up, where
+from tilesat.costmodel.ascend.plan import FRACTAL, Plan
+from tilesat.costmodel.matmul import Matmul
+
+# The sliding window takes this many rows of tiles at a time.
+WINDOW_ROWS = 4
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The work of one pass through L0C."""
+
+    height: Value
+    width: Value
+    depth: Value
+    # Height and width as the cube sees them.
+    padded_height: Value
+    padded_width: Value
+
+    @property
+    def padded_area(self) -> Value:
+        return self.padded_height * self.padded_width
+
+
+@dataclass(frozen=True)
+class Walk:
+    """A tile is what a core takes in one round: one block, or under a full load a whole line of them."""
+
+    block_rows: Value
+    block_columns: Value
+    blocks_per_tile: Value
+    tiles: Value
+    rounds: Value
+    last_tiles: Value
+    # The parts into which each tile of the last round is cut.
+    m_pieces: Value
+    n_pieces: Value
+    k_slices: Value
+    # A whole block clipped to the matrix, the mean block that a core meets, and the busiest core's last.
+    whole: Extent
+    mean: Extent
+    last: Extent
+
+    @property
+    def pieces(self) -> Value:
+        return self.m_pieces * self.n_pieces * self.k_slices
+
+    @property
+    def blocks_per_core(self) -> Value:
+        """On the busiest core."""
+        return self.rounds * self.blocks_per_tile
+
+
+def _pieces(size: int, base: Value, asked: Value) -> Value:
+    """The kernel sizes the pieces on the edge block, so a thin edge weakens the split of every tile."""
+    edge = (size - 1) % base + 1
+    return ceil_div(edge, ceil_div(edge, asked))
+
+
+def _mean_width(n: int, base: Value, columns: Value, visits: Value) -> Value:
+    """The window moves a core across the columns, so each meets its share of edge blocks, rounded down."""
+    width = minimum(base, n)
+    saved = (columns * width - n) * (visits // columns) // visits
+    # The 1 never binds. It shows the solver that this is positive, which halves the work of its bounds.
+    return known_at_least(maximum(1, width - saved), n // columns)
+
+
+def _extent(matmul: Matmul, height: Value, width: Value, depth: Value) -> Extent:
+    """Whole fractals, as far as the matrix reaches."""
+    padded_height, padded_width = round_up(height, FRACTAL), round_up(width, FRACTAL)
+    return Extent(
+        minimum(padded_height, matmul.m), minimum(padded_width, matmul.n), depth, padded_height, padded_width
+    )
+
+
+def walk_of(matmul: Matmul, plan: Plan) -> Walk:
+    rows, columns = ceil_div(matmul.m, plan.baseM), ceil_div(matmul.n, plan.baseN)
+    tiles = matmul.batch * where(plan.keeps_a, 1, rows) * where(plan.keeps_b, 1, columns)
+    rounds = ceil_div(tiles, plan.usedCoreNum)
+    m_pieces = _pieces(matmul.m, plan.baseM, plan.mTailCnt)
+    n_pieces = _pieces(matmul.n, plan.baseN, plan.nTailCnt)
+    slice_k = where(plan.is_streamk, minimum(plan.skSingleCoreK, matmul.k), matmul.k)
+
+    whole = _extent(matmul, minimum(plan.baseM, matmul.m), minimum(plan.baseN, matmul.n), matmul.k)
+    visits = rounds * where(plan.keeps_b, columns, 1)
+    mean = replace(
+        whole,
+        width=_mean_width(matmul.n, plan.baseN, columns, visits),
+        padded_width=_mean_width(round_up(matmul.n, FRACTAL), plan.baseN, columns, visits),
+    )
+    piece = _extent(matmul, ceil_div(whole.height, m_pieces), ceil_div(whole.width, n_pieces), slice_k)
+    last_width = minimum(piece.width, mean.width)
+    last_padded_width = minimum(piece.padded_width, mean.padded_width)
+    return Walk(
+        block_rows=rows,
+        block_columns=columns,
+        blocks_per_tile=where(plan.keeps_a, rows, where(plan.keeps_b, columns, 1)),
+        tiles=tiles,
+        rounds=rounds,
+        last_tiles=(tiles - 1) % plan.usedCoreNum + 1,
+        m_pieces=m_pieces,
+        n_pieces=n_pieces,
+        k_slices=where(plan.is_streamk, ceil_div(matmul.k, plan.skSingleCoreK), 1),
+        whole=whole,
+        mean=mean,
+        last=Extent(piece.height, last_width, slice_k, piece.padded_height, last_padded_width),
+    )

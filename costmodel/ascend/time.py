@@ -1,0 +1,183 @@
+"""The time of a plan: the busiest core's path, held against the memory system round by round."""
+
+from dataclasses import dataclass
+
+from tilesat.costmodel.algebra import (
+    Value,
+    ceil_div,
+    known_at_least,
+    maximum,
+    minimum,
+    ps_per_byte,
+    scale,
+    where,
+)
+from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, OUTPUT_BYTES, l0c_bytes
+from tilesat.costmodel.ascend.kernels import as_run
+from tilesat.costmodel.ascend.memory import Traffic, footprint_of, traffic_of
+from tilesat.costmodel.ascend.pipes import Block, block_of, fixpipe_ps, load_ps, ps_of, stage_load_ps, unit_ps
+from tilesat.costmodel.ascend.plan import AscendProblem, L2State, Plan
+from tilesat.costmodel.ascend.tiles import Walk, walk_of
+
+
+@dataclass(frozen=True)
+class CoreWork:
+    """The busiest core runs `steady` `blocks - 1` times, and then `last`. Neither overlap changes these."""
+
+    walk: Walk
+    traffic: Traffic
+    steady: Block
+    last: Block
+    # Filling one L1 stage of both operands, for a steady block and for the core's very first.
+    stage_load_ps: Value
+    first_load_ps: Value
+    # Reading the operand that stays in L1.
+    resident_load_ps: Value
+
+    @property
+    def blocks(self) -> Value:
+        return self.walk.blocks_per_core
+
+
+def resident_load_ps(problem: AscendProblem, plan: Plan, walk: Walk) -> Value:
+    """A full load comes before the first MMAD, and again whenever a core moves on to another batch."""
+    matmul = problem.matmul
+    a_ps = load_ps(problem, not matmul.trans_a, matmul.m, matmul.k, 1)
+    b_ps = load_ps(problem, matmul.trans_b, matmul.n, matmul.k, 1)
+    return where(plan.keeps_a, a_ps, where(plan.keeps_b, b_ps, 0)) * minimum(matmul.batch, walk.rounds)
+
+
+def core_work(problem: AscendProblem, plan: Plan) -> CoreWork:
+    plan = as_run(problem, plan)
+    walk = walk_of(problem.matmul, plan)
+    traffic = traffic_of(problem, plan, walk)
+    all_blocks = problem.matmul.batch * walk.block_rows * walk.block_columns
+    miss_ps = scale(traffic.miss_bytes // all_blocks, ps_per_byte(problem.chip.miss_gb_s))
+    steady_output_ps = fixpipe_ps(problem, plan, walk.mean, walk.whole.width, False)
+    piece_width = ceil_div(walk.whole.width, walk.n_pieces)
+    last_output_ps = fixpipe_ps(problem, plan, walk.last, piece_width, plan.is_streamk)
+    last_miss_ps = ceil_div(miss_ps * walk.last.padded_area, walk.mean.padded_area * walk.k_slices)
+    stage_ps = stage_load_ps(problem, plan, walk.mean)
+    return CoreWork(
+        walk=walk,
+        traffic=traffic,
+        steady=block_of(problem, plan, walk.mean, miss_ps, steady_output_ps),
+        last=block_of(problem, plan, walk.last, last_miss_ps, last_output_ps),
+        stage_load_ps=stage_ps,
+        first_load_ps=where(walk.blocks_per_core > 1, stage_ps, stage_load_ps(problem, plan, walk.last)),
+        resident_load_ps=resident_load_ps(problem, plan, walk),
+    )
+
+
+def cube_stall_ps(problem: AscendProblem, plan: Plan, block: Block) -> Value:
+    """How long the cube waits for a single L0C buffer.
+
+    UnitFlag lets Fixpipe run beside the last MMAD of its block and the first of the next; with one K step
+    those are the same MMAD.
+    """
+    hidden_ps = plan.unit_flag * minimum(block.final_cube_ps + block.step_cube_ps, block.cube_ps)
+    stall_ps = maximum(0, block.fixpipe_ps - hidden_ps)
+    fits_twice = l0c_bytes(plan.baseM, plan.baseN, 2) <= problem.chip.l0c_bytes
+    return known_at_least(where(plan.dbL0C == 2, 0, stall_ps), where(fits_twice, 0, stall_ps))
+
+
+def feeding_period_ps(block: Block, stall_ps: Value) -> Value:
+    """MTE1 works through a stall of the cube until it has filled both halves of L0A and L0B."""
+    return block.mte1_ps + maximum(0, stall_ps - 2 * (block.step_ps - block.step_cube_ps))
+
+
+def loading_period_ps(plan: Plan, block: Block, stage_ps: Value, stall_ps: Value) -> Value:
+    """MTE2 works through a stall until it has filled every L1 stage."""
+    # Stages of one or two steps move whole into the halves of L0, and so free their slots early.
+    in_l0 = 2 // block.stage_steps
+    catch_up_ps = block.stage_held_ps + minimum(1, in_l0) * block.step_cube_ps
+    lead_ps = maximum(0, (plan.l1BufferNum + in_l0) * stage_ps - 2 * catch_up_ps)
+    return block.load_ps + maximum(0, stall_ps - lead_ps)
+
+
+def refill_period_ps(plan: Plan, block: Block, stage_ps: Value) -> Value:
+    """A block's first load waits for a slot of the block before. That shows when its last load is short."""
+    stages = maximum(0, minimum(block.a_loads, block.b_loads) + 1 - plan.l1BufferNum)
+    return stages * maximum(stage_ps, block.stage_held_ps) + minimum(stage_ps, block.stage_held_ps)
+
+
+def period_ps(problem: AscendProblem, plan: Plan, block: Block, stage_ps: Value) -> Value:
+    """From one block to the next: the slowest of the four pipes, each with its wait for L0C."""
+    stall_ps = cube_stall_ps(problem, plan, block)
+    return maximum(
+        block.cube_ps + stall_ps,
+        block.fixpipe_ps,
+        feeding_period_ps(block, stall_ps),
+        loading_period_ps(plan, block, stage_ps, stall_ps),
+        refill_period_ps(plan, block, stage_ps),
+    )
+
+
+def drain_ps(problem: AscendProblem, plan: Plan, block: Block) -> Value:
+    """The output that is left when the last MMAD ends."""
+    chip = problem.chip
+    left_ps = maximum(unit_ps(chip), block.fixpipe_ps - plan.unit_flag * block.final_cube_ps)
+    return left_ps + plan.through_ub * ps_of(chip.ub_latency_us)
+
+
+def lone_block_ps(problem: AscendProblem, plan: Plan, block: Block, first_load_ps: Value) -> Value:
+    """With the pipeline filling: the cube starts one load late, and ends one stage after the loads."""
+    busy_ps = maximum(first_load_ps + block.compute_ps, block.load_ps + block.stage_compute_ps)
+    return busy_ps + block.step_lag_ps + drain_ps(problem, plan, block)
+
+
+def queued_output_ps(problem: AscendProblem, plan: Plan, work: CoreWork, period: Value) -> Value:
+    """However small the last piece, it leaves only after the block before it has."""
+    steady_ps = lone_block_ps(problem, plan, work.steady, work.stage_load_ps)
+    return where(work.blocks > 1, maximum(0, work.blocks - 2) * period + steady_ps + work.last.fixpipe_ps, 0)
+
+
+def cold_start_ps(problem: AscendProblem) -> int:
+    """The first round finds nothing in a cold L2, so the cores wait for HBM until the loads get ahead."""
+    if problem.options.l2 == L2State.WARM:
+        return 0
+    chip, footprint = problem.chip, footprint_of(problem)
+    first_read_ps = (footprint.a.size_bytes + footprint.b.size_bytes) * ps_per_byte(chip.hbm_gb_s)
+    return min(round(first_read_ps), ps_of(chip.cold_start_us))
+
+
+def split_reload_ps(problem: AscendProblem, work: CoreWork) -> Value:
+    """For one tile of the last round: each piece reads its own copy of the operand that they share."""
+    walk, traffic = work.walk, work.traffic
+    a_bytes = traffic.a_l2_bytes // walk.tiles * (walk.n_pieces - 1)
+    b_bytes = traffic.b_l2_bytes // walk.tiles * (walk.m_pieces - 1)
+    return scale(a_bytes + b_bytes, ps_per_byte(problem.chip.l2_gb_s))
+
+
+def reduction_ps(problem: AscendProblem, plan: Plan, walk: Walk) -> Value:
+    """StreamK's vector cores sum the slices after a barrier; beside a whole tile, if there is one."""
+    chip, area = problem.chip, walk.whole.height * walk.whole.width
+    element_bytes = walk.k_slices * ACCUMULATOR_BYTES + OUTPUT_BYTES[problem.matmul.out_dtype]
+    sum_ps = scale(walk.last_tiles * area * element_bytes, ps_per_byte(chip.l2_gb_s))
+    return where(plan.is_streamk, ps_of(chip.streamk_sync_us) + where(walk.rounds > 1, 0, sum_ps), 0)
+
+
+def rounds_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
+    """Whole rounds and the last one each take the longer of the core's path and their share of traffic."""
+    walk, wall_ps = work.walk, work.traffic.wall_ps
+    tile_wall_ps = wall_ps // walk.tiles
+    period = period_ps(problem, plan, work.steady, work.stage_load_ps)
+    whole_rounds = walk.rounds - 1
+    whole_ps = whole_rounds * maximum(walk.blocks_per_tile * period, plan.usedCoreNum * tile_wall_ps)
+    start_ps = cold_start_ps(problem) + work.resident_load_ps
+    last_path_ps = (
+        start_ps
+        + (walk.blocks_per_tile - 1) * period
+        + lone_block_ps(problem, plan, work.last, work.first_load_ps)
+    )
+    last_ps = maximum(last_path_ps, walk.last_tiles * (tile_wall_ps + split_reload_ps(problem, work)))
+    return maximum(wall_ps, whole_ps + last_ps, start_ps + queued_output_ps(problem, plan, work, period))
+
+
+def time_ps(problem: AscendProblem, plan: Plan) -> Value:
+    return total_ps(problem, plan, core_work(problem, plan))
+
+
+def total_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
+    fixed_ps = ps_of(problem.chip.launch_us) + reduction_ps(problem, plan, work.walk)
+    return fixed_ps + rounds_ps(problem, plan, work)

@@ -1,0 +1,175 @@
+"""The full account of a legal plan: time by cause, loads, evidence, and the plan in words."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tilesat.costmodel.algebra import ceil_div, ps_per_byte, scale
+from tilesat.costmodel.cooperative import geometry
+from tilesat.costmodel.cooperative.outline import Outline, row_collisions
+from tilesat.costmodel.cooperative.plan import CooperativeProblem, Mode, Plan, per_member
+from tilesat.costmodel.cooperative.time import GroupTime, Rates, busiest_by_wall, time_ps
+from tilesat.costmodel.cooperative.traffic import WALLS, loads_by_wall, streams_of
+from tilesat.costmodel.cooperative.work import Work, work_of
+from tilesat.costmodel.cost import Buffer, Cost, Roofline
+from tilesat.costmodel.tensix import FIDELITIES, PADDED_COLUMNS, TILE, padded_cells
+
+COST_COLUMNS = {
+    "member_columns": "the output tile columns of each member, in order",
+    "distinct_endpoints": "DRAM ports in use",
+    "row_collisions": "pairs of those ports that share a NoC row",
+    "l1_bytes": "bytes of circular buffers on each member",
+    **PADDED_COLUMNS,
+}
+
+# The bounds of what the shipped single-op timings cover.
+MEASURED_CLOCK_MHZ = 800
+MEASURED_DEPTH = 48
+MEASURED_SPLIT_MEMBERS = 8
+MEASURED_COOPERATIVE_MEMBERS = 4
+
+
+@dataclass(frozen=True)
+class Load:
+    read_bytes: int
+    busy_ps: int
+
+
+def read_loads(problem: CooperativeProblem, plan: Plan) -> dict[str, dict[Any, Load]]:
+    """What each "port" (by endpoint), "row" (by NoC 0 y) and "bank" that is read carries, batch included."""
+    rates, batch = Rates(problem), problem.matmul.batch
+    return {
+        wall: {
+            place: Load(batch * load * rates.work.steps, batch * rates.wall_ps(wall, load))
+            for place, load in sorted(loads.items())
+        }
+        for wall, loads in loads_by_wall(problem.chip, streams_of(rates.work, plan)).items()
+    }
+
+
+def weight_bytes_by_bank(problem: CooperativeProblem, plan: Plan) -> Counter[int]:
+    """Where B is stored. Independent members that read one bank share its copy."""
+    work = work_of(problem.matmul)
+    columns: Counter[int] = Counter()
+    shares = work.member_columns(plan.mode, plan.members)
+    for endpoint, share in zip(per_member(plan.b_endpoints, plan.members), shares, strict=True):
+        columns[endpoint.bank] = min(columns[endpoint.bank] + share, work.columns)
+    return Counter(
+        {bank: held * work.b_column_bytes * problem.matmul.batch for bank, held in columns.items()}
+    )
+
+
+def cost(problem: CooperativeProblem, plan: Plan) -> Cost:
+    rates, matmul = Rates(problem), problem.matmul
+    outline = Outline.of(problem.chip, plan)
+    group = GroupTime(rates, plan.mode, plan.members, plan.depth)
+    busy_ps = {
+        "reader": group.reader_ps,
+        "compute": group.compute_ps,
+        **busiest_by_wall(rates, plan),
+        "card": group.card_ps,
+        "stalls": group.stall_ps,
+        "multicast": group.multicast_ps,
+        "output": group.output_ps,
+        "A copies": rates.copies_ps(outline.a_endpoints.bank_count),
+        "stagger": group.stagger_ps,
+        "launch": group.launch_ps,
+    }
+    critical = _critical_path(busy_ps)
+    total_ps, l1_bytes = time_ps(problem, plan), rates.work.l1_bytes(plan.depth)
+    return Cost(
+        time_ps=total_ps,
+        roofline=_roofline(rates, matmul.batch),
+        utilization=matmul.macs / TILE**3 * _peak_product_ps(rates) / total_ps,
+        limited_by=max(critical, key=busy_ps.__getitem__),
+        evidence=_evidence(problem, plan, outline),
+        busy_ps={name: matmul.batch * busy for name, busy in busy_ps.items() if busy},
+        buffers=(Buffer("L1 arena", l1_bytes, problem.chip.arena_bytes),),
+        cells={
+            "member_columns": ";".join(map(str, rates.work.member_columns(plan.mode, plan.members))),
+            "distinct_endpoints": len(outline.used),
+            "row_collisions": row_collisions(problem.chip, outline.used),
+            "l1_bytes": l1_bytes,
+            **padded_cells(matmul),
+        },
+        notes=(*_plan_notes(rates.work, plan), ("sum", " + ".join(critical)), *_warnings(problem, plan)),
+    )
+
+
+def _peak_product_ps(rates: Rates) -> float:
+    """The time of one tile product when every core works at its peak."""
+    chip = rates.chip
+    cycles = rates.phases * min(chip.peak_phase_cycles, chip.tile_phase_cycles)
+    return cycles * rates.cycle_ps / geometry.core_count(chip)
+
+
+def _roofline(rates: Rates, batch: int) -> Roofline:
+    chip, work = rates.chip, rates.work
+    moved_bytes = batch * (work.a_bytes + work.columns * work.b_column_bytes + work.out_bytes)
+    peak_gb_s = max(chip.banks * chip.bank_gb_s, chip.card_write_gb_s)
+    return Roofline(
+        compute_ps=scale(batch * work.steps * work.columns, _peak_product_ps(rates)),
+        memory_ps=scale(moved_bytes, ps_per_byte(peak_gb_s)),
+        memory_bytes=moved_bytes,
+    )
+
+
+def _critical_path(busy_ps: dict[str, int]) -> list[str]:
+    """The terms that add up to the time: the slowest way through the reads, and all that overlaps nothing."""
+    reads = [["reader", "stagger"], ["compute", "stagger"], ["card"], *([wall, "stalls"] for wall in WALLS)]
+    slowest = max(reads, key=lambda terms: sum(busy_ps[term] for term in terms))
+    return [term for term in (*slowest, "multicast", "output", "A copies", "launch") if busy_ps[term]]
+
+
+def _evidence(problem: CooperativeProblem, plan: Plan, outline: Outline) -> str:
+    chip, matmul, used = problem.chip, problem.matmul, outline.used
+    cooperative = plan.mode == Mode.COOPERATIVE
+    unmeasured = {
+        f"{chip.clock_mhz:g} MHz (scaled from {MEASURED_CLOCK_MHZ})": chip.clock_mhz != MEASURED_CLOCK_MHZ,
+        "operands spread over banks or ports (plain read tests only)": (
+            len(outline.a_endpoints.used) > 1 or len(outline.b_endpoints.used) > 1
+        ),
+        "shared rows": row_collisions(chip, used) > 0,
+        f"depth {plan.depth}": plan.depth != MEASURED_DEPTH,
+        f"{plan.members} members": (
+            plan.members != MEASURED_COOPERATIVE_MEMBERS
+            if cooperative
+            else plan.members > MEASURED_SPLIT_MEMBERS
+        ),
+        "independent mode": plan.mode == Mode.INDEPENDENT,
+        FIDELITIES[problem.options.fidelity]: FIDELITIES[problem.options.fidelity] != "HiFi4",
+        "these types": (matmul.dtype, matmul.out_dtype) != ("bf16", "bf16") or matmul.b_dtype == "fp32",
+    }
+    leans_on = [effect for effect, applies in unmeasured.items() if applies]
+    words = f"unmeasured: {', '.join(leans_on)}" if leans_on else "like the plans timed on a p150a"
+    return words + ("; the bias needs a separate op, which is not priced" if matmul.bias else "")
+
+
+def _plan_notes(work: Work, plan: Plan) -> Iterator[tuple[str, str]]:
+    yield "tiles", f"Mt={work.rows}, Kt={work.inner}, Nt={work.columns}; K in blocks of {plan.depth}"
+    shares = Counter(work.member_columns(plan.mode, plan.members))
+    yield "columns", ", ".join(f"{members} x {share} tile columns" for share, members in shares.items())
+    if plan.mode == Mode.COOPERATIVE:
+        width, height = geometry.bounding_size(plan.cores)
+        yield (
+            "multicast",
+            f"core {plan.cores[plan.leader]} sends A to the rest of a {width}x{height} rectangle",
+        )
+
+
+def _warnings(problem: CooperativeProblem, plan: Plan) -> Iterator[tuple[str, str]]:
+    if plan.mode == Mode.INDEPENDENT:
+        yield (
+            "warning",
+            "every member computes the whole matmul: this mode measures the card and gains nothing",
+        )
+    if plan.mode == Mode.COOPERATIVE and plan.members > MEASURED_COOPERATIVE_MEMBERS + 1:
+        yield "warning", "a multicast to more than 4 cores has left cores unable to boot"
+    fullest_bytes, bank_bytes = max(weight_bytes_by_bank(problem, plan).values()), problem.chip.bank_bytes
+    if fullest_bytes > bank_bytes:
+        loads = ceil_div(fullest_bytes, bank_bytes)
+        yield (
+            "warning",
+            f"B needs {fullest_bytes} B of a {bank_bytes} B bank, so {loads} loads, which are not priced",
+        )

@@ -1,0 +1,1 @@
+"""The parts that every target's model shares: tracing, bounds, and the calls to CP-SAT."""

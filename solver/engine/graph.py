@@ -1,0 +1,160 @@
+"""The algebra's symbolic implementation: running a formula on these records it as a graph.
+
+Each expression carries its own bounds, in Python integers, and the set of fields that it depends on. One that
+depends on a single field is kept as a table over that field's candidates, which makes its bounds exact.
+"""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
+from typing import Any
+
+from tilesat.costmodel.algebra import Symbolic, Value
+from tilesat.solver.engine.operations import OPERATIONS
+
+
+def _binary(operation: str, *, swapped: bool = False) -> Callable[["Expression", Value], Value]:
+    if swapped:
+        return lambda self, other: self.graph.combine(operation, (other, self))
+    return lambda self, other: self.graph.combine(operation, (self, other))
+
+
+class Expression(Symbolic):
+    __slots__ = ("field_mask", "graph", "high", "low", "number", "operands", "operation", "table")
+    # Makes a NumPy scalar on the left defer to the reflected operator.
+    __array_ufunc__ = None
+
+    def __init__(
+        self,
+        graph: "Graph",
+        operation: str,
+        operands: tuple[Value, ...],
+        bounds: tuple[int, int],
+        field_mask: int,
+        table: tuple[int, ...] | None = None,
+    ) -> None:
+        self.graph = graph
+        self.operation = operation
+        self.operands = operands
+        self.low, self.high = bounds
+        self.field_mask = field_mask
+        self.table = table
+        self.number = graph.size
+        graph.size += 1
+
+    @property
+    def field(self) -> str:
+        """The field of a table or a variable."""
+        return self.graph.field_names[self.field_mask.bit_length() - 1]
+
+    def apply(self, operation: str, *operands: Value) -> Value:
+        return self.graph.combine(operation, operands)
+
+    def tabulate(self, function: Callable[[int], int]) -> Value:
+        if self.table is None:
+            raise TypeError("only a value of a single field can be tabulated")
+        return self.graph.table(self.field_mask, tuple(int(function(item)) for item in self.table))
+
+    __add__ = __radd__ = _binary("add")
+    __mul__ = __rmul__ = _binary("multiply")
+    __and__ = __rand__ = _binary("minimum")
+    __or__ = __ror__ = _binary("maximum")
+    __sub__ = _binary("subtract")
+    __rsub__ = _binary("subtract", swapped=True)
+    __floordiv__ = _binary("floor_div")
+    __rfloordiv__ = _binary("floor_div", swapped=True)
+    __mod__ = _binary("modulo")
+    __rmod__ = _binary("modulo", swapped=True)
+    __le__ = _binary("at_most")
+    __ge__ = _binary("at_most", swapped=True)
+    __lt__ = _binary("below")
+    __gt__ = _binary("below", swapped=True)
+
+    def __eq__(self, other: object) -> Any:
+        return self.graph.combine("equal", (self, other))
+
+    def __ne__(self, other: object) -> Any:
+        return 1 - (self == other)
+
+    def __neg__(self) -> Value:
+        return 0 - self
+
+    def __bool__(self) -> bool:
+        raise TypeError("a plan value has no truth in Python; use where, & or |")
+
+
+class Graph:
+    """The expressions of one formula. Equal ones are made once, and those that cannot vary are integers."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.field_names: list[str] = []
+        self._made: dict[tuple[Any, ...], Value] = {}
+        # Compiled bounds, which live as long as the expressions that they bound.
+        self.programs: dict[tuple[int, int, int], Any] = {}
+
+    def forget(self) -> None:
+        """Drop the caches. They form the graph's only cycles, so it is then freed without the collector."""
+        self._made.clear()
+        self.programs.clear()
+
+    def mask_of(self, fields: Iterable[str]) -> int:
+        return sum(1 << self.field_names.index(name) for name in fields)
+
+    def field(self, name: str, candidates: Sequence[int]) -> Value:
+        """A plan field that takes one of a few values."""
+        return self.table(self._new_field_mask(name), tuple(map(int, candidates)))
+
+    def variable(self, name: str, low: int, high: int) -> Value:
+        """A count that takes any value in a range, and is not tabulated."""
+        mask = self._new_field_mask(name)
+        return low if low == high else Expression(self, "variable", (), (low, high), mask)
+
+    def _new_field_mask(self, name: str) -> int:
+        self.field_names.append(name)
+        return 1 << (len(self.field_names) - 1)
+
+    def table(self, field_mask: int, table: tuple[int, ...]) -> Value:
+        key = (field_mask, table)
+        made = self._made.get(key)
+        if made is None:
+            low, high = int(min(table)), int(max(table))
+            made = low if low == high else Expression(self, "table", (), (low, high), field_mask, table)
+            self._made[key] = made
+        return made
+
+    def combine(self, operation: str, operands: tuple[Value, ...]) -> Value:
+        key: list[Any] = [operation]
+        for operand in operands:
+            # A one-element tuple keeps an expression's number apart from the same integer.
+            key.append((operand.number,) if type(operand) is Expression else operand)
+        made = self._made.get(frozen_key := tuple(key))
+        if made is None:
+            made = self._made[frozen_key] = self._make(operation, operands)
+        return made
+
+    def _make(self, name: str, given: tuple[Value, ...]) -> Value:
+        operands, bounds, field_mask, tabulated = [], [], 0, True
+        for operand in given:
+            if type(operand) is Expression:
+                bounds.append((operand.low, operand.high))
+                field_mask |= operand.field_mask
+                tabulated = tabulated and operand.table is not None
+            else:
+                operand = _integer(operand)
+                bounds.append((operand, operand))
+            operands.append(operand)
+        operation = OPERATIONS[name]
+        kept = operation.decided_by(*bounds)
+        if kept is not None:
+            return operands[kept]
+        if tabulated and field_mask.bit_count() == 1:
+            columns = [getattr(item, "table", None) or repeat(item) for item in operands]
+            return self.table(field_mask, tuple(map(operation.exact, *columns)))
+        low, high = operation.bounds(*bounds)
+        return low if low == high else Expression(self, name, tuple(operands), (low, high), field_mask)
+
+
+def _integer(operand: Value) -> int:
+    """A Python integer from a Boolean, an enumeration or a NumPy scalar. A float is a fault."""
+    return operand if type(operand) is int else int(operator.index(operand * 1))

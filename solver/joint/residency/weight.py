@@ -1,0 +1,132 @@
+"""A stored matrix, the rows that multiply by it, and its best layouts when capacity is no concern."""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from tilesat.costmodel.cooperative.geometry import Endpoint
+from tilesat.costmodel.cooperative.plan import Plan
+from tilesat.costmodel.cooperative.work import work_of
+from tilesat.solver.cooperative.branching import BranchAndBound
+from tilesat.solver.cooperative.group import B, Group, Request
+from tilesat.solver.search import Found, JointRow, Query, Search
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A plan for each row of a weight. All have the same members, each with its panel in the same bank."""
+
+    plans: tuple[Plan, ...]
+    total_ps: float
+
+    @property
+    def members(self) -> int:
+        return self.plans[0].members
+
+
+class Weight:
+    def __init__(self, search: Search, rows: Sequence[JointRow]) -> None:
+        self._search, self.rows = search, rows
+        self.requests = [Request(row.problem, row.pins) for row in rows]
+        self.work = work_of(rows[0].problem.matmul)
+        # One tile column, in every layer.
+        self.column_bytes = self.work.b_column_bytes * max(row.copies for row in rows)
+        self.is_pinned = any(request.pinned_endpoints for request in self.requests)
+        self.layouts: list[Layout] = []
+        self._alone: dict[int, list[Found]] = {}
+
+    @cached_property
+    def row_bounds_ps(self) -> dict[int, list[int]]:
+        """For each member count that every row can take, a bound on each row's time."""
+        bounds = {}
+        for members in range(1, self.requests[0].chip.max_members + 1):
+            floors = [
+                BranchAndBound(request).floor_ps(self.groups(request, members)) for request in self.requests
+            ]
+            if all(floor is not None for floor in floors):
+                batches = (row.problem.matmul.batch for row in self.rows)
+                bounds[members] = [batch * (floor or 0) for batch, floor in zip(batches, floors, strict=True)]
+        return bounds
+
+    @staticmethod
+    def groups(request: Request, members: int) -> list[Group]:
+        modes = [mode for mode in request.modes() if members in request.member_counts(mode)]
+        return [group for mode in modes for group in request.groups(mode, members) if group.is_legal]
+
+    def bound_ps(self, members: int) -> float:
+        return self._weighted(self.row_bounds_ps[members])
+
+    @property
+    def best(self) -> Layout | None:
+        return min(self.layouts, key=lambda layout: (layout.total_ps, layout.members), default=None)
+
+    def bytes_by_bank(self, layout: Layout) -> Counter[int]:
+        plan = layout.plans[0]
+        held: Counter[int] = Counter()
+        for endpoint, columns in zip(
+            plan.b_endpoints, self.work.member_columns(plan.mode, plan.members), strict=True
+        ):
+            held[endpoint.bank] += columns * self.column_bytes
+        return held
+
+    def explore(self) -> None:
+        """Solve rows alone at each member count that might be best, and try their layouts on the others."""
+        queue = sorted((self.bound_ps(members), members) for members in self.row_bounds_ps)
+        while queue and (self.best is None or queue[0] < (self.best.total_ps, self.best.members)):
+            _, members = heapq.heappop(queue)
+            if members not in self._alone:
+                answers = [self._solve(row, members=members) for row in self.rows]
+                self._alone[members] = [found for found in answers if found]
+                self.row_bounds_ps[members] = [found.bound_ps for found in self._alone[members]]
+                heapq.heappush(queue, (self.bound_ps(members), members))
+                continue
+            for b_endpoints in dict.fromkeys(found.plan.b_endpoints for found in self._alone[members]):
+                layout = self.try_layout(b_endpoints)
+                if layout and layout.total_ps <= self.bound_ps(members):
+                    break
+
+    def try_layout(self, b_endpoints: tuple[Endpoint, ...]) -> Layout | None:
+        """Every row's best plan with B read through these endpoints, or through the row's own if pinned."""
+        members, plans = len(b_endpoints), []
+        alone = self._alone.get(members)
+        for index, row in enumerate(self.rows):
+            if alone and _banks(alone[index].plan.b_endpoints) == _banks(b_endpoints):
+                found: Found | None = alone[index]
+            else:
+                found = self._solve(row, members=members, **{B: b_endpoints})
+            if found is None or _banks(found.plan.b_endpoints) != _banks(b_endpoints):
+                return None
+            plans.append(found.plan)
+        return self.add(plans)
+
+    def add(self, plans: Sequence[Plan]) -> Layout:
+        """Check and price the plans without the solver, and keep them as a layout."""
+        answers = [
+            self._search.checked(Query(row.problem, row.pins), plan)
+            for row, plan in zip(self.rows, plans, strict=True)
+        ]
+        self.layouts.append(Layout(tuple(plans), self._weighted([found.time_ps for found in answers])))
+        return self.layouts[-1]
+
+    def settled(self, plans: Sequence[Plan]) -> list[Plan]:
+        """The same groups and endpoints, with the other fields as the tie-break gives them."""
+        kept = ("mode", "members", "a_endpoints", B)
+        answers = [
+            self._solve(row, **{name: getattr(plan, name) for name in kept})
+            for row, plan in zip(self.rows, plans, strict=True)
+        ]
+        return [found.plan if found else plan for found, plan in zip(answers, plans, strict=True)]
+
+    def _solve(self, row: JointRow, **pins: Any) -> Found | None:
+        return self._search.best(Query(row.problem, {**pins, **row.pins}))
+
+    def _weighted(self, times_ps: Sequence[int]) -> float:
+        return math.fsum(row.weight * time_ps for row, time_ps in zip(self.rows, times_ps, strict=True))
+
+
+def _banks(endpoints: Sequence[Endpoint]) -> list[int]:
+    return [endpoint.bank for endpoint in endpoints]

@@ -1,0 +1,139 @@
+import tomllib
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tilesat
+from studies.accuracy import DOC, score_tables
+from studies.common.runner import RESULTS
+from support import commands
+from tilesat.calibration.fit import Predictor, cross_validate, folds_of
+from tilesat.calibration.knobs import constant_knobs, slowdown_knob
+from tilesat.calibration.measurements import measurement_files, read_measurements
+from tilesat.calibration.shipped import file_texts, fit_target
+from tilesat.calibration.validation import held_out, summary_rows
+from tilesat.hwprofiles.loader import FITTED_FOLDER
+
+STALE = "stale: run `make fit results`"
+TARGETS = list(measurement_files())
+
+
+@cache
+def predictions(target):
+    return held_out([target])
+
+
+@cache
+def timings(target):
+    return read_measurements(measurement_files()[target])
+
+
+def summary(target):
+    return {row["chip"]: row for row in summary_rows(predictions(target))}
+
+
+def assert_published(target):
+    """results/ and the docs hold the figures that the code gives now."""
+    stored = pd.read_csv(RESULTS / "accuracy" / "summary.csv")
+    assert score_tables(stored) in DOC.read_text(encoding="utf-8"), STALE
+    stored = stored[stored.target == target].set_index("chip")
+    for chip, row in summary(target).items():
+        assert stored.rows[chip] == row["rows"], STALE
+        assert stored.mean_error[chip] == pytest.approx(row["mean_error"], abs=0.002), STALE
+
+
+def test_ascend_on_shapes_left_out():
+    overall = summary("ascend")["ascend-*"]
+    assert overall["mean_error"] <= 0.07
+    assert overall["pairs_in_order"] >= 0.9
+    assert overall["published_mean_error"] > 3 * overall["mean_error"]
+    by_block = {
+        (each.timing.group, each.timing.case.plan.baseM, each.timing.case.plan.baseN): each.predicted
+        for each in predictions("ascend")
+        if each.timing.case.problem.profile.name == "ascend-910b3"
+    }
+    tall = [group for group, *block in by_block if block == [256, 128]]
+    assert len(tall) >= 9
+    assert all(by_block[group, 128, 256] < by_block[group, 256, 128] for group in tall)
+    assert_published("ascend")
+
+
+def test_ttnn_on_blackhole_shapes_left_out():
+    overall = summary("ttnn")["blackhole-*"]
+    assert overall["mean_error"] <= 0.10
+    assert overall["sweeps"] >= 40
+    assert overall["first_pick_regret"] <= 0.05
+    assert overall["best_of_five_regret"] <= 0.01
+    assert_published("ttnn")
+
+
+def test_cooperative_on_shapes_left_out():
+    speedups = [
+        each for each in predictions("cooperative") if each.timing.reference and each.timing.shows_error
+    ]
+    errors = [abs(1 / (1 + each.error) - 1) for each in speedups]
+    assert len(errors) == 7
+    assert np.mean(errors) <= 0.06
+    assert max(errors) <= 0.12
+    assert_published("cooperative")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_shipped_constants_are_what_the_fit_gives_now(target):
+    for origin, text in file_texts(fit_target(measurement_files()[target])).items():
+        fresh, shipped = (
+            {key: entry["value"] for key, entry in tomllib.loads(each).items()}
+            for each in (text, (FITTED_FOLDER / f"{origin}.toml").read_text())
+        )
+        assert shipped == pytest.approx(fresh, rel=0.02), STALE
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_validation_starts_from_priors_and_keeps_a_shape_in_one_fold(target):
+    profiles = {timing.case.problem.profile for timing in timings(target)}
+    assert not any(constant.basis == "fitted" for each in profiles for constant in each.constants.values())
+    shapes = [timing.shape for timing in timings(target)]
+    folds = folds_of(timings(target), lambda timing: timing.shape)
+    assert len(set(zip(shapes, folds, strict=True))) == len(set(shapes))
+    assert all(timing.credit["source_repo"] for timing in timings(target))
+
+
+def test_a_shapes_own_measurements_cannot_reach_its_predictions():
+    honest = timings("cooperative")
+    shape = honest[0].shape
+    altered = [
+        replace(each, measured=each.measured * 1.3) if each.shape == shape else each for each in honest
+    ]
+    pairs = list(
+        zip(predictions("cooperative"), cross_validate(altered, constant_knobs(honest)), strict=True)
+    )
+    assert all(one.predicted == other.predicted for one, other in pairs if one.timing.shape == shape)
+    assert any(one.predicted != other.predicted for one, other in pairs)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_slowdown_stretches_every_time_alike(target):
+    """Fails on a unit that is spelled wrongly, or a time that is written into a formula."""
+    timed = [replace(each, host_us=0) for each in timings(target) if not each.reference]
+    for profile in {each.case.problem.profile for each in timed}:
+        some = [each for each in timed if each.case.problem.profile == profile]
+        predictor = Predictor(some, [slowdown_knob(profile, 1)])
+        assert predictor(np.log([1.25])) == pytest.approx(1.25 * predictor(np.zeros(1)), rel=0.002)
+
+
+def test_the_command_gives_the_summary_or_the_rows(tmp_path):
+    assert commands.as_json("validate --target cooperative").rows == list(summary("cooperative").values())
+    assert "mean error" in commands.tilesat("validate --target cooperative").out
+    path = tmp_path / "rows.csv"
+    assert commands.tilesat("validate --target cooperative --rows -o", path).status == 0
+    assert set(tilesat.evaluate(path).status) == {"legal"}
+    commands.assert_wrong_call(commands.tilesat("validate --target ascnd"), "did you mean 'ascend'")
+
+
+def test_the_function_gives_a_frame():
+    rows = tilesat.validate("cooperative", rows=True).set_index("name")
+    assert rows.loc["gu_split_2", "measured_speedup"] == 1.8
+    assert rows.loc["gu_split_2", "held_out_speedup"] == pytest.approx(1.8, rel=0.12)

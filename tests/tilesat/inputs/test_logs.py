@@ -1,0 +1,274 @@
+import csv
+import io
+import random
+
+import pandas as pd
+import pytest
+
+from support.sources import SAMPLES, as_expected, csv_rows, read, said, sizes
+from tilesat.hwprofiles.errors import InputError
+
+SAMPLE_NAMES = sorted(path.name.removesuffix(".expected.csv") for path in SAMPLES.glob("*.expected.csv"))
+OPS_PERF = csv_rows(SAMPLES / "tt_ops_perf_two_devices.csv")
+MATMUL_2D = OPS_PERF[1]
+
+
+def expected(name):
+    return csv_rows(SAMPLES / f"{name}.expected.csv")
+
+
+@pytest.mark.parametrize("name", SAMPLE_NAMES)
+def test_each_sample_gives_its_expected_file(name):
+    assert [as_expected(row) for row in read(SAMPLES / f"{name}.csv").rows] == expected(name)
+
+
+@pytest.mark.parametrize("name", SAMPLE_NAMES)
+def test_a_sample_saved_again_by_a_spreadsheet_reads_the_same(name, tmp_path):
+    with (SAMPLES / f"{name}.csv").open(newline="", encoding="utf-8") as file:
+        records = list(csv.reader(file))
+    with (tmp_path / "log").open("w", newline="", encoding="utf-16") as file:
+        csv.writer(file, delimiter=";").writerows([["My run"], [], *records])
+    assert read(tmp_path / "log").rows == read(SAMPLES / f"{name}.csv").rows
+
+
+@pytest.mark.parametrize("name", ["ascend_kernel_details", "tt_ops_perf_two_devices", "tt_perf_report_1_4"])
+def test_a_log_that_pandas_has_loaded_reads_the_same(name):
+    assert read(pd.read_csv(SAMPLES / f"{name}.csv")).rows == read(SAMPLES / f"{name}.csv").rows
+
+
+@pytest.mark.parametrize(
+    ("name", "times_us", "account"),
+    [
+        ("ascend_op_summary_nz", [10] * 6, "used 7 rows for 6 matmuls, merged 1"),
+        ("tt_ops_perf_two_devices", [90, 20, 60], "used 8 rows for 3 matmuls, merged 5"),
+        ("tt_perf_report_1_4", [90, 20, 60], "skipped 2 rows: not a matmul"),
+        ("tunableop_results", [20, 10, 20, 30, 10, None], "skipped 3 rows: a Validator line"),
+    ],
+)
+def test_times_are_in_microseconds_and_rows_are_accounted_for(name, times_us, account):
+    source = read(SAMPLES / f"{name}.csv")
+    assert [row["measured_us"] for row in source.rows] == times_us
+    assert account in said(source)
+
+
+@pytest.mark.parametrize("name", SAMPLE_NAMES)
+def test_a_damaged_sample_gives_rows_or_one_line(name, tmp_path):
+    original, chance = (SAMPLES / f"{name}.csv").read_bytes(), random.Random(name)
+    outcomes = []
+    for _ in range(25):
+        at = chance.randrange(len(original))
+        damage = chance.choice([b'"', b",", b";", b"\n", b"\0", b"\xff", b"-", b"9" * 5000])
+        (tmp_path / "log").write_bytes(original[:at] + damage + original[at + chance.choice([0, 1, 500]) :])
+        try:
+            outcomes.append(len(read(tmp_path / "log").rows))
+        except InputError as error:
+            assert "\n" not in str(error)
+    assert len(outcomes) > 10
+
+
+def ascend(operation, inputs, output, **cells):
+    return {
+        "Type": operation,
+        "Duration(us)": "10",
+        "Input Shapes": f'"{inputs}"',
+        "Input Data Types": "FLOAT16;FLOAT16",
+        "Input Formats": "ND;ND",
+        "Output Shapes": f'"{output}"',
+        "Output Data Types": "FLOAT16",
+        "Output Formats": "ND",
+    } | {name.replace("_", " "): cell for name, cell in cells.items()}
+
+
+NZ_WEIGHT = {"Input_Formats": "ND;FRACTAL_NZ"}
+ALL_NZ = {"Input_Formats": "FRACTAL_NZ;FRACTAL_NZ", "Output_Formats": "FRACTAL_NZ"}
+
+
+@pytest.mark.parametrize(
+    ("row", "shape"),
+    [
+        (ascend("MatMul", "64,8;32,64", "8,32"), (8, 64, 32, 1, 1, 1)),
+        (ascend("MatMulV3", "64,64;64,64", "64,64"), (64, 64, 64, 1, None, None)),
+        (ascend("BatchMatMulV2", "2,4,8,64;64,32", "2,4,8,32"), (8, 64, 32, 8, 0, 0)),
+        (ascend("BatchMatMul", "4,8,64;4,2,4,16,16", "4,8,32", **NZ_WEIGHT), (8, 64, 32, 4, 0, 0)),
+        (ascend("BatchMatMul", "2,3,8,64;2,3,64,16", "2,3,8,16"), (8, 64, 16, 6, 0, 0)),
+        (ascend("MatMul", "4,3,16,16;2,4,16,16", "2,3,16,16", **ALL_NZ), (48, 64, 32, 1, 0, 0)),
+        (ascend("MatMul", "1,896;56,608,16,16", "1,9728", **NZ_WEIGHT), (1, 896, 9728, 1, 0, 1)),
+        (
+            ascend("QuantBatchMatmulV3", "136,7168;66,448,16,32", "136,2112", **NZ_WEIGHT),
+            (136, 7168, 2112, 1, 0, 0),
+        ),
+        (ascend("TransposeBatchMatMul", "4,32,512;32,512,128", "4,32,128"), (4, 512, 128, 32, 0, 0)),
+        (
+            ascend("GroupedMatmul", "770,2048;16,2048,1536;;;;;;16", "770,1536", **NZ_WEIGHT),
+            (49, 2048, 1536, 16, 0, 0),
+        ),
+        (ascend("GroupedMatmul", "8,2048;64,48,128,16,32", "8,1536", **NZ_WEIGHT), (1, 2048, 1536, 8, 0, 0)),
+        (
+            ascend("GroupedMatmulSwigluQuant", "64,7168;16,7168,4096;16,4096;64;16", "64,2048;64"),
+            (4, 7168, 4096, 16, 0, 0),
+        ),
+    ],
+)
+def test_ascend_layouts(row, shape):
+    (found,) = read([row]).rows
+    assert tuple(found[name] for name in ("m", "k", "n", "batch", "trans_a", "trans_b")) == shape
+
+
+def test_ascend_types_and_bias():
+    floats = {"Input_Data_Types": "FLOAT;FLOAT;FLOAT", "Output_Data_Types": "FLOAT"}
+    quantized = {"Input_Data_Types": "INT8;INT8;FLOAT;FLOAT", "Output_Data_Types": "DT_BF16"}
+    rows = [
+        ascend("MatMul", "8,64;64,32;32", "8,32", **floats),
+        ascend("MatMul", "8,64;64,32;", "8,32", **floats, HF32_Eligible="YES"),
+        ascend("QuantBatchMatmulV3", "8,64;64,32;32;8", "8,32", **quantized),
+        ascend("MatMul", "8,64;64,32", "8,32", Input_Data_Types="INT8;DT_INT4"),
+    ]
+    assert [(r["dtype"], r["b_dtype"], r["out_dtype"], r["bias"]) for r in read(rows).rows] == [
+        ("fp32", None, None, 1),
+        ("hf32", None, "fp32", 0),
+        ("int8", None, "bf16", 0),
+        ("int8", "int4", "fp16", 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        (ascend("MatMul", "8,64;60,32", "8,32"), "do not agree (line 2)"),
+        (ascend("MatMul", "8,64;2,4,16,16", "8,64", **NZ_WEIGHT), "do not agree"),
+        (ascend("MatMul", "N/A", "N/A"), "no shapes were recorded"),
+        (ascend("MatMul", "-1,64;64,32", "-1,32"), "dynamic"),
+        (ascend("MatMul", "0,64;64,32", "0,32"), "skipped 1 row"),
+        (
+            ascend("MatmulAllReduce", "8,64;64,32", "8,32"),
+            "MatmulAllReduce is a kind of matmul that is not read",
+        ),
+    ],
+)
+def test_an_ascend_row_that_cannot_be_trusted_is_skipped_with_its_reason(row, reason):
+    source = read([ascend("MatMul", "1,2;2,3", "1,3"), row])
+    assert sizes(source) == [(1, 2, 3)]
+    assert reason in said(source)
+    with pytest.raises(InputError, match="no matmul could be read"):
+        read([row])
+
+
+def test_repeats_give_the_median_time_and_the_count_of_one_device():
+    calls = [("0", "500"), ("1", "10"), ("1", "12"), ("0", "11"), ("0", "N/A")]
+    rows = [ascend("MatMul", "1,2;2,3", "1,3") | {"Device_id": d, "Duration(us)": time} for d, time in calls]
+    (merged,) = read(rows).rows
+    assert (merged["count"], merged["measured_us"]) == (3, 11.5)
+
+
+def test_times_as_spreadsheets_write_them(tmp_path):
+    frame = pd.DataFrame([ascend("MatMul", "1,2;2,3", "1,3") | {"Duration(us)": 12.345}])
+    frame.to_csv(tmp_path / "log", sep=";", decimal=",", index=False)
+    assert read(tmp_path / "log").rows[0]["measured_us"] == 12.345
+    for grouped in ("90,000", "90.000"):
+        assert read([MATMUL_2D | {"DEVICE KERNEL DURATION [ns]": grouped}]).rows[0]["measured_us"] == 90
+
+
+def test_joined_logs_may_differ_in_their_columns(tmp_path):
+    names = ["ascend_kernel_details", "ascend_op_summary_nz"]
+    second = pd.read_csv(SAMPLES / f"{names[1]}.csv").iloc[:, ::-1].to_csv(index=False)
+    (tmp_path / "log").write_text((SAMPLES / f"{names[0]}.csv").read_text() + second)
+    assert [as_expected(row) for row in read(tmp_path / "log").rows] == expected(names[0]) + expected(
+        names[1]
+    )
+
+
+def with_attributes(*replacements):
+    attributes = MATMUL_2D["ATTRIBUTES"]
+    for old, new in replacements:
+        assert old in attributes
+        attributes = attributes.replace(old, new)
+    return MATMUL_2D | {"ATTRIBUTES": attributes}
+
+
+def with_sizes(row, **cells):
+    return row | {f"{name}_PAD[LOGICAL]": f"{size}[{size}]" for name, size in cells.items()}
+
+
+def test_a_program_config_becomes_plan_and_option_columns():
+    configured, minimal, default = read(OPS_PERF).rows
+    assert (
+        configured.items()
+        >= {
+            **{"hw": "blackhole-p150a@grid=11x10", "kernel": "ttnn", "in1_mem": "dram_interleaved"},
+            **{"fidelity": "HiFi2", "fp32_dest_acc": 0, "packer_l1_acc": 1},
+            **{"config_kind": "2d", "grid_x": 9, "grid_y": 8, "in0_block_w": 4, "transpose_mcast": 0},
+            **{"per_core_M": 2, "per_core_N": 16, "out_block_h": 2, "out_block_w": 16},
+            **{"out_subblock_h": 2, "out_subblock_w": 4},
+        }.items()
+    )
+    assert "config_kind" not in minimal | default
+
+
+@pytest.mark.parametrize(
+    ("replacements", "cells"),
+    [
+        (
+            [("CastProgram", "Cast1DProgram"), ("transpose_mcast=0", "mcast_in0=1")],
+            {"config_kind": "1d_mcast_in0"},
+        ),
+        (
+            [("CastProgram", "Cast1DProgram"), ("transpose_mcast=0", "mcast_in0=false")],
+            {"config_kind": "1d_mcast_in1"},
+        ),
+        ([("CastProgram", "CastDRAMShardedProgram")], {"config_kind": "dram_sharded"}),
+        ([("transpose_mcast=0", "transpose_mcast=true")], {"transpose_mcast": 1}),
+        ([("x=9", "x=" + "9" * 5000)], {"grid_x": None}),
+        ([("(x=9;y=8)", "11-10")], {"grid_x": 11, "grid_y": 10}),
+        ([("out_block_h=2;out_block_w=16;", ""), ("per_core_M=2", "per_core_M=4")], {"out_block_h": 4}),
+        ([("fp32_dest_acc_en=0", "fp32_dest_acc_en=1")], {"fp32_dest_acc": 1}),
+    ],
+)
+def test_other_program_configs_are_rows_of_their_own(replacements, cells):
+    _, other = read([MATMUL_2D, with_attributes(*replacements)]).rows
+    assert other.items() >= cells.items()
+
+
+def test_a_batch_that_shares_its_weight_is_marked_as_fused():
+    (row,) = read([with_sizes(MATMUL_2D, INPUT_0_Z=4, OUTPUT_0_Z=4)]).rows
+    assert (row["m"], row["batch"], row["fuse_batch"]) == (512, 4, 1)
+
+
+def test_a_stated_transpose_is_held_against_the_shapes():
+    stated = with_attributes(("'transpose_b': 'false'", "'transpose_b': 'true'"))
+    source = read(
+        [with_sizes(stated, INPUT_1_Y=4608, INPUT_1_X=1536), stated, with_sizes(stated, INPUT_1_Y=64)]
+    )
+    assert sizes(source) == [(512, 1536, 4608)] * 2
+    assert [row["trans_b"] for row in source.rows] == [1, 0]
+    assert "do not agree (line 3)" in said(source)
+
+
+def test_old_ops_perf_columns_and_a_bias():
+    new = with_sizes(MATMUL_2D | {"OP CODE": "Matmul"}, INPUT_2_Y=32, INPUT_2_X=4608)
+    old = {
+        name.split("_PAD")[0]: cell.split("[")[0] if "_PAD" in name else cell for name, cell in new.items()
+    }
+    assert read([old]).rows == read([new]).rows
+    assert read([old]).rows[0]["bias"] == 1
+
+
+def test_a_signpost_is_no_matmul_whatever_it_is_called():
+    assert "skipped 1 row: not a matmul" in said(read([OPS_PERF[0] | {"OP CODE": "Matmul"}, MATMUL_2D]))
+
+
+def test_untuned_and_scaled_tunableop_lines(monkeypatch):
+    lines = (
+        "GemmTunableOp_float_NT,nt_32000_64_8192\n"
+        "ScaledGemmTunableOp_Float8_e4m3fnuz_Float8_e5m2_BFloat16_TN,tn_256_16_512_ld_512_512_256_rw_0_bias_None\n"
+        "GemmAndBiasTunableOp_tf32_TN,tn_8_4_2_ld_2_2_8\n"
+        "GemmTunableOp_Half_TN,tn_8_4\n"
+    )
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(lines.encode())))
+    source = read("-")
+    assert sizes(source) == [(64, 8192, 32000), (16, 512, 256), (4, 2, 8)]
+    assert [(r["dtype"], r["out_dtype"], r["trans_a"], r["bias"]) for r in source.rows] == [
+        ("fp32", None, 1, 0),
+        ("fp8", "bf16", 0, 0),
+        ("tf32", None, 0, 1),
+    ]
+    assert "(line 4)" in said(source)

@@ -1,0 +1,210 @@
+import gzip
+import io
+import json
+import subprocess
+import sys
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support.sources import read, said, sizes
+from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs import ROW_FAULT, ModelOptions, read_source
+from tilesat.tables.formula_guard import guard, unguard
+
+CLEAN = "name,m,k,n\n注意力,1,4096,1024\nup,32,1536,4608\n"
+NAMES, SIZES = ["注意力", "up"], [(1, 4096, 1024), (32, 1536, 4608)]
+FRAME = pd.read_csv(io.StringIO(CLEAN))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def read_saved(content):
+        path = tmp_path / "table"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read(path)
+
+    return read_saved
+
+
+def workbook(**sheets):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+SAVED_FORMS = {
+    **{f"separator {each!r}": CLEAN.replace(",", each) for each in ("\t", ";", "|", " , ", "   ", "\uff0c")},
+    **{
+        each: CLEAN.encode(each)
+        for each in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gbk")
+    },
+    **{f"line end {each!r}": CLEAN.replace("\n", each) for each in ("\r\n", "\r", "\n\n", ",,\n,,,\n")},
+    **{f"json {each}": FRAME.to_json(orient=each) for each in ("records", "columns", "split", "table")},
+    "json lines": FRAME.to_json(orient="records", lines=True),
+    "json of lists": json.dumps(FRAME.to_dict("list")),
+    "json by name": FRAME.set_index("name").to_json(orient="index"),
+    "json grid": json.dumps([list(FRAME.columns), *FRAME.to_numpy().tolist()]),
+    "parquet": FRAME.to_parquet(),
+    "parquet with an index": FRAME.set_index("name").to_parquet(),
+    "xlsx": workbook(about=[["Shapes"]], shapes=[["Title"], [], list(FRAME), *FRAME.to_numpy().tolist()]),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "title": 'sep=,\nShapes of "my model, v2\n\n' + CLEAN,
+    "comments": "```csv\n# " + CLEAN + "# the end\n```\n",
+    "other order and case": 'Layer Name, N, M, K (depth),\n注意力,"1,024",1.0,"4,096"\nup,4608,32,1536',
+    "joined files": "name,m,k,n\n注意力,1,4096,1024\n\ufeffname,M,N,K\nup,32,4608,1536\n",
+    "line of sums": CLEAN + "Total,33,5632,5632\n",
+    "markdown": (
+        "# Shapes\n\n| name | m | k | n |\n|:--|--:|--:|--:|\n| 注意力 | 1 | 4096 | 1024 |\n\n"
+        "name | n | k | m\n---|---|---|---\n`up` | 4608 | 1536 | 32\n\n"
+        "| hw | total_us |\n|---|---|\n| a | 5 |\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_a_table_reads_the_same_however_it_was_saved(form, saved):
+    source = saved(SAVED_FORMS[form])
+    assert ([row["name"] for row in source.rows], sizes(source)) == (NAMES, SIZES)
+    assert not any(ROW_FAULT in row for row in source.rows)
+
+
+@pytest.mark.parametrize("form", ["gbk", "xlsx", "parquet", "json records"])
+def test_standard_input_takes_any_format(form, monkeypatch):
+    content = SAVED_FORMS[form]
+    monkeypatch.setattr(
+        sys,
+        "stdin",
+        io.TextIOWrapper(io.BytesIO(content if isinstance(content, bytes) else content.encode())),
+    )
+    assert sizes(read("-")) == SIZES
+
+
+def test_the_encoding_is_found_after_a_long_ascii_start(saved):
+    content = "name,m,k,n\n" + "plain,1,2,3\n" * 10_000 + "输出层,1,2,3\n"
+    assert saved(content.encode("gbk")).rows[-1]["name"] == "输出层"
+
+
+def test_western_accents_are_not_taken_for_gbk(saved):
+    assert saved("name,m,k,n\nGröße décodeur,1,2,3\n".encode("cp1252")).rows[0]["name"] == "Größe décodeur"
+
+
+def test_frames_and_lists_give_plain_cells():
+    frame = FRAME.assign(
+        batch=[None, 2.0], count=pd.array([pd.NA, 3], dtype="Int64"), cores=[["3-2", "4-2"], None]
+    )
+    first, second = read(frame).rows
+    assert (first["batch"], first["count"], first["cores"]) == (None, None, "3-2;4-2")
+    assert type(second["count"]) is int
+    assert sizes(read(row for row in FRAME.to_dict("records"))) == SIZES
+
+
+def test_aliases_yield_to_the_real_column_and_the_rest_is_carried(saved):
+    source = saved("Layer,name,B,M,N,K,outdtype,BASEM,My Note,My Note,,x\nl,q,4,1,2,3,fp32,n/a,NA,b,c,d\n")
+    assert source.rows == [
+        {"Layer": "l", "name": "q", "batch": "4", "m": "1", "n": "2", "k": "3", "out_dtype": "fp32"}
+        | {"baseM": None, "My Note": "NA", "My Note_2": "b", "column_11": "c", "x": "d"}
+    ]
+    assert "'B' as batch" in said(source)
+
+
+@pytest.mark.parametrize(
+    ("content", "fault"),
+    [
+        ("m,k,n,\n1,2,3\n1,4,096,3\n7,8,9\n", "line 3 has more cells"),
+        ('m,k,n\n1,2,3\n"4,5,6\n7,8,9\n', "line 3 has a quote that is never closed"),
+        ("name m k n batch\na 1 2 3 1\n4 5 6 1\nc 7 8 9 1\n", "line 3 lacks a cell"),
+        ("m,k,n\n1,2,3\n" + "4" * 200_000 + ",5,6\n7,8,9\n", "line 3 has a cell that is too long"),
+        ('[{"m":1,"k":2,"n":3}, 5, {"m":7,"k":8,"n":9}]', "item 2 is not an object"),
+        ('{"m":1,"k":2,"n":3}\n{"m":4,\n{"m":7,"k":8,"n":9}', "item 2 is not an object"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_malformed_row_is_kept_and_costs_only_itself(content, fault, saved):
+    rows = saved(content).rows
+    assert [ROW_FAULT in row for row in rows] == [False, True, False]
+    assert fault in rows[1][ROW_FAULT]
+    assert str(rows[2]["n"]) == "9"
+
+
+def test_a_summary_after_markdown_results_repeats_no_shape(saved):
+    page = "|m|k|n|time_us|\n|-|-|-|-|\n|1|2|3|4|\n\n|m|k|n|saving_us|\n|-|-|-|-|\n|1|2|3|1|\n"
+    assert sizes(saved(page)) == [(1, 2, 3)]
+
+
+def test_names_stay_text(saved):
+    rows = saved('name,m,k,n\n\'=SUM(A1),1,2,3\n#1,1,2,3\n"two\nlines",1,2,3\nNA,1,2,3\ntotal,1,2,3\n').rows
+    assert [row["name"] for row in rows] == ["=SUM(A1)", "#1", "two\nlines", "NA", "total"]
+    assert saved("|name|m|k|n|\n|-|-|-|-|\n|a\\|b\\_c &lt;i&gt;|1|2|3|").rows[0]["name"] == "a|b_c <i>"
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(st.text("'=+-@\t\ra", max_size=5))
+def test_the_formula_guard_loses_nothing(text):
+    assert unguard(guard(text)) == text
+    assert not guard(text).startswith(tuple("=+-@\t\r"))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "nothing in it"),
+        ("512,1536,4608\n", "order .* cannot be guessed"),
+        ("chip, bf16\nm  k  n  time_us  limited_by\n1  2  3  4.5  launch\n", "text view"),
+        ("name,m,n\nq,1,2\n", "no column k"),
+        ("m,M,k,n\n1,2,3,4\n", "two columns mean m"),
+        ("token,model_dim,inter_dim,expert,topk\n1,2,3,4,5\n", "expert layers"),
+        ("transA,transB,grouped_gemm,batch_count,m,n,k\nT,N,0,1,1,2,3\n", "column-major"),
+        ('{"model_type": "llama",', "not valid JSON"),
+        ('// shapes\n[{"m": 1}]', "not valid JSON"),
+        ("[" * 100_000, "not valid JSON"),
+        (b"PK\x03\x04 cut short", "not a readable xlsx"),
+        (b"PAR1 cut short", "not a readable Parquet"),
+        (b"\xd0\xcf\x11\xe0", r"old \.xls"),
+        (gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
+    ],
+    ids=lambda value: ascii(value)[:20],
+)
+def test_an_unreadable_file_gets_one_line_that_names_the_cause(content, message, saved):
+    with pytest.raises(InputError, match=rf"^\S*table: [^\n]*{message}[^\n]*$"):
+        saved(content)
+
+
+def test_notes_tell_of_no_rows_unread_sheets_and_idle_options(saved):
+    assert saved("M,N,K\n").rows == []
+    assert "no rows" in said(saved("M,N,K\n"))
+    table = [["m", "k", "n"], [1, 2, 3]]
+    assert said(saved(workbook(first=table, second=table, totals=[]))).count("'first', not 'second'\n") == 1
+    assert "do not change the sizes" in said(read(FRAME, tp=2))
+    assert "do not change the sizes" not in said(read(FRAME))
+
+
+def test_types_that_only_the_file_name_gives_are_pointed_out(tmp_path):
+    (tmp_path / "a8w8_untuned_gemm.csv").write_text("M,N,K\n1,2,3\n")
+    assert "its name says a8w8" in said(read(tmp_path / "a8w8_untuned_gemm.csv"))
+
+
+def test_a_table_may_lack_a_size_that_a_flag_gives():
+    assert read_source([{"K": 2, "N": 3}], ModelOptions(), "mkn", ["m"]).rows == [{"k": 2, "n": 3}]
+    with pytest.raises(InputError, match="no column k;"):
+        read_source([{"N": 3}], ModelOptions(), "mkn", ["m"])
+
+
+def test_csv_and_models_do_not_load_pandas(tmp_path):
+    (tmp_path / "shapes.csv").write_text(CLEAN, encoding="utf-8")
+    script = (
+        "import sys; from tilesat.inputs import ModelOptions, read_source\n"
+        "for source in (sys.argv[1], 'deepseek-v3'): read_source(source, ModelOptions(), ())\n"
+        "sys.exit('pandas' in sys.modules)"
+    )
+    assert (
+        subprocess.run([sys.executable, "-c", script, tmp_path / "shapes.csv"], check=False).returncode == 0
+    )

@@ -1,0 +1,68 @@
+"""Notes for calls that are valid, but may not do what the user meant."""
+
+from collections.abc import Iterable, Iterator
+
+from tilesat.batches.placing import Case
+from tilesat.batches.reading import Workload
+from tilesat.batches.settings import DERIVED_TYPES, Settings, is_same_type
+from tilesat.hwprofiles.profile import Profile
+from tilesat.tables.columns import targets
+from tilesat.tables.task import is_empty
+
+
+def flag_cautions(workload: Workload, settings: Settings, chips: Iterable[Profile]) -> Iterator[str]:
+    for profile in chips:
+        if settings.kernels and not set(settings.kernels) & set(profile.kernels):
+            yield f"--kernel does not apply to {profile.name}, which has {', '.join(profile.kernels)}."
+    yield from _kept_types(workload, settings)
+    if settings.profiles:
+        yield from _replaced_chips(set(map(str, _cells_of(workload, "hw"))), settings)
+
+
+def lost_times(workload: Workload) -> Iterator[str]:
+    """A table that tilesat wrote has a status or a roofline beside its times."""
+    columns = set(workload.columns)
+    if "time_us" in columns and not columns & {"status", "lower_bound_us", "measured_us"}:
+        yield "time_us is replaced by the prediction; to keep a timing of yours, name its column measured_us."
+
+
+def repeated_ranks(workload: Workload) -> Iterator[str]:
+    """For the commands that replace the plans."""
+    if "version" in workload.columns and len(_cells_of(workload, "rank")) > 1:
+        yield "This table lists several plans for a matmul: each is now a row that counts in the totals."
+
+
+def ignored_plans(cases: Iterable[Case]) -> Iterator[str]:
+    placed = [case for case in dict.fromkeys(cases) if case.task]
+    for target in targets():
+        fields = set(target.block_fields)
+        if stray := [case for case in placed if case.target is not target and fields <= case.cells.keys()]:
+            yield (
+                f"Rows on {stray[0].cells['kernel']} hold a {target.name} plan, which is ignored; "
+                f"give --kernel {target.kernels[0]} and a chip that has it."
+            )
+
+
+def _replaced_chips(former: set[str], settings: Settings) -> Iterator[str]:
+    if len(former) > 1:
+        yield (
+            f"--hw replaces the {len(former)} chips of this table: "
+            "a matmul that was listed for each of them now counts that often in a total."
+        )
+    for profile in settings.profiles:
+        if overridden := sorted(spec for spec in former if spec.startswith(f"{profile.name}@")):
+            yield f"--hw {profile.name} drops the overrides of {overridden[0]}: a plan may not fit that card."
+
+
+def _kept_types(workload: Workload, settings: Settings) -> Iterator[str]:
+    dtype = settings.shape.get("dtype")
+    for name in DERIVED_TYPES:
+        if dtype is None or name in settings.shape:
+            continue
+        stated = {(row.get("dtype"), row[name]) for row in workload.rows if not is_empty(row.get(name))}
+        if any(not is_same_type(cell, own) and not is_same_type(cell, dtype) for own, cell in stated):
+            yield f"--dtype leaves a {name} that a row sets apart; --{name.replace('_', '-')} replaces it."
+
+
+def _cells_of(workload: Workload, column: str) -> set[object]:
+    return {row[column] for row in workload.rows if not is_empty(row.get(column))}

@@ -1,0 +1,173 @@
+"""Places rows on their chips and kernels. Rows that say the same are read once."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tilesat.batches.answering import fault_cells
+from tilesat.batches.settings import Settings, shape_cell
+from tilesat.costmodel.target import Target
+from tilesat.hwprofiles.errors import InputError
+from tilesat.hwprofiles.loader import load_profile
+from tilesat.hwprofiles.profile import Profile
+from tilesat.inputs import ROW_FAULT
+from tilesat.solver.registry import search_for
+from tilesat.tables.columns import (
+    CHIP_COLUMNS,
+    COMMON_COLUMNS,
+    cost_names,
+    known_columns,
+    option_names,
+    plan_names,
+    target_columns,
+)
+from tilesat.tables.task import (
+    EXTENTS,
+    MATMUL_PARSERS,
+    SIZES,
+    Cells,
+    Row,
+    Task,
+    is_empty,
+    kernel_name,
+    problem_cells,
+    read_kernel,
+    read_task,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """What equal rows have in common. Without a task, `cells` has the status and the reason."""
+
+    cells: Row
+    target: Target[Any] | None = None
+    task: Task | None = None
+    # A flag has changed a size or a plan field that the row states, so a timing of the row no longer applies.
+    is_altered: bool = False
+
+
+def case_columns(columns: Collection[str]) -> list[str]:
+    """Those of `columns` that a case is made from; each row keeps the others to itself."""
+    of_targets = set(known_columns()) - set(COMMON_COLUMNS)
+    shared = {*MATMUL_PARSERS, *CHIP_COLUMNS, *of_targets, "measured_plan", ROW_FAULT}
+    return [name for name in columns if name in shared]
+
+
+def tidied(cells: Cells) -> Row:
+    """The cells of a row that has no problem: as they came, but for shape cells that can be read."""
+    row = {name: cell for name, cell in cells.items() if name not in (ROW_FAULT, *cost_names())}
+    for name in MATMUL_PARSERS.keys() & row.keys():
+        with suppress(InputError):
+            row[name] = shape_cell(name, row[name])
+    # Such a row's cells may be in the wrong columns. Written out, they would pass for a shape next time.
+    return row | dict.fromkeys(SIZES) if ROW_FAULT in cells else row
+
+
+class Placer:
+    def __init__(self, settings: Settings, *, keep_plans: bool) -> None:
+        self._settings, self._keep_plans = settings, keep_plans
+        self._profiles: dict[str, Profile | InputError] = {}
+        # The chips and targets that rows have landed on, by name.
+        self.chips = {profile.name: profile for profile in settings.profiles}
+        self.targets: dict[str, Target[Any]] = {}
+
+    def place(self, rows: Sequence[Cells], columns: Collection[str]) -> list[tuple[Cells, Case]]:
+        """Each row with its case, chip by chip. Raises InputError for settings that fit none of the rows."""
+        keyed = case_columns(columns)
+        placed = []
+        for profile in self._settings.profiles or [None]:
+            known: dict[tuple[Any, ...], list[Case]] = {}
+            for row in rows:
+                key = tuple(map(row.get, keyed))
+                if key not in known:
+                    cells = {name: cell for name, cell in zip(keyed, key, strict=True) if not is_empty(cell)}
+                    known[key] = list(self._cases(cells, profile))
+                for case in known[key]:
+                    placed.append((row, case))
+            if profile and not rows:
+                list(self._cases({}, profile))
+        self._check_settings()
+        return placed
+
+    def _check_settings(self) -> None:
+        for kernel in self._settings.kernels:
+            if self.chips and not any(kernel in profile.kernels for profile in self.chips.values()):
+                next(iter(self.chips.values())).kernel(kernel)
+        if self.targets:
+            self._settings.check_against(list(self.targets.values()))
+
+    def _cases(self, given: Row, profile: Profile | None) -> Iterator[Case]:
+        cells = self._settings.with_shape_flags(given) | ({"hw": profile.name} if profile else {})
+        try:
+            profile = profile or self._profile_of(given)
+            self.chips[profile.name] = profile
+            kernels = self._kernels(given, profile)
+        except InputError as error:
+            yield Case({**tidied(cells), **fault_cells(error)})
+            return
+        for kernel in kernels:
+            yield self._case({**cells, "kernel": kernel}, profile, given)
+
+    def _case(self, cells: Row, profile: Profile, given: Row) -> Case:
+        target, former = search_for(str(cells["kernel"])).target, self._former_target(given)
+        self.targets[target.name] = target
+        options, fields = option_names(target), plan_names(target)
+        stale = {*target.cost_columns, *([] if self._keep_plans else [*fields, "measured_plan"])}
+        if former is not None and former is not target:
+            stale |= set(target_columns(former)) - set(options)
+        cells = {name: cell for name, cell in cells.items() if name not in stale}
+        cells |= {name: cell for name, cell in self._settings.options.items() if name in options}
+        cells |= {name: cell for name, cell in self._settings.pins.items() if name in fields}
+        try:
+            if ROW_FAULT in cells:
+                raise InputError(cells[ROW_FAULT])
+            task = read_task(cells, profile)
+        except InputError as error:
+            return Case({**tidied(cells), **fault_cells(error)}, target)
+        is_altered = self._is_altered(task, cells, given)
+        if is_altered or not given.keys() & fields:
+            task = replace(task, timed_another_plan=True)
+        return Case(cells | problem_cells(task.problem), target, task, is_altered)
+
+    def _is_altered(self, task: Task, cells: Row, given: Row) -> bool:
+        flagged = {*self._settings.pins, *(self._settings.shape.keys() & EXTENTS)}
+        stated = {name: given[name] for name in flagged & given.keys() & cells.keys()}
+        try:
+            return bool(stated) and read_task(cells | stated, task.problem.profile) != task
+        except InputError:
+            return True
+
+    def _profile_of(self, cells: Cells) -> Profile:
+        if "hw" not in cells:
+            raise InputError(cells.get(ROW_FAULT) or "hw is missing: fill the hw column or give --hw")
+        spec = str(cells["hw"])
+        if spec not in self._profiles:
+            try:
+                self._profiles[spec] = load_profile(spec)
+            except InputError as error:
+                self._profiles[spec] = error
+        profile = self._profiles[spec]
+        if isinstance(profile, InputError):
+            raise profile.with_traceback(None)
+        return profile
+
+    def _kernels(self, cells: Cells, profile: Profile) -> list[str]:
+        """The kernels asked for that the chip has; else the row's own; else the chip's default."""
+        if asked := [kernel for kernel in self._settings.kernels if kernel in profile.kernels]:
+            return asked
+        if self._settings.profiles and "kernel" in cells:
+            own = kernel_name(str(cells["kernel"]))
+            search_for(own)
+            # A row that `--hw` moves to another chip cannot bring a kernel that the chip lacks.
+            return [own if own in profile.kernels else profile.kernel()]
+        return [read_kernel(cells, profile)]
+
+    def _former_target(self, cells: Cells) -> Target[Any] | None:
+        """The target that the row was written for, before any flag moved it."""
+        with suppress(InputError):
+            if "kernel" in cells:
+                return search_for(kernel_name(str(cells["kernel"]))).target
+            return search_for(self._profile_of(cells).kernel()).target
+        return None

@@ -1,0 +1,79 @@
+"""Reads a command's sources into one list of rows."""
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tilesat.batches.runner import Listener
+from tilesat.batches.settings import listed
+from tilesat.costmodel.cells import parse_flag
+from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs import DEFAULT_TOKENS, ModelOptions, read_source
+from tilesat.tables.columns import known_columns
+from tilesat.tables.task import Cells, read_count
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Rows as their sources gave them."""
+
+    rows: Sequence[Cells]
+    # Every key of any row, in order of first appearance.
+    columns: tuple[str, ...]
+
+
+def read_workload(
+    sources: Iterable[Any],
+    listener: Listener,
+    given_columns: Collection[str] = (),
+    *,
+    tokens: object = None,
+    tp: object = None,
+    fuse: bool = False,
+    head_rows: object = None,
+) -> Workload:
+    """`given_columns` come from flags. `tokens` is a count, several, or a text such as "1,32,2048"."""
+    counts = _token_counts(tokens)
+    options = ModelOptions(
+        counts or DEFAULT_TOKENS,
+        read_count(tp, "tp") or 1,
+        parse_flag(fuse or 0, "fuse"),
+        read_count(head_rows, "head_rows"),
+    )
+    rows: list[Any] = []
+    for source in _flattened(sources):
+        result = read_source(source, options, known_columns(), given_columns)
+        rows += result.rows
+        for note in result.notes:
+            listener.note(note)
+    if len(counts) == 1:
+        # Like any other flag, it replaces the column of a table.
+        rows = [{**row, "tokens": counts[0]} for row in rows]
+    layouts = dict.fromkeys(map(tuple, rows))
+    return Workload(rows, tuple(dict.fromkeys(name for layout in layouts for name in layout)))
+
+
+def _token_counts(tokens: object) -> tuple[int, ...]:
+    parts = [part for item in listed(tokens) for part in str(item).split(",")]
+    counts = [count for part in parts if (count := read_count(part, "tokens"))]
+    if tokens is not None and not counts:
+        raise InputError("tokens: give at least one token count")
+    return tuple(dict.fromkeys(counts))
+
+
+def _flattened(sources: Iterable[Any]) -> list[Any]:
+    """A list of names or frames is several sources; a list of mappings is the rows of one."""
+    found: list[Any] = []
+    for source in sources:
+        if isinstance(source, list | tuple) and source and all(map(_is_whole_source, source)):
+            found += source
+        else:
+            found.append(source)
+    if not found:
+        raise InputError("give at least one source: a model, a config.json, a table or a profiler log")
+    return found
+
+
+def _is_whole_source(item: object) -> bool:
+    return isinstance(item, str | os.PathLike) or hasattr(item, "itertuples")

@@ -1,0 +1,187 @@
+"""What a call lays over the rows: chips, kernels, columns and pins. A fault here is a wrong call."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from tilesat.batches.answering import Goal
+from tilesat.costmodel.cells import parse_dtype, parse_float
+from tilesat.costmodel.column import MAX_SIZE, Column
+from tilesat.costmodel.target import Target, UnsupportedError
+from tilesat.hwprofiles.errors import InputError, unknown
+from tilesat.hwprofiles.loader import load_profile
+from tilesat.hwprofiles.profile import Profile
+from tilesat.inputs.containers.sheet import scalar
+from tilesat.solver.registry import search_for
+from tilesat.tables.columns import SHAPE_COLUMNS, option_names, plan_names, targets
+from tilesat.tables.task import EXTENTS, MATMUL_PARSERS, Cells, Row, is_empty, kernel_name, read_count
+
+Chips: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
+Kernels: TypeAlias = str | Iterable[str] | None
+# A mapping, or texts such as "baseM=256" and "baseM=256 baseN=128".
+PinsLike: TypeAlias = Mapping[str, object] | str | Iterable[str] | None
+
+MOST_PLANS = 1000
+_MOST_PERCENT = 1_000_000
+# They follow `dtype` unless a row says otherwise.
+DERIVED_TYPES = ("b_dtype", "out_dtype")
+_BEFORE_NEXT_PIN = re.compile(r"(?<=[^\s,=])[\s,]+(?=[A-Za-z][\w-]*=)")
+
+
+@dataclass(frozen=True)
+class Settings:
+    profiles: tuple[Profile, ...] = ()
+    kernels: tuple[str, ...] = ()
+    shape: Row = field(default_factory=dict)
+    # These two go to the rows whose target has the column.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    pins: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(
+        cls,
+        hw: Chips = None,
+        kernel: Kernels = None,
+        pins: PinsLike = None,
+        columns: Mapping[str, object] | None = None,
+    ) -> "Settings":
+        """From flags or keywords. `columns` holds shape and option columns; None or NaN means not given."""
+        cells = {name: scalar(cell) for name, cell in (columns or {}).items()}
+        given = {name: cell for name, cell in cells.items() if cell is not None}
+        all_options = [name for target in targets() for name in option_names(target)]
+        for name in given:
+            if name not in SHAPE_COLUMNS and name not in all_options:
+                raise _unknown_keyword(name, [*SHAPE_COLUMNS, *all_options])
+        kernels = tuple(dict.fromkeys(kernel_name(str(name)) for name in listed(kernel)))
+        for name in kernels:
+            search_for(name)
+        return cls(
+            tuple(load_profile(spec) for spec in dict.fromkeys(map(str, listed(hw)))),
+            kernels,
+            {name: _shape_flag(name, cell) for name, cell in given.items() if name in SHAPE_COLUMNS},
+            {name: cell for name, cell in given.items() if name not in SHAPE_COLUMNS},
+            _read_pins(pins),
+        )
+
+    def with_shape_flags(self, cells: Cells) -> Row:
+        """A type that a row spells out, but that only repeats its dtype, follows a new dtype."""
+        flags = {name: cell for name, cell in self.shape.items() if name in MATMUL_PARSERS}
+        is_retyped = "dtype" in flags and not is_same_type(flags["dtype"], cells.get("dtype"))
+        repeats = [n for n in DERIVED_TYPES if is_retyped and is_same_type(cells.get(n), cells.get("dtype"))]
+        return {name: cell for name, cell in cells.items() if name not in repeats} | flags
+
+    def check_against(self, used: Sequence[Target[Any]]) -> None:
+        """Each option and pin must belong to a target in use, and make sense to each that has it."""
+        _check_cells(self.options, "option", used, lambda target: target.option_columns)
+        _check_cells(self.pins, "plan field", used, lambda target: target.plan_columns)
+
+
+def is_same_type(cell: object, other: object) -> bool:
+    try:
+        return not is_empty(cell) and not is_empty(other) and parse_dtype(cell, "") == parse_dtype(other, "")
+    except InputError:
+        return False
+
+
+def listed(value: Any) -> list[Any]:
+    """None, one value or several, as a list."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
+
+
+def search_goal(top: object = None, within: object = None) -> Goal:
+    """The goal of `--top N` and `--within PCT`."""
+    count = read_count(top, "top", MOST_PLANS)
+    if within is None:
+        return Goal(top=count)
+    return Goal(top=count, within=read_percent(within, "within"))
+
+
+def read_percent(given: object, name: str) -> float:
+    """As a fraction."""
+    percent = parse_float(str(given).strip().removesuffix("%"), name)
+    if not 0 <= percent <= _MOST_PERCENT:
+        raise InputError(f"{name} must be a percentage from 0 to {_MOST_PERCENT}, not {given}")
+    return percent / 100
+
+
+def shape_cell(name: str, cell: Any) -> Any:
+    """A non-empty cell of a shape column, in its usual spelling."""
+    if name not in MATMUL_PARSERS:
+        return read_count(cell, name) if name in ("count", "tokens") else str(cell)
+    value = MATMUL_PARSERS[name](cell, name)
+    return int(value) if isinstance(value, bool) else value
+
+
+def _unknown_keyword(name: str, columns: Sequence[str]) -> InputError:
+    if name in ("hw", "kernel", "pins", "jobs"):
+        return InputError(f"this function takes no `{name}`")
+    if any(name in plan_names(target) for target in targets()):
+        return InputError(f"unknown keyword {name!r}; the plan field of that name goes in `pins`")
+    return unknown("keyword", name, [*columns, "hw", "kernel", "pins", "jobs"])
+
+
+def _shape_flag(name: str, cell: object) -> Any:
+    value = shape_cell(name, cell)
+    if name in EXTENTS and not 1 <= value <= MAX_SIZE:
+        raise InputError(f"{name} must be from 1 to {MAX_SIZE} (2^24), not {value}")
+    return value
+
+
+def _read_pins(pins: PinsLike) -> dict[str, Any]:
+    fields = {name.lower(): name for target in targets() for name in plan_names(target)}
+    found: dict[str, Any] = {}
+    for given, value in pins.items() if isinstance(pins, Mapping) else _split_pins(listed(pins)):
+        name, cell = _field_named(str(given), fields), scalar(value)
+        if is_empty(cell):
+            raise InputError(f"the pin of {name} has no value")
+        if found.setdefault(name, cell) != cell:
+            raise InputError(f"{name} is pinned twice, to {found[name]} and to {cell}")
+    return found
+
+
+def _split_pins(texts: Iterable[object]) -> Iterator[tuple[str, str]]:
+    for pin in (pin for text in texts for pin in _BEFORE_NEXT_PIN.split(str(text))):
+        name, equals, value = pin.partition("=")
+        if not equals:
+            raise InputError(f"write a pin as FIELD=VALUE, not {pin!r}")
+        yield name, value.strip()
+
+
+def _field_named(given: str, fields: Mapping[str, str]) -> str:
+    folded = given.strip().lower().replace("-", "_")
+    if folded in fields:
+        return fields[folded]
+    if folded in SHAPE_COLUMNS or any(folded in option_names(target) for target in targets()):
+        raise InputError(
+            f"{folded} is an input, not a field of the plan: set it with --{folded.replace('_', '-')}"
+        )
+    raise unknown("plan field", given, fields.values())
+
+
+def _check_cells(
+    cells: Mapping[str, Any],
+    kind: str,
+    used: Sequence[Target[Any]],
+    columns_of: Callable[[Target[Any]], Sequence[Column]],
+) -> None:
+    for name, cell in cells.items():
+        columns = [column for target in used for column in columns_of(target) if column.name == name]
+        if not columns:
+            owners = [target for target in targets() if any(c.name == name for c in columns_of(target))]
+            raise InputError(
+                f"the {kind} {name} belongs to {_kernels_of(owners)}, not to {_kernels_of(used)}; "
+                "--hw and --kernel choose the kernel"
+            )
+        for column in columns:
+            # What is well formed but not supported is for each row to say.
+            with suppress(UnsupportedError):
+                column.parse(cell)
+
+
+def _kernels_of(some: Iterable[Target[Any]]) -> str:
+    return "/".join(kernel for target in some for kernel in target.kernels)

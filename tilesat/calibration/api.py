@@ -1,0 +1,41 @@
+"""`validate` and `calibrate` as functions."""
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from tilesat.batches.reading import read_workload
+from tilesat.batches.runner import Listener
+from tilesat.batches.settings import PinsLike, Settings, listed
+from tilesat.calibration.calibration import Calibration, calibrate_profile, profile_path
+from tilesat.calibration.own_timings import read_own_timings
+from tilesat.calibration.validation import held_out, predictions_table, summary_table
+from tilesat.files import check_writable
+from tilesat.inputs.read import SourceLike
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def validate(target: str | Iterable[str] | None = None, *, rows: bool = False) -> "pd.DataFrame":
+    """The cost models' accuracy on shapes left out of the fit: by chip, or with `rows` by measurement."""
+    return (predictions_table if rows else summary_table)(held_out(listed(target))).to_frame()
+
+
+def calibrate(
+    table: SourceLike,
+    *,
+    hw: str | os.PathLike[str] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    kernel: str | None = None,
+    pins: PinsLike = None,
+    **columns: object,
+) -> Calibration:
+    """Fit a profile to the table's `measured_us`, and write it to `output` if that is given."""
+    if output is not None:
+        check_writable(profile_path(output))
+    settings = Settings.read(hw, kernel, pins, columns)
+    calibration = calibrate_profile(read_own_timings(read_workload([table], Listener()), settings))
+    if output is not None:
+        calibration.save(output)
+    return calibration

@@ -1,0 +1,70 @@
+"""A plan and what a device measured for it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from tilesat.costmodel.cells import parse_float
+from tilesat.costmodel.target import AnyProblem, Target
+from tilesat.hwprofiles.errors import InputError
+from tilesat.solver.registry import search_for
+from tilesat.solver.search import Query
+from tilesat.tables.task import Cells, Task, is_empty
+
+Shape: TypeAlias = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Case:
+    problem: AnyProblem
+    plan: Any
+
+    @property
+    def target(self) -> Target[Any]:
+        return search_for(self.problem.kernel).target
+
+
+@dataclass(frozen=True)
+class Timing:
+    name: str
+    case: Case
+    # Microseconds; or, where only a speedup is known, the time as a multiple of the reference's.
+    measured: float
+    # Rows timed together. They share an offset in the fit, and are ranked against each other.
+    group: str
+    reference: Case | None = None
+    # Host time that is inside `measured` and is no part of the model's time.
+    host_us: float = 0.0
+    weight: float = 1.0
+    # Where the figure was published.
+    credit: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    @property
+    def shape(self) -> Shape:
+        matmul = self.case.problem.matmul
+        return matmul.m, matmul.k, matmul.n
+
+    @property
+    def shows_error(self) -> bool:
+        """Whether the error is the model's alone: no host time, and not a reference against itself."""
+        return not self.host_us and self.reference != self.case
+
+
+def case_of(task: Task) -> Case:
+    """The row's plan, with its open fields filled by the solver. A full plan is not checked."""
+    plan = task.stated_plan
+    if plan is None:
+        found = task.search.best(Query(task.problem, task.pins))
+        if found is None:
+            raise InputError(task.search.conflict(task.problem, task.pins).reason)
+        plan = found.plan
+    return Case(task.problem, plan)
+
+
+def read_amount(row: Cells, column: str, default: float) -> float:
+    if is_empty(row.get(column)):
+        return default
+    amount = parse_float(row[column], column)
+    if amount < 0:
+        raise InputError(f"{column} must be 0 or more, not {row[column]!r}")
+    return amount

@@ -1,0 +1,113 @@
+"""The cost models against the shipped measurements, on shapes left out of the fit."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+
+from tilesat.calibration.fit import Prediction, cross_validate
+from tilesat.calibration.knobs import constant_knobs
+from tilesat.calibration.measurements import measurement_files, read_measurements
+from tilesat.calibration.scores import score
+from tilesat.calibration.timings import Timing
+from tilesat.costmodel.algebra import PS_PER_US
+from tilesat.costmodel.column import Cell
+from tilesat.hwprofiles.errors import unknown
+from tilesat.tables.table import Table
+from tilesat.tables.task import Row, problem_cells
+
+PUBLISHED_SCORES = ("mean_error", "worst_error", "pairs_in_order")
+DECIMALS = 4
+
+
+def held_out(targets: Iterable[str] = ()) -> list[Prediction]:
+    """A prediction for every measurement of these targets, or of all, by a fit that never saw its shape."""
+    files = measurement_files()
+    chosen = list(dict.fromkeys(targets)) or list(files)
+    for name in chosen:
+        if name not in files:
+            raise unknown("target", name, files)
+    predictions = []
+    for name in chosen:
+        timings = read_measurements(files[name])
+        predictions += cross_validate(timings, constant_knobs(timings))
+    return predictions
+
+
+def summary_table(predictions: Sequence[Prediction]) -> Table:
+    return _table(summary_rows(predictions))
+
+
+def predictions_table(predictions: Sequence[Prediction]) -> Table:
+    """Each measurement in the one table format, with its prediction."""
+    return _table(
+        [_prediction_row(each) for each in predictions if each.timing.reference != each.timing.case]
+    )
+
+
+def _table(rows: Sequence[Row]) -> Table:
+    return Table(tuple({name: None for row in rows for name in row}), rows)
+
+
+def chip_name(timing: Timing) -> str:
+    return timing.case.problem.profile.name.partition("@")[0]
+
+
+def summary_rows(predictions: Sequence[Prediction]) -> list[Row]:
+    """One row for each target and chip, and one for each family of several chips, such as `blackhole-*`."""
+    return [
+        {"target": target, "chip": chip, **_rounded(asdict(score(some))), **_published_scores(some)}
+        for target, chip, some in _sections(predictions)
+    ]
+
+
+def _sections(predictions: Sequence[Prediction]) -> Iterator[tuple[str, str, list[Prediction]]]:
+    families: dict[tuple[str, str], dict[str, list[Prediction]]] = {}
+    for each in predictions:
+        chip = chip_name(each.timing)
+        family = families.setdefault((each.timing.case.target.name, chip.partition("-")[0]), {})
+        family.setdefault(chip, []).append(each)
+    for (target, family_name), chips in sorted(families.items()):
+        for chip in sorted(chips):
+            yield target, chip, chips[chip]
+        if len(chips) > 1:
+            yield target, f"{family_name}-*", [each for some in chips.values() for each in some]
+
+
+def published(timing: Timing) -> Prediction | None:
+    """What the vendor's formula predicts for an absolute time."""
+    time_ps = timing.case.target.published_time_ps(timing.case.problem, timing.case.plan)
+    if time_ps is None or timing.reference:
+        return None
+    return Prediction(timing, time_ps / PS_PER_US + timing.host_us)
+
+
+def _published_scores(predictions: Sequence[Prediction]) -> Row:
+    scores = asdict(score([vendors for each in predictions if (vendors := published(each.timing))]))
+    return _rounded({f"published_{name}": scores[name] for name in PUBLISHED_SCORES})
+
+
+def _prediction_row(prediction: Prediction) -> Row:
+    timing = prediction.timing
+    is_time = timing.reference is None
+    vendors = published(timing)
+    figures: Row = {
+        "measured_us": timing.measured if is_time else None,
+        "host_us": timing.host_us or None,
+        "held_out_us": prediction.predicted - timing.host_us if is_time else None,
+        "published_us": vendors.predicted - timing.host_us if vendors else None,
+        "measured_speedup": None if is_time else 1 / timing.measured,
+        "held_out_speedup": None if is_time else 1 / prediction.predicted,
+        "error": prediction.error,
+    }
+    return {
+        "name": timing.name,
+        "target": timing.case.target.name,
+        "group": timing.group,
+        **_rounded(figures),
+        **timing.credit,
+        **problem_cells(timing.case.problem),
+        **timing.case.target.plan_cells(timing.case.plan),
+    }
+
+
+def _rounded(cells: dict[str, Cell]) -> Row:
+    return {name: round(cell, DECIMALS) if isinstance(cell, float) else cell for name, cell in cells.items()}

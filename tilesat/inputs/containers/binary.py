@@ -1,0 +1,70 @@
+"""Workbooks and Parquet files."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs.containers.objects import grid_records
+from tilesat.inputs.containers.sheet import Record, Sheet, scalar
+
+_PARQUET_BATCH_ROWS = 4096
+
+
+def opener_for(first_bytes: bytes) -> Callable[[IO[bytes]], Iterator[Sheet]] | None:
+    if first_bytes.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError("this is an old .xls or an encrypted workbook; save it as plain .xlsx or CSV")
+    if first_bytes.startswith(b"PK\x03\x04"):
+        return _worksheets
+    return _parquet_sheets if first_bytes.startswith(b"PAR1") else None
+
+
+@contextmanager
+def _reading(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # A damaged file can fail anywhere inside these libraries, with any type.
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise InputError(f"not a readable {kind}: {cause}") from error
+
+
+def _worksheets(stream: IO[bytes]) -> Iterator[Sheet]:
+    import openpyxl
+
+    with _reading("xlsx workbook"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They concern styles and extensions, which are not read.
+        workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+        worksheets = sorted(workbook.worksheets, key=lambda each: each.sheet_state != "visible")
+    for worksheet in worksheets:
+        others = [
+            each.title for each in worksheets if each is not worksheet and each.title.lower() != "totals"
+        ]
+        note = f"read the sheet {worksheet.title!r}, not {', '.join(map(repr, others))}" if others else ""
+        yield Sheet(_worksheet_records(worksheet), note)
+
+
+def _worksheet_records(worksheet: Any) -> Iterator[Record]:
+    with _reading("xlsx workbook"):
+        worksheet.reset_dimensions()  # Some writers record a size smaller than the sheet's.
+        for number, row in enumerate(worksheet.iter_rows(values_only=True), 1):
+            yield Record(number, [scalar(cell) for cell in row])
+
+
+def _parquet_sheets(stream: IO[bytes]) -> Iterator[Sheet]:
+    yield Sheet(_parquet_records(stream))
+
+
+def _parquet_records(stream: IO[bytes]) -> Iterator[Record]:
+    from pyarrow import parquet
+
+    with _reading("Parquet file"):
+        file = parquet.ParquetFile(stream)
+        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        batches = file.iter_batches(_PARQUET_BATCH_ROWS, columns=names, use_threads=False)
+        rows = (
+            row
+            for batch in batches
+            for row in zip(*(each.to_pylist() for each in batch.columns), strict=True)
+        )
+        yield from grid_records(names, rows)

@@ -1,0 +1,80 @@
+"""The weights that one device holds, collected block by block."""
+
+from dataclasses import dataclass, field
+
+from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs.models.config import Config
+from tilesat.inputs.source import ModelOptions
+
+
+@dataclass(frozen=True)
+class Routing:
+    experts: int
+    top_k: int
+
+    def spread(self, tokens: int) -> tuple[int, int]:
+        """The experts reached and the rows for each, when tokens are routed as evenly as they can be."""
+        visits = tokens * self.top_k
+        reached = min(self.experts, visits)
+        return reached, -(-visits // reached)
+
+
+@dataclass(frozen=True)
+class Weight:
+    """The W of y[m,n] = x[m,k] @ W, used `count` times in a forward pass."""
+
+    name: str
+    k: int
+    n: int
+    count: int
+    bias: bool = False
+    stored_nk: bool = True
+    routing: Routing | None = None
+    is_head: bool = False
+    # A pooler or classifier sees one row of each sequence, not every token.
+    per_sequence: bool = False
+
+
+@dataclass
+class Network:
+    config: Config
+    options: ModelOptions
+    weights: list[Weight] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, *weights: Weight) -> None:
+        self.weights.extend(weight for weight in weights if weight.count)
+
+    def add_parallel(self, fused_name: str, *weights: Weight, always_fused: bool = False) -> None:
+        """Add weights that read the same input, side by side as one where they are fused."""
+        if always_fused or self.options.fuse:
+            first, width = weights[0], sum(weight.n for weight in weights)
+            self.add(Weight(fused_name, first.k, width, first.count, first.bias, first.stored_nk))
+        else:
+            self.add(*weights)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def split_heads(self, heads: int, kind: str = "attention") -> int:
+        devices = self.options.tp
+        if heads % devices:
+            raise InputError(f"--tp {devices}: {heads} {kind} heads do not divide among {devices} devices")
+        return heads // devices
+
+    def split_kv_heads(self, heads: int) -> int:
+        devices = self.options.tp
+        if heads < devices and devices % heads == 0:
+            self.note(f"each KV head ({heads} in all) is replicated on {devices // heads} devices")
+            return 1
+        return self.split_heads(heads, "KV")
+
+    def split_width(self, width: int) -> int:
+        devices = self.options.tp
+        share = -(-width // devices)
+        if width % devices:
+            self.note(
+                f"a width of {width} does not divide by {devices}: the largest share, {share}, is listed"
+            )
+        return share

@@ -1,0 +1,129 @@
+"""Opens a source, recognises it by its content, and hands it to the reader for that format."""
+
+import gzip
+import io
+import os
+import re
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import PurePath
+from typing import IO, TYPE_CHECKING, Any, TypeAlias, cast
+
+from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs.containers import binary, objects, text
+from tilesat.inputs.containers.sheet import Sheet
+from tilesat.inputs.locate import locate
+from tilesat.inputs.models.rows import is_model_config, read_model
+from tilesat.inputs.readers.columns import WantedColumns
+from tilesat.inputs.readers.recognise import read_first_table
+from tilesat.inputs.source import ModelOptions, Source
+
+if TYPE_CHECKING:
+    import pandas
+
+SourceLike: TypeAlias = (
+    "str | os.PathLike[str] | pandas.DataFrame | Iterable[Mapping[str, Any]] | Mapping[str, Any]"
+)
+
+_STDIN = "-"
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+def read_source(
+    source: SourceLike,
+    options: ModelOptions,
+    known_columns: Collection[str],
+    given_columns: Collection[str] = (),
+) -> Source:
+    """The rows of a source. Errors and notes begin with its name, if it has one.
+
+    A table's headers take the spelling of `known_columns`. It may lack the sizes in `given_columns`.
+    """
+    wanted = WantedColumns(known_columns, given_columns)
+    if not isinstance(source, str | os.PathLike):
+        return _read_objects(source, options, wanted)
+    label = "standard input" if source == _STDIN else os.fspath(source) or "''"
+    try:
+        with ExitStack() as stack:
+            result = _read_stream(_open(source, stack), options, wanted)
+    except InputError as error:
+        raise InputError(f"{label}: {error}") from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{label}: cannot be read: {getattr(error, 'strerror', None) or error}") from error
+    notes = [*result.notes, *_unstated_types(label, result)]
+    return Source(result.rows, [f"{label}: {note}" for note in notes])
+
+
+def _unstated_types(label: str, result: Source) -> list[str]:
+    """Tuning lists often give their types only in the file's name, which does not say int8 or fp8."""
+    widths = re.search(r"a\d+w\d+", PurePath(label).name)
+    if widths is None or any(row.get("dtype") for row in result.rows):
+        return []
+    return [f"its name says {widths[0]} but no column gives a type: --dtype and --b-dtype set them"]
+
+
+def _open(source: str | os.PathLike[str], stack: ExitStack) -> IO[bytes]:
+    """The source's bytes, decompressed, in a stream that can be read more than once."""
+    if source == _STDIN and sys.stdin is None:
+        raise InputError("it is closed")
+    stream = sys.stdin.buffer if source == _STDIN else stack.enter_context(locate(source).open("rb"))
+    if source == _STDIN or not stream.seekable():
+        spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (the stack closes it)
+        shutil.copyfileobj(stream, spool)
+        stream = spool
+    if _first_bytes(stream).startswith(_GZIP_MAGIC):
+        return cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb")))
+    return stream
+
+
+def _first_bytes(stream: IO[bytes]) -> bytes:
+    stream.seek(0)
+    start = stream.read(8)
+    stream.seek(0)
+    return start
+
+
+def _read_stream(stream: IO[bytes], options: ModelOptions, wanted: WantedColumns) -> Source:
+    if open_sheets := binary.opener_for(_first_bytes(stream)):
+        return _read_table(open_sheets(stream), options, wanted)
+    with io.TextIOWrapper(stream, text.detect_encoding(stream), errors="replace", newline="") as decoded:
+        if text.looks_like_json(decoded):
+            return _read_objects(text.parse_json(decoded), options, wanted)
+        return _read_table(text.sheets(decoded), options, wanted)
+
+
+def _read_objects(data: Any, options: ModelOptions, wanted: WantedColumns) -> Source:
+    if isinstance(data, Mapping) and is_model_config(data):
+        return _read_model(data, options, wanted)
+    if isinstance(data, Mapping) and "n_layers" in data:
+        raise InputError("this looks like a params.json; give the model's Hugging Face config.json")
+    sheet = objects.sheet(data)
+    header = next(sheet.records, None)
+    if header is None:
+        return Source([], ["the table has no rows"])
+    return _read_table([Sheet(chain([header], sheet.records))], options, wanted)
+
+
+def _read_model(config: Mapping[str, Any], options: ModelOptions, wanted: WantedColumns) -> Source:
+    result = read_model(config, options)
+    cautions = [
+        f"{flag} replaces that column in every row, routed experts too; --tokens sets the tokens of a pass"
+        for name, flag in (("m", "-m"), ("batch", "--batch"))
+        if name in wanted.given
+    ]
+    return Source(result.rows, [*result.notes, *cautions])
+
+
+def _read_table(sheets: Iterable[Sheet], options: ModelOptions, wanted: WantedColumns) -> Source:
+    result = read_first_table(sheets, wanted)
+    if options == ModelOptions():
+        return result
+    ignored = (
+        "--tokens, --tp, --fuse and --head-rows apply to models: they do not change the sizes in a table"
+    )
+    return Source(result.rows, [*result.notes, ignored])

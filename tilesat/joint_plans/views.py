@@ -1,0 +1,51 @@
+"""What the tables of `joint` show when they are read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tilesat.joint_plans.answers import Outcome, weight_text
+from tilesat.solver.registry import search_for
+from tilesat.tables.sections import Section
+from tilesat.tables.table import UNANSWERED, Table
+from tilesat.tables.task import Row
+from tilesat.tables.views import PREDICTED, plain_view
+
+_GREEDY = "greedy_us is for adding the rows' own best variants one at a time, the most helpful first."
+
+
+def summary_view(outcome: Outcome) -> list[Section]:
+    """What follows the rows."""
+    curve = curve_view(outcome.curve) if outcome.curve.rows else []
+    remarks = [Section(footer=outcome.remarks)] if outcome.remarks else []
+    return [*_variant_sections(outcome.table), *curve, *remarks]
+
+
+def curve_view(curve: Table) -> list[Section]:
+    return [replace(plain_view(curve, title="Total against the number of variants")[0], footer=[_GREEDY])]
+
+
+def ranges_view(table: Table) -> list[Section]:
+    weights: dict[str, list[Row]] = {}
+    for row in table.rows:
+        weights.setdefault(weight_text(row), []).append(row)
+    return [*(_weight_section(title, rows) for title, rows in weights.items()), Section(footer=[PREDICTED])]
+
+
+def _weight_section(title: str, rows: Sequence[Row]) -> Section:
+    if rows[0]["status"] in UNANSWERED:
+        return Section(title, footer=[f"{row['status']}: {row['reason']}" for row in rows])
+    columns = ("m_from", "m_to", "variant_id", "time_us", "joint_loss", "checked_m")
+    least = round(len(rows) * (1 - float(rows[0]["gap"] or 0)))
+    proof = "No table has fewer ranges." if least == len(rows) else f"No table has fewer than {least} ranges."
+    return replace(plain_view(Table(columns, rows), title=title)[0], footer=[proof])
+
+
+def _variant_sections(table: Table) -> Iterator[Section]:
+    by_kernel: dict[tuple[object, object], dict[object, list[Row]]] = {}
+    for row in table.rows:
+        if row.get("variant_id"):
+            by_kernel.setdefault((row["hw"], row["kernel"]), {}).setdefault(row["variant_id"], []).append(row)
+    for (hw, kernel), variants in by_kernel.items():
+        columns = ("variant_id", "rows", *search_for(str(kernel)).target.variant_fields)
+        rows = [{**served[0], "rows": len(served)} for served in variants.values()]
+        yield from plain_view(Table(columns, rows), title=f"Variants for {hw}, {kernel}")

@@ -1,0 +1,92 @@
+"""What a picture is made of. Lengths are in pixels, from the top left corner."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from tilesat.costmodel.algebra import PS_PER_US
+from tilesat.reports.drawing.palette import INK, MUTED
+from tilesat.tables.numbers import time_text
+
+WIDTH = 960
+# No sans-serif font in common use is wider, on average, for its size.
+_CHARACTER_WIDTH = 0.58
+
+
+class Box(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+    fill: str = ""
+    stroke: str = ""
+    radius: float = 0
+    # Shown under the pointer, on the page.
+    tip: str = ""
+
+
+class Text(NamedTuple):
+    x: float
+    # Of the middle of the line.
+    y: float
+    text: str
+    color: str = INK
+    anchor: Literal["start", "middle", "end"] = "start"
+    size: float = 11
+    bold: bool = False
+
+
+class Lines(NamedTuple):
+    # Four numbers for each stroke: from x, from y, to x, to y.
+    ends: Sequence[float]
+    color: str = INK
+    width: float = 1
+    dashed: bool = False
+
+
+Mark: TypeAlias = Box | Text | Lines
+Layer: TypeAlias = Sequence[Mark]
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    # Exactly what is shown.
+    caption: str
+    height: int
+    # From the back. A report stores a layer once for all the pictures that hold that very object.
+    layers: Sequence[Layer]
+
+
+def arrow(x: float, y: float, to_x: float, to_y: float) -> list[float]:
+    """The strokes of an arrow that points right or down."""
+    if y == to_y:
+        return [x, y, to_x, y, to_x - 5, y - 4, to_x, y, to_x - 5, y + 4, to_x, y]
+    return [x, y, x, to_y, x - 4, to_y - 5, x, to_y, x + 4, to_y - 5, x, to_y]
+
+
+def frame(x: float, y: float, width: float, height: float) -> list[float]:
+    """The strokes of a rectangle."""
+    right, bottom = x + width, y + height
+    return [x, y, right, y, right, y, right, bottom, right, bottom, x, bottom, x, bottom, x, y]
+
+
+def legend(x: float, y: float, entries: Iterable[tuple[str, str]]) -> list[Mark]:
+    """A swatch for each colour and label, in one line."""
+    marks: list[Mark] = []
+    for color, label in entries:
+        marks += [Box(x, y - 5, 11, 11, color, radius=2), Text(x + 16, y, label, MUTED)]
+        x += 32 + round(len(label) * 11 * _CHARACTER_WIDTH)
+    return marks
+
+
+def us_text(time_ps: float) -> str:
+    return f"{time_text(time_ps / PS_PER_US)} µs"
+
+
+def bytes_text(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB", "TB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} PB"

@@ -1,0 +1,87 @@
+"""Puts the page together: its data, styles and scripts in one file."""
+
+import base64
+import hashlib
+import os
+from collections.abc import Iterable
+from importlib.resources import files
+from pathlib import Path
+
+from tilesat.batches.runner import Listener
+from tilesat.files import check_writable
+from tilesat.hwprofiles.errors import InputError
+from tilesat.reports.details import Details, drawn_in_full
+from tilesat.reports.drawing import palette
+from tilesat.reports.drawing.marks import WIDTH, Box, Lines, Text
+from tilesat.reports.overview import overview
+from tilesat.reports.rows import ReportRows
+from tilesat.reports.shelf import compact_json
+from tilesat.solver.engine.collector import collector_paused
+from tilesat.tables.numbers import counted
+from tilesat.version import __version__
+
+_STYLES = ("layout.css", "table.css", "charts.css")
+# They share one scope, in this order.
+_SCRIPTS = ("dom.js", "data.js", "totals.js", "roofline.js", "table.js", "picture.js", "detail.js", "main.js")
+
+
+def checked_page_path(name: str | os.PathLike[str]) -> Path:
+    path = Path(name)
+    # Any other suffix is likelier a slip, which could replace the table itself.
+    if path.suffix.lower() not in (".html", ".htm", ""):
+        raise InputError(f"a report is an .html file, not {str(path)!r}")
+    check_writable(path)
+    return path
+
+
+def title_of(sources: Iterable[object]) -> str:
+    """Without their folders, which a shared page has no need to tell."""
+    names = [
+        Path(source).name for source in sources if isinstance(source, str | os.PathLike) and source != "-"
+    ]
+    return ", ".join(names) or "Matmul plans"
+
+
+@collector_paused()
+def page_text(rows: ReportRows, title: str, listener: Listener, *, all_pictures: bool = False) -> str:
+    import jinja2
+
+    details = Details(
+        rows.table.columns, set(filter(None, rows.plans)) if all_pictures else drawn_in_full(rows)
+    )
+    numbers = [details.add(row, priced) for row, priced in zip(rows.table.rows, rows.plans, strict=True)]
+    notes = [*rows.notes, *_picture_notes(details.plans_short_of_pictures)]
+    for note in notes:
+        listener.note(note)
+    data = {
+        **overview(rows, numbers),
+        "cellNames": rows.table.columns,
+        "shelf": details.shelf.contents(),
+        "series": palette.SERIES,
+        "pictureWidth": WIDTH,
+        "markFields": {kind.__name__: kind._fields for kind in (Box, Text, Lines)},
+    }
+    script = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
+    return jinja2.Template(_asset("report.html"), autoescape=True, keep_trailing_newline=True).render(
+        title=title,
+        version=__version__,
+        rows=counted(len(numbers), "row"),
+        notes=notes,
+        style="\n".join(map(_asset, _STYLES)),
+        # With no "<" in it, no text can end the element that holds it.
+        data=compact_json(data).replace("<", "\\u003c"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _picture_notes(short: int) -> list[str]:
+    note = (
+        f"To keep the page small and quick to make, {counted(short, 'plan')} (the lightest) lack some of "
+        "their pictures. Each gives the command that draws them; --all-pictures draws them all."
+    )
+    return [note] if short else []
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("page", name).read_text(encoding="utf-8")

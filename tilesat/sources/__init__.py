@@ -1,7 +1,0 @@
-"""Turns whatever users have (a model, a table, a profiler log) into rows of the one table format."""
-
-from tilesat.sources.locate import builtin_models
-from tilesat.sources.read import read_source
-from tilesat.sources.source import DEFAULT_TOKENS, ROW_FAULT, ModelOptions, Source
-
-__all__ = ["DEFAULT_TOKENS", "ROW_FAULT", "ModelOptions", "Source", "builtin_models", "read_source"]

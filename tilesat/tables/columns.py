@@ -1,0 +1,96 @@
+"""The columns of the one table format, in their order."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from tilesat.costmodel.target import Target
+from tilesat.solver.registry import searches
+
+SHAPE_COLUMNS = {
+    "name": "A label of your choice",
+    "m": "Rows of A and of the result",
+    "k": "The size that is summed over",
+    "n": "Columns of B and of the result",
+    "batch": "Products in one call (default 1)",
+    "dtype": "Type of A (default bf16)",
+    "b_dtype": "Type of B (default: dtype)",
+    "out_dtype": "Type of the result (default: dtype, or its usual output)",
+    "trans_a": "1 if A is stored [k,m] (default 0)",
+    "trans_b": "1 if B is stored [n,k] (default 0)",
+    "bias": "1 if a bias is added (default 0)",
+    "count": "How often the matmul occurs (default 1)",
+    "tokens": "The token count that the row belongs to",
+}
+CHIP_COLUMNS = ("hw", "kernel")
+ANSWER_COLUMNS = (
+    "status",
+    "reason",
+    "time_us",
+    "gap",
+    "lower_bound_us",
+    "utilization",
+    "limited_by",
+    "evidence",
+    "baseline_us",
+    "speedup",
+    "cores_used",
+    "buffers",
+    "version",
+)
+MEASURED_COLUMNS = ("measured_us", "error", "measured_plan")
+BEST_COLUMNS = ("best_us", "saving_us", "best_plan")
+JOINT_COLUMNS = ("variant_id", "alone_us", "joint_loss", "checked_m")
+RANGE_COLUMNS = ("m_from", "m_to")
+# What a command works out. In its input they describe some earlier run, and are never carried through.
+COMPUTED_COLUMNS = (*ANSWER_COLUMNS, "error", *BEST_COLUMNS, *JOINT_COLUMNS)
+COMMON_COLUMNS = (
+    *SHAPE_COLUMNS,
+    *CHIP_COLUMNS,
+    "rank",
+    *ANSWER_COLUMNS,
+    "weight_copies",
+    *RANGE_COLUMNS,
+    *JOINT_COLUMNS,
+    "previous_us",
+    *MEASURED_COLUMNS,
+    *BEST_COLUMNS,
+)
+FLOAT_COLUMNS = ("gap", "utilization", "speedup", "error", "joint_loss", "greedy_loss")
+
+
+def targets() -> list[Target[Any]]:
+    return [search.target for search in searches()]
+
+
+def option_names(target: Target[Any]) -> list[str]:
+    return [column.name for column in target.option_columns]
+
+
+def plan_names(target: Target[Any]) -> list[str]:
+    return [column.name for column in target.plan_columns]
+
+
+def target_columns(target: Target[Any]) -> list[str]:
+    return [*option_names(target), *plan_names(target), *target.cost_columns]
+
+
+@cache
+def cost_names() -> frozenset[str]:
+    """The cost columns of all targets."""
+    return frozenset(name for target in targets() for name in target.cost_columns)
+
+
+@cache
+def known_columns() -> tuple[str, ...]:
+    """Every column that tilesat reads or writes."""
+    own = (name for target in targets() for name in target_columns(target))
+    return tuple(dict.fromkeys((*COMMON_COLUMNS, *own)))
+
+
+def in_order(names: Iterable[str], used_targets: Iterable[Target[Any]]) -> tuple[str, ...]:
+    """`names` and the columns of the targets: the common ones, each target's, then the rest as they came."""
+    names, used = list(names), {target.name for target in used_targets}
+    common = (name for name in COMMON_COLUMNS if name in names)
+    own = (name for target in targets() if target.name in used for name in target_columns(target))
+    return tuple(dict.fromkeys((*common, *own, *names)))

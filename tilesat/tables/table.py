@@ -1,0 +1,52 @@
+"""A table in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tilesat.tables.columns import FLOAT_COLUMNS
+from tilesat.tables.task import Row
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+UNANSWERED = frozenset({"infeasible", "illegal", "unsupported", "invalid"})
+_INT64_RANGE = range(-(2**63), 2**63)
+
+
+@dataclass(frozen=True)
+class Table:
+    """A row may lack a column; that cell is empty."""
+
+    columns: tuple[str, ...]
+    rows: Sequence[Row]
+
+    def unanswered(self) -> list[tuple[int, Row]]:
+        """The rows that have no answer, each with its number, counted from 1."""
+        return [(number, row) for number, row in enumerate(self.rows, 1) if row.get("status") in UNANSWERED]
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        columns = {name: [row.get(name) for row in self.rows] for name in self.columns}
+        return pd.DataFrame(
+            {name: pd.Series(cells, dtype=_frame_type(name, cells)) for name, cells in columns.items()}
+        )
+
+
+def cell_type(column: str, cells: Sequence[Any]) -> type:
+    """int, float or str; or object, where a malformed row has put text among numbers."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds <= {int, float} and (float in kinds or column in FLOAT_COLUMNS or column.endswith("_us")):
+        return float
+    if kinds == {int} and all(cell in _INT64_RANGE for cell in set(cells) - {None}):
+        return int
+    return str if kinds <= {str} else object
+
+
+def _frame_type(column: str, cells: Sequence[Any]) -> Any:
+    kind = cell_type(column, cells)
+    if kind is int:
+        return "Int64" if None in cells else "int64"
+    # Text is left to pandas, whose type for it depends on the release.
+    return {float: "float64", object: "object", str: None}[kind]

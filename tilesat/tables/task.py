@@ -1,0 +1,168 @@
+"""Turns a table row into the problem that it states, and a problem back into cells."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from tilesat.costmodel.cells import parse_dtype, parse_flag, parse_float, parse_int
+from tilesat.costmodel.column import Cell, Column
+from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.target import AnyProblem, Pins, Target
+from tilesat.hwprofiles.errors import InputError
+from tilesat.hwprofiles.loader import load_profile
+from tilesat.hwprofiles.profile import Profile
+from tilesat.solver.registry import search_for
+from tilesat.solver.search import Search
+
+Row: TypeAlias = dict[str, Cell]
+Cells: TypeAlias = Mapping[str, Any]
+
+MAX_COUNT = 2**40
+UNKNOWN_PLAN = "unknown"
+SIZES = ("m", "k", "n")
+EXTENTS = (*SIZES, "batch")
+MATMUL_PARSERS: Mapping[str, Callable[[object, str], Any]] = {
+    "m": parse_int,
+    "k": parse_int,
+    "n": parse_int,
+    "batch": parse_int,
+    "dtype": parse_dtype,
+    "b_dtype": parse_dtype,
+    "out_dtype": parse_dtype,
+    "trans_a": parse_flag,
+    "trans_b": parse_flag,
+    "bias": parse_flag,
+}
+
+
+@dataclass(frozen=True)
+class Task:
+    """A problem and the plan fields that are held fixed. Picklable."""
+
+    problem: AnyProblem
+    pins: Pins
+    # The pins came from a flag or an earlier `evaluate`, so the row's measured time is of some other plan.
+    timed_another_plan: bool = False
+
+    @property
+    def search(self) -> Search:
+        return search_for(self.problem.kernel)
+
+    @property
+    def target(self) -> Target[Any]:
+        return self.search.target
+
+    @property
+    def states_blocks(self) -> bool:
+        """Whether a time measured for this row says anything about the model."""
+        return not self.timed_another_plan and all(name in self.pins for name in self.target.block_fields)
+
+    @property
+    def stated_plan(self) -> Any | None:
+        """The plan, if the pins leave no field open. It may be illegal."""
+        if any(column.name not in self.pins for column in self.target.plan_columns):
+            return None
+        return self.target.plan_type(**self.pins)
+
+
+def at_m(task: Task, m: int) -> Task:
+    """The same weight, with another number of rows. Raises InputError if that product is too large."""
+    return replace(task, problem=task.problem.at_m(m))
+
+
+def is_empty(cell: object) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def read_matmul(row: Cells) -> Matmul:
+    for name in SIZES:
+        if is_empty(row.get(name)):
+            raise InputError(f"{name} is missing")
+    return Matmul(
+        **{
+            name: parse(row[name], name)
+            for name, parse in MATMUL_PARSERS.items()
+            if not is_empty(row.get(name))
+        }
+    )
+
+
+def read_columns(row: Cells, columns: Iterable[Column]) -> dict[str, Any]:
+    """The values of those of `columns` that the row fills."""
+    return {
+        column.name: column.parse(row[column.name])
+        for column in columns
+        if not is_empty(row.get(column.name))
+    }
+
+
+def read_kernel(row: Cells, profile: Profile) -> str:
+    cell = row.get("kernel")
+    return profile.kernel(None if is_empty(cell) else kernel_name(str(cell)))
+
+
+def kernel_name(text: str) -> str:
+    return text.strip().lower().replace("_", "-")
+
+
+def read_task(row: Cells, profile: Profile | None = None) -> Task:
+    """The row's problem, with its plan columns as pins. `profile` stands in for the `hw` column.
+
+    Raises UnsupportedError for what the target lacks, and InputError for a malformed row.
+    """
+    matmul = read_matmul(row)
+    if profile is None:
+        if is_empty(row.get("hw")):
+            raise InputError("hw is missing: fill the hw column or give --hw")
+        profile = load_profile(str(row["hw"]))
+    kernel = read_kernel(row, profile)
+    target = search_for(kernel).target
+    problem = target.problem(matmul, profile, kernel, read_columns(row, target.option_columns))
+    return Task(problem, read_columns(row, target.plan_columns), row.get("measured_plan") == UNKNOWN_PLAN)
+
+
+def read_time_us(cell: object, column: str) -> float | None:
+    """A measured time, if the cell has one."""
+    if is_empty(cell):
+        return None
+    time_us = parse_float(cell, column)
+    if time_us <= 0:
+        raise InputError(f"{column} must be above 0, not {cell!r}")
+    return time_us
+
+
+def read_count(cell: object, column: str, most: int = MAX_COUNT) -> int | None:
+    """How many of something there are, if the cell says."""
+    if is_empty(cell):
+        return None
+    count = parse_int(cell, column)
+    if not 1 <= count <= most:
+        raise InputError(f"{column} must be from 1 to {most}, not {count}")
+    return count
+
+
+def matmul_cells(matmul: Matmul) -> Row:
+    values = {name: getattr(matmul, name) for name in MATMUL_PARSERS}
+    return {name: int(value) if isinstance(value, bool) else value or None for name, value in values.items()}
+
+
+def problem_cells(problem: AnyProblem) -> Row:
+    """The shape, chip and option columns, with every default spelled out."""
+    return {
+        **matmul_cells(problem.matmul),
+        "hw": problem.profile.name,
+        "kernel": problem.kernel,
+        **search_for(problem.kernel).target.option_cells(problem),
+    }
+
+
+def shape_text(row: Cells) -> str:
+    """A row's matmul in words, with every size named."""
+    sizes = [f"{name}={row.get(name)}" for name in SIZES]
+    if row.get("batch") not in (1, None):
+        sizes.append(f"batch={row['batch']}")
+    types = [row.get("dtype"), row.get("b_dtype"), row.get("out_dtype")]
+    mixed = all(types) and len(set(types)) > 1
+    switches = [name for name in ("trans_a", "trans_b", "bias") if row.get(name)]
+    parts = [" ".join(sizes), "{} x {} -> {}".format(*types) if mixed else types[0], *switches]
+    return ", ".join(str(part) for part in parts if part)

@@ -1,0 +1,84 @@
+"""Count-weighted totals for each chip and token count."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from tilesat.costmodel.column import Cell
+from tilesat.tables.table import Table
+from tilesat.tables.task import Row
+
+TOTAL_COLUMNS = (
+    "hw",
+    "kernel",
+    "tokens",
+    "rows",
+    "rows_without_answer",
+    "total_us",
+    "baseline_us",
+    "speedup",
+    "lower_bound_us",
+)
+
+
+@dataclass
+class Group:
+    """The rows of one chip, kernel and token count."""
+
+    hw: Cell
+    kernel: Cell
+    tokens: Cell
+    rows: list[Row] = field(default_factory=list)
+    # Without the runners-up of `--top`.
+    counted: list[Row] = field(default_factory=list)
+
+    @cached_property
+    def answered(self) -> list[Row]:
+        return [row for row in self.counted if row.get("time_us") is not None]
+
+    def total(self, column: str) -> float | None:
+        """The sum of `count` times a column over the answered rows, if each of them has it."""
+        rows: list[Any] = self.answered
+        terms = [row["count"] * cell for row in rows if (cell := row.get(column)) is not None]
+        return round(math.fsum(terms), 6) if rows and len(terms) == len(rows) else None
+
+    def summary(self) -> Row:
+        total_us, baseline_us = self.total("time_us"), self.total("baseline_us")
+        return {
+            "hw": self.hw,
+            "kernel": self.kernel,
+            "tokens": self.tokens,
+            "rows": len(self.counted),
+            "rows_without_answer": len(self.counted) - len(self.answered),
+            "total_us": total_us,
+            "baseline_us": baseline_us,
+            "speedup": round(baseline_us / total_us, 6) if baseline_us and total_us else None,
+            "lower_bound_us": self.total("lower_bound_us"),
+        }
+
+
+def groups(rows: Iterable[Row]) -> list[Group]:
+    """In order of first appearance."""
+    found: dict[tuple[Cell, Cell, Cell], Group] = {}
+    previous: Row = {}
+    for row in rows:
+        key = (row.get("hw"), row.get("kernel"), row.get("tokens"))
+        group = found.get(key) or found.setdefault(key, Group(*key))
+        group.rows.append(row)
+        if not ("rank" in row and _is_runner_up(row, previous)):
+            group.counted.append(row)
+        previous = row
+    return list(found.values())
+
+
+def totals(table: Table) -> Table:
+    return Table(TOTAL_COLUMNS, [group.summary() for group in groups(table.rows)])
+
+
+def _is_runner_up(row: Row, previous: Row) -> bool:
+    # A rank above 1 is not enough: users have columns of that name too (a device's, an adapter's).
+    same_matmul = all(row.get(name) == previous.get(name) for name in ("name", "m", "k", "n", "hw", "tokens"))
+    rank, earlier = row["rank"], previous.get("rank")
+    return same_matmul and isinstance(rank, int) and isinstance(earlier, int) and rank > earlier >= 1

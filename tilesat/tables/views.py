@@ -1,0 +1,211 @@
+"""What a table shows when it is read rather than processed: the main columns, in sections, with totals."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any
+
+from tilesat.hwprofiles.errors import InputError
+from tilesat.solver.registry import search_for
+from tilesat.tables.columns import SHAPE_COLUMNS
+from tilesat.tables.numbers import cell_text, counted, percent_text, time_text
+from tilesat.tables.sections import WIDTH, Section, text_width
+from tilesat.tables.table import UNANSWERED, Table
+from tilesat.tables.task import Row
+from tilesat.tables.totals import Group, groups, totals
+
+PREDICTED = "Times are predicted by a cost model, not measured. time_us is for one occurrence."
+# A plan this close to the memory roofline leaves a tiling little to win.
+NEAR_ROOFLINE = 0.8
+LEAST_GAIN = 0.01
+_MOST_TO_RETUNE = 20
+
+
+def plain_view(table: Table, columns: Sequence[str] | None = None, *, title: str = "") -> list[Section]:
+    """Every row, and every column or those named."""
+    columns = table.columns if columns is None else columns
+    return [Section(title, columns, _texts(table.rows, columns), _numeric(table.rows, columns))]
+
+
+def shapes_view(table: Table) -> list[Section]:
+    wanted = [*SHAPE_COLUMNS, "hw", "kernel", "measured_us", "status", "reason"]
+    return plain_view(
+        table, [name for name in wanted if name in ("m", "k", "n") or _filled(table.rows, name)]
+    )
+
+
+def result_view(table: Table) -> list[Section]:
+    return _with_totals(table, _group_section)
+
+
+def result_page(table: Table) -> list[Section]:
+    """For Markdown. A page can scroll, so the other columns follow the main ones, and it can be read back."""
+    return _with_totals(table, partial(_complete_section, table.columns))
+
+
+def _with_totals(table: Table, section_of: Callable[[Group], Section]) -> list[Section]:
+    found = groups(table.rows)
+    sections = [section_of(group) for group in found]
+    if "best_us" in table.columns:
+        sections.append(_retuning_section(found))
+    return [*sections, *(totals_view(table) if len(found) > 1 else [Section(footer=_closing_lines(table))])]
+
+
+def _closing_lines(table: Table) -> list[str]:
+    statuses = Counter(row["status"] for row in table.rows)
+    searched = statuses["optimal"] + statuses["feasible"]
+    proof = f"Proven optimal in the model: {statuses['optimal']} of {counted(searched, 'plan')}."
+    # The status of a plan that was chosen with others is that of the whole choice, which `joint` tells.
+    return [proof, PREDICTED] if searched and "joint_loss" not in table.columns else [PREDICTED]
+
+
+def totals_view(table: Table, most_rows: int | None = None) -> list[Section]:
+    summary = totals(table)
+    if most_rows is not None and len(summary.rows) > most_rows:
+        return []
+    columns = [name for name in summary.columns if any(row[name] for row in summary.rows)]
+    rows, numeric = _texts(summary.rows, columns), _numeric(summary.rows, columns)
+    return [Section("Totals (count x time_us)", columns, rows, numeric, footer=_closing_lines(table))]
+
+
+def _group_section(group: Group) -> Section:
+    leading, answers = _leading_columns(group.rows), _answer_columns(group)
+    fields, footer = _headline_fields(group), [_total_line(group), *_remarks(group)]
+    columns = [*leading, *answers, *fields]
+    rows = _texts(group.rows, columns)
+    if fields and text_width(columns, rows) > WIDTH:
+        columns, rows = [*leading, *answers, "plan"], _with_one_plan_cell(rows, len(fields))
+        footer.insert(0, f"plan: {' '.join(fields)}")
+    for position, row in enumerate(group.rows):
+        if row["status"] in UNANSWERED:
+            rows[position] = (*rows[position][: len(leading)], f"{row['status']}: {row['reason']}")
+    return Section(_title(group), columns, rows, _numeric(group.rows, columns), footer=footer)
+
+
+def _complete_section(all_columns: Sequence[str], group: Group) -> Section:
+    main = [*_leading_columns(group.rows), *_answer_columns(group), *_headline_fields(group)]
+    columns = list(dict.fromkeys((*main, *(name for name in all_columns if _filled(group.rows, name)))))
+    rows, footer = _texts(group.rows, columns), [_total_line(group), *_remarks(group)]
+    return Section(_title(group), columns, rows, _numeric(group.rows, columns), footer=footer)
+
+
+def _with_one_plan_cell(rows: Sequence[tuple[str, ...]], size: int) -> list[tuple[str, ...]]:
+    """Joins each row's last `size` cells, whose names are much wider than their values."""
+    plans = {row[-size:] for row in rows}
+    widths = [max(map(len, cells)) for cells in zip(*plans, strict=True)]
+    joined = {
+        plan: " ".join(
+            cell.rjust(width) if cell.isdecimal() else cell.ljust(width)
+            for cell, width in zip(plan, widths, strict=True)
+        )
+        for plan in plans
+    }
+    return [(*row[:-size], joined[row[-size:]]) for row in rows]
+
+
+def _title(group: Group) -> str:
+    parts = [group.hw or "no chip", group.kernel]
+    if isinstance(group.tokens, int):
+        parts.append(counted(group.tokens, "token"))
+    if len(types := {_types(row) for row in group.answered}) == 1:
+        parts += types
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _types(row: Row) -> str:
+    return str(row["dtype"]) if row["dtype"] == row["b_dtype"] else f"{row['dtype']} x {row['b_dtype']}"
+
+
+def _leading_columns(rows: Sequence[Row]) -> list[str]:
+    shown = {
+        "name": _filled(rows, "name"),
+        "rank": _filled(rows, "rank"),
+        **dict.fromkeys(("m", "k", "n"), True),
+        "batch": any(row.get("batch") not in (1, None) for row in rows),
+        "dtype": len({row.get("dtype") for row in rows}) > 1,
+        "b_dtype": len({_types(row) for row in rows if row["status"] not in UNANSWERED}) > 1
+        and any(row.get("b_dtype") not in (row.get("dtype"), None) for row in rows),
+        "count": any(row.get("count") not in (1, None) for row in rows),
+    }
+    return [name for name, is_shown in shown.items() if is_shown]
+
+
+def _answer_columns(group: Group) -> list[str]:
+    rows = group.answered
+    others = ("previous_us", "measured_us", "error", "best_us", "variant_id", "joint_loss")
+    compared = [name for name in others if _filled(rows, name)]
+    unproven = ["gap"] if any(row["status"] == "feasible" for row in rows) else []
+    return ["time_us", *unproven, *(compared or ["speedup", "limited_by"])]
+
+
+def _headline_fields(group: Group) -> Sequence[str]:
+    try:
+        return search_for(str(group.kernel)).target.headline_fields
+    except InputError:
+        return ()
+
+
+def _total_line(group: Group) -> str:
+    total_us, missing = group.total("time_us"), len(group.counted) - len(group.answered)
+    if total_us is None:
+        return "Total: none, since no row has an answer."
+    line = f"Total (predicted): {time_text(total_us)} us"
+    if missing:
+        line += f", INCOMPLETE: it lacks {missing} of {len(group.counted)} rows"
+    if baseline_us := group.total("baseline_us"):
+        line += f"; baseline {time_text(baseline_us)} us ({baseline_us / total_us:.2f}x)"
+    if floor_us := group.total("lower_bound_us"):
+        line += f"; roofline {time_text(floor_us)} us"
+    if best_us := group.total("best_us"):
+        line += f"; best plans {time_text(best_us)} us"
+    return line
+
+
+def _remarks(group: Group) -> Iterator[str]:
+    if _filled(group.answered, "measured_plan"):
+        yield "Where a timing has no block sizes, time_us is of the solver's plan, not of the one timed."
+    total_us, floor_us = group.total("time_us"), group.total("lower_bound_us")
+    if total_us and floor_us and floor_us >= NEAR_ROOFLINE * total_us:
+        room = percent_text(1 - floor_us / total_us)
+        yield f"No tiling can take more than {room} off this predicted total: the rest is the roofline."
+
+
+def _retuning_section(found: Sequence[Group]) -> Section:
+    rows: list[Any] = [row for group in found for row in group.counted if _is_worth_retuning(row)]
+    if not rows:
+        return Section(footer=[f"Nothing to retune: no row is {LEAST_GAIN:.0%} slower than its best plan."])
+    rows.sort(key=lambda row: (row["status"] == "legal", -(row.get("saving_us") or 0)))
+    shown = rows[:_MOST_TO_RETUNE]
+    columns = [*(["hw"] if len({group.hw for group in found}) > 1 else []), *_leading_columns(shown)]
+    columns += ["best_us", "saving_us", "best_plan"]
+    footer = ["saving_us is count x (time_us - best_us), as predicted."]
+    if any(row["status"] == "illegal" for row in shown):
+        footer.append("Illegal plans come first, since they do not run at all.")
+    if any(row.get("measured_plan") for row in shown):
+        footer.append("Where a row states no block sizes, its measured_us stands in for time_us.")
+    if len(rows) > len(shown):
+        footer.append(f"{len(rows) - len(shown)} more rows would gain; --format csv has them all.")
+    return Section("Retune first", columns, _texts(shown, columns), _numeric(shown, columns), True, footer)
+
+
+def _is_worth_retuning(row: Any) -> bool:
+    if row["status"] == "illegal":
+        return bool(row.get("best_plan"))
+    return bool(row.get("saving_us")) and row["saving_us"] >= LEAST_GAIN * row["count"] * row["best_us"]
+
+
+def _filled(rows: Sequence[Row], column: str) -> bool:
+    return any(row.get(column) is not None for row in rows)
+
+
+def _texts(rows: Sequence[Row], columns: Sequence[str]) -> list[tuple[str, ...]]:
+    by_column = [map(cache(partial(cell_text, name)), [row.get(name) for row in rows]) for name in columns]
+    return list(zip(*by_column, strict=True))
+
+
+def _numeric(rows: Sequence[Row], columns: Sequence[str]) -> frozenset[int]:
+    return frozenset(
+        position
+        for position, name in enumerate(columns)
+        if any(isinstance(row.get(name), int | float) for row in rows)
+    )
