@@ -50,9 +50,14 @@ def _is_hub_id(name: str) -> bool:
 
 
 def _download_config(model_id: str) -> Path:
-    hub = require("huggingface_hub", "hub")
+    hub, errors = require("huggingface_hub", "hub"), require("huggingface_hub.utils", "hub")
     try:
         return Path(hub.hf_hub_download(model_id, _CONFIG))
+    except errors.GatedRepoError as error:
+        raise InputError(
+            "this model is gated: accept its licence on its Hugging Face page, then log in or set HF_TOKEN; "
+            f"or give the path of its {_CONFIG}"
+        ) from error
     except Exception as error:  # The client's errors change with its version and its HTTP library.
         cause = next((line for line in str(error).splitlines() if line.strip()), "")
         raise InputError(

@@ -1,8 +1,9 @@
 import shutil
 import sys
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
+from huggingface_hub.utils import GatedRepoError
 
 from support.sources import MODELS, read
 from tilesat.hwprofiles.errors import InputError
@@ -10,16 +11,18 @@ from tilesat.hwprofiles.errors import InputError
 
 @pytest.fixture(autouse=True)
 def downloads(monkeypatch, tmp_path):
-    """Stands in for the hub, which has one model, and records what is asked of it."""
+    """Stands in for the hub, which has one open model, and records what is asked of it."""
     asked = []
 
     def hf_hub_download(model_id, filename):
         asked.append((model_id, filename))
+        if model_id == "somebody/gated":
+            raise GatedRepoError("401 Client Error.", response=Mock(headers={}))
         if model_id != "openai-community/gpt2":
             raise RuntimeError("404 Client Error\nRepository Not Found")
         return str(MODELS / "GPT-2.json")
 
-    monkeypatch.setitem(sys.modules, "huggingface_hub", SimpleNamespace(hf_hub_download=hf_hub_download))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", hf_hub_download)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "models" / "small").mkdir(parents=True)
     shutil.copy(MODELS / "GPT-2.json", tmp_path / "models" / "small" / "config.json")
@@ -40,6 +43,11 @@ def test_a_hub_id_fetches_only_the_config(name, downloads):
 def test_a_hub_failure_is_one_line():
     with pytest.raises(InputError, match=r"^nobody/nothing-1\.5B: no such file.*404 Client Error\)$"):
         read("nobody/nothing-1.5B")
+
+
+def test_a_gated_model_comes_with_advice():
+    with pytest.raises(InputError, match=r"gated: accept its licence.*log in.*path of its config\.json$"):
+        read("somebody/gated")
 
 
 def test_without_the_hub_package_its_extra_is_named(monkeypatch):

@@ -15,11 +15,7 @@ def decoder_head(net: Network, task: str) -> None:
     elif task == "Model":
         net.note("the architecture is the bare model, so there is no output head")
     else:
-        _token_head(
-            net,
-            task,
-            {"ForTokenClassification": ("score", _labels(net)), "ForQuestionAnswering": ("qa_outputs", 2)},
-        )
+        _token_head(net, task, classifier="score", answer_width=2)
 
 
 def bert_head(net: Network, task: str) -> None:
@@ -43,18 +39,14 @@ def bert_head(net: Network, task: str) -> None:
             Weight("cls.predictions.decoder", hidden, vocabulary, 1, bias=True, is_head=True),
         )
     elif task not in pooled_outputs:
-        labels = _labels(net)
-        _token_head(
-            net,
-            task,
-            {
-                "ForTokenClassification": ("classifier", labels),
-                "ForQuestionAnswering": ("qa_outputs", labels),
-            },
-        )
+        _token_head(net, task, classifier="classifier", answer_width=_labels(net))
 
 
-def _token_head(net: Network, task: str, outputs: dict[str, tuple[str, int]]) -> None:
+def _token_head(net: Network, task: str, classifier: str, answer_width: int) -> None:
+    outputs = {
+        "ForTokenClassification": (classifier, _labels(net)),
+        "ForQuestionAnswering": ("qa_outputs", answer_width),
+    }
     if task not in outputs:
         raise InputError(f"the output head of a ...{task} architecture is not known")
     name, width = outputs[task]

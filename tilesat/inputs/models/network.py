@@ -1,6 +1,6 @@
 """The weights that one device holds, collected block by block."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.models.config import Config
@@ -48,8 +48,7 @@ class Network:
     def add_parallel(self, fused_name: str, *weights: Weight, always_fused: bool = False) -> None:
         """Add weights that read the same input, side by side as one where they are fused."""
         if always_fused or self.options.fuse:
-            first, width = weights[0], sum(weight.n for weight in weights)
-            self.add(Weight(fused_name, first.k, width, first.count, first.bias, first.stored_nk))
+            self.add(replace(weights[0], name=fused_name, n=sum(weight.n for weight in weights)))
         else:
             self.add(*weights)
 
