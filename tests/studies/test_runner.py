@@ -38,4 +38,11 @@ def test_a_failing_study_keeps_its_old_results(tmp_path, monkeypatch):
 
 def test_a_table_is_labelled_as_predicted_unless_told_otherwise():
     text = markdown_table(pd.DataFrame({"name": ["a|b", "c"], "time_us": [1.234, None]}))
-    assert text == "*Predicted.*\n\n| name | time_us |\n|---|---:|\n| a\\|b | 1.23 |\n| c |  |\n"
+    assert text.splitlines() == [
+        "*Predicted.*",
+        "",
+        "| name   |   time_us |",
+        "|:-------|----------:|",
+        "| a\\|b   |      1.23 |",
+        "| c      |           |",
+    ]

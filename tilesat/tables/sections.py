@@ -5,8 +5,6 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from rich.cells import cell_len
-
 WIDTH = 120
 _GUTTER = "  "
 _BELOW = "    "
@@ -38,7 +36,9 @@ def printable(text: str) -> str:
 
 def text_width(header: Sequence[str], rows: Iterable[Sequence[str]]) -> int:
     """The width of these cells as a grid."""
-    widths = [max(map(cell_len, set(cells))) for cells in zip(header, *rows, strict=True)]
+    from wcwidth import wcswidth
+
+    widths = [max(map(wcswidth, set(cells))) for cells in zip(header, *rows, strict=True)]
     return sum(widths) + len(_GUTTER) * (len(widths) - 1)
 
 
@@ -56,51 +56,48 @@ def as_text(sections: Iterable[Section]) -> Iterator[str]:
 def as_markdown(sections: Iterable[Section]) -> Iterator[str]:
     for position, section in enumerate(sections):
         blocks = [f"### {_escape(section.title)}"] if section.title else []
-        if section.header or section.rows:
-            blocks.append("\n".join(_markdown_grid(section)))
+        if header := section.header or [""] * max(map(len, section.rows), default=0):
+            rows = [list(map(_escape, row)) for row in section.rows]
+            blocks.append(_tabulate(section, rows, len(header), "pipe", list(map(_escape, header))))
         blocks += map(_escape, section.footer)
         yield ("\n" if position else "") + "\n\n".join(blocks) + "\n"
 
 
+def _tabulate(
+    section: Section, rows: list[list[str]], size: int, style: str, header: Sequence[str] = ()
+) -> str:
+    from tabulate import tabulate
+
+    filled = [row + [""] * (size - len(row)) for row in rows]
+    sides = ["right" if position in section.right_aligned else "left" for position in range(size)]
+    return tabulate(filled, header, style, colalign=sides, disable_numparse=True, preserve_whitespace=True)
+
+
 def _text_grid(section: Section) -> Iterator[str]:
+    from wcwidth import wcswidth
+
+    # The header goes in as a row, since tabulate would widen its columns.
     rows = [list(map(printable, row)) for row in (section.header, *section.rows) if row]
-    if not rows:
-        return
-    size = max(map(len, rows))
-    widths = [0] * size
-    for position in range(size - section.wrapped):
-        cells = {row[position] for row in rows if len(row) == size or position < len(row) - 1}
-        widths[position] = max(map(cell_len, cells))
-    padded = [_Padding(width, at in section.right_aligned) for at, width in enumerate(widths)]
-    for row in rows:
-        if len(row) == size and not section.wrapped:
-            yield _GUTTER.join(map(_Padding.__getitem__, padded, row)).rstrip()
-            continue
-        start = "".join(pad[cell] + _GUTTER for pad, cell in zip(padded, row[:-1], strict=False))
-        yield from _with_prose(start, row[-1])
+    size = max(map(len, rows), default=0)
+    remarks = {at: row.pop() for at, row in enumerate(rows) if section.wrapped or len(row) < size}
+    lines = _tabulate(section, rows, size, "plain").split("\n") if rows else []
+    widths = {at: wcswidth(lines[at]) for at in remarks}
+    indent = max(widths.values(), default=0) + len(_GUTTER)
+    for at, line in enumerate(lines):
+        if at in remarks:
+            yield from _with_remark(line + " " * (indent - widths[at]), indent, remarks[at])
+        else:
+            yield line
 
 
-def _with_prose(start: str, prose: str) -> Iterator[str]:
+def _with_remark(start: str, indent: int, remark: str) -> Iterator[str]:
     """Beside the other cells where there is room, and otherwise below them."""
-    indent = cell_len(start)
-    if WIDTH - indent < min(len(prose), _NARROWEST_WRAP):
+    if WIDTH - indent < min(len(remark), _NARROWEST_WRAP):
         yield start.rstrip()
         start, indent = _BELOW, len(_BELOW)
-    first, *rest = _wrap(prose, WIDTH - indent)
+    first, *rest = _wrap(remark, WIDTH - indent)
     yield (start + first).rstrip()
     yield from (" " * indent + line for line in rest)
-
-
-class _Padding(dict[str, str]):
-    """Pads the cells of one column, each distinct one once."""
-
-    def __init__(self, width: int, to_the_right: bool) -> None:
-        self._width, self._to_the_right = width, to_the_right
-
-    def __missing__(self, cell: str) -> str:
-        space = " " * (self._width - cell_len(cell))
-        self[cell] = space + cell if self._to_the_right else cell + space
-        return self[cell]
 
 
 def _wrap(text: str, width: int, hanging: str = "") -> list[str]:
@@ -112,21 +109,7 @@ def _wrap(text: str, width: int, hanging: str = "") -> list[str]:
     return [line.replace("\N{NO-BREAK SPACE}", " ") for line in lines] or [""]
 
 
-def _markdown_grid(section: Section) -> Iterator[str]:
-    header = section.header or [""] * len(section.rows[0])
-    rules = ["---:" if position in section.right_aligned else "---" for position in range(len(header))]
-    yield _markdown_row(header, len(header))
-    yield f"|{'|'.join(rules)}|"
-    yield from (_markdown_row(row, len(header)) for row in section.rows)
-
-
-def _markdown_row(row: Sequence[str], size: int) -> str:
-    return f"| {' | '.join([*map(_escape, row), *[''] * (size - len(row))])} |"
-
-
 def _escape(text: str) -> str:
-    if text.isalnum():
-        return text
     # An entity is text in every dialect of Markdown; a backslash before < is not.
     return _MARKDOWN_SPECIAL.sub(
         lambda match: {"<": "&lt;", ">": "&gt;", "&": "&amp;"}.get(match[0], "\\" + match[0]), printable(text)

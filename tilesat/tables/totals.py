@@ -10,18 +10,6 @@ from tilesat.costmodel.column import Cell
 from tilesat.tables.table import Table
 from tilesat.tables.task import Row
 
-TOTAL_COLUMNS = (
-    "hw",
-    "kernel",
-    "tokens",
-    "rows",
-    "rows_without_answer",
-    "total_us",
-    "baseline_us",
-    "speedup",
-    "lower_bound_us",
-)
-
 
 @dataclass
 class Group:
@@ -71,6 +59,10 @@ def groups(rows: Iterable[Row]) -> list[Group]:
             group.counted.append(row)
         previous = row
     return list(found.values())
+
+
+# Every summary has the same keys, that of no rows too.
+TOTAL_COLUMNS = tuple(Group(None, None, None).summary())
 
 
 def totals(table: Table) -> Table:

@@ -1,7 +1,8 @@
 """What a table shows when it is read rather than processed: the main columns, in sections, with totals."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -23,8 +24,7 @@ _MOST_TO_RETUNE = 20
 
 def plain_view(table: Table, columns: Sequence[str] | None = None, *, title: str = "") -> list[Section]:
     """Every row, and every column or those named."""
-    columns = table.columns if columns is None else columns
-    return [Section(title, columns, _texts(table.rows, columns), _numeric(table.rows, columns))]
+    return [_section(title, table.rows, table.columns if columns is None else columns)]
 
 
 def shapes_view(table: Table) -> list[Section]:
@@ -64,34 +64,31 @@ def totals_view(table: Table, most_rows: int | None = None) -> list[Section]:
     if most_rows is not None and len(summary.rows) > most_rows:
         return []
     columns = [name for name in summary.columns if any(row[name] for row in summary.rows)]
-    rows, numeric = _texts(summary.rows, columns), _numeric(summary.rows, columns)
-    return [Section("Totals (count x time_us)", columns, rows, numeric, footer=_closing_lines(table))]
+    return [_section("Totals (count x time_us)", summary.rows, columns, _closing_lines(table))]
 
 
 def _group_section(group: Group) -> Section:
-    leading, answers = _leading_columns(group.rows), _answer_columns(group)
-    fields, footer = _headline_fields(group), [_total_line(group), *_remarks(group)]
-    columns = [*leading, *answers, *fields]
-    rows = _texts(group.rows, columns)
-    if fields and text_width(columns, rows) > WIDTH:
-        columns, rows = [*leading, *answers, "plan"], _with_one_plan_cell(rows, len(fields))
-        footer.insert(0, f"plan: {' '.join(fields)}")
+    leading, answers, fields = _leading_columns(group.rows), _answer_columns(group), _headline_fields(group)
+    section = _section(_title(group), group.rows, [*leading, *answers, *fields], _group_footer(group))
+    if fields and text_width(section.header, section.rows) > WIDTH:
+        section = _with_one_plan_cell(section, fields)
+    rows = list(section.rows)
     for position, row in enumerate(group.rows):
         if row["status"] in UNANSWERED:
             rows[position] = (*rows[position][: len(leading)], f"{row['status']}: {row['reason']}")
-    return Section(_title(group), columns, rows, _numeric(group.rows, columns), footer=footer)
+    return replace(section, rows=rows)
 
 
 def _complete_section(all_columns: Sequence[str], group: Group) -> Section:
     main = [*_leading_columns(group.rows), *_answer_columns(group), *_headline_fields(group)]
     columns = list(dict.fromkeys((*main, *(name for name in all_columns if _filled(group.rows, name)))))
-    rows, footer = _texts(group.rows, columns), [_total_line(group), *_remarks(group)]
-    return Section(_title(group), columns, rows, _numeric(group.rows, columns), footer=footer)
+    return _section(_title(group), group.rows, columns, _group_footer(group))
 
 
-def _with_one_plan_cell(rows: Sequence[tuple[str, ...]], size: int) -> list[tuple[str, ...]]:
-    """Joins each row's last `size` cells, whose names are much wider than their values."""
-    plans = {row[-size:] for row in rows}
+def _with_one_plan_cell(section: Section, fields: Sequence[str]) -> Section:
+    """Joins the last columns, those of the plan's `fields`, whose names are much wider than their values."""
+    size = len(fields)
+    plans = {row[-size:] for row in section.rows}
     widths = [max(map(len, cells)) for cells in zip(*plans, strict=True)]
     joined = {
         plan: " ".join(
@@ -100,7 +97,12 @@ def _with_one_plan_cell(rows: Sequence[tuple[str, ...]], size: int) -> list[tupl
         )
         for plan in plans
     }
-    return [(*row[:-size], joined[row[-size:]]) for row in rows]
+    header, rows = (
+        [*section.header[:-size], "plan"],
+        [(*row[:-size], joined[row[-size:]]) for row in section.rows],
+    )
+    footer = [f"plan: {' '.join(fields)}", *section.footer]
+    return Section(section.title, header, rows, section.right_aligned - {len(header) - 1}, footer=footer)
 
 
 def _title(group: Group) -> str:
@@ -161,7 +163,8 @@ def _total_line(group: Group) -> str:
     return line
 
 
-def _remarks(group: Group) -> Iterator[str]:
+def _group_footer(group: Group) -> Iterator[str]:
+    yield _total_line(group)
     if _filled(group.answered, "measured_plan"):
         yield "Where a timing has no block sizes, time_us is of the solver's plan, not of the one timed."
     total_us, floor_us = group.total("time_us"), group.total("lower_bound_us")
@@ -185,7 +188,7 @@ def _retuning_section(found: Sequence[Group]) -> Section:
         footer.append("Where a row states no block sizes, its measured_us stands in for time_us.")
     if len(rows) > len(shown):
         footer.append(f"{len(rows) - len(shown)} more rows would gain; --format csv has them all.")
-    return Section("Retune first", columns, _texts(shown, columns), _numeric(shown, columns), True, footer)
+    return replace(_section("Retune first", shown, columns, footer), wrapped=True)
 
 
 def _is_worth_retuning(row: Any) -> bool:
@@ -198,14 +201,10 @@ def _filled(rows: Sequence[Row], column: str) -> bool:
     return any(row.get(column) is not None for row in rows)
 
 
-def _texts(rows: Sequence[Row], columns: Sequence[str]) -> list[tuple[str, ...]]:
-    by_column = [map(cache(partial(cell_text, name)), [row.get(name) for row in rows]) for name in columns]
-    return list(zip(*by_column, strict=True))
-
-
-def _numeric(rows: Sequence[Row], columns: Sequence[str]) -> frozenset[int]:
-    return frozenset(
-        position
-        for position, name in enumerate(columns)
-        if any(isinstance(row.get(name), int | float) for row in rows)
-    )
+def _section(title: str, rows: Sequence[Row], columns: Sequence[str], footer: Iterable[str] = ()) -> Section:
+    by_column = [[row.get(name) for row in rows] for name in columns]
+    texts = [
+        map(cache(partial(cell_text, name)), cells) for name, cells in zip(columns, by_column, strict=True)
+    ]
+    numeric = frozenset(at for at, cells in enumerate(by_column) if {int, float} & set(map(type, cells)))
+    return Section(title, columns, list(zip(*texts, strict=True)), numeric, footer=list(footer))

@@ -13,6 +13,7 @@ from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.numbers import time_text
 from tilesat.tables.output import Output
 from tilesat.tables.table import Table
+from tilesat.tables.writers import as_delimited
 
 BATCH = f"batch --hw {BLACKHOLE}"
 NAMES = ["=1+1", "#N/A", "-x", 'a,"b";c\nd', "\x1b[2J[bold]x", "<img src=x>|*y*", "注意力", "007"]
@@ -54,7 +55,7 @@ def test_a_negative_number_that_is_carried_through_is_not_taken_for_a_formula(tm
 def test_names_cannot_act_on_a_terminal_or_a_page(named):
     text, markdown = tilesat(BATCH, named).out, tilesat(f"{BATCH} --format markdown", named).out
     assert "\x1b" not in text + markdown and "\\x1b[2J[bold]x" in text
-    assert "| &lt;img src=x&gt;\\|\\*y\\* |" in markdown
+    assert "| &lt;img src=x&gt;\\|\\*y\\* " in markdown
     assert len({line.replace("\\|", "").count("|") for line in markdown.splitlines() if "|" in line}) == 1
 
 
@@ -91,6 +92,22 @@ def test_parquet_keeps_types_and_a_malformed_cell(partly_bad, tmp_path):
     frame = pd.read_parquet(tmp_path / "out.parquet")
     assert list(frame.m) == ["32", "x", "32", "32"] and frame.k.dtype == "int64"
     assert list(frame.time_us.isna()) == [False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "words"), [(2**20, 1, "1048575 rows"), (1, 2**14 + 1, "16384 columns")]
+)
+def test_a_table_too_large_for_a_sheet_is_refused_and_the_old_file_stays(tmp_path, rows, columns, words):
+    path = tmp_path / "out.xlsx"
+    path.write_text("old")
+    with pytest.raises(InputError, match=f"holds {words}.*write .csv"):
+        Output.checked(path).write(Table(tuple(map(str, range(columns))), [{}] * rows))
+    assert path.read_text() == "old"
+
+
+def test_equal_numbers_of_different_types_keep_their_own_spelling():
+    table = Table(("x",), [{"x": 1}, {"x": 1.0}])
+    assert "".join(as_delimited(table, ",")) == "x\n1\n1.0\n"
 
 
 def test_a_short_time_is_never_shown_as_zero():
