@@ -14,7 +14,7 @@ from tilesat.costmodel.target import Target, UnsupportedError
 from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
-from tilesat.inputs.containers.sheet import scalar
+from tilesat.inputs.sheet import scalar
 from tilesat.solver.registry import search_for
 from tilesat.tables.columns import SHAPE_COLUMNS, option_names, plan_names, targets
 from tilesat.tables.task import EXTENTS, MATMUL_PARSERS, Cells, Row, is_empty, kernel_name, read_count

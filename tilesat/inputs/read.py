@@ -1,5 +1,6 @@
 """Opens a source, recognises it by its content, and hands it to the reader for that format."""
 
+import codecs
 import gzip
 import io
 import os
@@ -12,16 +13,16 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import PurePath
-from typing import IO, TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs.containers import binary, objects, text
-from tilesat.inputs.containers.sheet import Sheet
+from tilesat.inputs.files import binary, objects, text
 from tilesat.inputs.locate import locate
 from tilesat.inputs.models.rows import is_model_config, read_model
-from tilesat.inputs.readers.columns import WantedColumns
-from tilesat.inputs.readers.recognise import read_first_table
+from tilesat.inputs.recognise import read_first_table
+from tilesat.inputs.sheet import Sheet, fold
 from tilesat.inputs.source import ModelOptions, Source
+from tilesat.inputs.tables import WantedColumns
 
 if TYPE_CHECKING:
     import pandas
@@ -39,6 +40,7 @@ def read_source(
     options: ModelOptions,
     known_columns: Collection[str],
     given_columns: Collection[str] = (),
+    encoding: str | None = None,
 ) -> Source:
     """The rows of a source. Errors and notes begin with its name, if it has one.
 
@@ -50,51 +52,51 @@ def read_source(
     label = "standard input" if source == _STDIN else os.fspath(source) or "''"
     try:
         with ExitStack() as stack:
-            result = _read_stream(_open(source, stack), options, wanted)
+            result = _read_stream(_open(source, stack), options, wanted, encoding)
     except InputError as error:
         raise InputError(f"{label}: {error}") from error
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise InputError(f"{label}: cannot be read: {getattr(error, 'strerror', None) or error}") from error
-    notes = [*result.notes, *_unstated_types(label, result)]
-    return Source(result.rows, [f"{label}: {note}" for note in notes])
-
-
-def _unstated_types(label: str, result: Source) -> list[str]:
-    """Tuning lists often give their types only in the file's name, which does not say int8 or fp8."""
+    # Tuning lists often give their types only in the file's name, which does not say int8 or fp8.
     widths = re.search(r"a\d+w\d+", PurePath(label).name)
-    if widths is None or any(row.get("dtype") for row in result.rows):
-        return []
-    return [f"its name says {widths[0]} but no column gives a type: --dtype and --b-dtype set them"]
+    if widths and not any(row.get("dtype") for row in result.rows):
+        result.notes.append(
+            f"its name says {widths[0]} but no column gives a type: --dtype and --b-dtype set them"
+        )
+    return Source(result.rows, [f"{label}: {note}" for note in result.notes])
 
 
-def _open(source: str | os.PathLike[str], stack: ExitStack) -> IO[bytes]:
+def _open(source: str | os.PathLike[str], stack: ExitStack) -> io.BufferedReader:
     """The source's bytes, decompressed, in a stream that can be read more than once."""
     if source == _STDIN and sys.stdin is None:
         raise InputError("it is closed")
-    stream = sys.stdin.buffer if source == _STDIN else stack.enter_context(locate(source).open("rb"))
+    stream: Any = sys.stdin.buffer if source == _STDIN else stack.enter_context(locate(source).open("rb"))
     if source == _STDIN or not stream.seekable():
         spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (the stack closes it)
         shutil.copyfileobj(stream, spool)
+        spool.seek(0)
         stream = spool
-    if _first_bytes(stream).startswith(_GZIP_MAGIC):
-        return cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=stream, mode="rb")))
+    if stream.peek().startswith(_GZIP_MAGIC):
+        return stack.enter_context(io.BufferedReader(gzip.GzipFile(fileobj=stream, mode="rb")))
     return stream
 
 
-def _first_bytes(stream: IO[bytes]) -> bytes:
-    stream.seek(0)
-    start = stream.read(8)
-    stream.seek(0)
-    return start
-
-
-def _read_stream(stream: IO[bytes], options: ModelOptions, wanted: WantedColumns) -> Source:
-    if open_sheets := binary.opener_for(_first_bytes(stream)):
-        return _read_table(open_sheets(stream), options, wanted)
-    with io.TextIOWrapper(stream, text.detect_encoding(stream), errors="replace", newline="") as decoded:
+def _read_stream(
+    stream: io.BufferedReader, options: ModelOptions, wanted: WantedColumns, encoding: str | None
+) -> Source:
+    if sheets := binary.sheets(stream):
+        return _read_table(sheets, options, wanted)
+    with text.decoded(stream, encoding) as decoded:
         if text.looks_like_json(decoded):
-            return _read_objects(text.parse_json(decoded), options, wanted)
-        return _read_table(text.sheets(decoded), options, wanted)
+            result = _read_objects(text.parse_json(decoded), options, wanted)
+        else:
+            result = _read_table(text.sheets(decoded), options, wanted)
+    read_as = codecs.lookup(decoded.encoding).name
+    if any("\ufffd" in str(row.get("name")) for row in result.rows):
+        result.notes.append(f"some names are not valid {read_as}: --encoding sets the right encoding")
+    elif not encoding and read_as != "utf-8":
+        result.notes.append(f"read as {read_as}; if names look wrong, --encoding sets another encoding")
+    return result
 
 
 def _read_objects(data: Any, options: ModelOptions, wanted: WantedColumns) -> Source:
@@ -102,11 +104,11 @@ def _read_objects(data: Any, options: ModelOptions, wanted: WantedColumns) -> So
         return _read_model(data, options, wanted)
     if isinstance(data, Mapping) and "n_layers" in data:
         raise InputError("this looks like a params.json; give the model's Hugging Face config.json")
-    sheet = objects.sheet(data)
-    header = next(sheet.records, None)
+    records = objects.records(data)
+    header = next(records, None)
     if header is None:
         return Source([], ["the table has no rows"])
-    return _read_table([Sheet(chain([header], sheet.records))], options, wanted)
+    return _read_table([Sheet(chain([header], records))], options, wanted)
 
 
 def _read_model(config: Mapping[str, Any], options: ModelOptions, wanted: WantedColumns) -> Source:
@@ -121,9 +123,10 @@ def _read_model(config: Mapping[str, Any], options: ModelOptions, wanted: Wanted
 
 def _read_table(sheets: Iterable[Sheet], options: ModelOptions, wanted: WantedColumns) -> Source:
     result = read_first_table(sheets, wanted)
-    if options == ModelOptions():
-        return result
-    ignored = (
-        "--tokens, --tp, --fuse and --head-rows apply to models: they do not change the sizes in a table"
-    )
-    return Source(result.rows, [*result.notes, ignored])
+    if options != ModelOptions():
+        result.notes.append(
+            "--tokens, --tp, --fuse and --head-rows apply to models: they do not change the sizes in a table"
+        )
+    if "b_layout" not in wanted.known and any("nz" in fold(row.get("b_layout")) for row in result.rows):
+        result.notes.append("some weights are in the NZ layout (b_layout), but all are priced as ND")
+    return result

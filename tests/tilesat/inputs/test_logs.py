@@ -1,5 +1,6 @@
 import csv
 import io
+import math
 import random
 
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 
 from support.sources import SAMPLES, as_expected, csv_rows, read, said, sizes
 from tilesat.hwprofiles.errors import InputError
+from tilesat.hwprofiles.loader import load_profile
 
 SAMPLE_NAMES = sorted(path.name.removesuffix(".expected.csv") for path in SAMPLES.glob("*.expected.csv"))
 OPS_PERF = csv_rows(SAMPLES / "tt_ops_perf_two_devices.csv")
@@ -153,6 +155,30 @@ def test_an_ascend_row_that_cannot_be_trusted_is_skipped_with_its_reason(row, re
         read([row])
 
 
+@pytest.mark.parametrize(
+    ("operation", "inputs", "bias"),
+    [
+        ("QuantBatchMatmulV3", "8,64;64,32;32;;32;8", 1),
+        ("QuantBatchMatmulV4", "8,64;64,32;;8;32;;", 0),
+        ("QuantBatchMatmulV4", "8,64;64,32;32;8;32;;", 1),
+        ("GemmV2", "8,64;64,32;1;1;8,32", 0),
+        ("GemmV3", "8,64;64,32;8,32", 0),
+        ("GemmV3", "8,64;64,32;32", 1),
+    ],
+)
+def test_each_ascend_operator_has_its_own_place_for_a_bias(operation, inputs, bias):
+    (row,) = read([ascend(operation, inputs, "8,32")]).rows
+    assert (row["m"], row["k"], row["n"], row["bias"]) == (8, 64, 32, bias)
+
+
+def test_an_nz_weight_is_a_row_of_its_own_and_is_said():
+    source = read(
+        [ascend("MatMul", "8,64;64,32", "8,32"), ascend("MatMul", "8,64;2,4,16,16", "8,32", **NZ_WEIGHT)]
+    )
+    assert [row.get("b_layout") for row in source.rows] == [None, "nz"]
+    assert "priced as ND" in said(source)
+
+
 def test_repeats_give_the_median_time_and_the_count_of_one_device():
     calls = [("0", "500"), ("1", "10"), ("1", "12"), ("0", "11"), ("0", "N/A")]
     rows = [ascend("MatMul", "1,2;2,3", "1,3") | {"Device_id": d, "Duration(us)": time} for d, time in calls]
@@ -231,6 +257,33 @@ def test_other_program_configs_are_rows_of_their_own(replacements, cells):
 def test_a_batch_that_shares_its_weight_is_marked_as_fused():
     (row,) = read([with_sizes(MATMUL_2D, INPUT_0_Z=4, OUTPUT_0_Z=4)]).rows
     assert (row["m"], row["batch"], row["fuse_batch"]) == (512, 4, 1)
+
+
+@pytest.mark.parametrize(("m", "folded"), [(512, 2048), (1, 128)])
+def test_minimal_matmul_is_marked_and_folds_its_batch_into_m(m, folded):
+    batched = with_sizes(MATMUL_2D, INPUT_0_Z=4, OUTPUT_0_Z=4, INPUT_0_Y=m, OUTPUT_0_Y=m)
+    report = {"OP Code": f"MinimalMatmulOp b={{4}} x {m} x 64 x 32", "Device Time": "5"}
+    for log in (batched | {"OP CODE": "MinimalMatmulOp", "ATTRIBUTES": ""}, report):
+        (row,) = read([log]).rows
+        assert (row["op"], row["m"], row["batch"]) == ("minimal", folded, 1)
+
+
+def device_grid(arch, workers, log=MATMUL_2D | {"ATTRIBUTES": ""}):
+    (row,) = read([log | {"DEVICE ARCH": arch, "AVAILABLE WORKER CORE COUNT": workers}]).rows
+    return load_profile(row["hw"]).chips["ttnn"].grid
+
+
+@pytest.mark.parametrize(("arch", "most"), [("blackhole", 130), ("wormhole_b0", 64)])
+def test_the_grid_never_has_more_cores_than_the_logged_device(arch, most):
+    for workers in range(1, 150, 3):
+        assert 0.8 * min(workers, most) <= math.prod(device_grid(arch, workers)) <= min(workers, most)
+
+
+def test_the_grids_of_known_devices_and_one_that_holds_the_logged_plan():
+    known = {20: (5, 4), 64: (8, 8), 110: (11, 10), 120: (12, 10), 130: (13, 10)}
+    assert {workers: device_grid("blackhole", workers) for workers in known} == known
+    assert device_grid("wormhole_b0", 56.0) == (8, 7)
+    assert device_grid("blackhole", 20, with_attributes(("(x=9;y=8)", "(x=10;y=2)"))) == (10, 2)
 
 
 def test_a_stated_transpose_is_held_against_the_shapes():

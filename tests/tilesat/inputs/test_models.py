@@ -4,9 +4,10 @@ from collections import Counter
 
 import pytest
 
+import tilesat
 from support.sources import MODELS, csv_rows, read, said
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs import ModelOptions, builtin_models
+from tilesat.inputs import builtin_models
 from tilesat.inputs.models.families import families
 
 WEIGHTS = csv_rows(MODELS / "weights.csv")
@@ -184,4 +185,4 @@ def test_the_class_name_is_enough():
 )
 def test_options_are_validated(options):
     with pytest.raises(InputError, match=next(iter(options))):
-        ModelOptions(**options)
+        tilesat.shapes("minicpm5-1b", **options)

@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+import zipfile
 
 import openpyxl
 import pandas as pd
@@ -38,7 +39,17 @@ def workbook(**sheets):
         for row in rows:
             sheet.append(row)
     book.save(file)
-    return file.getvalue()
+    return without_dates(file)
+
+
+def without_dates(file):
+    """A saved workbook, less the times at which it and its parts were written."""
+    undated = io.BytesIO()
+    with zipfile.ZipFile(file) as dated, zipfile.ZipFile(undated, "w") as archive:
+        for name in dated.namelist():
+            if name != "docProps/core.xml":
+                archive.writestr(zipfile.ZipInfo(name), dated.read(name))
+    return undated.getvalue()
 
 
 SAVED_FORMS = {
@@ -56,7 +67,7 @@ SAVED_FORMS = {
     "parquet": FRAME.to_parquet(),
     "parquet with an index": FRAME.set_index("name").to_parquet(),
     "xlsx": workbook(about=[["Shapes"]], shapes=[["Title"], [], list(FRAME), *FRAME.to_numpy().tolist()]),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "title": 'sep=,\nShapes of "my model, v2\n\n' + CLEAN,
     "comments": "```csv\n# " + CLEAN + "# the end\n```\n",
     "other order and case": 'Layer Name, N, M, K (depth),\n注意力,"1,024",1.0,"4,096"\nup,4608,32,1536',
@@ -95,6 +106,39 @@ def test_the_encoding_is_found_after_a_long_ascii_start(saved):
 
 def test_western_accents_are_not_taken_for_gbk(saved):
     assert saved("name,m,k,n\nGröße décodeur,1,2,3\n".encode("cp1252")).rows[0]["name"] == "Größe décodeur"
+
+
+@pytest.mark.parametrize("name", ["q\u2192k", "\u0394t", "W\u2081", "слой", "tête"])
+def test_short_utf_8_is_never_taken_for_another_encoding(name, saved):
+    source = saved(f"name,m,k,n\n{name},1,2,3\n")
+    assert source.rows[0]["name"] == name
+    assert "--encoding" not in said(source)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "gbk"])
+def test_the_head_may_end_inside_a_character(encoding, saved, monkeypatch):
+    for head_bytes in range(80, 100, 4):
+        monkeypatch.setattr("tilesat.inputs.files.text._HEAD_BYTES", head_bytes)
+        rows = saved(("name,m,k,n\n" + "注意力输出层,1,2,3\n" * 20).encode(encoding)).rows
+        assert {row["name"] for row in rows} == {"注意力输出层"}
+
+
+def test_a_guessed_encoding_is_named_and_can_be_set(tmp_path, monkeypatch):
+    path = tmp_path / "table"
+    path.write_bytes("name,m,k,n\ntête,1,2,3\n".encode("cp1252"))
+    assert "--encoding" in said(read(path))
+    stated = read_source(path, ModelOptions(), ["name"], encoding="cp1252")
+    assert (stated.rows[0]["name"], "--encoding" in said(stated)) == ("tête", False)
+    for encoding in ("utf-9", "hex", "utf-16"):
+        with pytest.raises(InputError, match=r"unknown encoding|BOM"):
+            read_source(path, ModelOptions(), ["name"], encoding=encoding)
+    monkeypatch.setattr("tilesat.inputs.files.text._HEAD_BYTES", 8)
+    assert "some names are not valid utf-8" in said(read(path))
+
+
+def test_an_nz_column_is_not_passed_over_in_silence(saved):
+    assert "priced as ND" in said(saved("m,k,n,b_layout\n1,2,3,NZ\n"))
+    assert "priced as ND" not in said(saved("m,k,n,b_layout\n1,2,3,ND\n"))
 
 
 def test_frames_and_lists_give_plain_cells():
@@ -169,9 +213,9 @@ def test_the_formula_guard_loses_nothing(text):
         (b"PK\x03\x04 cut short", "not a readable xlsx"),
         (b"PAR1 cut short", "not a readable Parquet"),
         (b"\xd0\xcf\x11\xe0", r"old \.xls"),
-        (gzip.compress(CLEAN.encode())[:-12], "cannot be read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot be read"),
     ],
-    ids=lambda value: ascii(value)[:20],
+    ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
 def test_an_unreadable_file_gets_one_line_that_names_the_cause(content, message, saved):
     with pytest.raises(InputError, match=rf"^\S*table: [^\n]*{message}[^\n]*$"):

@@ -1,23 +1,26 @@
 """Workbooks and Parquet files."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
+from itertools import chain
 from typing import IO, Any
 
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs.containers.objects import grid_records
-from tilesat.inputs.containers.sheet import Record, Sheet, scalar
+from tilesat.inputs.sheet import Record, Sheet, numbered
 
 _PARQUET_BATCH_ROWS = 4096
 
 
-def opener_for(first_bytes: bytes) -> Callable[[IO[bytes]], Iterator[Sheet]] | None:
+def sheets(stream: BufferedReader) -> list[Sheet]:
+    """The file's sheets: none, unless it is in one of these formats."""
+    first_bytes = stream.peek()
     if first_bytes.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("this is an old .xls or an encrypted workbook; save it as plain .xlsx or CSV")
     if first_bytes.startswith(b"PK\x03\x04"):
-        return _worksheets
-    return _parquet_sheets if first_bytes.startswith(b"PAR1") else None
+        return list(_worksheets(stream))
+    return [Sheet(_parquet_records(stream))] if first_bytes.startswith(b"PAR1") else []
 
 
 @contextmanager
@@ -47,12 +50,7 @@ def _worksheets(stream: IO[bytes]) -> Iterator[Sheet]:
 def _worksheet_records(worksheet: Any) -> Iterator[Record]:
     with _reading("xlsx workbook"):
         worksheet.reset_dimensions()  # Some writers record a size smaller than the sheet's.
-        for number, row in enumerate(worksheet.iter_rows(values_only=True), 1):
-            yield Record(number, [scalar(cell) for cell in row])
-
-
-def _parquet_sheets(stream: IO[bytes]) -> Iterator[Sheet]:
-    yield Sheet(_parquet_records(stream))
+        yield from numbered(worksheet.iter_rows(values_only=True), 1)
 
 
 def _parquet_records(stream: IO[bytes]) -> Iterator[Record]:
@@ -62,9 +60,5 @@ def _parquet_records(stream: IO[bytes]) -> Iterator[Record]:
         file = parquet.ParquetFile(stream)
         names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
         batches = file.iter_batches(_PARQUET_BATCH_ROWS, columns=names, use_threads=False)
-        rows = (
-            row
-            for batch in batches
-            for row in zip(*(each.to_pylist() for each in batch.columns), strict=True)
-        )
-        yield from grid_records(names, rows)
+        rows = (row.values() for batch in batches for row in batch.to_pylist())
+        yield from numbered(chain([names], rows))

@@ -4,8 +4,6 @@ import re
 
 from tilesat.inputs.source import Row
 
-MATMUL_CODE = re.compile(r"(?:\w+::)*(?:Minimal)?Matmul(?:DeviceOperation|Op)?", re.IGNORECASE)
-
 _PROGRAM_CONFIG = re.compile(r"MatmulMultiCoreReuseMultiCast(\w*?)ProgramConfig\((.*?)(?:'|$)", re.DOTALL)
 # Printed as (x=8;y=8), and by some releases as 8-8.
 _GRID = re.compile(r"compute_with_storage_grid_size=[({]?(?:x=)?(\d{1,9})\s*[;,-]\s*(?:y=)?(\d{1,9})\b")
@@ -21,19 +19,11 @@ def fidelity(text: str) -> str | None:
     return match[1].title().replace("fi", "Fi") if match else None
 
 
-def transposes(attributes: str) -> tuple[int, int]:
-    return _setting(attributes, "transpose_a") or 0, _setting(attributes, "transpose_b") or 0
-
-
-def fuses_batch(attributes: str) -> bool:
-    return bool(_setting(attributes, "fuse_batch"))
-
-
 def compute_config(attributes: str, fidelity_cell: str) -> Row:
     return {
         "fidelity": fidelity(fidelity_cell) or fidelity(attributes),
-        "fp32_dest_acc": _setting(attributes, "fp32_dest_acc_en"),
-        "packer_l1_acc": _setting(attributes, "packer_l1_acc"),
+        "fp32_dest_acc": setting(attributes, "fp32_dest_acc_en"),
+        "packer_l1_acc": setting(attributes, "packer_l1_acc"),
     }
 
 
@@ -42,11 +32,11 @@ def program_config(attributes: str) -> Row:
     match = _PROGRAM_CONFIG.search(attributes)
     if match and match[1] == "DRAMSharded":
         return {"config_kind": "dram_sharded"}
-    if match is None or match[1] not in ("", "1D") or _setting(match[2], "gather_in0"):
+    if match is None or match[1] not in ("", "1D") or setting(match[2], "gather_in0"):
         return {}
     fields, grid = match[2], _GRID.search(match[2])
-    blocks = {name: _setting(fields, name) for name in _BLOCK_FIELDS}
-    one_dimensional = "1d_mcast_in0" if _setting(fields, "mcast_in0") else "1d_mcast_in1"
+    blocks = {name: setting(fields, name) for name in _BLOCK_FIELDS}
+    one_dimensional = "1d_mcast_in0" if setting(fields, "mcast_in0") else "1d_mcast_in1"
     return {
         "config_kind": one_dimensional if match[1] else "2d",
         "grid_x": int(grid[1]) if grid else None,
@@ -55,11 +45,11 @@ def program_config(attributes: str) -> Row:
         # Releases from before output blocks worked on a core's whole share at once.
         "out_block_h": blocks["out_block_h"] or blocks["per_core_M"],
         "out_block_w": blocks["out_block_w"] or blocks["per_core_N"],
-        "transpose_mcast": _setting(fields, "transpose_mcast") or 0,
+        "transpose_mcast": setting(fields, "transpose_mcast") or 0,
     }
 
 
-def _setting(text: str, name: str) -> int | None:
+def setting(text: str, name: str) -> int | None:
     """A number or a flag, printed as name=1 or as 'name': 'true'."""
     match = re.search(rf"\b{name}(?:=|'\s*:\s*'?)(\d{{1,9}}|true|false)\b", text, re.IGNORECASE)
     if match is None:

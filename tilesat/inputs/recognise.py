@@ -4,16 +4,13 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs.containers.sheet import HEADER_SEARCH_ROWS, Record, Sheet
-from tilesat.inputs.readers import plain
-from tilesat.inputs.readers.ascend import AscendLog
-from tilesat.inputs.readers.columns import WantedColumns, missing_sizes
-from tilesat.inputs.readers.header import Header
-from tilesat.inputs.readers.log import LogFormat, read_log
-from tilesat.inputs.readers.ops_perf import OpsPerfLog
-from tilesat.inputs.readers.perf_report import PerfReport
-from tilesat.inputs.readers.tunableop import TunableOpLog
+from tilesat.inputs.logs.ascend import AscendLog
+from tilesat.inputs.logs.log_format import LogFormat, read_log
+from tilesat.inputs.logs.tenstorrent import OpsPerfLog, PerfReport
+from tilesat.inputs.logs.tunableop import TunableOpLog
+from tilesat.inputs.sheet import HEADER_SEARCH_ROWS, Header, Record, Sheet, cell_text
 from tilesat.inputs.source import Source
+from tilesat.inputs.tables import WantedColumns, missing_sizes, read_table
 from tilesat.tables.numbers import counted
 from tilesat.tables.task import SIZES, is_empty
 
@@ -39,11 +36,14 @@ def read_first_table(sheets: Iterable[Sheet], wanted: WantedColumns) -> Source:
 
 def _read_from(first: Record, header: Header, sheet: Sheet, wanted: WantedColumns) -> Source | None:
     if not missing_sizes(header, wanted):
-        return plain.read(header, sheet, wanted)
+        return read_table(header, sheet, wanted)
     for log_format in _LOG_FORMATS:
         if log_format.recognises(header):
-            records = sheet.records if log_format.has_header else chain([first], sheet.records)
-            return read_log(log_format(header, sheet.has_decimal_commas), records)
+            # Spreadsheets separate with semicolons where the comma is the decimal mark.
+            log = log_format(decimal_commas=sheet.separator == ";")
+            if log.implied_header:
+                return read_log(log, Header(log.implied_header), chain([first], sheet.records))
+            return read_log(log, header, sheet.records)
     return None
 
 
@@ -59,7 +59,7 @@ def _why_unrecognised(seen: list[Header], wanted: WantedColumns) -> str:
     if any(header.has("IFMAP Height") for header in seen):
         return "this table describes convolutions; tilesat needs columns m, k and n"
     if "\0" in str(seen[0].cells[0]) or "\ufffd" in str(seen[0].cells[0]):
-        return "it is not text, xlsx or Parquet"
+        return "it is not text in this encoding, xlsx or Parquet"
     if any(sum(name.isdigit() for name in header.folded) >= len(SIZES) for header in seen):
         return (
             "no header names the columns m, k and n, and their order (M,N,K or M,K,N) cannot be guessed; "
@@ -72,5 +72,5 @@ def _why_unrecognised(seen: list[Header], wanted: WantedColumns) -> str:
 
 
 def _shown(cells: Sequence[object]) -> str:
-    line = ",".join("" if cell is None else str(cell) for cell in cells)
+    line = ",".join(map(cell_text, cells))
     return repr(line if len(line) <= _SHOWN_CHARACTERS else line[:_SHOWN_CHARACTERS] + "...")

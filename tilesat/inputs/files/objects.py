@@ -1,57 +1,46 @@
 """Tables that are already objects: DataFrames, lists of mappings, and JSON in its usual layouts."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs.containers.sheet import Record, Sheet, scalar
+from tilesat.inputs.sheet import Record, fold, numbered, scalar
 
 
-def sheet(data: Any) -> Sheet:
+def records(data: Any) -> Iterator[Record]:
     if hasattr(data, "itertuples"):
-        return Sheet(_frame_records(data))
+        levels = [name for name in data.index.names if name is not None and name not in data.columns]
+        frame = data.reset_index(level=levels) if levels else data
+        return numbered(chain([frame.columns], frame.itertuples(index=False, name=None)))
     if isinstance(data, Mapping):
-        return _mapping_sheet(data)
+        return records(_table_in(data))
     if not isinstance(data, Iterable) or isinstance(data, str | bytes):
         raise InputError(f"a source must be a name, a path, a DataFrame or a list of rows, not {data!r}")
     items = list(data)
-    if items and all(isinstance(item, list | tuple) for item in items):
-        return Sheet(grid_records(items[0], items[1:]))
-    return Sheet(_object_records(items))
+    return numbered(items) if _is_list_of(items, list | tuple) else _object_records(items)
 
 
-def grid_records(header: Sequence[object], rows: Iterable[Iterable[object]]) -> Iterator[Record]:
-    yield Record(0, [scalar(cell) for cell in header])
-    for number, row in enumerate(rows, 1):
-        yield Record(number, [scalar(cell) for cell in row])
-
-
-def _frame_records(frame: Any) -> Iterator[Record]:
-    named_levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    if named_levels:
-        frame = frame.reset_index(level=named_levels)
-    return grid_records(list(frame.columns), frame.itertuples(index=False, name=None))
-
-
-def _mapping_sheet(data: Mapping[Any, Any]) -> Sheet:
+def _table_in(data: Mapping[Any, Any]) -> Any:
+    """The list of rows that an object holds."""
     values = list(data.values())
     lists_of_rows = [value for value in values if _is_list_of(value, Mapping)]
     if len(lists_of_rows) > 1:
         raise InputError("this object holds several lists of rows; give one of them")
     if lists_of_rows:
-        return sheet(lists_of_rows[0])
+        return lists_of_rows[0]
     if isinstance(data.get("columns"), list) and _is_list_of(data.get("data"), list):
-        return Sheet(grid_records(data["columns"], data["data"]))
+        return [data["columns"], *data["data"]]
     if _is_list_of(values, list | tuple):
         if len({len(column) for column in values}) > 1:
             raise InputError("the columns of this table differ in length")
-        return Sheet(grid_records(list(data), zip(*values, strict=True)))
+        return [list(data), *zip(*values, strict=True)]
     if not _is_list_of(values, Mapping):
-        return sheet([data])
-    if "m" in {str(key).strip().lower() for key in data}:
+        return [data]
+    if "m" in map(fold, data):
         labels = dict.fromkeys(label for column in values for label in column)
-        return Sheet(grid_records(list(data), ([column.get(label) for column in values] for label in labels)))
-    return sheet([{"name": name, **row} for name, row in data.items()])
+        return [list(data), *([column.get(label) for column in values] for label in labels)]
+    return [{"name": name, **row} for name, row in data.items()]
 
 
 def _is_list_of(value: object, kind: Any) -> bool:

@@ -1,1 +1,0 @@
-"""Ways of storing a grid of cells. What the cells mean is the business of `readers`."""

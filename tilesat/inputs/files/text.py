@@ -1,0 +1,139 @@
+"""Text files: JSON, Markdown tables and delimited values."""
+
+import csv
+import html
+import io
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain, islice, tee
+from typing import IO, Any
+
+from charset_normalizer import from_bytes
+
+from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs.sheet import HEADER_SEARCH_ROWS, Header, Record, Sheet
+from tilesat.tables.formula_guard import unguard
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252", "latin_1"]
+_HEAD_BYTES = 1 << 20
+_SEPARATORS = (",", "\t", ";", "|", "\uff0c", " ")
+# Comments and a code fence are let through, so that the parser can say what is wrong with them.
+_JSON_START = re.compile(
+    r"""(\s*(//|```).*\n)*\s*(\{\s*(["'}/]|$)|\[\s*([\[{\]"]|\d+\s*(,\s*\d|\]\s*$)|$))"""
+)
+_MARKDOWN_RULE = re.compile(r"\s*\|?\s*:?-+:?\s*(\|\s*:?-+:?\s*)+\|?\s*")
+_MARKDOWN_CELL = re.compile(r"((?:\\.|[^|])*)\|")
+_MARKDOWN_ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])|(&#?\w+;)|<br ?/?>")
+_MARKDOWN_EMPHASIS = re.compile(r"(\*\*|`)([^*`\\]+)\1")
+
+
+def decoded(stream: IO[bytes], encoding: str | None) -> io.TextIOWrapper:
+    try:
+        return io.TextIOWrapper(stream, encoding or _encoding_of_head(stream), errors="replace", newline="")
+    except LookupError:
+        raise InputError(f"unknown encoding {encoding!r}; try utf-8, utf-16, gbk or cp1252") from None
+
+
+def _encoding_of_head(stream: IO[bytes]) -> str:
+    head, rest_of_line = stream.read(_HEAD_BYTES), stream.readline(_HEAD_BYTES)
+    stream.seek(0)
+    # Zeros complete the line end of a wide encoding. A table is not prose, so no language is looked for.
+    head += rest_of_line + bytes(-len(rest_of_line) % 4)
+    fits = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1, language_threshold=1)
+    if not fits:
+        raise InputError("it is not text, xlsx or Parquet; if it is text, name its --encoding")
+    return min(fits, key=lambda fit: (fit.encoding != "utf_8", fit)).encoding
+
+
+def _from_start(text: IO[str]) -> IO[str]:
+    """The text, rewound to just after its byte order mark."""
+    text.seek(0)
+    if text.read(1) != "\ufeff":
+        text.seek(0)
+    return text
+
+
+def looks_like_json(text: IO[str]) -> bool:
+    return bool(_JSON_START.match(_from_start(text).read(_HEAD_BYTES)))
+
+
+def parse_json(text: IO[str]) -> Any:
+    """One JSON value, or a list of them if the file has one a line."""
+    content = _from_start(text).read()
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        values = [_json_or_none(line) for line in re.split("[\r\n]", content) if line.strip()]
+        if isinstance(values[0], dict):
+            return values
+        raise InputError(f"not valid JSON: {error}") from error
+
+
+def _json_or_none(line: str) -> Any:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def sheets(text: IO[str]) -> Iterator[Sheet]:
+    """The readings of a text file. Each starts the file again, so only the latest may be consumed."""
+    if any(map(_MARKDOWN_RULE.fullmatch, islice(_from_start(text), HEADER_SEARCH_ROWS))):
+        yield from _markdown_sheets(list(_from_start(text)))
+    for separator in _SEPARATORS:
+        yield Sheet(_delimited_records(_from_start(text), separator), separator=separator)
+
+
+def _markdown_sheets(lines: list[str]) -> Iterator[Sheet]:
+    rules = [index for index, line in enumerate(lines) if index and _MARKDOWN_RULE.fullmatch(line)]
+    tables = [table for rule in rules if (table := list(_markdown_records(lines, rule)))]
+    # A page may list its shapes in several tables. Our own end in summaries, which lack k or time_us.
+    of_shapes = [table for table in tables if Header(table[0].cells).has("k")]
+    of_results = [table for table in of_shapes if Header(table[0].cells).has("time_us")]
+    for records in (chain(*(of_results or of_shapes)), *tables):
+        yield Sheet(iter(records))
+
+
+def _markdown_records(lines: list[str], rule: int) -> Iterator[Record]:
+    for index in range(rule - 1, len(lines)):
+        line = lines[index].strip()
+        if "|" not in line:
+            return
+        if index != rule:
+            cells = _MARKDOWN_CELL.findall(line.removeprefix("|") + "|")
+            yield Record(index + 1, [_markdown_text(cell.strip()) for cell in cells])
+
+
+def _markdown_text(cell: str) -> str:
+    if emphasised := _MARKDOWN_EMPHASIS.fullmatch(cell):
+        return emphasised[2]
+    return _MARKDOWN_ESCAPE.sub(lambda match: match[1] or html.unescape(match[2] or "\n"), cell)
+
+
+def _delimited_records(lines: Iterator[str], separator: str) -> Iterator[Record]:
+    """A quote that is never closed costs its own line, not all those after it."""
+    number = 1
+    while True:
+        lines, after_line = tee(lines)
+        if (line := next(after_line, None)) is None:
+            return
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            cells, fault, line_count = next(reader), "", reader.line_num
+        except csv.Error:
+            cells, fault = _salvage(line, separator, number)
+            lines, line_count = after_line, 1
+        if "'" in line or line_count > 1:
+            cells = [unguard(cell) if cell[:1] == "'" else cell for cell in cells]
+        yield Record(number, cells, fault)
+        number += line_count
+
+
+def _salvage(line: str, separator: str, number: int) -> tuple[list[str], str]:
+    """The cells of a line that breaks the quoting rules, and a fault unless it is as mild as `"a" ,b`."""
+    try:
+        cells = next(csv.reader([line.rstrip("\r\n")], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return [], f"line {number} has a cell that is too long"
+    return cells, f"line {number} has a quote that is never closed" if line.count('"') % 2 else ""

@@ -1,0 +1,169 @@
+"""The Ascend profiler's kernel_details.csv and op_summary*.csv."""
+
+import math
+import re
+from itertools import product, zip_longest
+from typing import Any, NamedTuple, TypeAlias
+
+from tilesat.costmodel.algebra import ceil_div
+from tilesat.inputs.logs.log_format import LogCells, LogFormat, SkipRowError, logged_dtype, other_operation
+from tilesat.inputs.sheet import Header
+from tilesat.inputs.source import Row
+
+# The numbers of rows and of columns that a matrix may have: a fractal layout rounds both up.
+_Matrix: TypeAlias = tuple[range, range]
+
+_TENSOR_COLUMNS = [
+    f"{side} {what}" for side in ("Input", "Output") for what in ("Shapes", "Data Types", "Formats")
+]
+_OPERATION = re.compile(
+    r"((?:batch|transposebatch|quantbatch|grouped)?matmul|groupedmatmulswigluquant|gemm)(v\d)?"
+)
+_NO_SHAPES = "no shapes were recorded (profile at level 1 or above)"
+_NZ_ROWS = 16
+_NZ_COLUMNS = (8, 16, 32, 64)
+_QUANT_BIAS_SLOT = 4
+
+
+class _Tensor(NamedTuple):
+    dims: tuple[int, ...]
+    dtype: str | None
+    layout: str
+
+    @property
+    def is_fractal(self) -> bool:
+        # The label alone is not enough: a grouped matmul may give an NZ weight's unblocked sizes.
+        labelled = "NZ" in self.layout.upper() and len(self.dims) >= 4
+        return labelled and self.dims[-2] == _NZ_ROWS and self.dims[-1] in _NZ_COLUMNS
+
+    @property
+    def batch_dims(self) -> tuple[int, ...]:
+        return self.dims[:-4] if self.is_fractal else self.dims[:-2]
+
+    @property
+    def matrix(self) -> _Matrix:
+        if len(self.dims) < 2:
+            raise SkipRowError("an operand or the output is not a matrix")
+        if self.is_fractal:
+            across, down, height, width = self.dims[-4:]
+            return _rounding_to(down * height, height), _rounding_to(across * width, width)
+        return _rounding_to(self.dims[-2]), _rounding_to(self.dims[-1])
+
+
+class AscendLog(LogFormat):
+    title = "Ascend profile"
+    columns = {"type": ("OP Type", "Type")} | {name: (name,) for name in ("HF32 Eligible", *_TENSOR_COLUMNS)}
+    name_headers = ("Op Name", "Name")
+    time_headers = ("Task Duration(us)", "Duration(us)")
+    device_headers = ("Device_id",)
+
+    @staticmethod
+    def recognises(header: Header) -> bool:
+        return header.has("OP Type", "Type") and header.has("Input Shapes", "Accelerator Core", "Task Type")
+
+    def matmul(self, cells: LogCells) -> Row:
+        operation = _OPERATION.fullmatch(cells["type"].lower())
+        if operation is None:
+            raise SkipRowError(_NO_SHAPES) if cells["type"] == "N/A" else other_operation(cells["type"])
+        inputs, outputs = _tensors(cells, "Input"), _tensors(cells, "Output")
+        if len(inputs) < 2 or not outputs:
+            raise SkipRowError("it lists fewer than two inputs, or no output")
+        a, b, output = inputs[0], inputs[1], outputs[0]
+        sizes = self._sizes(operation[1], a, b, output)
+        if None in sizes.values():
+            self.note("a square operand does not show whether it is transposed: the default is taken for it")
+        in_hf32 = cells["HF32 Eligible"].upper() in ("YES", "TRUE") and a.dtype == b.dtype == "fp32"
+        return {
+            "name": cells["type"],
+            **sizes,
+            "dtype": "hf32" if in_hf32 else a.dtype,
+            "b_dtype": "hf32" if in_hf32 else b.dtype,
+            "out_dtype": output.dtype,
+            "bias": int(_has_bias(operation[0], inputs)),
+            **({"b_layout": "nz"} if "NZ" in b.layout.upper() else {}),
+        }
+
+    def _sizes(self, kind: str, a: _Tensor, b: _Tensor, output: _Tensor) -> dict[str, Any]:
+        if kind == "transposebatchmatmul":
+            return _product(*_batch_first(a, b, output))
+        if not kind.startswith("grouped"):
+            return _product(a, b, output)
+        if len(b.batch_dims) != 1 or len(output.dims) != 2:
+            raise SkipRowError("a grouped matmul whose weight is not one stack of experts")
+        if kind.endswith("swigluquant"):
+            output = output._replace(dims=(output.dims[0], 2 * output.dims[1]))
+        sizes = _product(a, b, output)
+        reached = min(b.batch_dims[0], sizes["m"])
+        self.note(
+            "a grouped matmul does not record how its rows are shared: an even split over the experts is "
+            "assumed, and the rows may be a buffer's size rather than the tokens routed"
+        )
+        return sizes | {"m": ceil_div(sizes["m"], reached), "batch": reached}
+
+
+def _batch_first(a: _Tensor, b: _Tensor, output: _Tensor) -> tuple[_Tensor, _Tensor, _Tensor]:
+    """A TransposeBatchMatMul's output is M,B,N, and its A is B,M,K or M,B,K."""
+    if len(a.dims) != 3 or len(output.dims) != 3 or b.batch_dims != output.dims[1:2]:
+        raise SkipRowError("a TransposeBatchMatMul whose output is not M,B,N")
+    m, batch, n = output.dims
+    if a.dims[:2] == (m, batch):
+        a = a._replace(dims=(batch, m, a.dims[2]))
+    return a, b, output._replace(dims=(batch, m, n))
+
+
+def _product(a: _Tensor, b: _Tensor, output: _Tensor) -> dict[str, Any]:
+    """The sizes and transposes that make the shapes agree. A transpose is None where both ways do."""
+    fits = []
+    for trans_a, trans_b in product((0, 1), repeat=2):
+        a_rows, a_columns = reversed(a.matrix) if trans_a else a.matrix
+        b_rows, b_columns = reversed(b.matrix) if trans_b else b.matrix
+        rows, columns = output.matrix
+        m, k, n = _common(rows, a_rows), _common(a_columns, b_rows), _common(columns, b_columns)
+        if m and k and n:
+            fits.append({"m": m, "k": k, "n": n, "trans_a": trans_a, "trans_b": trans_b})
+    if not fits:
+        raise SkipRowError("the shapes of its inputs and output do not agree")
+    unknown = {flag: None for flag in ("trans_a", "trans_b") if len({fit[flag] for fit in fits}) > 1}
+    return {**fits[0], **unknown, "batch": math.prod(output.batch_dims)}
+
+
+def _rounding_to(size: int, grain: int = 1) -> range:
+    return range(size - grain + 1, size + 1)
+
+
+def _common(sizes: range, others: range) -> int | None:
+    """The largest size that is in both."""
+    largest = min(sizes[-1], others[-1])
+    return largest if largest in sizes and largest in others else None
+
+
+def _has_bias(operation: str, inputs: list[_Tensor]) -> bool:
+    if operation.startswith("groupedmatmulswigluquant"):
+        return False
+    if operation.startswith("gemm"):
+        # The last input is added to the product. A whole matrix is no bias.
+        return len(inputs) > 2 and inputs[-1].dims != (1,) and len(inputs[-1].dims) == 1
+    if operation.startswith("quantbatchmatmul") and operation < "quantbatchmatmulv4":
+        # Scales come first, and unused inputs may be left out: in a short list only int32 marks a bias.
+        in_its_slot = len(inputs) > _QUANT_BIAS_SLOT + 1 and bool(inputs[_QUANT_BIAS_SLOT].dims)
+        return in_its_slot or any(each.dims and each.dtype == "int32" for each in inputs[2:])
+    return len(inputs) > 2 and bool(inputs[2].dims)
+
+
+def _tensors(cells: LogCells, side: str) -> list[_Tensor]:
+    shapes, dtypes, layouts = (cells[name].strip('" ') for name in _TENSOR_COLUMNS if name.startswith(side))
+    if shapes.upper() in ("", "N/A"):
+        raise SkipRowError(_NO_SHAPES)
+    slots = zip_longest(shapes.split(";"), dtypes.split(";"), layouts.split(";"), fillvalue="")
+    return [_Tensor(_dims(dims), logged_dtype(dtype.strip()), layout) for dims, dtype, layout in slots]
+
+
+def _dims(text: str) -> tuple[int, ...]:
+    try:
+        dims = tuple(int(size) for size in text.split(",")) if text.strip() else ()
+    except ValueError:
+        raise SkipRowError("its shapes are not lists of whole numbers") from None
+    if any(size < 0 for size in dims):
+        raise SkipRowError("its shapes are dynamic (a size is negative)")
+    # An unused input may be listed as a tensor of no elements.
+    return () if 0 in dims else dims

@@ -1,0 +1,190 @@
+"""Tenstorrent's ops_perf_results*.csv, old and new, and the CSV that tt-perf-report makes of one."""
+
+import math
+import re
+from itertools import product
+from typing import ClassVar, NamedTuple
+
+from tilesat.costmodel.algebra import ceil_div
+from tilesat.costmodel.cells import parse_int
+from tilesat.costmodel.tensix import TILE
+from tilesat.inputs.logs.log_format import LogCells, LogFormat, SkipRowError, logged_dtype, other_operation
+from tilesat.inputs.logs.ttnn_attributes import compute_config, fidelity, program_config, setting
+from tilesat.inputs.sheet import Header
+from tilesat.inputs.source import Row
+
+_MATMUL_CODE = re.compile(r"(?:\w+::)*(?:Minimal)?Matmul(?:DeviceOperation|Op)?", re.IGNORECASE)
+_TENSORS = ("INPUT_0", "INPUT_1", "INPUT_2", "OUTPUT_0")
+_FIELDS = ("W", "Z", "Y", "X", "DATATYPE", "MEMORY")
+_TENSOR_COLUMNS = [f"{tensor}_{field}" for tensor in _TENSORS for field in _FIELDS]
+_SETTINGS = (
+    "OP CODE",
+    "OP TYPE",
+    "ATTRIBUTES",
+    "MATH FIDELITY",
+    "DEVICE ARCH",
+    "AVAILABLE WORKER CORE COUNT",
+)
+_PADDED_AND_LOGICAL = re.compile(r"\d+\s*\[\s*(\d+)\s*\]")
+_DEVICE_PREFIX = re.compile(r"^dev_\d+_")
+_GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
+_NS_PER_US = 1000
+# For each architecture, its usual card and the columns and rows of its largest grid.
+_CARDS = {"blackhole": ("blackhole-p150a", 13, 10), "wormhole": ("wormhole-n150", 8, 8)}
+
+_SIZE = r"(\d{1,18})"
+_REPORT_SIZES = re.compile(
+    rf"(?:b=\{{?{_SIZE}\}}? x )?{_SIZE} x {_SIZE} x {_SIZE}(?: \(.*\))?", re.IGNORECASE
+)
+_REPORT_TYPES = {"dtype": "Input 0 Datatype", "b_dtype": "Input 1 Datatype", "out_dtype": "Output Datatype"}
+_TIME_UNIT = re.compile(r"[u\u00b5\u03bc]s$")
+
+
+class _Tensor(NamedTuple):
+    batch: int
+    rows: int
+    columns: int
+    dtype: str | None
+    memory: str | None
+
+    def oriented(self, transposed: int) -> tuple[int, int]:
+        return (self.columns, self.rows) if transposed else (self.rows, self.columns)
+
+
+class OpsPerfLog(LogFormat):
+    title = "Tenstorrent ops_perf log"
+    columns: ClassVar = {name: (f"{name}_PAD[LOGICAL]", name) for name in (*_SETTINGS, *_TENSOR_COLUMNS)}
+    time_headers = ("DEVICE KERNEL DURATION [ns]",)
+    device_headers = ("DEVICE ID",)
+
+    @staticmethod
+    def recognises(header: Header) -> bool:
+        return header.has("OP CODE") and header.has("INPUT_0_Y_PAD[LOGICAL]", "INPUT_0_Y")
+
+    def time_us(self, text: str) -> float:
+        # Nanoseconds are whole, so a mark before three digits groups them.
+        digits = re.sub("[.,]", "", text) if _GROUPED_DIGITS.fullmatch(text) else text
+        return super().time_us(digits) / _NS_PER_US
+
+    def matmul(self, cells: LogCells) -> Row:
+        _check_operation(cells["OP CODE"], is_signpost=cells["OP TYPE"].lower() == "signpost")
+        a, b, bias, output = (_tensor(*(cells[f"{name}_{field}"] for field in _FIELDS)) for name in _TENSORS)
+        if a is None or b is None or output is None:
+            raise SkipRowError("the sizes of an input or the output are missing")
+        if "[" not in cells["INPUT_0_Y"]:
+            self.note("the old columns hold one size for each axis, which may be padded to whole tiles")
+        attributes = cells["ATTRIBUTES"]
+        trans_a, trans_b = _transposes(a, b, output, attributes)
+        (m, k), n = a.oriented(trans_a), b.oriented(trans_b)[1]
+        plan = program_config(attributes)
+        if not plan:
+            self.note("some matmuls state no multicast program config: their plan columns are left empty")
+        elif output.batch > 1 and b.batch == 1 and setting(attributes, "fuse_batch"):
+            plan["fuse_batch"] = 1
+        return {
+            **_operation_cells(self, cells["OP CODE"], m, k, n, output.batch),
+            "dtype": a.dtype,
+            "b_dtype": b.dtype,
+            "out_dtype": output.dtype,
+            "trans_a": trans_a,
+            "trans_b": trans_b,
+            "bias": int(bias is not None and bias.rows <= TILE and _same_tiles(bias.columns, n)),
+            "hw": self._hw(cells["DEVICE ARCH"], cells["AVAILABLE WORKER CORE COUNT"], plan),
+            **compute_config(attributes, cells["MATH FIDELITY"]),
+            "in0_mem": a.memory,
+            "in1_mem": b.memory,
+            "out_mem": output.memory,
+            **plan,
+        }
+
+    def _hw(self, arch: str, workers: str, plan: Row) -> str | None:
+        if (card := _CARDS.get(arch.lower().removesuffix("_b0"))) is None:
+            return None
+        hw, most_columns, most_rows = card
+        if cores := re.fullmatch(r"([1-9]\d{0,8})([.,]0*)?", workers):
+            hw += "@grid={}x{}".format(*_device_grid(int(cores[1]), most_columns, most_rows, plan))
+        self.note(f"the log names the architecture, not the card: hw is {hw} unless --hw says otherwise")
+        return hw
+
+
+class PerfReport(LogFormat):
+    # The report has already merged the devices: its Device column only says whose row it kept.
+    title = "tt-perf-report table"
+    columns: ClassVar = {name: (name,) for name in ("OP Code", "Math Fidelity", *_REPORT_TYPES.values())}
+    time_headers = ("Device Time",)
+
+    @staticmethod
+    def recognises(header: Header) -> bool:
+        return header.has("OP Code") and header.has("Device Time")
+
+    def time_us(self, text: str) -> float:
+        return super().time_us(_TIME_UNIT.sub("", text))
+
+    def matmul(self, cells: LogCells) -> Row:
+        self.note(
+            "its sizes are padded to whole tiles, it has no transposes or whole program configs, "
+            "and early versions drop the batch: prefer the ops_perf log that it was made from"
+        )
+        code, _, rest = " ".join(cells["OP Code"].split()).partition(" ")
+        _check_operation(code, is_signpost=rest.endswith("(signpost)"))
+        sizes = _REPORT_SIZES.fullmatch(rest)
+        if sizes is None:
+            raise SkipRowError("its OP Code does not end in M x K x N")
+        batch, m, k, n = map(int, sizes.groups("1"))
+        return {
+            **_operation_cells(self, code, m, k, n, batch),
+            **{name: logged_dtype(cells[header]) for name, header in _REPORT_TYPES.items()},
+            "fidelity": fidelity(cells["Math Fidelity"]),
+        }
+
+
+def _check_operation(code: str, *, is_signpost: bool) -> None:
+    """A signpost's code is free text, and may be anything."""
+    if is_signpost or not _MATMUL_CODE.fullmatch(code):
+        raise other_operation("" if is_signpost else code)
+
+
+def _operation_cells(log: LogFormat, code: str, m: int, k: int, n: int, batch: int) -> Row:
+    row: Row = {"name": code, "m": m, "k": k, "n": n, "batch": batch, "kernel": "ttnn"}
+    if "minimal" not in code.lower():
+        return row
+    if batch > 1:
+        log.note("minimal_matmul has one weight for a whole batch: m is the batch's rows, in whole tiles")
+        row |= {"m": batch * ceil_div(m, TILE) * TILE, "batch": 1}
+    return row | {"op": "minimal"}
+
+
+def _device_grid(workers: int, most_columns: int, most_rows: int, plan: Row) -> tuple[int, int]:
+    """The fullest grid of at most `workers` cores. Of equals, one that holds the plan, then the squarest."""
+    planned = [parse_int(plan.get(name) or 1, name) for name in ("grid_x", "grid_y")]
+    grids = product(range(1, most_columns + 1), range(1, most_rows + 1))
+    return max(
+        (grid for grid in grids if math.prod(grid) <= workers),
+        key=lambda grid: (math.prod(grid), grid[0] >= planned[0] and grid[1] >= planned[1], min(grid), grid),
+    )
+
+
+def _tensor(w: str, z: str, y: str, x: str, dtype: str, memory: str) -> _Tensor | None:
+    if not y or not x:
+        return None
+    layout = _DEVICE_PREFIX.sub("", memory.lower()) or None
+    return _Tensor(_size(w or "1") * _size(z or "1"), _size(y), _size(x), logged_dtype(dtype), layout)
+
+
+def _size(text: str) -> int:
+    both = _PADDED_AND_LOGICAL.fullmatch(text)
+    return parse_int(both[1] if both else text, "a size")
+
+
+def _same_tiles(size: int, other: int) -> bool:
+    return ceil_div(size, TILE) == ceil_div(other, TILE)
+
+
+def _transposes(a: _Tensor, b: _Tensor, output: _Tensor, attributes: str) -> tuple[int, int]:
+    """The stated flags, unless the shapes show that an earlier operation has done the transposing."""
+    stated_a, stated_b = (setting(attributes, name) or 0 for name in ("transpose_a", "transpose_b"))
+    for trans_a, trans_b in product((stated_a, 0), (stated_b, 0)):
+        (m, k), (b_rows, n) = a.oriented(trans_a), b.oriented(trans_b)
+        if _same_tiles(k, b_rows) and _same_tiles(m, output.rows) and _same_tiles(n, output.columns):
+            return trans_a, trans_b
+    raise SkipRowError("the shapes of its inputs and output do not agree")
