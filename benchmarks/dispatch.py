@@ -6,7 +6,7 @@ import time
 import click
 
 import tilesat
-from tilesat.solver.registry import search_for
+from tilesat.costmodel.registry import target_for
 
 WEIGHT = {"k": 4096, "n": 4096, "trans_b": 1}
 LAST_M = 8192
@@ -33,7 +33,7 @@ def main(step: int | None, samples: int) -> None:
             step=step,
         )
         cpu_s = time.process_time() - started
-        variants = table[list(search_for(kernel).target.variant_fields)].iloc[table.m_to.searchsorted(counts)]
+        variants = table[list(target_for(kernel).variant_fields)].iloc[table.m_to.searchsorted(counts)]
         priced = tilesat.evaluate(variants.assign(m=counts, **WEIGHT), hw=hw, kernel=kernel, best=True)
         losses = priced.time_us / priced.best_us - 1
         if losses.isna().any():

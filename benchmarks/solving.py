@@ -24,11 +24,12 @@ from benchmarks.zigzag_reference import zigzag_cpu_seconds
 from tests.support import enumeration
 from tilesat.batches.answering import Goal, Job, answer_job, baseline_of, optimum_of
 from tilesat.costmodel.matmul import Matmul
-from tilesat.costmodel.target import AnyProblem
+from tilesat.costmodel.problem import AnyProblem
+from tilesat.costmodel.query import Query
+from tilesat.costmodel.registry import target_for
 from tilesat.hwprofiles.loader import load_profile
-from tilesat.solver.field_search import FieldSearch
+from tilesat.solver.family_search import FamilySearch
 from tilesat.solver.registry import search_for
-from tilesat.solver.search import Query
 
 TARGETS = {"matmul-v3": "ascend-950pr", "cooperative": "blackhole-p150a", "ttnn": "blackhole-p150a"}
 MAX_ENUMERATED_PLANS = 20_000_000
@@ -44,7 +45,7 @@ class Timing:
 
 
 def problem_of(kernel: str, matmul: Matmul) -> AnyProblem:
-    return search_for(kernel).target.problem(matmul, profile_of(TARGETS[kernel]), kernel, {})
+    return target_for(kernel).problem(matmul, profile_of(TARGETS[kernel]), kernel, {})
 
 
 def timed(kernel: str, matmul: Matmul) -> Timing:
@@ -82,9 +83,9 @@ def growth(kernel: str, count: int) -> str:
 
 def against_enumeration(kernel: str, shapes: Sequence[Matmul]) -> str:
     search = search_for(kernel)
-    if not isinstance(search, FieldSearch):
+    if not isinstance(search, FamilySearch):
         return "  exhaustive search: not possible, since the assignments of ports are past counting"
-    spaces = {shape: search.space(Query(problem_of(kernel, shape))) for shape in shapes}
+    spaces = {shape: search.models(Query(problem_of(kernel, shape)))[0].space() for shape in shapes}
     small = [shape for shape in spaces if enumeration.size(spaces[shape]) <= MAX_ENUMERATED_PLANS]
     median_plans = statistics.median(map(enumeration.size, spaces.values()))
     line = f"  exhaustive search: median space {median_plans:.1e} choices; {len(small)} are small enough"

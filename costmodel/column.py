@@ -22,6 +22,9 @@ class Column:
     show: Callable[[Any], Cell]
     # For a choice, what each value is called.
     labels: tuple[str, ...] = ()
+    is_flag: bool = False
+    # Every other column holds an integer.
+    is_list: bool = False
 
 
 def count_column(name: str, help: str, *, least: int = 1, most: int = MAX_SIZE) -> Column:
@@ -37,7 +40,7 @@ def count_column(name: str, help: str, *, least: int = 1, most: int = MAX_SIZE) 
 
 
 def flag_column(name: str, help: str) -> Column:
-    return Column(name, help, lambda cell: int(parse_flag(cell, name)), int)
+    return Column(name, help, lambda cell: int(parse_flag(cell, name)), int, is_flag=True)
 
 
 def choice_column(name: str, help: str, labels: Sequence[str]) -> Column:

@@ -1,50 +1,19 @@
-"""What a target supplies: its plan type, rules, cost and baseline, all without a solver."""
+"""What a target supplies: its options, its families of plans and its baseline, all without a solver."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeAlias, TypeVar
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 from tilesat.costmodel.algebra import Value
-from tilesat.costmodel.column import Cell, Column
+from tilesat.costmodel.column import Cell, Column, choice_column
 from tilesat.costmodel.cost import Cost
+from tilesat.costmodel.family import AnyFamily
 from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.problem import AnyProblem, Pins
 from tilesat.costmodel.rule import Rule, broken
-from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.profile import Profile
-
-ChipT = TypeVar("ChipT")
-OptionsT = TypeVar("OptionsT")
-PlanT = TypeVar("PlanT")
-
-# Plan fields that are held fixed, by column name, as `Column.parse` gives them.
-Pins: TypeAlias = Mapping[str, Any]
-
-
-class UnsupportedError(InputError):
-    """The matmul is well formed, but this target cannot take its types or layout."""
-
-
-@dataclass(frozen=True)
-class Problem(Generic[ChipT, OptionsT]):
-    """A matmul on a chip, with every default filled in. Hashable and picklable."""
-
-    matmul: Matmul
-    profile: Profile
-    kernel: str
-    # A frozen dataclass with one attribute for each of the target's option columns.
-    options: OptionsT
-
-    @property
-    def chip(self) -> ChipT:
-        chip: Any = self.profile.chips[self.kernel]
-        return chip
-
-    def at_m(self, m: int) -> "Problem[ChipT, OptionsT]":
-        return replace(self, matmul=replace(self.matmul, m=m))
-
-
-AnyProblem: TypeAlias = Problem[Any, Any]
 
 
 @dataclass(frozen=True)
@@ -59,24 +28,17 @@ class WhatIf:
     always_told: bool = False
 
 
-class Target(ABC, Generic[PlanT]):
-    """A plan is a frozen dataclass with one attribute for each plan column, named alike."""
-
+class Target(ABC):
     name: str
     kernels: tuple[str, ...]
-    plan_type: Callable[..., PlanT]
     option_columns: tuple[Column, ...]
-    plan_columns: tuple[Column, ...]
+    # The plan field that tells the families apart, with its line of help.
+    kind_field: str
+    kind_help: str
+    # Ties go to the earlier family.
+    families: tuple[AnyFamily, ...]
     # The keys of `Cost.cells`, each with a line of help.
     cost_columns: Mapping[str, str]
-    # The few plan columns that a table for reading shows.
-    headline_fields: tuple[str, ...]
-    # Two plans "differ", for `--top`, when one of these does.
-    distinct_fields: tuple[str, ...]
-    # A measured time says something about the model only if its row states all of these.
-    block_fields: tuple[str, ...]
-    # The compile-time part of a plan, which `joint` shares between rows.
-    variant_fields: tuple[str, ...] = ()
 
     @abstractmethod
     def problem(
@@ -85,52 +47,108 @@ class Target(ABC, Generic[PlanT]):
         """Fill in default types and options (`options` has only those given). Raises UnsupportedError."""
 
     @abstractmethod
-    def rules(self, problem: AnyProblem, plan: PlanT) -> list[Rule]:
-        """Every hard rule, in an order and under names that do not depend on the plan."""
-
-    @abstractmethod
-    def time_ps(self, problem: AnyProblem, plan: PlanT) -> Value:
-        """The predicted time of one occurrence, batch included."""
-
-    @abstractmethod
-    def cores(self, problem: AnyProblem, plan: PlanT) -> Value:
-        """The cores that the plan occupies."""
-
-    @abstractmethod
-    def cost(self, problem: AnyProblem, plan: PlanT) -> Cost:
-        """The full account of a legal plan."""
-
-    @abstractmethod
     def baseline(self, problem: AnyProblem) -> Pins:
         """What people do without tilesat. The solver fills the fields that it leaves out."""
 
-    def what_ifs(self, problem: AnyProblem, plan: PlanT) -> list[WhatIf]:
+    def what_ifs(self, problem: AnyProblem, plan: Any) -> list[WhatIf]:
         return []
 
-    def published_time_ps(self, problem: AnyProblem, plan: PlanT) -> int | None:
+    def published_time_ps(self, problem: AnyProblem, plan: Any) -> int | None:
         """The time by the vendor's own formula, if there is one. `validate` scores it beside ours."""
         return None
 
-    def pricer(self, cases: Sequence[tuple[AnyProblem, PlanT]]) -> Callable[[Profile], Sequence[int]]:
-        """A function that gives the cases' `time_ps` on another profile. A fit calls it many times."""
-        return lambda profile: [
-            self.time_ps(Problem(problem.matmul, profile, problem.kernel, problem.options), plan)
-            for problem, plan in cases
+    @cached_property
+    def kind_column(self) -> Column:
+        kinds = [kind for family in self.families for kind in family.kinds]
+        return choice_column(self.kind_field, self.kind_help, kinds)
+
+    @cached_property
+    def plan_columns(self) -> tuple[Column, ...]:
+        """Of all families. A row fills only those of its own."""
+        by_name = {column.name: column for family in self.families for column in self.columns_of(family)}
+        return tuple(by_name.values())
+
+    def columns_of(self, family: AnyFamily) -> tuple[Column, ...]:
+        return (self.kind_column, *family.columns)
+
+    def fields_of(self, family: AnyFamily) -> list[str]:
+        return [column.name for column in self.columns_of(family)]
+
+    def kinds_of(self, family: AnyFamily) -> list[int]:
+        """The family's kinds, as the kind column holds them."""
+        return [self.kind_column.labels.index(kind) for kind in family.kinds]
+
+    def family_of(self, plan: Any) -> AnyFamily:
+        return next(family for family in self.families if type(plan) is family.plan_type)
+
+    def families_under(self, pins: Pins) -> list[AnyFamily]:
+        """Those that have every pinned field, and the pinned kind."""
+        return [
+            family
+            for family in self.families
+            if pins.keys() <= set(self.fields_of(family))
+            and (self.kind_field not in pins or pins[self.kind_field] in self.kinds_of(family))
         ]
 
-    def plan_cells(self, plan: PlanT) -> dict[str, Cell]:
-        return {column.name: column.show(getattr(plan, column.name)) for column in self.plan_columns}
+    def stated_plan(self, pins: Pins) -> Any | None:
+        """The plan, if the pins leave none of its fields open. It may be illegal."""
+        for family in self.families_under(pins):
+            if len(pins) == len(self.columns_of(family)):
+                return family.plan_type(**pins)
+        return None
+
+    def rules(self, problem: AnyProblem, plan: Any) -> list[Rule]:
+        family = self.family_of(plan)
+        return [*family.admission_rules(problem), *family.rules(problem, plan)]
+
+    def breaches(self, problem: AnyProblem, plan: Any) -> list[str]:
+        """Each rule that the plan breaks, with its amounts; empty for a legal plan."""
+        family = self.family_of(plan)
+        rules = broken(family.admission_rules(problem)) or broken(family.rules(problem, plan))
+        return [rule.reason(self.plan_cells(plan)) for rule in rules]
+
+    def time_ps(self, problem: AnyProblem, plan: Any) -> Value:
+        return self.family_of(plan).time_ps(problem, plan)
+
+    def cores(self, problem: AnyProblem, plan: Any) -> Value:
+        return self.family_of(plan).cores(problem, plan)
+
+    def cost(self, problem: AnyProblem, plan: Any) -> Cost:
+        return self.family_of(plan).cost(problem, plan)
+
+    def pricer(self, cases: Sequence[tuple[AnyProblem, Any]]) -> Callable[[Profile], Sequence[int]]:
+        """`PlanFamily.pricer` for cases of any families."""
+        positions: dict[AnyFamily, list[int]] = {}
+        for position, (_, plan) in enumerate(cases):
+            positions.setdefault(self.family_of(plan), []).append(position)
+        pricers = {family: family.pricer([cases[at] for at in own]) for family, own in positions.items()}
+
+        def price(profile: Profile) -> list[int]:
+            times_ps: dict[int, int] = {}
+            for family, own in positions.items():
+                times_ps.update(zip(own, pricers[family](profile), strict=True))
+            return [times_ps[position] for position in range(len(cases))]
+
+        return price
+
+    @cached_property
+    def headline_fields(self) -> tuple[str, ...]:
+        """Of all families, like the next."""
+        return tuple(dict.fromkeys(name for family in self.families for name in family.headline_fields))
+
+    @cached_property
+    def variant_fields(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for family in self.families for name in family.variant_fields))
+
+    def plan_cells(self, plan: Any) -> dict[str, Cell]:
+        return _cells(self.columns_of(self.family_of(plan)), vars(plan))
 
     def option_cells(self, problem: AnyProblem) -> dict[str, Cell]:
-        return {
-            column.name: column.show(getattr(problem.options, column.name)) for column in self.option_columns
-        }
+        return _cells(self.option_columns, vars(problem.options))
 
     def pin_cells(self, pins: Pins) -> dict[str, Cell]:
-        return {
-            column.name: column.show(pins[column.name]) for column in self.plan_columns if column.name in pins
-        }
+        return _cells(self.plan_columns, pins)
 
-    def breaches(self, problem: AnyProblem, plan: PlanT) -> list[str]:
-        """Each rule that the plan breaks, with its amounts; empty for a legal plan."""
-        return [rule.reason(self.plan_cells(plan)) for rule in broken(self.rules(problem, plan))]
+
+def _cells(columns: Sequence[Column], values: Mapping[str, Any]) -> dict[str, Cell]:
+    return {column.name: column.show(values[column.name]) for column in columns if column.name in values}

@@ -7,7 +7,7 @@ from math import isqrt
 from tilesat.costmodel.algebra import round_up
 from tilesat.costmodel.column import choice_column
 from tilesat.costmodel.matmul import Matmul
-from tilesat.costmodel.target import UnsupportedError
+from tilesat.costmodel.problem import UnsupportedError
 
 TILE = 32
 TILE_BYTES = {"bf16": 2048, "fp32": 4096, "bfp8_b": 1088, "bfp4_b": 576}

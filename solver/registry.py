@@ -1,20 +1,17 @@
-"""The targets that tilesat knows. A new one is added here."""
+"""Each target's search."""
 
-from tilesat.hwprofiles.errors import unknown
-from tilesat.solver.ascend.space import AscendSearch
-from tilesat.solver.cooperative import CooperativeSearch
+from functools import cache
+
+from tilesat.costmodel.registry import target_for
+from tilesat.solver.cooperative.search import CooperativeSearch
+from tilesat.solver.family_search import FamilySearch
 from tilesat.solver.search import Search
-from tilesat.solver.ttnn.space import TtnnSearch
 
-_SEARCHES = (AscendSearch(), CooperativeSearch(), TtnnSearch())
-_SEARCH_OF_KERNEL = {kernel: search for search in _SEARCHES for kernel in search.target.kernels}
-
-
-def searches() -> tuple[Search, ...]:
-    return _SEARCHES
+# Targets whose plan is more than a handful of integers.
+_OWN_SEARCHES: dict[str, type[Search]] = {"cooperative": CooperativeSearch}
 
 
+@cache
 def search_for(kernel: str) -> Search:
-    if kernel not in _SEARCH_OF_KERNEL:
-        raise unknown("kernel", kernel, _SEARCH_OF_KERNEL)
-    return _SEARCH_OF_KERNEL[kernel]
+    target = target_for(kernel)
+    return _OWN_SEARCHES.get(target.name, FamilySearch)(target)

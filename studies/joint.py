@@ -9,7 +9,7 @@ import tilesat
 from studies.common.figures import BLUE, GREY, figure
 from studies.common.pages import markdown_table, write_page
 from studies.common.tables import answered, write_csv
-from tilesat.solver.registry import search_for
+from tilesat.costmodel.registry import target_for
 from tilesat.tables.numbers import fine_percent_text
 
 TITLE = "Plans chosen together"
@@ -29,7 +29,7 @@ def build(folder: Path) -> None:
     write_csv(folder / "residency.csv", resident)
     _draw_curve(folder / "curve.png", curve)
     _draw_residency(folder / "residency.png", resident)
-    fields = search_for(shared.kernel.iloc[0]).target.variant_fields
+    fields = target_for(shared.kernel.iloc[0]).variant_fields
     variants = shared.groupby(["variant_id", *fields]).agg(
         rows=("m", "size"), least_m=("m", "min"), most_m=("m", "max")
     )

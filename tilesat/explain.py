@@ -7,9 +7,11 @@ from typing import Any, TypeAlias
 from tilesat.batches.answering import Goal, baseline_of, best_under, plan_text
 from tilesat.costmodel.algebra import PS_PER_US, round_up
 from tilesat.costmodel.cost import Cost
-from tilesat.costmodel.target import AnyProblem, Pins, WhatIf
+from tilesat.costmodel.problem import AnyProblem, Pins
+from tilesat.costmodel.query import Query, Result
+from tilesat.costmodel.target import WhatIf
 from tilesat.hwprofiles.errors import InputError
-from tilesat.solver.search import Found, SearchError
+from tilesat.solver.engine.errors import SearchError
 from tilesat.tables.numbers import counted, percent_text, time_text
 from tilesat.tables.sections import Section
 from tilesat.tables.table import UNANSWERED, Table
@@ -35,14 +37,14 @@ def explanation(table: Table, task: Task | None, goal: Goal) -> list[Section]:
         return [Section(title, rows=lines, wrapped=True)]
     sections = [Section(title, rows=list(_lines(row, task, goal)), wrapped=True)]
     if goal.top:
-        columns = ["rank", "time_us", "cores_used", "limited_by", *task.target.distinct_fields]
+        columns = ["rank", "time_us", "cores_used", "limited_by", *task.target.families[0].distinct_fields]
         sections += plain_view(table, columns, title=_ranking_title(len(table.rows), goal))
     return sections
 
 
 def _lines(row: Cells, task: Task, goal: Goal) -> Iterator[Line]:
     target, problem = task.target, task.problem
-    plan = target.plan_type(**read_columns(row, target.plan_columns))
+    plan = target.stated_plan(read_columns(row, target.plan_columns))
     cost = target.cost(problem, plan)
     yield "Status", _status(row, task, goal)
     yield "Time", f"{_time(cost.time_ps)} predicted, on {counted(row['cores_used'], 'core')}; {_use(cost)}"
@@ -53,8 +55,8 @@ def _lines(row: Cells, task: Task, goal: Goal) -> Iterator[Line]:
     yield "Busy", ", ".join(f"{name} {_time(ps)}" for name, ps in cost.busy_ps.items()) + " (most overlap)"
     yield "Roofline", _roofline(cost)
     yield "Baseline", _baseline(task, cost.time_ps)
-    best = (_best_or_none(problem, task.pins) if goal.within is not None else None) or Found(
-        plan, cost.time_ps, 0
+    best = (_best_or_none(problem, task.pins) if goal.within is not None else None) or Result(
+        Query(problem), plan, cost.time_ps, 0
     )
     if goal.within is not None:
         cores = counted(target.cores(problem, best.plan), "core")
@@ -131,7 +133,7 @@ def _free_optimum(task: Task, time_ps: int | None) -> Iterator[Line]:
         yield "Unpinned", text
 
 
-def _what_ifs(task: Task, best: Found) -> Iterator[Line]:
+def _what_ifs(task: Task, best: Result) -> Iterator[Line]:
     own = task.target.what_ifs(task.problem, best.plan)
     paddings = [
         item for item in _paddings(task.problem) if all(item.problem != other.problem for other in own)
@@ -160,7 +162,7 @@ def _paddings(problem: AnyProblem) -> Iterator[WhatIf]:
         yield WhatIf(f"padding {name} to {padded}", replace(problem, matmul=matmul))
 
 
-def _best_or_none(problem: AnyProblem, pins: Pins) -> Found | None:
+def _best_or_none(problem: AnyProblem, pins: Pins) -> Result | None:
     """A side question that cannot be answered is left out."""
     try:
         return best_under(problem, pins)
@@ -175,7 +177,7 @@ def _ranking_title(count: int, goal: Goal) -> str:
     return order if count == goal.top else f"{order} (there are no more than these)"
 
 
-def _headline(task: Task, found: Found) -> str:
+def _headline(task: Task, found: Result) -> str:
     cells = task.target.plan_cells(found.plan)
     return plan_text({name: cells[name] for name in task.target.headline_fields})
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from tilesat.costmodel.algebra import Value, ceil_div
 from tilesat.costmodel.matmul import Matmul
-from tilesat.costmodel.target import UnsupportedError
+from tilesat.costmodel.problem import UnsupportedError
 from tilesat.hwprofiles.ascend import AscendChip
 
 ACCUMULATOR_BYTES = 4

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.column import choice_column, count_column, flag_column
-from tilesat.costmodel.target import Problem
+from tilesat.costmodel.problem import Problem
 from tilesat.hwprofiles.ascend import AscendChip
 
 # The cube works on fractals of 16 x 16 outputs.
@@ -90,6 +90,7 @@ def _labels(choices: type[IntEnum]) -> list[str]:
     return [choice.name.lower() for choice in choices]
 
 
+STRATEGY_LABELS = tuple(_labels(Strategy))
 TEMPLATE_LABELS = [label.replace("_", "-") for label in _labels(Template)]
 
 OPTION_COLUMNS = (
@@ -100,7 +101,6 @@ OPTION_COLUMNS = (
 )
 
 PLAN_COLUMNS = (
-    choice_column("strategy", "how the work is dealt to the cores", _labels(Strategy)),
     count_column("usedCoreNum", "cube cores launched", most=MAX_COUNT),
     count_column("baseM", "rows of an L0C block", most=MAX_BLOCK),
     count_column("baseN", "columns of an L0C block", most=MAX_BLOCK),

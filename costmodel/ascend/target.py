@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tilesat.costmodel.algebra import Symbolic, Value, known_at_least, round_up
+from tilesat.costmodel.algebra import Value, round_up
 from tilesat.costmodel.ascend.breakdown import account
 from tilesat.costmodel.ascend.dtypes import l0c_bytes, with_types
-from tilesat.costmodel.ascend.floor import floor_ps
 from tilesat.costmodel.ascend.kernels import KERNELS, abilities
 from tilesat.costmodel.ascend.plan import (
     OPTION_COLUMNS,
     PLAN_COLUMNS,
+    STRATEGY_LABELS,
     AscendProblem,
     Options,
     Plan,
@@ -18,29 +18,23 @@ from tilesat.costmodel.ascend.plan import (
 )
 from tilesat.costmodel.ascend.published import published_time_ps
 from tilesat.costmodel.ascend.rules import allows_flag, rules
-from tilesat.costmodel.ascend.time import core_work, total_ps
+from tilesat.costmodel.ascend.time import time_ps
 from tilesat.costmodel.cost import Cost
+from tilesat.costmodel.family import PlanFamily
 from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.problem import Pins, Problem
 from tilesat.costmodel.rule import Rule
-from tilesat.costmodel.target import Pins, Problem, Target
+from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.profile import Profile
 
 
-class AscendTarget(Target[Plan]):
-    name = "ascend"
-    kernels = KERNELS
+class Tiled(PlanFamily[Plan]):
+    """The output is cut into tiles, which the cores take round by round."""
+
+    name = "tiled"
+    kinds = STRATEGY_LABELS
     plan_type = Plan
-    option_columns = OPTION_COLUMNS
-    plan_columns = PLAN_COLUMNS
-    cost_columns: Mapping[str, str] = {
-        "cube_us": "MMAD time on the busiest core",
-        "mte1_us": "its time from L1 to L0A and L0B",
-        "mte2_us": "its time from L2 and HBM to L1, before any wait for other cores",
-        "fixpipe_us": "its time from L0C to the output",
-        "db_credit_us": "what the second L0C buffer saves",
-        "unit_flag_credit_us": "what UnitFlag saves on top of that",
-        **{f"padded_{size}": f"{size} as the cube pads it" for size in "mkn"},
-    }
+    columns = PLAN_COLUMNS
     headline_fields = ("strategy", "usedCoreNum", "baseM", "baseN", "baseK", "dbL0C", "unit_flag")
     distinct_fields = ("strategy", "baseM", "baseN")
     block_fields = ("baseM", "baseN", "baseK")
@@ -55,32 +49,43 @@ class AscendTarget(Target[Plan]):
         "output",
     )
 
-    def problem(
-        self, matmul: Matmul, profile: Profile, kernel: str, options: Mapping[str, Any]
-    ) -> AscendProblem:
-        chip: Any = profile.chips[kernel]
-        return Problem(with_types(matmul, chip), profile, kernel, Options(**options))
-
     def rules(self, problem: AscendProblem, plan: Plan) -> list[Rule]:
         return rules(problem, plan)
 
-    def published_time_ps(self, problem: AscendProblem, plan: Plan) -> int:
-        return published_time_ps(problem, plan)
-
     def time_ps(self, problem: AscendProblem, plan: Plan) -> Value:
-        work = core_work(problem, plan)
-        time_ps = total_ps(problem, plan, work)
-        # The floor pays for itself only where there is much to choose.
-        has_open_block = isinstance(plan.baseM, Symbolic) or isinstance(plan.baseN, Symbolic)
-        if has_open_block or (isinstance(plan.stepKb, Symbolic) and abilities(problem).independent_steps):
-            return known_at_least(time_ps, floor_ps(problem, plan, work))
-        return time_ps
+        return time_ps(problem, plan)
 
     def cores(self, problem: AscendProblem, plan: Plan) -> Value:
         return plan.usedCoreNum
 
     def cost(self, problem: AscendProblem, plan: Plan) -> Cost:
         return account(problem, plan)
+
+
+class AscendTarget(Target):
+    name = "ascend"
+    kernels = KERNELS
+    option_columns = OPTION_COLUMNS
+    kind_field, kind_help = "strategy", "how the work is dealt to the cores"
+    families = (Tiled(),)
+    cost_columns: Mapping[str, str] = {
+        "cube_us": "MMAD time on the busiest core",
+        "mte1_us": "its time from L1 to L0A and L0B",
+        "mte2_us": "its time from L2 and HBM to L1, before any wait for other cores",
+        "fixpipe_us": "its time from L0C to the output",
+        "db_credit_us": "what the second L0C buffer saves",
+        "unit_flag_credit_us": "what UnitFlag saves on top of that",
+        **{f"padded_{size}": f"{size} as the cube pads it" for size in "mkn"},
+    }
+
+    def problem(
+        self, matmul: Matmul, profile: Profile, kernel: str, options: Mapping[str, Any]
+    ) -> AscendProblem:
+        chip: Any = profile.chips[kernel]
+        return Problem(with_types(matmul, chip), profile, kernel, Options(**options))
+
+    def published_time_ps(self, problem: AscendProblem, plan: Plan) -> int:
+        return published_time_ps(problem, plan)
 
     def baseline(self, problem: AscendProblem) -> Pins:
         """The usual block, a second L0C buffer whenever it fits, and UnitFlag where that is then legal."""

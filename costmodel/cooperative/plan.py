@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from tilesat.costmodel.column import Column, choice_column, count_column
 from tilesat.costmodel.cooperative.geometry import Core, Endpoint
-from tilesat.costmodel.target import Problem
+from tilesat.costmodel.problem import Problem
 from tilesat.costmodel.tensix import FIDELITIES, FIDELITY_COLUMN
 from tilesat.hwprofiles.cooperative import PORTS_PER_BANK, CooperativeChip
 from tilesat.hwprofiles.errors import InputError
@@ -75,7 +75,9 @@ def _list_column(
             raise InputError(f"{name} must be a list such as {example}, not {cell!r}")
         return items
 
-    return Column(name, f"{help}, such as {example}", parse, lambda items: ";".join(map(str, items)))
+    return Column(
+        name, f"{help}, such as {example}", parse, lambda items: ";".join(map(str, items)), is_list=True
+    )
 
 
 def _endpoints_column(name: str, operand: str) -> Column:
@@ -94,7 +96,6 @@ OPTION_COLUMNS = (
 )
 
 PLAN_COLUMNS = (
-    choice_column("mode", "how the members share the work", MODES),
     count_column("members", "cores in the group"),
     count_column("depth", "K tiles read in one block"),
     choice_column("placement", "how far A and B are spread over DRAM", PLACEMENTS),

@@ -8,6 +8,7 @@ from tilesat.costmodel.cooperative import breakdown, time
 from tilesat.costmodel.cooperative.geometry import west_banks
 from tilesat.costmodel.cooperative.outline import Outline
 from tilesat.costmodel.cooperative.plan import (
+    MODES,
     OPTION_COLUMNS,
     PLAN_COLUMNS,
     CooperativeProblem,
@@ -19,9 +20,11 @@ from tilesat.costmodel.cooperative.plan import (
 from tilesat.costmodel.cooperative.rules import legal_depths, rules
 from tilesat.costmodel.cooperative.work import work_of
 from tilesat.costmodel.cost import Cost
+from tilesat.costmodel.family import PlanFamily
 from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.problem import Pins, Problem, UnsupportedError
 from tilesat.costmodel.rule import Rule
-from tilesat.costmodel.target import Pins, Problem, Target, UnsupportedError, WhatIf
+from tilesat.costmodel.target import Target, WhatIf
 from tilesat.costmodel.tensix import TILE, with_tile_types
 from tilesat.hwprofiles.cooperative import PORTS_PER_BANK
 from tilesat.hwprofiles.errors import InputError
@@ -31,25 +34,16 @@ from tilesat.hwprofiles.profile import Profile
 SHALLOW_DEPTH = 16
 
 
-class CooperativeTarget(Target[Plan]):
-    name = "cooperative"
-    kernels = ("cooperative",)
+class MemberGroup(PlanFamily[Plan]):
+    """A group of cores, each reading DRAM through a port of its own choice."""
+
+    name = "group"
+    kinds = MODES
     plan_type = Plan
-    option_columns = OPTION_COLUMNS
-    plan_columns = PLAN_COLUMNS
-    cost_columns = breakdown.COST_COLUMNS
+    columns = PLAN_COLUMNS
     headline_fields = ("mode", "members", "depth", "placement")
     distinct_fields = ("mode", "members")
     block_fields = ("mode", "members", "depth")
-
-    def problem(
-        self, matmul: Matmul, profile: Profile, kernel: str, options: Mapping[str, Any]
-    ) -> CooperativeProblem:
-        matmul = with_tile_types(matmul, "the cooperative driver")
-        # A weight is cut into tiles before it is uploaded, so `trans_b` costs nothing.
-        if matmul.trans_a:
-            raise UnsupportedError("the cooperative driver cannot read a transposed A")
-        return Problem(matmul, profile, kernel, Options(**options))
 
     def rules(self, problem: CooperativeProblem, plan: Plan) -> list[Rule]:
         return rules(problem, Outline.of(problem.chip, plan))
@@ -62,6 +56,24 @@ class CooperativeTarget(Target[Plan]):
 
     def cost(self, problem: CooperativeProblem, plan: Plan) -> Cost:
         return breakdown.cost(problem, plan)
+
+
+class CooperativeTarget(Target):
+    name = "cooperative"
+    kernels = ("cooperative",)
+    option_columns = OPTION_COLUMNS
+    kind_field, kind_help = "mode", "how the members share the work"
+    families = (MemberGroup(),)
+    cost_columns = breakdown.COST_COLUMNS
+
+    def problem(
+        self, matmul: Matmul, profile: Profile, kernel: str, options: Mapping[str, Any]
+    ) -> CooperativeProblem:
+        matmul = with_tile_types(matmul, "the cooperative driver")
+        # A weight is cut into tiles before it is uploaded, so `trans_b` costs nothing.
+        if matmul.trans_a:
+            raise UnsupportedError("the cooperative driver cannot read a transposed A")
+        return Problem(matmul, profile, kernel, Options(**options))
 
     def baseline(self, problem: CooperativeProblem) -> Pins:
         return {"mode": Mode.SPLIT.value, "members": 1, "placement": Placement.SINGLE_PORT.value}

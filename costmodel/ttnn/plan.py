@@ -1,12 +1,12 @@
 """A program config, the options that go with it, and their table columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import TypeAlias
 
 from tilesat.costmodel.algebra import Value
-from tilesat.costmodel.column import Column, choice_column, count_column, flag_column
-from tilesat.costmodel.target import Problem, UnsupportedError
+from tilesat.costmodel.column import choice_column, count_column, flag_column
+from tilesat.costmodel.problem import Problem
 from tilesat.costmodel.tensix import FIDELITY_COLUMN
 from tilesat.hwprofiles.ttnn import TtnnChip
 
@@ -64,17 +64,6 @@ class Plan:
 TtnnProblem: TypeAlias = Problem[TtnnChip, Options]
 
 
-def _kind_column() -> Column:
-    column = choice_column("config_kind", "which operands are multicast", KINDS)
-
-    def parse(cell: object) -> int:
-        if "sharded" in str(cell).lower():
-            raise UnsupportedError(f"config_kind {cell} needs sharded tensors, which are not modelled")
-        return int(column.parse(cell))
-
-    return replace(column, parse=parse)
-
-
 OPTION_COLUMNS = (
     FIDELITY_COLUMN,
     flag_column("fp32_dest_acc", "accumulate in fp32 in the destination registers"),
@@ -85,7 +74,6 @@ OPTION_COLUMNS = (
 )
 
 PLAN_COLUMNS = (
-    _kind_column(),
     count_column("grid_x", "columns of the core grid"),
     count_column("grid_y", "rows of the core grid"),
     count_column("in0_block_w", "tiles of K in one K block"),

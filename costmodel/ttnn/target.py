@@ -3,19 +3,24 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tilesat.costmodel.algebra import Value, round_up
+from tilesat.costmodel.column import Column
 from tilesat.costmodel.cost import Cost
+from tilesat.costmodel.family import PlanFamily
 from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.problem import Pins, Problem, UnsupportedError
 from tilesat.costmodel.rule import Rule
-from tilesat.costmodel.target import Pins, Problem, Target, UnsupportedError, WhatIf
+from tilesat.costmodel.target import Target, WhatIf
 from tilesat.costmodel.tensix import FIDELITIES, PADDED_COLUMNS, TILE, with_tile_types
 from tilesat.costmodel.ttnn.breakdown import account
 from tilesat.costmodel.ttnn.default import default_plan
 from tilesat.costmodel.ttnn.plan import (
+    KINDS,
     LAYOUT_OPTIONS,
     LAYOUTS,
     OPTION_COLUMNS,
@@ -37,18 +42,13 @@ GOOD_K_BLOCK = 8
 _BLOCK_FIELDS = ("in0_block_w", "per_core_M", "per_core_N", "out_block_h", "out_block_w")
 
 
-class TtnnTarget(Target[Plan]):
-    name = "ttnn"
-    kernels = ("ttnn",)
+class Multicast(PlanFamily[Plan]):
+    """The 1D and 2D configs: one core reads each block of an operand, and multicasts it."""
+
+    name = "multicast"
+    kinds = KINDS
     plan_type = Plan
-    option_columns = OPTION_COLUMNS
-    plan_columns = PLAN_COLUMNS
-    cost_columns: Mapping[str, str] = {
-        "l1_bytes": "circular buffers on one core",
-        "device_grid": "the columns and rows of cores that TT-NN may use",
-        "dram_banks": "the card's DRAM banks",
-        **PADDED_COLUMNS,
-    }
+    columns = PLAN_COLUMNS
     headline_fields = ("config_kind", "grid_x", "grid_y", *_BLOCK_FIELDS)
     distinct_fields = ("config_kind", *_BLOCK_FIELDS)
     block_fields = ("config_kind", "in0_block_w", "per_core_M", "per_core_N")
@@ -62,15 +62,6 @@ class TtnnTarget(Target[Plan]):
         "out_subblock_w",
     )
 
-    def problem(
-        self, matmul: Matmul, profile: Profile, kernel: str, options: Mapping[str, Any]
-    ) -> TtnnProblem:
-        matmul = with_tile_types(matmul, "TT-NN")
-        _refuse_other_layouts(options)
-        chip: Any = profile.chips[kernel]
-        defaults = {**_library_kernel_config(matmul), "l1_reserved": chip.l1_reserved}
-        return Problem(matmul, profile, kernel, Options(**{**defaults, **options}))
-
     def rules(self, problem: TtnnProblem, plan: Plan) -> list[Rule]:
         return rules(problem, plan)
 
@@ -82,6 +73,50 @@ class TtnnTarget(Target[Plan]):
 
     def cost(self, problem: TtnnProblem, plan: Plan) -> Cost:
         return account(problem, plan)
+
+    def pricer(self, cases: Sequence[tuple[TtnnProblem, Plan]]) -> Callable[[Profile], Sequence[int]]:
+        work = _stacked([Work.of(problem) for problem, _ in cases])
+        plans = _stacked([plan for _, plan in cases])
+
+        def price(profile: Profile) -> Sequence[int]:
+            chip: Any = profile.chips["ttnn"]
+            return timing(chip, work, plans).total.tolist()
+
+        return price
+
+
+class TtnnTarget(Target):
+    name = "ttnn"
+    kernels = ("ttnn",)
+    option_columns = OPTION_COLUMNS
+    kind_field, kind_help = "config_kind", "which operands are multicast"
+    families = (Multicast(),)
+    cost_columns: Mapping[str, str] = {
+        "l1_bytes": "circular buffers on one core",
+        "device_grid": "the columns and rows of cores that TT-NN may use",
+        "dram_banks": "the card's DRAM banks",
+        **PADDED_COLUMNS,
+    }
+
+    @cached_property
+    def kind_column(self) -> Column:
+        column = super().kind_column
+
+        def parse(cell: object) -> int:
+            if "sharded" in str(cell).lower():
+                raise UnsupportedError(f"config_kind {cell} needs sharded tensors, which are not modelled")
+            return int(column.parse(cell))
+
+        return replace(column, parse=parse)
+
+    def problem(
+        self, matmul: Matmul, profile: Profile, kernel: str, options: Mapping[str, Any]
+    ) -> TtnnProblem:
+        matmul = with_tile_types(matmul, "TT-NN")
+        _refuse_other_layouts(options)
+        chip: Any = profile.chips[kernel]
+        defaults = {**_library_kernel_config(matmul), "l1_reserved": chip.l1_reserved}
+        return Problem(matmul, profile, kernel, Options(**{**defaults, **options}))
 
     def baseline(self, problem: TtnnProblem) -> Pins:
         return asdict(default_plan(problem))
@@ -95,18 +130,6 @@ class TtnnTarget(Target[Plan]):
                 padded = replace(problem, matmul=replace(problem.matmul, k=padded_k))
                 return [WhatIf(f"padding k to {padded_k}", padded)]
         return []
-
-    def pricer(self, cases: Sequence[tuple[TtnnProblem, Plan]]) -> Callable[[Profile], Sequence[int]]:
-        if not cases:
-            return super().pricer(cases)
-        work = _stacked([Work.of(problem) for problem, _ in cases])
-        plans = _stacked([plan for _, plan in cases])
-
-        def price(profile: Profile) -> Sequence[int]:
-            chip: Any = profile.chips[self.name]
-            return timing(chip, work, plans).total.tolist()
-
-        return price
 
 
 def _stacked(records: Sequence[RecordT]) -> RecordT:

@@ -1,140 +1,148 @@
-"""The Ascend plan space: each field's candidates, in the order of the tie-break, and what is left out."""
+"""The domains of the Ascend model's variables, each in the order of the tie-break."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
 
-from tilesat.costmodel.algebra import Value, ceil_div, round_up, tabulate
+import numpy as np
+
+from tilesat.costmodel.algebra import ceil_div, round_up
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
 from tilesat.costmodel.ascend.kernels import abilities
-from tilesat.costmodel.ascend.plan import FRACTAL, MAX_BLOCK, MAX_COUNT, AscendProblem, Plan, Strategy
-from tilesat.costmodel.ascend.rules import allows_flag
-from tilesat.costmodel.ascend.target import AscendTarget
-from tilesat.costmodel.ascend.tiles import walk_of
-from tilesat.costmodel.target import Pins
-from tilesat.solver.field_search import FieldSearch
+from tilesat.costmodel.ascend.plan import FRACTAL, MAX_BLOCK, MAX_COUNT, Strategy
+from tilesat.costmodel.column import MAX_SIZE
+from tilesat.hwprofiles.errors import InputError
+from tilesat.solver.engine.model import PlanModel
 
 # Most measured plans have K steps of 128 B, four to a load of the larger operand.
 USUAL_STEP_BYTES = 128
 USUAL_STEPS = 4
 STEP_FIELDS = ("stepKa", "stepKb")
-# The last round is cut in the plane or along K, never both, so these are searched as one field, "cut".
+# The last round is cut in the plane or along K, never both, so one variable, "cut", stands for these.
 CUT_FIELDS = ("mTailCnt", "nTailCnt", "skSingleCoreK")
+MAX_SLICE_LENGTHS = 2**13
 
 
-class AscendSearch(FieldSearch):
-    target = AscendTarget()
-    bounding_order = (
-        "strategy",
-        "baseM",
-        "baseN",
-        "usedCoreNum",
-        "cut",
-        "baseK",
-        *STEP_FIELDS,
-        "output",
-        "l1BufferNum",
-        "dbL0C",
-    )
+class TileSpace(PlanModel):
+    def block_sides(self, name: str, size: int, usual: int) -> list[int]:
+        kernel = abilities(self.problem)
+        return _nearest_first(self._edges(name, size, kernel.block_multiple, kernel.base_k_multiple), usual)
 
-    def candidates(self, problem: AscendProblem, pins: Pins) -> dict[str, Sequence[int]]:
-        chip, matmul, kernel = problem.chip, problem.matmul, abilities(problem)
-        side, grain, steps = kernel.block_multiple, kernel.base_k_multiple, _steps(problem, pins)
-        usual_base_k = USUAL_STEP_BYTES / INPUT_TYPES[matmul.dtype].data_bytes
-        fields: dict[str, Sequence[int]] = {
-            "strategy": [strategy.value for strategy in kernel.strategies],
-            "l1BufferNum": sorted({2, kernel.most_stages}),
-            "dbL0C": (1, 2),
-            "output": range(1 + kernel.writes_through_ub),
-            "unit_flag": (1, 0) if allows_flag(problem, 1) else (0,),
-            "cut": range(len(_cuts(problem, pins))),
-            "usedCoreNum": range(chip.cores, 0, -1),
-            "baseM": _nearest_first(_edges(problem, matmul.m, side, grain), chip.usual_base_m),
-            "baseN": _nearest_first(_edges(problem, matmul.n, side, grain), chip.usual_base_n),
-            "baseK": _nearest_first(_edges(problem, matmul.k, grain, _least_edge(pins)), usual_base_k),
-            "stepKa": steps,
-            "stepKb": steps,
-        }
-        if not kernel.independent_steps:
-            del fields["stepKa" if "stepKb" in pins and "stepKa" not in pins else "stepKb"]
-        return fields
+    @cached_property
+    def block_depths(self) -> list[int]:
+        matmul, grain = self.problem.matmul, abilities(self.problem).base_k_multiple
+        depths = self._edges("baseK", matmul.k, grain, self._least_side)
+        usual = USUAL_STEP_BYTES / INPUT_TYPES[matmul.dtype].data_bytes
+        return [*_nearest_first(depths, usual), *self._ragged_depths]
 
-    def plan_of(self, problem: AscendProblem, pins: Pins, values: Mapping[str, Value]) -> Plan:
-        steps = values["stepKa" if "stepKa" in values else "stepKb"]
-        fields = {**dict.fromkeys(STEP_FIELDS, steps), **pins, **values}
-        cut = fields.pop("cut")
-        for name, column in zip(CUT_FIELDS, zip(*_cuts(problem, pins), strict=True), strict=True):
-            fields[name] = tabulate(column.__getitem__, cut)
-        return Plan(**fields)
+    def steps(self) -> list[int]:
+        """Up to those that cover K, or that fill L1 with the narrowest operand."""
+        matmul, kernel = self.problem.matmul, abilities(self.problem)
+        base_k = self.pins.get("baseK", kernel.base_k_multiple)
+        load_bytes = INPUT_TYPES[matmul.dtype].bytes_of(self._least_side * base_k)
+        fitting = max(1, min(self.problem.chip.l1_bytes // (2 * load_bytes), MAX_COUNT))
+        covering = ceil_div(matmul.k, base_k)
+        is_required = not self.query.required_fields.isdisjoint(STEP_FIELDS)
+        return _nearest_first(range(1, (fitting if is_required else min(fitting, covering)) + 1), USUAL_STEPS)
 
-    def reductions(self, problem: AscendProblem, plan: Plan, pins: Pins) -> list[Value]:
-        """Each plan that these cut has a twin of the same time, with no idle core or no step beyond K."""
-        walk, k = walk_of(problem.matmul, plan), problem.matmul.k
-        conditions = []
-        if "skSingleCoreK" not in pins:
-            conditions.append(plan.is_streamk | (plan.skSingleCoreK == k))
-        if "usedCoreNum" not in pins:
-            pieces = plan.mTailCnt * plan.nTailCnt * walk.k_slices
-            # StreamK needs a partial round, and so one idle core if it has a single slice.
-            conditions.append(plan.usedCoreNum <= walk.tiles * pieces + (plan.is_streamk & (pieces == 1)))
-            # This follows from the line above and the rules, but is known before the pieces are.
-            conditions.append((plan.usedCoreNum <= walk.tiles + 1) | (plan.usedCoreNum % walk.tiles == 0))
-        if pins.keys().isdisjoint(STEP_FIELDS):
-            conditions += [steps <= ceil_div(k, plan.baseK) for steps in (plan.stepKa, plan.stepKb)]
-        return conditions
+    @cached_property
+    def cuts(self) -> list[tuple[int, int, int]]:
+        """Values of CUT_FIELDS, fewest pieces first."""
+        tails, unused = self._tails(), [self.problem.matmul.k]
+        slices: list[int] = []
+        if "skSingleCoreK" in self.pins:
+            unused = [self.pins["skSingleCoreK"]]
+        elif "skSingleCoreK" in self.query.required_fields:
+            unused, slices = self._required_slices()
+        elif self._has_streamk and tails[0] == (1, 1):
+            # Of the slices that give one count, the shortest is best.
+            k, cores = self.problem.matmul.k, self.problem.chip.cores
+            slices = [ceil_div(k, count) for count in range(2, cores + 1)]
+        if slices and tails[0] == (1, 1):
+            # A baseK off its grain is legal only as a whole slice.
+            slices += [self.pins["baseK"]] if "baseK" in self.pins else self._ragged_depths
+        in_plane = [(*tail, length) for length in unused for tail in tails]
+        along_k = [(1, 1, length) for length in slices if tails[0] == (1, 1)]
+        return list(dict.fromkeys([*in_plane, *along_k]))
 
-    def conflict_domains(self, problem: AscendProblem, pins: Pins) -> dict[str, set[int]]:
-        domains = {name: set(values) for name, values in self.candidates(problem, {}).items()}
-        del domains["cut"]
-        slices = {problem.matmul.k, pins.get("baseK", problem.matmul.k)}
-        # A finer cut, or more steps than any pin asks for, never makes a plan legal.
+    def conflict_domains(self) -> dict[str, set[int]]:
+        unpinned = type(self)(replace(self.query, pins={}), self.family)
+        pins, k = self.pins, self.problem.matmul.k
+        domains = {name: set(values) for name, values in unpinned.domains().items() if name != "cut"}
+        # A finer cut, or more steps than any pin asks for, makes a plan legal only for a requirement.
         steps = range(1, max(pins.get(name, 1) for name in STEP_FIELDS) + 1)
-        domains |= {"mTailCnt": {1}, "nTailCnt": {1}, "skSingleCoreK": slices}
+        domains |= {"mTailCnt": {1}, "nTailCnt": {1}, "skSingleCoreK": {k, pins.get("baseK", k)}}
         domains |= {name: set(steps) for name in STEP_FIELDS}
-        if not abilities(problem).independent_steps:
+        required = unpinned.query.required_fields
+        if not required.isdisjoint(STEP_FIELDS):
+            domains |= {name: {*steps, *unpinned.steps()} for name in STEP_FIELDS}
+        if not required.isdisjoint(("baseK", *CUT_FIELDS)):
+            for name, column in zip(CUT_FIELDS, zip(*unpinned.cuts, strict=True), strict=True):
+                domains[name].update(column)
+        if not abilities(self.problem).independent_steps and "baseK" not in required:
             domains["baseK"] = {min(domains["baseK"])}
         return {name: values | ({pins[name]} if name in pins else set()) for name, values in domains.items()}
+
+    @property
+    def _has_streamk(self) -> bool:
+        return Strategy.STREAMK in abilities(self.problem).strategies
+
+    @property
+    def _least_side(self) -> int:
+        return int(min(self.pins.get("baseM", FRACTAL), self.pins.get("baseN", FRACTAL)))
+
+    def _longest_edge(self, least_other_edge: int) -> int:
+        half_bytes = max(self.problem.chip.l0a_bytes, self.problem.chip.l0b_bytes) // 2
+        return min(half_bytes // INPUT_TYPES[self.problem.matmul.dtype].bytes_of(least_other_edge), MAX_BLOCK)
+
+    def _edges(self, name: str, size: int, multiple: int, least_other_edge: int) -> Sequence[int]:
+        """The lengths of one edge of a block that fit L0, up to the first that covers the matrix."""
+        fitting = range(multiple, max(multiple, self._longest_edge(least_other_edge)) + 1, multiple)
+        if name not in self.query.required_fields:
+            return fitting[: ceil_div(size, multiple)]
+        return self.representatives(name, fitting, np.minimum(fitting, round_up(size, multiple)))
+
+    @cached_property
+    def _ragged_depths(self) -> list[int]:
+        """A StreamK slice of one step may have any baseK. It runs like the next on the grain."""
+        if not self._has_streamk or "baseK" not in self.query.required_fields:
+            return []
+        grain, shortest = abilities(self.problem).base_k_multiple, self._shortest_slice
+        longest = round_up(self._longest_edge(self._least_side), grain)
+        depths = np.arange(longest, min(shortest, longest) - 1, -1)
+        distinct = self.representatives("baseK", depths.tolist(), round_up(depths, grain))
+        twinless = {round_up(depth, grain) for depth in distinct if depth % grain}
+        return [
+            depth
+            for depth in reversed(depths.tolist())
+            if depth % grain and round_up(depth, grain) in twinless
+        ]
+
+    @property
+    def _shortest_slice(self) -> int:
+        return int(ceil_div(self.problem.matmul.k, self.problem.chip.cores))
+
+    def _required_slices(self) -> tuple[list[int], list[int]]:
+        """The lengths that stand for all others where they have no effect, and for StreamK."""
+        k, name = self.problem.matmul.k, "skSingleCoreK"
+        named = [number for each in self.query.requirements for number in each.integers]
+        lengths = np.arange(1, min(max([k, *named]), MAX_SIZE) + MAX_BLOCK // FRACTAL + 1)
+        unused = self.representatives(name, [k, *lengths.tolist()], 0)
+        lengths = lengths[self._shortest_slice - 1 :] if self._has_streamk else lengths[:1]
+        slices = self.representatives(name, lengths.tolist(), ceil_div(k, lengths))
+        if len(unused) > MAX_SLICE_LENGTHS:
+            raise InputError(f"require: with k={k}, {name} can be compared with numbers but not with fields")
+        return unused, slices
+
+    def _tails(self) -> list[tuple[int, int]]:
+        """Never empty: pins that ask for too many pieces stay, for the rules to refuse."""
+        most = self.problem.chip.cores if abilities(self.problem).splits_last_round else 1
+        m_pin, n_pin = self.pins.get("mTailCnt"), self.pins.get("nTailCnt")
+        m_counts = [m_pin] if m_pin else range(1, most + 1)
+        tails = [(m, n) for m in m_counts for n in ([n_pin] if n_pin else range(1, max(1, most // m) + 1))]
+        tails.sort(key=lambda tail: tail[0] * tail[1])
+        return [(m, n) for m, n in tails if m * n <= most] or tails[:1]
 
 
 def _nearest_first(values: Iterable[int], usual: float) -> list[int]:
     return sorted(values, key=lambda value: (max(value / usual, usual / value), -value))
-
-
-def _least_edge(pins: Pins) -> int:
-    return int(min(pins.get("baseM", FRACTAL), pins.get("baseN", FRACTAL)))
-
-
-def _edges(problem: AscendProblem, size: int, multiple: int, least_other_edge: int) -> range:
-    """The lengths of one edge of a block, up to the first that covers the matrix or the last that fits L0."""
-    half_bytes = max(problem.chip.l0a_bytes, problem.chip.l0b_bytes) // 2
-    fitting = half_bytes // INPUT_TYPES[problem.matmul.dtype].bytes_of(least_other_edge)
-    return range(multiple, max(multiple, min(round_up(size, multiple), fitting, MAX_BLOCK)) + 1, multiple)
-
-
-def _steps(problem: AscendProblem, pins: Pins) -> list[int]:
-    """Up to those that cover K, or that fill L1 with the narrowest operand."""
-    base_k = pins.get("baseK", abilities(problem).base_k_multiple)
-    load_bytes = INPUT_TYPES[problem.matmul.dtype].bytes_of(_least_edge(pins) * base_k)
-    fitting = problem.chip.l1_bytes // (2 * load_bytes)
-    most = min(ceil_div(problem.matmul.k, base_k), fitting, MAX_COUNT)
-    return _nearest_first(range(1, max(1, most) + 1), USUAL_STEPS)
-
-
-def _cuts(problem: AscendProblem, pins: Pins) -> list[tuple[int, int, int]]:
-    """Values of CUT_FIELDS, fewest pieces first. Of the slices that give one count, the shortest is best."""
-    kernel, k, cores = abilities(problem), problem.matmul.k, problem.chip.cores
-    tails = _tails(cores if kernel.splits_last_round else 1, pins.get("mTailCnt"), pins.get("nTailCnt"))
-    if "skSingleCoreK" in pins:
-        return [(*tail, pins["skSingleCoreK"]) for tail in tails]
-    slices = []
-    if Strategy.STREAMK in kernel.strategies and tails[0] == (1, 1):
-        # A baseK off its grain is legal only as a whole slice.
-        slices = [*(ceil_div(k, count) for count in range(2, cores + 1)), pins.get("baseK", k)]
-    return list(dict.fromkeys([*((*tail, k) for tail in tails), *((1, 1, length) for length in slices)]))
-
-
-@lru_cache(maxsize=64)
-def _tails(most_pieces: int, m_pin: int | None, n_pin: int | None) -> list[tuple[int, int]]:
-    """Never empty: pins that ask for too many pieces stay, for the rules to refuse."""
-    m_counts, n_counts = ([pin] if pin else range(1, most_pieces + 1) for pin in (m_pin, n_pin))
-    tails = sorted(((m, n) for m in m_counts for n in n_counts), key=lambda tail: tail[0] * tail[1])
-    return [(m, n) for m, n in tails if m * n <= most_pieces] or tails[:1]

@@ -1,5 +1,1 @@
-"""The search for the Blackhole cooperative matmul."""
-
-from tilesat.solver.cooperative.search import CooperativeSearch
-
-__all__ = ["CooperativeSearch"]
+"""The CP-SAT model of a cooperative plan."""

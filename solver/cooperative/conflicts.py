@@ -10,20 +10,20 @@ from tilesat.costmodel.cooperative import geometry
 from tilesat.costmodel.cooperative.outline import Footprint, Outline, Usage
 from tilesat.costmodel.cooperative.plan import CooperativeProblem, Mode, Placement
 from tilesat.costmodel.cooperative.rules import rules
-from tilesat.costmodel.cooperative.target import CooperativeTarget
 from tilesat.costmodel.cooperative.work import work_of
-from tilesat.costmodel.target import Pins
+from tilesat.costmodel.problem import Pins
+from tilesat.costmodel.query import Conflict
+from tilesat.costmodel.target import Target
 from tilesat.costmodel.tensix import divisors
 from tilesat.solver.cooperative.group import A, B
 from tilesat.solver.engine.conflicts import name_conflict
 from tilesat.solver.engine.graph import Graph
 from tilesat.solver.engine.lowering import Lowering
-from tilesat.solver.search import Conflict
 
 SCALAR_FIELDS = ("mode", "members", "depth", "placement", "leader")
 
 
-def find_conflict(target: CooperativeTarget, problem: CooperativeProblem, pins: Pins) -> Conflict:
+def find_conflict(target: Target, problem: CooperativeProblem, pins: Pins) -> Conflict:
     """Every field is a variable here, and every rule and pin an assumption."""
     lowering = Lowering()
     outline = _free_outline(problem, pins)

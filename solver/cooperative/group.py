@@ -12,8 +12,8 @@ from tilesat.costmodel.cooperative.plan import CooperativeProblem, Mode, Placeme
 from tilesat.costmodel.cooperative.rules import legal_depths, rules
 from tilesat.costmodel.cooperative.time import GroupTime, Rates
 from tilesat.costmodel.cooperative.traffic import Stream, a_readers
+from tilesat.costmodel.problem import Pins
 from tilesat.costmodel.rule import broken
-from tilesat.costmodel.target import Pins
 from tilesat.costmodel.tensix import divisors
 
 A, B = "a_endpoints", "b_endpoints"

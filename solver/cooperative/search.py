@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 
-from tilesat.costmodel.cooperative.plan import CooperativeProblem
-from tilesat.costmodel.cooperative.target import CooperativeTarget
-from tilesat.costmodel.target import Pins
-from tilesat.solver.search import Conflict, Found, JointPlans, JointRow, Query, Search
+from tilesat.costmodel.problem import UnsupportedError
+from tilesat.costmodel.query import Conflict, Query, Result
+from tilesat.solver.search import Search
 
 
 class CooperativeSearch(Search):
-    target = CooperativeTarget()
-
-    def best(self, query: Query) -> Found | None:
+    def best(self, query: Query) -> Result | None:
         from tilesat.solver.cooperative.branching import BranchAndBound
         from tilesat.solver.cooperative.group import Request
 
@@ -33,13 +30,10 @@ class CooperativeSearch(Search):
                 return self.checked(query, answer.plan, batch * answer.bound_ps)
         return None
 
-    def conflict(self, problem: CooperativeProblem, pins: Pins) -> Conflict:
+    def conflict(self, query: Query) -> Conflict:
         from tilesat.solver.cooperative.conflicts import find_conflict
 
-        return find_conflict(self.target, problem, pins)
+        return find_conflict(self.target, query.problem, query.pins)
 
-    def joint(self, rows: Sequence[JointRow], max_variants: int | None) -> JointPlans:
-        """One kernel binary runs every plan, so any budget of variants is met. Rows share weights."""
-        from tilesat.solver.joint.residency.search import resident_plans
-
-        return resident_plans(self, rows)
+    def model_text(self, query: Query) -> str:
+        raise UnsupportedError("the cooperative target has no single model to write")

@@ -1,20 +1,22 @@
 """Names a minimal set of rules and pins that no plan meets, with CP-SAT's assumptions. Imports OR-Tools."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ortools.sat.python import cp_model
 
 from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.column import Cell
-from tilesat.costmodel.rule import Rule
-from tilesat.costmodel.target import AnyProblem, Pins, Target
+from tilesat.costmodel.family import AnyFamily
+from tilesat.costmodel.query import Conflict, Query
+from tilesat.costmodel.rule import Rule, broken
 from tilesat.solver.engine.cpsat import new_solver, solve
+from tilesat.solver.engine.errors import SearchError
 from tilesat.solver.engine.graph import Graph
 from tilesat.solver.engine.lowering import Lowering, Term
-from tilesat.solver.search import Conflict, SearchError
+from tilesat.solver.engine.model import PlanModel
 
-# "pin" or "rule", and its name.
+# "pin", "require" or "rule", and its name.
 Member: TypeAlias = tuple[str, str]
 
 WORK_LIMIT = 5.0
@@ -59,13 +61,15 @@ def name_conflict(
     pin_holds: Mapping[str, Value],
     pin_cells: Mapping[str, Cell],
     breach_of: Callable[[str, cp_model.CpSolver], str],
+    requirement_holds: Mapping[str, Value] | None = None,
 ) -> Conflict:
-    """The conflict among rules and pins on a plan of free fields.
+    """The conflict among rules, pins and requirements on a plan of free fields.
 
     `breach_of` words the named rule for the plan that the solver holds.
     """
     model, by_name = lowering.model, {rule.name: rule for rule in rules}
     conditions = {("pin", name): holds for name, holds in pin_holds.items()}
+    conditions |= {("require", text): holds for text, holds in (requirement_holds or {}).items()}
     conditions |= {("rule", rule.name): rule.holds for rule in reversed(rules)}
     literals = {member: model.new_bool_var("") for member in conditions}
     for member, condition in conditions.items():
@@ -84,24 +88,66 @@ def name_conflict(
 
     rule_names = tuple(name for name in by_name if ("rule", name) in conflict)
     pin_names = tuple(name for name in pin_cells if ("pin", name) in conflict)
+    texts = tuple(text for kind, text in conflict if kind == "require")
+    asked = [*(f"{name}={pin_cells[name]}" for name in pin_names), *(f"require {text}" for text in texts)]
     reason = "; or else ".join(map(breach, rule_names))
-    if pin_names:
-        reason += f" (in conflict with {', '.join(f'{name}={pin_cells[name]}' for name in pin_names)})"
-    return Conflict(rule_names, pin_names, reason)
+    if not rule_names:
+        reason = f"no legal plan meets {' together with '.join(asked)}"
+    elif asked:
+        reason += f" (in conflict with {', '.join(asked)})"
+    return Conflict(rule_names, pin_names, reason, texts)
 
 
-def field_conflict(
-    target: Target[Any], problem: AnyProblem, pins: Pins, domains: Mapping[str, Sequence[int]]
-) -> Conflict:
+def family_conflict(query: Query, models: Sequence[PlanModel]) -> Conflict:
+    """Why none of the families has a plan. `models` are those that the pins and the problem leave."""
+    target = query.target
+    if models:
+        conflicts = {model.family.name: _model_conflict(model) for model in models}
+    elif families := target.families_under(query.pins):
+        conflicts = {family.name: _admission_conflict(query, family) for family in families}
+    else:
+        return _foreign_pins(query)
+    if len({conflict.reason for conflict in conflicts.values()}) == 1:
+        return next(iter(conflicts.values()))
+    return Conflict(
+        tuple(dict.fromkeys(name for each in conflicts.values() for name in each.rules)),
+        tuple(dict.fromkeys(name for each in conflicts.values() for name in each.pins)),
+        ". ".join(f"As {name}: {conflict.reason}" for name, conflict in conflicts.items()),
+        tuple(dict.fromkeys(text for each in conflicts.values() for text in each.requirements)),
+    )
+
+
+def _admission_conflict(query: Query, family: AnyFamily) -> Conflict:
+    rule = broken(family.admission_rules(query.problem))[0]
+    cells = {query.target.kind_field: family.kinds[0], **query.target.pin_cells(query.pins)}
+    return Conflict((rule.name,), (), rule.reason(cells))
+
+
+def _foreign_pins(query: Query) -> Conflict:
+    """No one family has all of the pinned fields."""
+    target, pins = query.target, dict(query.pins)
+    for name in reversed(list(pins)):
+        if not target.families_under({other: pins[other] for other in pins if other != name}):
+            del pins[name]
+    stated = " together with ".join(f"{name}={cell}" for name, cell in target.pin_cells(pins).items())
+    return Conflict(("plan family",), tuple(pins), f"plan family: no kind of plan has {stated}")
+
+
+def _model_conflict(model: PlanModel) -> Conflict:
+    query, family, target = model.query, model.family, model.query.target
+    domains = {name: sorted(values) for name, values in model.conflict_domains().items()}
     graph, lowering = Graph(), Lowering()
     fields = {name: graph.field(name, values) for name, values in domains.items()}
     indices = {name: lowering.index(name, len(values)) for name, values in domains.items()}
 
     def breach_of(name: str, solver: cp_model.CpSolver) -> str:
-        plan = target.plan_type(**{field: domains[field][solver.value(indices[field])] for field in domains})
-        rule = next(rule for rule in target.rules(problem, plan) if rule.name == name)
+        plan = family.plan_type(**{field: domains[field][solver.value(indices[field])] for field in domains})
+        rule = next(rule for rule in family.rules(query.problem, plan) if rule.name == name)
         return rule.reason(target.plan_cells(plan))
 
-    rules = target.rules(problem, target.plan_type(**fields))
-    pin_holds = {name: fields[name] == value for name, value in pins.items()}
-    return name_conflict(lowering, rules, pin_holds, target.pin_cells(pins), breach_of)
+    plan = family.plan_type(**fields)
+    pin_holds = {name: fields[name] == value for name, value in query.pins.items()}
+    rules, requirement_holds = family.rules(query.problem, plan), query.requirements_met(plan)
+    return name_conflict(
+        lowering, rules, pin_holds, target.pin_cells(query.pins), breach_of, requirement_holds
+    )

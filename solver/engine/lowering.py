@@ -21,8 +21,12 @@ class TooLargeError(OverflowError):
 class Lowering:
     """One CP-SAT model. A field becomes the index of its candidate, and each operation a small constraint."""
 
-    def __init__(self) -> None:
-        self.model = cp_model.CpModel()
+    def __init__(
+        self, model: cp_model.CpModel | None = None, *, prefix: str = "", max_value: int | None = None
+    ) -> None:
+        """With `max_value`, no variable may pass it, so that nothing overflows."""
+        self.model = model or cp_model.CpModel()
+        self._prefix, self._max_value = prefix, max_value
         self._indices: dict[str, Term] = {}
         self._terms: dict[int, Term] = {}
         self._variables: dict[int, Term] = {}
@@ -31,7 +35,7 @@ class Lowering:
     def index(self, field: str, count: int) -> Term:
         """The variable that picks one of a field's `count` candidates."""
         if field not in self._indices:
-            self._indices[field] = self.model.new_int_var(0, count - 1, field)
+            self._indices[field] = self.model.new_int_var(0, count - 1, f"{self._prefix}{field}.index")
         return self._indices[field]
 
     def require(self, condition: Value, only_if: Term = None) -> None:
@@ -51,7 +55,7 @@ class Lowering:
                 raise TooLargeError
             return int(value)
         if value.number not in self._terms:
-            if max(value.high, -value.low) > MAX_MAGNITUDE:
+            if self._max_value is None and max(value.high, -value.low) > MAX_MAGNITUDE:
                 raise TooLargeError
             self._terms[value.number] = getattr(self, f"_{value.operation}")(value, *value.operands)
         return self._terms[value.number]
@@ -68,7 +72,11 @@ class Lowering:
             return left == right, left != right
         return (left < right, left >= right) if node.operation == "below" else (left <= right, left > right)
 
+    def _capped(self, magnitude: int) -> int:
+        return magnitude if self._max_value is None else min(magnitude, self._max_value)
+
     def _new(self, low: int, high: int) -> Term:
+        low, high = -self._capped(-low), self._capped(high)
         self._magnitude += max(high, -low)
         if self._magnitude > MAX_MAGNITUDE:
             raise TooLargeError
@@ -107,10 +115,11 @@ class Lowering:
         return self.term(left) - self.term(right)
 
     def _multiply(self, node: Expression, left: Value, right: Value) -> Term:
-        if not isinstance(left, Expression) or not isinstance(right, Expression):
+        is_linear = not isinstance(left, Expression) or not isinstance(right, Expression)
+        if is_linear and self._capped(max(node.high, -node.low)) == max(node.high, -node.low):
             return self.term(left) * self.term(right)
         for switch, other in ((left, right), (right, left)):
-            if (switch.low, switch.high) == (0, 1):
+            if isinstance(switch, Expression) and (switch.low, switch.high) == (0, 1):
                 return self._where(node, switch, other, 0)
         result = self._new(node.low, node.high)
         self.model.add_multiplication_equality(result, self._single(left), self._single(right))
@@ -118,9 +127,9 @@ class Lowering:
 
     def _quotient(self, node: Expression, dividend: Term, divisor: int, spare: int) -> Term:
         """floor((dividend + spare) / divisor) for a constant divisor, as a linear constraint."""
-        if node.high * divisor > MAX_MAGNITUDE:
+        if self._max_value is None and node.high * divisor > MAX_MAGNITUDE:
             raise TooLargeError
-        result = self._new(node.low, node.high)
+        result = self._new(node.low, min(node.high, MAX_MAGNITUDE // divisor))
         self.model.add_linear_constraint(dividend - result * divisor, -spare, divisor - 1 - spare)
         return result
 
@@ -156,7 +165,7 @@ class Lowering:
 
     def _scale(self, node: Expression, value: Expression, numerator: int, denominator: int) -> Term:
         if denominator == 1:
-            return self.term(value) * numerator
+            return self.term(value * numerator)
         if node.high * denominator > MAX_MAGNITUDE // 4 and value.high >= denominator:
             # Whole multiples of the denominator scale exactly, and the rest is small.
             rest = node.apply("scale", value % denominator, numerator, denominator)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tilesat.solver.engine.errors import SearchError, UndecidedError
 from tilesat.solver.engine.shortlist import EXACT_BELOW, SLACK, Narrowed, narrow
 from tilesat.solver.engine.space import Choice, Space
-from tilesat.solver.search import SearchError
 
 # A longer list of surviving boxes costs CP-SAT more than it saves; the cut domains alone then stand for it.
 MAX_LISTED_BOXES = 2000
@@ -46,7 +46,7 @@ def _least_bound(narrowed: Narrowed) -> int:
 def _unproven(space: Space, narrowed: Narrowed, cause: str) -> Optimum:
     """The incumbent, for when CP-SAT gives no answer."""
     if narrowed.incumbent is None:
-        raise SearchError(cause)
+        raise UndecidedError(cause, _least_bound(narrowed))
     indices = dict(zip(space.candidates, narrowed.incumbent.indices, strict=True))
     return Optimum(space.choice(indices), _least_bound(narrowed))
 

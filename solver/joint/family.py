@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tilesat.costmodel.target import AnyProblem, Pins
+from tilesat.costmodel.problem import Pins
+from tilesat.costmodel.query import Query, Result
 from tilesat.solver.engine.box_bounds import Indices
+from tilesat.solver.engine.errors import SearchError
 from tilesat.solver.engine.space import Formula
 from tilesat.solver.joint.row_bounds import RowBounds, Work
-from tilesat.solver.search import Found, Query, SearchError
 
 if TYPE_CHECKING:
-    from tilesat.solver.field_search import FieldSearch
+    from tilesat.solver.family_search import FamilySearch
 
 # Fields are split together while a box gets no more children than this. The root may have more.
 MOST_CHILDREN = 24
@@ -24,13 +25,19 @@ MOST_ROOT_CHILDREN = 512
 class Family:
     """A variant is a line of indices into `domains`, whose fields run from coarse to fine."""
 
-    def __init__(self, search: "FieldSearch", queries: Sequence[Query]) -> None:
+    def __init__(self, search: "FamilySearch", queries: Sequence[Query]) -> None:
         self._search, self.work = search, Work()
-        domains = search.variant_domains(queries)
+        self._plan_family = search.target.families[0]
+        self._model_type = search.model_type(self._plan_family)
+        domains = self._model_type.variant_domains(
+            [self._model_type(query, self._plan_family) for query in queries]
+        )
         for name in domains:
             if all(name in query.pins for query in queries):
                 domains[name] = sorted({query.pins[name] for query in queries})
-        self.fields = [name for name in dict.fromkeys((*search.bounding_order, *domains)) if name in domains]
+        self.fields = [
+            name for name in dict.fromkeys((*self._model_type.bounding_order, *domains)) if name in domains
+        ]
         self.domains = {name: [int(value) for value in domains[name]] for name in self.fields}
         # The fields that each step down the tree of variant boxes decides.
         self.levels: list[list[str]] = [[]]
@@ -42,11 +49,11 @@ class Family:
 
     def row(self, query: Query, *, rules_only: bool = False) -> RowBounds:
         """With `rules_only`, every legal plan takes no time."""
-        space = self._search.shared_space(query, self.domains)
+        space = self._search.shared_space(query, self._plan_family, self.domains)
         if rules_only:
             formula = space.formula
             space = replace(space, formula=lambda values: Formula(formula(values).conditions, 0))
-        return RowBounds(space, self.fields, self._search.bounding_order, self.work)
+        return RowBounds(space, self.fields, self._model_type.bounding_order, self.work)
 
     def fan_out(self, depth: int) -> int:
         return math.prod(self._sizes(self.levels[depth]))
@@ -68,9 +75,9 @@ class Family:
     def pins(self, variant: Indices) -> Pins:
         return {name: self.domains[name][index] for name, index in zip(self.fields, variant, strict=True)}
 
-    def best(self, problem: AnyProblem, pins: Pins, variant: Indices) -> Found:
+    def best(self, query: Query, variant: Indices) -> Result:
         """The checked plan of a row that the bounds say this variant serves."""
-        found = self._search.best(Query(problem, {**pins, **self.pins(variant)}))
+        found = self._search.best(query.pinning(self.pins(variant)))
         if found is None:
             raise SearchError("a chosen variant has no plan for one of its rows; please report this")
         return found

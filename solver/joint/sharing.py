@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tilesat.costmodel.query import Result
+from tilesat.solver.engine.errors import SearchError
 from tilesat.solver.joint.chooser import Chooser, Selection
 from tilesat.solver.joint.family import Family
 from tilesat.solver.joint.heuristics import greedy
+from tilesat.solver.joint.plans import CurvePoint, JointPlans, JointRow
 from tilesat.solver.joint.pricing import TOLERANCE, total
 from tilesat.solver.joint.tree import Costing, Tree
-from tilesat.solver.search import CurvePoint, Found, JointPlans, JointRow, Query, SearchError
 
 if TYPE_CHECKING:
-    from tilesat.solver.field_search import FieldSearch
+    from tilesat.solver.family_search import FamilySearch
 
 # Boxes that N=1 may bound. A larger N adds an N-th of that: it has less to gain, and inherits the tree.
 FIRST_WORK = 20_000_000
@@ -37,8 +39,8 @@ def work_limit(count: int, rows: int) -> int:
     return int(FIRST_WORK * shares * min(max(rows, FEW_ROWS), MANY_ROWS) / FEW_ROWS)
 
 
-def share_variants(search: "FieldSearch", rows: Sequence[JointRow], most: int | None) -> JointPlans:
-    keys = [(row.problem, tuple(sorted(row.pins.items()))) for row in rows]
+def share_variants(search: "FamilySearch", rows: Sequence[JointRow], most: int | None) -> JointPlans:
+    keys = [row.query for row in rows]
     weights = dict.fromkeys(keys, 0.0)
     for key, row in zip(keys, rows, strict=True):
         weights[key] += row.weight
@@ -49,17 +51,17 @@ def share_variants(search: "FieldSearch", rows: Sequence[JointRow], most: int | 
     return replace(answer, plans=tuple(plan_of[key] for key in keys) if answer.plans else ())
 
 
-def _alone(search: "FieldSearch", row: JointRow) -> Found:
-    found = row.alone or search.best(Query(row.problem, row.pins))
+def _alone(search: "FamilySearch", row: JointRow) -> Result:
+    found = row.alone or search.best(row.query)
     if found is None:
         raise SearchError("a row has no plan even alone")
     return found
 
 
 class _Sharing:
-    def __init__(self, search: "FieldSearch", rows: Sequence[JointRow]) -> None:
+    def __init__(self, search: "FamilySearch", rows: Sequence[JointRow]) -> None:
         self._search = search
-        self._queries = [Query(row.problem, row.pins) for row in rows]
+        self._queries = [row.query for row in rows]
         self._alone = [_alone(search, row) for row in rows]
         self._weights = np.array([row.weight for row in rows], dtype=np.float64)
         self._floors = self._weights * [found.bound_ps for found in self._alone]
@@ -147,14 +149,14 @@ class _Sharing:
             f"{', '.join(named)}{more}; {enough} variants are enough"
         )
 
-    def _plans(self, lines: Sequence[int]) -> list[Found]:
+    def _plans(self, lines: Sequence[int]) -> list[Result]:
         variants, costs = self._tree.pool[list(lines)], self._tree.pool_costs[list(lines)]
         return [
-            self._family.best(query.problem, query.pins, variants[line])
+            self._family.best(query, variants[line])
             for query, line in zip(self._queries, costs.argmin(axis=0), strict=True)
         ]
 
-    def _answer(self, found: Sequence[Found], bound_ps: float, curve: Sequence[CurvePoint]) -> JointPlans:
+    def _answer(self, found: Sequence[Result], bound_ps: float, curve: Sequence[CurvePoint]) -> JointPlans:
         total_ps = math.fsum(self._weights * [each.time_ps for each in found])
         if total_ps < bound_ps * (1 - EQUAL_WITHIN):
             raise SearchError("the plans, priced without the solver, beat its bound; please report this")

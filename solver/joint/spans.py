@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tilesat.costmodel.query import Query, Result
 from tilesat.costmodel.rule import broken
 from tilesat.solver.engine.box_bounds import Indices
 from tilesat.solver.joint.family import Family
+from tilesat.solver.joint.plans import Dispatch, Span
 from tilesat.solver.joint.reach import Reach
 from tilesat.solver.joint.row_bounds import RowBounds
-from tilesat.solver.search import Dispatch, Found, Query, Span
 
 if TYPE_CHECKING:
-    from tilesat.solver.field_search import FieldSearch
+    from tilesat.solver.family_search import FamilySearch
 
 MOST_TRACED_ROWS = 512
 # The best variants of this many rows, evenly spread, are candidates from the start.
@@ -27,7 +28,7 @@ MOST_OWN_VARIANTS = 64
 
 
 def fewest_spans(
-    search: "FieldSearch", query: Query, first_m: int, optima: Mapping[int, Found], max_loss: float
+    search: "FamilySearch", query: Query, first_m: int, optima: Mapping[int, Result], max_loss: float
 ) -> Dispatch:
     """An m at which a span's variant turns out to be illegal joins the checked ones."""
     planner = _Planner(search, query, optima, max_loss)
@@ -39,14 +40,14 @@ def fewest_spans(
         for m in illegal:
             found = search.best(planner.query_at(m))
             if found is None:
-                conflict = search.conflict(planner.query_at(m).problem, query.pins)
+                conflict = search.conflict(planner.query_at(m))
                 return Dispatch((), 0, f"at m={m}, {conflict.reason}")
             planner.optima[m] = found
 
 
 class _Planner:
     def __init__(
-        self, search: "FieldSearch", query: Query, optima: Mapping[int, Found], max_loss: float
+        self, search: "FamilySearch", query: Query, optima: Mapping[int, Result], max_loss: float
     ) -> None:
         self._search, self._query, self._max_loss = search, query, max_loss
         self.optima = dict(optima)
@@ -59,7 +60,7 @@ class _Planner:
         self._legal_spans: set[tuple[int, int, object]] = set()
 
     def query_at(self, m: int) -> Query:
-        return Query(self._query.problem.at_m(m), self._query.pins)
+        return self._query.at_m(m)
 
     def table(self, first_m: int) -> Dispatch:
         from tilesat.solver.joint.cover import cover
@@ -77,7 +78,7 @@ class _Planner:
         for line, positions in groupby(range(len(checked)), lines.__getitem__):
             inside = list(positions)
             last = self.query_at(checked[inside[-1]])
-            found = self._family.best(last.problem, last.pins, self._candidates[line])
+            found = self._family.best(last, self._candidates[line])
             loss = max(0.0, float(losses[line, inside].max()))
             spans.append(Span(first_m, checked[inside[-1]], found, tuple(checked[at] for at in inside), loss))
             first_m = spans[-1].last_m + 1

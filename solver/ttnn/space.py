@@ -1,33 +1,28 @@
-"""The search for a TT-NN program config. docs/ttnn.md says why the plans left out cannot win.
-
-It chooses how many cores share M and N, and derives per_core_M, per_core_N and the grid from that.
-"""
+"""The domains of the TT-NN model's variables. docs/ttnn.md says why the values left out cannot win."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
-from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, negate, round_up, where
-from tilesat.costmodel.target import Pins
+from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, round_up, where
+from tilesat.costmodel.query import Query
 from tilesat.costmodel.tensix import divisors
 from tilesat.costmodel.ttnn.buffers import Buffers
-from tilesat.costmodel.ttnn.plan import Kind, Plan, TtnnProblem
-from tilesat.costmodel.ttnn.rules import columns_and_rows
-from tilesat.costmodel.ttnn.target import TtnnTarget
+from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.work import Work, longest_subblock
-from tilesat.solver.engine.space import Space
-from tilesat.solver.field_search import FieldSearch
-from tilesat.solver.search import Query
+from tilesat.solver.engine.model import Domains, Variables
 
 # More tiles than any axis has, with a fused batch and padding.
 UNCAPPED = 2**40
+# A requirement may ask for a share of the axis that is longer than the axis, up to this many tiles.
+MAX_REQUIRED_SHARE = 2**12
 
 
 @dataclass(frozen=True)
-class _Axis:
-    """The fields that cut the output along M, or along N."""
+class Axis:
+    """The variables that cut the output along M, or along N."""
 
+    query: Query
     cores: str
     per_core: str
     block: str
@@ -37,165 +32,115 @@ class _Axis:
     tiles: int
     # A block this long reaches every DRAM bank.
     bank_period: int
+    # No longer block fits L1.
+    longest_block: int
+    register_tiles: int
 
-    def core_counts(self, most: int, pins: Pins) -> list[int]:
-        """Those at which a core's share shrinks."""
-        if self.per_core in pins:
-            return [ceil_div(self.tiles, pins[self.per_core])]
-        return sorted({ceil_div(self.tiles, ceil_div(self.tiles, cores)) for cores in range(1, most + 1)})
+    @property
+    def _share_is_free(self) -> bool:
+        """A core's share then follows from the number of cores, which is the variable."""
+        return not self.query.constrains(self.per_core)
 
-    def subblocks(self, register_tiles: int, pins: Pins) -> Sequence[int]:
-        return [pins[self.subblock]] if self.subblock in pins else range(register_tiles, 0, -1)
+    def share_domain(self) -> Domains:
+        if self._share_is_free:
+            counts = range(1, math.prod(self.query.problem.chip.grid) + 1)
+            return {self.cores: sorted({ceil_div(self.tiles, ceil_div(self.tiles, each)) for each in counts})}
+        if self.per_core in self.query.pins:
+            return {self.per_core: [self.query.pins[self.per_core]]}
+        return {self.per_core: self._required_shares()}
 
-    def blocks(self, longest: int, register_tiles: int, pins: Pins) -> Sequence[int]:
+    def _required_shares(self) -> range:
+        named = [number for each in self.query.requirements for number in each.integers]
+        longest = max([self.tiles, *(number for number in named if number <= MAX_REQUIRED_SHARE)])
+        return range(1, longest + self.longest_block + 1)
+
+    def subblocks(self) -> Sequence[int]:
+        pin = self.query.pins.get(self.subblock)
+        return [pin] if pin else range(self.register_tiles, 0, -1)
+
+    def blocks(self) -> Sequence[int]:
         """Even shares of the axis, padded to whole subblocks."""
-        if self.per_core in pins:
-            return divisors(pins[self.per_core])
+        if self.per_core in self.query.pins:
+            return divisors(self.query.pins[self.per_core])
+        if self.query.constrains(self.per_core, self.block):
+            return range(1, self.longest_block + 1)
         shares = [
             share
-            for share in range(1, min(longest, self.tiles) + 1)
+            for share in range(1, min(self.longest_block, self.tiles) + 1)
             if share <= self.bank_period or ceil_div(self.tiles, ceil_div(self.tiles, share)) == share
         ]
-        return sorted(
-            {round_up(share, unit) for share in shares for unit in self.subblocks(register_tiles, pins)}
+        return sorted({round_up(share, unit) for share in shares for unit in self.subblocks()})
+
+    def core_count(self, variables: Variables) -> Value:
+        return (
+            variables[self.cores] if self._share_is_free else ceil_div(self.tiles, variables[self.per_core])
         )
 
-    def per_core_tiles(self, values: Mapping[str, Value], pins: Pins) -> Value:
-        if self.per_core in pins:
-            return pins[self.per_core]
-        # The reductions rule out a share that leaves a core idle. The cap tells the bounds so.
-        others = values[self.cores] - 1
-        return minimum(
-            self._share(values), where(others > 0, (self.tiles - 1) // maximum(others, 1), UNCAPPED)
-        )
+    def per_core_tiles(self, variables: Variables) -> Value:
+        if not self._share_is_free:
+            return variables[self.per_core]
+        # `dominance` rules out a share that leaves a core idle. The cap tells the bounds so.
+        others = variables[self.cores] - 1
+        cap = where(others > 0, (self.tiles - 1) // maximum(others, 1), UNCAPPED)
+        return minimum(self._share(variables), cap)
 
-    def _share(self, values: Mapping[str, Value]) -> Value:
-        return round_up(ceil_div(self.tiles, values[self.cores]), values[self.block])
+    def _share(self, variables: Variables) -> Value:
+        return round_up(ceil_div(self.tiles, variables[self.cores]), variables[self.block])
 
-    def reductions(self, values: Mapping[str, Value], pins: Pins) -> list[Value]:
-        if self.per_core in pins:
+    def dominance(self, variables: Variables) -> list[Value]:
+        if not self._share_is_free:
             return []
-        cores, block, per_core = values[self.cores], values[self.block], self._share(values)
+        cores, block, per_core = variables[self.cores], variables[self.block], self._share(variables)
         conditions = [
-            (values["config_kind"] != int(self.unshared_by)) | (cores == 1),
+            (variables["config_kind"] != int(self.unshared_by)) | (cores == 1),
             # Otherwise this is the same plan as one of fewer cores.
             (cores - 1) * per_core < self.tiles,
         ]
-        if self.block not in pins:
-            shorter = block - minimum(values[self.subblock], longest_subblock(block))
+        if not self.query.constrains(self.block):
+            shorter = block - minimum(variables[self.subblock], longest_subblock(block))
             blocks = cores * ceil_div(per_core, block)
             conditions.append((shorter < self.bank_period) | (shorter * blocks < self.tiles))
         return conditions
 
-    def conflict_domains(self, pins: Pins) -> dict[str, set[int]]:
-        """The smallest blocks, on the fewest cores."""
+    def conflict_domains(self) -> dict[str, set[int]]:
+        """The smallest blocks on the fewest cores, and all values of what a requirement names."""
+        pins, required = self.query.pins, {name for each in self.query.requirements for name in each.fields}
         subblocks = {1, pins.get(self.subblock, 1)}
+        if self.subblock in required:
+            subblocks.update(range(1, self.register_tiles + 1))
         blocks = {*subblocks, pins.get(self.block, 1), *divisors(pins.get(self.per_core, 1))}
         blocks |= {round_up(self.tiles, subblock) for subblock in subblocks}
+        if required & {self.block, self.per_core}:
+            # One too long for L1, so that a conflict can name that rule.
+            blocks.update(range(1, self.longest_block + 2))
         per_core = {pins.get(self.per_core, self.tiles)}
         for block in blocks:
             per_core |= {round_up(self.tiles, block), max(self.tiles // block, 1) * block}
+        if required & {self.per_core, "cores_used"}:
+            per_core.update(self._required_shares())
         return {self.subblock: subblocks, self.block: blocks, self.per_core: per_core}
 
 
-def _axes(problem: TtnnProblem) -> tuple[_Axis, _Axis]:
-    work, banks = Work.of(problem), problem.chip.banks
-    period_m, period_n = math.gcd(banks, work.mt) if work.trans_a else 1, math.gcd(banks, work.nt)
-    return (
-        _Axis("cores_m", "per_core_M", "out_block_h", "out_subblock_h", Kind.MCAST_IN0, work.mt, period_m),
-        _Axis("cores_n", "per_core_N", "out_block_w", "out_subblock_w", Kind.MCAST_IN1, work.nt, period_n),
+def axes_of(query: Query) -> tuple[Axis, Axis]:
+    work, banks = Work.of(query.problem), query.problem.chip.banks
+    # A single K block has the smallest partial sums, and a narrow one the smallest inputs.
+    extremes = [Buffers.of(work, in0_block_w) for in0_block_w in (1, work.kt)]
+    along_m = Axis(
+        query,
+        *("cores_m", "per_core_M", "out_block_h", "out_subblock_h"),
+        unshared_by=Kind.MCAST_IN0,
+        tiles=work.mt,
+        bank_period=math.gcd(banks, work.mt) if work.trans_a else 1,
+        longest_block=max(buffers.tallest(1, work.free_l1_bytes) for buffers in extremes),
+        register_tiles=work.register_tiles,
     )
-
-
-def _usable_grid(problem: TtnnProblem, pins: Pins) -> tuple[int, int]:
-    columns, rows = problem.chip.grid
-    return pins.get("grid_x", columns), pins.get("grid_y", rows)
-
-
-class TtnnSearch(FieldSearch):
-    target = TtnnTarget()
-    # The subblock is always left to CP-SAT.
-    bounding_order = (
-        "config_kind",
-        "transpose_mcast",
-        "cores_m",
-        "cores_n",
-        "in0_block_w",
-        "out_block_w",
-        "out_block_h",
+    along_n = Axis(
+        query,
+        *("cores_n", "per_core_N", "out_block_w", "out_subblock_w"),
+        unshared_by=Kind.MCAST_IN1,
+        tiles=work.nt,
+        bank_period=math.gcd(banks, work.nt),
+        longest_block=max(buffers.widest(1, work.free_l1_bytes) for buffers in extremes),
+        register_tiles=work.register_tiles,
     )
-
-    def candidates(self, problem: TtnnProblem, pins: Pins) -> dict[str, Sequence[int]]:
-        work, axes = Work.of(problem), _axes(problem)
-        most_cores = math.prod(problem.chip.grid)
-        # A single K block has the smallest partial sums, and a narrow one the smallest inputs.
-        extremes = [Buffers.of(work, in0_block_w) for in0_block_w in (1, work.kt)]
-        tallest = max(buffers.tallest(1, work.free_l1_bytes) for buffers in extremes)
-        widest = max(buffers.widest(1, work.free_l1_bytes) for buffers in extremes)
-        return {
-            "config_kind": [int(kind) for kind in Kind],
-            "transpose_mcast": (0, 1),
-            **{axis.cores: axis.core_counts(most_cores, pins) for axis in axes},
-            "in0_block_w": divisors(work.kt),
-            **{
-                axis.block: axis.blocks(longest, work.register_tiles, pins)
-                for axis, longest in zip(axes, (tallest, widest), strict=True)
-            },
-            **{axis.subblock: axis.subblocks(work.register_tiles, pins) for axis in axes},
-        }
-
-    def plan_of(self, problem: TtnnProblem, pins: Pins, values: Mapping[str, Value]) -> Plan:
-        """The grid is the least that holds the cores: it has no other effect."""
-        m, n = _axes(problem)
-        cores_m, cores_n = values[m.cores], values[n.cores]
-        two_d = values["config_kind"] == int(Kind.MCAST_2D)
-        columns, rows = columns_and_rows(values["transpose_mcast"], cores_m, cores_n)
-        row_length = minimum(cores_m * cores_n, _usable_grid(problem, pins)[0])
-        return Plan(
-            grid_x=pins.get("grid_x", where(two_d, columns, row_length)),
-            grid_y=pins.get("grid_y", where(two_d, rows, ceil_div(cores_m * cores_n, row_length))),
-            per_core_M=m.per_core_tiles(values, pins),
-            per_core_N=n.per_core_tiles(values, pins),
-            **{name: values[name] for name in self.target.variant_fields},
-        )
-
-    def space(self, query: Query) -> Space:
-        """The reductions are on the core counts, which a plan does not show."""
-        space = super().space(query)
-        if "cores_m" not in space.candidates:
-            return space
-        return space.requiring(partial(_reductions, query.problem, query.pins))
-
-    def variant_domains(self, queries: Sequence[Query]) -> dict[str, Sequence[int]]:
-        """A shared block may be an even share of no row's axis, so every length up to the longest is open."""
-        domains = super().variant_domains(queries)
-        for block in ("out_block_h", "out_block_w"):
-            domains[block] = range(1, max(domains[block]) + 1)
-        return domains
-
-    def conflict_domains(self, problem: TtnnProblem, pins: Pins) -> dict[str, set[int]]:
-        m, n = _axes(problem)
-        columns, rows = problem.chip.grid
-        domains = {
-            "config_kind": {int(kind) for kind in Kind},
-            "transpose_mcast": {0, 1},
-            "grid_x": {columns},
-            "grid_y": {rows},
-            # A single K block needs no second buffer.
-            "in0_block_w": {1, Work.of(problem).kt},
-            **m.conflict_domains(pins),
-            **n.conflict_domains(pins),
-        }
-        for name, value in pins.items():
-            domains[name].add(value)
-        return domains
-
-
-def _reductions(problem: TtnnProblem, pins: Pins, values: Mapping[str, Value]) -> list[Value]:
-    m, n = _axes(problem)
-    conditions = [*m.reductions(values, pins), *n.reductions(values, pins)]
-    if "transpose_mcast" not in pins:
-        columns, rows = _usable_grid(problem, pins)
-        fits_upright = (values[m.cores] <= rows) & (values[n.cores] <= columns)
-        conditions.append((values["transpose_mcast"] == 0) | negate(fits_upright))
-    return conditions
+    return along_m, along_n

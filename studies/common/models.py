@@ -10,7 +10,7 @@ import pandas as pd
 from studies.common.figures import BLUE, GREY, figure, shared_legend
 from studies.common.pages import factor, markdown_table, proof_text, write_page
 from studies.common.tables import solved, write_csv
-from tilesat.solver.registry import search_for
+from tilesat.costmodel.registry import target_for
 
 TOKENS = (1, 32, 2048)
 CHIPS = ("ascend-950pr", "blackhole-p150a")
@@ -82,7 +82,7 @@ def _span(ratios: pd.Series) -> str:
 
 
 def _plans_section(chip: str, rows: pd.DataFrame) -> str:
-    fields = search_for(rows.kernel.iloc[0]).target.headline_fields
+    fields = target_for(rows.kernel.iloc[0]).headline_fields
     sizes = ["m", "k", "n", *(["batch"] if rows.batch.max() > 1 else [])]
     shown = ["tokens", "name", *sizes, "count", "time_us", "speedup", "limited_by", *fields]
     return f"## Plans on {chip}\n\n{markdown_table(rows[shown])}"

@@ -8,7 +8,7 @@ from typing import Any
 from tilesat.costmodel.ascend.plan import Plan
 from tilesat.costmodel.ascend.schedule import passes_of
 from tilesat.costmodel.ascend.simulation import simulate
-from tilesat.solver.search import Query
+from tilesat.costmodel.query import Query
 from tilesat.tables.task import Task, read_task
 
 # No launch, no barrier, and a memory system that never holds a core up.

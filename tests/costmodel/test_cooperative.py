@@ -10,7 +10,7 @@ from support.cooperative import TARGET, cached_profile, pins_of, plan_of, proble
 from tilesat.costmodel.cooperative import geometry
 from tilesat.costmodel.cooperative.breakdown import read_loads
 from tilesat.costmodel.cooperative.geometry import Endpoint
-from tilesat.costmodel.target import UnsupportedError
+from tilesat.costmodel.problem import UnsupportedError
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import MEASUREMENTS_FOLDER
 

@@ -3,8 +3,8 @@ from dataclasses import asdict
 import pytest
 
 from support.ttnn import TARGET, card_rows, pins, plan, problem
+from tilesat.costmodel.problem import UnsupportedError
 from tilesat.costmodel.rule import broken
-from tilesat.costmodel.target import UnsupportedError
 
 
 def broken_names(problem, plan):
@@ -29,7 +29,7 @@ def test_the_default_falls_to_one_tile_when_nothing_fits():
 
 def test_the_default_can_overflow_l1_with_a_transposed_a():
     case = problem(10272, 7232, 4928, out_dtype="fp32", trans_a=1)
-    assert broken_names(case, TARGET.plan_type(**TARGET.baseline(case))) == ["L1"]
+    assert broken_names(case, TARGET.families[0].plan_type(**TARGET.baseline(case))) == ["L1"]
 
 
 # The matrix is 8x8x8 tiles.

@@ -1,7 +1,7 @@
 import pytest
 
 from support.ttnn import TARGET, card_rows, plan, problem, profile
-from tilesat.costmodel.target import Problem
+from tilesat.costmodel.problem import Problem
 
 # One cycle is 1000 ps, and every rate is round.
 ROUND_CHIP = "@".join(

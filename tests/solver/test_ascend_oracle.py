@@ -11,11 +11,9 @@ from support.enumeration import exhaustive_best
 from support.promises import watch_promises
 from tilesat.costmodel.algebra import all_of
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
-from tilesat.costmodel.ascend.floor import floor_ps
 from tilesat.costmodel.ascend.kernels import abilities
 from tilesat.costmodel.ascend.plan import Plan, Strategy
-from tilesat.costmodel.ascend.time import core_work
-from tilesat.solver.search import Query
+from tilesat.costmodel.query import Query
 
 # Buffers and walls so small that every rule and every term matters on a small matrix.
 SMALL_BUFFERS = "@l0a_bytes=8192@l0b_bytes=8192@l0c_bytes=12288@l1_bytes=24576@bias_table_bytes=512"
@@ -83,12 +81,10 @@ def legal_plans(problem, strategy, pins):
 
 
 def least_time_ps(problem, pins):
-    """Also checks the floor, on which the search relies, against every plan on the way."""
     least = NO_PLAN
     for strategy in [Strategy(pins["strategy"])] if "strategy" in pins else abilities(problem).strategies:
         plans = legal_plans(problem, strategy, pins)
         times = TARGET.time_ps(problem, plans)
-        assert np.all(floor_ps(problem, plans, core_work(problem, plans)) <= times)
         least = min(least, np.min(times, initial=NO_PLAN))
     return least
 
@@ -100,7 +96,7 @@ def check_against_enumeration(problem, pins):
         assert found.gap == 0
         assert pins.items() <= asdict(found.plan).items()
     else:
-        assert SEARCH.conflict(problem, pins).rules
+        assert SEARCH.conflict(Query(problem, pins)).rules
 
 
 def random_pins(rng, problem, strategy):
@@ -130,8 +126,9 @@ def test_optimum_of_each_strategy_equals_enumeration(strategy, seed):
 def test_ties_go_the_same_way_as_in_enumeration(seed):
     rng = random.Random(seed)
     query = Query(random_problem(rng, *KERNELS[seed]))
-    choice, _ = exhaustive_best(SEARCH.space(query))
-    assert SEARCH.best(query).plan == SEARCH.plan_of(query.problem, {}, choice)
+    model = SEARCH.models(query)[0]
+    choice, _ = exhaustive_best(model.space())
+    assert SEARCH.best(query).plan == model.plan(choice)
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -142,18 +139,18 @@ def test_promised_floors_hold_for_random_plans_of_full_size(seed, monkeypatch):
     dtypes = ["bf16", "fp32", "int8", *(["mxfp4"] if "950" in chip else [])]
     switches = {name: rng.random() < 0.3 for name in ("trans_a", "trans_b", "bias")}
     case = problem(m, k, n, chip, kernel, dtype=dtypes[seed // 2 % len(dtypes)], **switches)
+    model = SEARCH.models(Query(case))[0]
     # Early candidates are the likeliest to be legal.
     values = {
         name: np.array(candidates)[(rng.random(40_000) ** 3 * len(candidates)).astype(int)]
-        for name, candidates in SEARCH.candidates(case, {}).items()
+        for name, candidates in model.domains().items()
     }
-    legal = all_of(rule.holds for rule in TARGET.rules(case, SEARCH.plan_of(case, {}, values)))
-    plans = SEARCH.plan_of(case, {}, {name: column[legal > 0] for name, column in values.items()})
+    legal = all_of(rule.holds for rule in TARGET.rules(case, model.plan(values)))
+    plans = model.plan({name: column[legal > 0] for name, column in values.items()})
     best_ps = SEARCH.best(Query(case)).time_ps
 
     broken = watch_promises(monkeypatch)
     times = TARGET.time_ps(case, plans)
     assert len(times) > 100
-    assert np.all(floor_ps(case, plans, core_work(case, plans)) <= times)
     assert set(broken) == {False}
     assert best_ps <= times.min()

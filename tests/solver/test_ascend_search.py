@@ -4,7 +4,7 @@ import pytest
 
 from support.ascend_plans import SEARCH, TARGET, best, measured_rows, parsed, plan, predicted_us, problem
 from tilesat.costmodel.ascend.plan import Output, Strategy
-from tilesat.solver.search import Query
+from tilesat.costmodel.query import Query
 
 AWKWARD_SHAPES = [
     (1, 1, 1, 1),
@@ -48,7 +48,7 @@ def test_any_size_is_proven_between_the_roofline_and_the_baseline(m, k, n, batch
 )
 def test_a_refused_pin_names_its_rule_and_amounts(case, pins, rule, amounts):
     assert best(case, **pins) is None
-    conflict = SEARCH.conflict(case, parsed(**pins))
+    conflict = SEARCH.conflict(Query(case, parsed(**pins)))
     assert rule in conflict.rules
     assert all(str(amount) in conflict.reason for amount in amounts)
 
@@ -111,7 +111,9 @@ def test_catlass_gives_8_bit_types_blocks_of_whole_32_bytes():
 
 
 def test_a_conflict_is_shown_on_a_plan_that_breaks_no_other_rule():
-    reason = SEARCH.conflict(problem(4096, 4096, 4096), parsed(strategy="a_full_load", stepKa=3)).reason
+    reason = SEARCH.conflict(
+        Query(problem(4096, 4096, 4096), parsed(strategy="a_full_load", stepKa=3))
+    ).reason
     assert reason.startswith("L1: a_full_load with a ")
     assert "steps 3/3, 2 stages" in reason
 

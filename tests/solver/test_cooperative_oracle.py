@@ -7,8 +7,8 @@ import pytest
 
 from support.cooperative import SEARCH, TARGET, exhaustive_ranking, pins_of, problem_of, small_profile
 from tilesat.costmodel.cooperative import geometry
+from tilesat.costmodel.query import Query
 from tilesat.costmodel.tensix import TILE_BYTES
-from tilesat.solver.search import Query
 
 
 def random_problem(random):
@@ -55,7 +55,7 @@ def summary(problem, found):
 @pytest.mark.parametrize("seed", range(30))
 def test_the_top_plans_are_those_of_enumeration(seed):
     problem = random_problem(Random(seed))
-    answers = SEARCH.ranked(problem, {}, 4)
+    answers = SEARCH.ranked(Query(problem), 4)
     assert [summary(problem, found) for found in answers] == exhaustive_ranking(problem, {})[:4]
     assert all(found.gap == 0 for found in answers)
 
@@ -78,7 +78,7 @@ def test_within_gives_the_fewest_cores_of_enumeration(seed):
     problem, within = random_problem(random), random.choice([0, 0.05, 0.2, 0.6])
     ranking = exhaustive_ranking(problem, {})
     near = [(members, time_ps) for time_ps, members, *_ in ranking if time_ps <= ranking[0][0] * (1 + within)]
-    (found,) = SEARCH.fewest_cores(problem, {}, SEARCH.best(Query(problem)), within)
+    (found,) = SEARCH.fewest_cores(SEARCH.best(Query(problem)), within)
     assert (found.plan.members, found.time_ps) == min(near)
 
 
@@ -88,7 +88,7 @@ def test_dropping_any_member_of_a_conflict_leaves_a_plan(seed):
     problem = random_problem(random)
     while SEARCH.best(Query(problem, pins := random_pins(random, problem, share=0.5))):
         pass
-    conflict = SEARCH.conflict(problem, pins)
+    conflict = SEARCH.conflict(Query(problem, pins))
     core = {name: pins[name] for name in conflict.pins}
     assert exhaustive_ranking(problem, core) == []
     assert all(f"{rule}: " in conflict.reason for rule in conflict.rules)
@@ -103,7 +103,7 @@ def has_plan(problem, pins, rule_names):
     """Whether a real plan meets just these rules. A free list asks least by repeating a pinned one."""
     named = [*pins.get("a_endpoints", ()), *pins.get("b_endpoints", ()), geometry.Endpoint(0, 0)]
     for mode, members, placement in product((0, 1), range(1, 9), range(3)):
-        plan = TARGET.plan_type(
+        plan = TARGET.families[0].plan_type(
             **{
                 "mode": mode,
                 "members": members,

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.cooperative import SEARCH, TARGET, pins_of, plan_of, problem_of, solved
+from tilesat.costmodel.query import Query
 from tilesat.costmodel.tensix import PADDED_COLUMNS
 from tilesat.hwprofiles.errors import InputError
 
@@ -43,7 +44,7 @@ def test_what_the_driver_refuses_is_refused_for_its_reason(case):
     assert solved(problem, **cells) is None
     breaches = TARGET.breaches(problem, plan_of(problem, placement="sharded", **cells))
     assert any(breach.startswith(f"{case['broken_rule']}: ") for breach in breaches)
-    conflict = SEARCH.conflict(problem, pins_of(**cells))
+    conflict = SEARCH.conflict(Query(problem, pins_of(**cells)))
     assert conflict.rules
     assert case["l1_bytes"] in conflict.reason
 
@@ -51,7 +52,7 @@ def test_what_the_driver_refuses_is_refused_for_its_reason(case):
 @cases(lambda case: case["depth"] not in ("", case["prefetch"]))
 def test_a_depth_that_the_driver_would_shrink_is_refused_with_the_one_it_would_use(case):
     problem, cells = posed(case)
-    conflict = SEARCH.conflict(problem, pins_of(**cells | {"depth": case["prefetch"]}))
+    conflict = SEARCH.conflict(Query(problem, pins_of(**cells | {"depth": case["prefetch"]})))
     assert f"shrink it to {case['depth']} " in conflict.reason
 
 

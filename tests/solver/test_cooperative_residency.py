@@ -9,15 +9,17 @@ import pytest
 
 from support.cooperative import SEARCH, TARGET, classes_of, group_table, pins_of, problem_of, small_profile
 from tilesat.costmodel.cooperative.work import work_of
+from tilesat.costmodel.query import Query
+from tilesat.solver.joint.choose import joint_plans
+from tilesat.solver.joint.plans import JointRow
 from tilesat.solver.joint.residency.together import solve_together
 from tilesat.solver.joint.residency.weight import Weight
-from tilesat.solver.search import JointRow, Query
 
 
 def rows_of(shapes, tile_rows, pins=None, **problem):
     """`shapes` are (Kt, Nt, copies)."""
     return [
-        JointRow(problem_of(mt, kt, nt, **problem), pins or {}, copies * 40 / mt, f"w{index}", copies)
+        JointRow(Query(problem_of(mt, kt, nt, **problem), pins or {}), copies * 40 / mt, f"w{index}", copies)
         for mt in tile_rows
         for index, (kt, nt, copies) in enumerate(shapes)
     ]
@@ -30,9 +32,11 @@ def panels_of(problem, members, b_endpoints):
 
 def best_by_layout(row):
     best = {}
-    for mode, members in classes_of(row.problem, row.pins):
-        for listed, time_ps, _ in zip(*group_table(row.problem, row.pins, mode, members), strict=True):
-            panels = panels_of(row.problem, members, listed)
+    for mode, members in classes_of(row.query.problem, row.query.pins):
+        for listed, time_ps, _ in zip(
+            *group_table(row.query.problem, row.query.pins, mode, members), strict=True
+        ):
+            panels = panels_of(row.query.problem, members, listed)
             best[panels] = min(best.get(panels, np.inf), row.weight * time_ps)
     return best
 
@@ -40,7 +44,7 @@ def best_by_layout(row):
 def held_bytes(row, panels):
     held = Counter()
     for columns, bank in panels:
-        held[bank] += columns * row.copies * work_of(row.problem.matmul).b_column_bytes
+        held[bank] += columns * row.copies * work_of(row.query.problem.matmul).b_column_bytes
     return held
 
 
@@ -58,7 +62,7 @@ def brute_force_ps(rows):
     totals = [
         sum(time_ps for time_ps, _ in choice)
         for choice in product(*choices)
-        if max(sum((held for _, held in choice), Counter()).values()) <= rows[0].problem.chip.bank_bytes
+        if max(sum((held for _, held in choice), Counter()).values()) <= rows[0].query.problem.chip.bank_bytes
     ]
     return min(totals, default=np.inf)
 
@@ -66,14 +70,15 @@ def brute_force_ps(rows):
 def check_resident(rows, answer):
     layouts, held = {}, Counter()
     for row, plan in zip(rows, answer.plans, strict=True):
-        assert TARGET.breaches(row.problem, plan) == []
+        assert TARGET.breaches(row.query.problem, plan) == []
         banks = [endpoint.bank for endpoint in plan.b_endpoints]
         if row.matrix_key not in layouts:
-            held += held_bytes(row, panels_of(row.problem, plan.members, plan.b_endpoints))
+            held += held_bytes(row, panels_of(row.query.problem, plan.members, plan.b_endpoints))
         assert layouts.setdefault(row.matrix_key, banks) == banks
-    assert max(held.values()) <= rows[0].problem.chip.bank_bytes
+    assert max(held.values()) <= rows[0].query.problem.chip.bank_bytes
     priced = (
-        row.weight * TARGET.time_ps(row.problem, plan) for row, plan in zip(rows, answer.plans, strict=True)
+        row.weight * TARGET.time_ps(row.query.problem, plan)
+        for row, plan in zip(rows, answer.plans, strict=True)
     )
     assert answer.total_ps == pytest.approx(sum(priced), rel=1e-12)
 
@@ -96,7 +101,7 @@ def random_rows(seed):
 @pytest.mark.parametrize("seed", [*range(20), 128])
 def test_the_total_is_that_of_brute_force(seed):
     rows = random_rows(seed)
-    answer, expected_ps = SEARCH.joint(rows, None), brute_force_ps(rows)
+    answer, expected_ps = joint_plans(rows, None), brute_force_ps(rows)
     if expected_ps == np.inf:
         assert answer.plans == ()
         assert "too little" in answer.reason
@@ -111,7 +116,7 @@ def test_the_single_model_of_all_rows_reaches_brute_force_unaided(seed):
     rows = random_rows(seed)
     weights = [Weight(SEARCH, rows[first::2]) for first in (0, 1)]
     sizes = {weight: list(weight.row_bounds_ps) for weight in weights}
-    result = solve_together(rows[0].problem.chip, sizes, 2.0, with_capacity=True)
+    result = solve_together(rows[0].query.problem.chip, sizes, 2.0, with_capacity=True)
     total_ps = sum(layout.total_ps for layout in result.layouts) if result.layouts else np.inf
     assert result.proven
     assert total_ps == pytest.approx(brute_force_ps(rows), rel=1e-9)
@@ -119,37 +124,37 @@ def test_the_single_model_of_all_rows_reaches_brute_force_unaided(seed):
 
 def test_one_token_count_on_a_roomy_card_gives_each_rows_own_optimum():
     rows = rows_of([(48, 144, 24), (48, 8, 24)], (1,))
-    answer = SEARCH.joint(rows, None)
-    assert list(answer.plans) == [SEARCH.best(Query(row.problem)).plan for row in rows]
+    answer = joint_plans(rows, None)
+    assert list(answer.plans) == [SEARCH.best(Query(row.query.problem)).plan for row in rows]
     assert answer.bound_ps == answer.total_ps
 
 
 def test_weights_are_spread_over_banks_that_their_best_plans_would_overfill():
     rows = rows_of([(128, 448, 64), (448, 128, 64), (128, 128, 128)], (1, 64))
-    answer = SEARCH.joint(rows, None)
+    answer = joint_plans(rows, None)
     check_resident(rows, answer)
     assert answer.total_ps <= 1.01 * answer.bound_ps
 
 
 def test_a_model_larger_than_the_card_is_told_by_how_much():
-    answer = SEARCH.joint(rows_of([(256, 896, 80)], (1,)), None)
+    answer = joint_plans(rows_of([(256, 896, 80)], (1,)), None)
     assert answer.plans == ()
     assert f"{80 * 256 * 896 * 2048 - 8 * 0xFF000000} B" in answer.reason
 
 
 def test_a_weight_held_to_one_bank_is_told_by_how_much_it_overfills_it():
-    answer = SEARCH.joint(rows_of([(128, 448, 64)], (1,), pins_of(placement="ports")), None)
+    answer = joint_plans(rows_of([(128, 448, 64)], (1,), pins_of(placement="ports")), None)
     assert f"{64 * 128 * 448 * 2048 - 0xFF000000} B" in answer.reason
 
 
 def test_a_list_pinned_on_one_row_sets_the_banks_of_the_others():
     rows = rows_of([(48, 144, 2)], (1, 64))
-    rows[0] = JointRow(rows[0].problem, pins_of(b_endpoints="b6p0;b1p1;b6p0"), 1, "w0", 2)
-    answer = SEARCH.joint(rows, None)
+    rows[0] = JointRow(Query(rows[0].query.problem, pins_of(b_endpoints="b6p0;b1p1;b6p0")), 1, "w0", 2)
+    answer = joint_plans(rows, None)
     check_resident(rows, answer)
     assert [endpoint.bank for endpoint in answer.plans[1].b_endpoints] == [6, 1, 6]
 
 
 def test_rows_pinned_to_different_member_counts_have_no_layout():
-    rows = [JointRow(problem_of(), pins_of(members=members), 1, "w", 1) for members in (2, 3)]
-    assert "no common layout" in SEARCH.joint(rows, None).reason
+    rows = [JointRow(Query(problem_of(), pins_of(members=members)), 1, "w", 1) for members in (2, 3)]
+    assert "no common layout" in joint_plans(rows, None).reason

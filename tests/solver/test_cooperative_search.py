@@ -7,9 +7,9 @@ import pytest
 from support.cooperative import SEARCH, TARGET, pins_of, problem_of, solved
 from tilesat.costmodel.cooperative.geometry import Endpoint, bounding_size
 from tilesat.costmodel.cooperative.plan import Mode, Placement
+from tilesat.costmodel.query import Query
 from tilesat.solver.cooperative import branching
 from tilesat.solver.cooperative.probe import PROBE_WORK_LIMIT, Outcome
-from tilesat.solver.search import Query
 
 AT_800 = "@clock_mhz=800"
 SINGLE_PORT = pins_of(placement="single-port")
@@ -19,7 +19,7 @@ def test_within_16_percent_gives_two_members_for_gate_up():
     problem = problem_of(hw=AT_800)
     best = SEARCH.best(Query(problem, SINGLE_PORT))
     assert best.plan.members > 2
-    assert SEARCH.fewest_cores(problem, SINGLE_PORT, best, 0.16)[0].plan.members == 2
+    assert SEARCH.fewest_cores(best, 0.16)[0].plan.members == 2
 
 
 def test_attention_keys_get_at_most_two_members():
@@ -131,7 +131,7 @@ def test_presolve_settles_a_packing_on_shared_rows():
 def test_a_pin_that_breaks_a_rule_is_told_the_amounts(cells, rule, amounts):
     problem = problem_of()
     assert solved(problem, **cells) is None
-    conflict = SEARCH.conflict(problem, pins_of(**cells))
+    conflict = SEARCH.conflict(Query(problem, pins_of(**cells)))
     assert conflict.rules == (rule,)
     assert all(amount in conflict.reason for amount in amounts)
 
@@ -139,7 +139,9 @@ def test_a_pin_that_breaks_a_rule_is_told_the_amounts(cells, rule, amounts):
 def test_an_arena_too_small_for_any_depth_needs_no_pin_to_conflict():
     problem = problem_of(hw="@arena_bytes=4096")
     assert solved(problem) is None
-    assert SEARCH.conflict(problem, {}).reason == "L1 arena: depth=1 needs 12288 B; the arena has 4096 B"
+    assert (
+        SEARCH.conflict(Query(problem, {})).reason == "L1 arena: depth=1 needs 12288 B; the arena has 4096 B"
+    )
 
 
 def test_padding_a_prime_kt_is_offered_and_gains():

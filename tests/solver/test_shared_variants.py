@@ -1,6 +1,6 @@
 import math
 import random
-from types import SimpleNamespace
+from unittest.mock import MagicMock, Mock
 
 import numpy as np
 import pytest
@@ -8,14 +8,16 @@ import pytest
 from support.variants import SMALL, least_totals, row_costs, small_rows, variants_used
 from tilesat.costmodel.algebra import tabulate
 from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.query import Query
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.solver.engine.space import Formula, Space
 from tilesat.solver.joint import chooser, sharing
+from tilesat.solver.joint.choose import joint_plans
 from tilesat.solver.joint.chooser import Chooser
 from tilesat.solver.joint.family import Family
+from tilesat.solver.joint.plans import JointRow
 from tilesat.solver.joint.tree import Costing, Tree
 from tilesat.solver.registry import search_for
-from tilesat.solver.search import JointRow, Query
 
 CASES = [(kernel, seed) for kernel in SMALL for seed in range(2)]
 
@@ -24,29 +26,32 @@ CASES = [(kernel, seed) for kernel in SMALL for seed in range(2)]
 def test_the_curve_equals_brute_force(kernel, seed):
     search, rows = search_for(kernel), small_rows(kernel, seed)
     expected = least_totals(row_costs(rows), 3)
-    answer = search.joint(rows, 3)
+    answer = joint_plans(rows, 3)
 
     assert [point.total_ps for point in answer.curve] == expected[: len(answer.curve)]
     assert all(point.bound_ps == point.total_ps <= point.greedy_ps for point in answer.curve)
     assert answer.total_ps == answer.bound_ps == expected[-1]
     assert len(variants_used(kernel, answer.plans)) <= 3
     pairs = list(zip(rows, answer.plans, strict=True))
-    assert not any(search.target.breaches(row.problem, plan) for row, plan in pairs)
-    assert sum(row.weight * search.target.time_ps(row.problem, plan) for row, plan in pairs) == expected[-1]
+    assert not any(search.target.breaches(row.query.problem, plan) for row, plan in pairs)
+    assert (
+        sum(row.weight * search.target.time_ps(row.query.problem, plan) for row, plan in pairs)
+        == expected[-1]
+    )
 
 
 @pytest.mark.parametrize("kernel", SMALL)
 @pytest.mark.parametrize("most", [None, 5])
 def test_a_free_budget_gives_each_row_its_own_plan(kernel, most):
     search, rows = search_for(kernel), small_rows(kernel, 0)
-    alone = tuple(search.best(Query(row.problem, row.pins)).plan for row in rows)
-    assert search.joint(rows, most).plans == alone
+    alone = tuple(search.best(row.query).plan for row in rows)
+    assert joint_plans(rows, most).plans == alone
 
 
 def test_the_best_shared_variant_may_be_no_rows_own():
     def beats_own_variants(kernel, seed):
-        search, rows = search_for(kernel), small_rows(kernel, seed)
-        shared, own = search.joint(rows, 1), variants_used(kernel, search.joint(rows, None).plans)
+        rows = small_rows(kernel, seed)
+        shared, own = joint_plans(rows, 1), variants_used(kernel, joint_plans(rows, None).plans)
         return shared.total_ps < shared.curve[0].greedy_ps and not variants_used(kernel, shared.plans) & own
 
     assert any(beats_own_variants(*case) for case in CASES)
@@ -56,7 +61,7 @@ def test_the_best_shared_variant_may_be_no_rows_own():
 def test_a_search_cut_short_still_bounds_the_whole_space(kernel, seed, monkeypatch):
     monkeypatch.setattr(sharing, "FIRST_WORK", 0)
     rows = small_rows(kernel, seed)
-    curve = search_for(kernel).joint(rows, 3).curve
+    curve = joint_plans(rows, 3).curve
     for point, best in zip(curve, least_totals(row_costs(rows), 3), strict=False):
         assert point.bound_ps <= best <= point.total_ps
     totals = [point.total_ps for point in curve]
@@ -64,15 +69,15 @@ def test_a_search_cut_short_still_bounds_the_whole_space(kernel, seed, monkeypat
 
 
 def test_a_larger_budget_repeats_the_smaller_ones_curve():
-    search, rows = search_for("ttnn"), small_rows("ttnn", 1)
-    assert search.joint(rows, 3).curve[:2] == search.joint(rows, 2).curve
+    _search, rows = search_for("ttnn"), small_rows("ttnn", 1)
+    assert joint_plans(rows, 3).curve[:2] == joint_plans(rows, 2).curve
 
 
 def test_equal_rows_add_their_weights():
-    search, rows = search_for("catlass"), small_rows("catlass", 0)
-    heavy = JointRow(rows[0].problem, rows[0].pins, 101 * rows[0].weight)
-    repeated = search.joint([*rows, *[rows[0]] * 100], 1)
-    assert repeated.total_ps == search.joint([heavy, *rows[1:]], 1).total_ps
+    _search, rows = search_for("catlass"), small_rows("catlass", 0)
+    heavy = JointRow(rows[0].query, 101 * rows[0].weight)
+    repeated = joint_plans([*rows, *[rows[0]] * 100], 1)
+    assert repeated.total_ps == joint_plans([heavy, *rows[1:]], 1).total_ps
     assert set(repeated.plans[len(rows) :]) == {repeated.plans[0]}
 
 
@@ -81,16 +86,18 @@ def test_too_few_variants_for_the_rules_is_proven_and_explained():
     search, profile = search_for("ttnn"), load_profile("wormhole-n150")
     rows = [
         JointRow(
-            search.target.problem(Matmul(m, 64, n), profile, "ttnn", {}),
-            {"per_core_M": 4, "per_core_N": 4},
+            Query(
+                search.target.problem(Matmul(m, 64, n), profile, "ttnn", {}),
+                {"per_core_M": 4, "per_core_N": 4},
+            ),
             1,
         )
         for m, n in ((128, 2560), (2560, 128), (256, 256))
     ]
-    refused = search.joint(rows, 2)
+    refused = joint_plans(rows, 2)
     assert refused.plans == ()
     assert all(words in refused.reason for words in ("no 2 variants", "m=", "3 variants are enough"))
-    answer = search.joint(rows, 3)
+    answer = joint_plans(rows, 3)
     assert len(variants_used("ttnn", answer.plans)) == 3
     assert [point.bound_ps for point in answer.curve] == [math.inf, math.inf, answer.total_ps]
 
@@ -118,13 +125,12 @@ def random_tree(seed, rows, size):
     halves = np.array([[[draw.randint(1, 500) for _ in range(size)] for _ in range(2)] for _ in range(rows)])
     domains = dict.fromkeys("ab", range(size))
 
-    def shared_space(query, _):
+    def shared_space(query, _family, _):
         a, b = (half.tolist().__getitem__ for half in halves[query.problem])
         return Space(domains, lambda v: Formula([], tabulate(a, v["a"]) * tabulate(b, v["b"])))
 
-    search = SimpleNamespace(
-        variant_domains=lambda _: dict(domains), shared_space=shared_space, bounding_order=("a", "b")
-    )
+    model_type = Mock(variant_domains=lambda _: dict(domains), bounding_order=("a", "b"))
+    search = MagicMock(model_type=lambda _: model_type, shared_space=shared_space)
     queries = [Query(row) for row in range(rows)]
     family = Family(search, queries)
     costs = (halves[:, 0, :, None] * halves[:, 1, None, :]).reshape(rows, -1).T.astype(float)

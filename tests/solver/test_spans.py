@@ -3,11 +3,12 @@ import pytest
 
 from support.variants import SMALL, small_problem, variant_times
 from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.query import Query
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.solver.joint import reach
+from tilesat.solver.joint.choose import dispatch_spans
 from tilesat.solver.joint.cover import cover
 from tilesat.solver.registry import search_for
-from tilesat.solver.search import Query
 
 GRIDS = {"matmul-v3": (1, 16, 20, 32, 48), "catlass": range(8, 97, 8), "ttnn": range(32, 161, 32)}
 WEIGHTS = {"matmul-v3": (48, 40), "catlass": (96, 80), "ttnn": (128, 96)}
@@ -16,7 +17,7 @@ WEIGHTS = {"matmul-v3": (48, 40), "catlass": (96, 80), "ttnn": (128, 96)}
 def dispatched(problem, pins, grid, max_loss):
     search = search_for(problem.kernel)
     optima = {m: search.best(Query(problem.at_m(m), pins)) for m in grid}
-    return search.dispatch(Query(problem, pins), grid[0], optima, max_loss)
+    return dispatch_spans(Query(problem, pins), grid[0], optima, max_loss)
 
 
 def fewest_by_brute_force(problem, checked, max_loss):

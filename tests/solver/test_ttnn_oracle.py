@@ -9,10 +9,10 @@ import pytest
 from support.enumeration import exhaustive_best, legal_plans
 from support.promises import watch_promises
 from support.ttnn import SEARCH, TARGET, problem
+from tilesat.costmodel.query import Query
 from tilesat.costmodel.tensix import divisors
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.solver.engine.space import Formula, Space
-from tilesat.solver.search import Query
 
 CHIPS = ("blackhole-p150a@grid=4x3", "blackhole-p100a@grid=2x5", "wormhole-n150@grid=3x3", "blackhole-p150a")
 DTYPES = ("bf16", "bf16", "bfp8_b", "bfp4_b", "fp32")
@@ -55,7 +55,9 @@ def every_config(problem, pins, objective=TARGET.time_ps):
 
     def formula(values):
         sizes = np.stack([along_m[values["m"]].T, along_n[values["n"]].T], axis=1).reshape(6, -1)
-        plan = TARGET.plan_type(values["kind"], *grid, values["k_block"], *sizes, values["transposed"])
+        plan = TARGET.families[0].plan_type(
+            values["kind"], *grid, values["k_block"], *sizes, values["transposed"]
+        )
         conditions = [rule.holds for rule in TARGET.rules(problem, plan)]
         conditions += [getattr(plan, name) == value for name, value in pins.items()]
         return Formula(conditions, objective(problem, plan))
@@ -77,7 +79,7 @@ def test_the_optimum_equals_enumeration(seed):
     expected, found = exhaustive_best(every_config(case, pins)), SEARCH.best(Query(case, pins))
     if expected is None:
         assert found is None
-        assert SEARCH.conflict(case, pins).rules
+        assert SEARCH.conflict(Query(case, pins)).rules
     else:
         assert (found.time_ps, found.gap) == (expected[1], 0)
         assert pins.items() <= asdict(found.plan).items()
@@ -92,15 +94,16 @@ def test_fewest_cores_equals_enumeration(seed):
         in_time = TARGET.time_ps(case, plan) <= fastest.time_ps + fastest.time_ps // 4
         return np.where(in_time, TARGET.cores(case, plan), 1000)
 
-    (found,) = SEARCH.fewest_cores(case, {}, fastest, 0.25)
+    (found,) = SEARCH.fewest_cores(fastest, 0.25)
     assert TARGET.cores(case, found.plan) == exhaustive_best(every_config(case, {}, cores_if_in_time))[1]
 
 
 @pytest.mark.parametrize("shape", [(256, 224, 288), (64, 1024, 640)])
 def test_ties_are_broken_in_the_order_of_the_candidates(shape):
     case = problem(*shape, "blackhole-p150a@grid=3x2")
-    choice, _ = exhaustive_best(SEARCH.space(Query(case)))
-    assert SEARCH.best(Query(case)).plan == SEARCH.plan_of(case, {}, choice)
+    model = SEARCH.models(Query(case))[0]
+    choice, _ = exhaustive_best(model.space())
+    assert SEARCH.best(Query(case)).plan == model.plan(choice)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import pytest
 
 from support.ttnn import SEARCH, TARGET, best, pins, plan, problem
-from tilesat.solver.search import Query
+from tilesat.costmodel.query import Query
 
 
 def solved(case, **cells):
@@ -24,7 +24,7 @@ def test_an_overflowing_config_is_refused_with_both_amounts():
     overflowing = asdict(plan(k_block=16, per_core=(16, 16)))
     del overflowing["out_subblock_h"], overflowing["out_subblock_w"]
     assert SEARCH.best(Query(square, overflowing)) is None
-    conflict = SEARCH.conflict(square, overflowing)
+    conflict = SEARCH.conflict(Query(square, overflowing))
     assert conflict.rules == ("L1",)
     assert "needs 2621440 B; a core has 1461120 B" in conflict.reason
 
@@ -79,7 +79,7 @@ def test_decode_with_narrow_n():
 
 def test_an_idle_column_is_left_out_and_near_ties_are_shown():
     expert = problem(512, 1536, 4608)
-    ranked = SEARCH.ranked(expert, {}, 4)
+    ranked = SEARCH.ranked(Query(expert), 4)
     assert (ranked[0].plan.grid_x, ranked[0].plan.per_core_N) == (12, 12)
     assert [found.time_ps for found in ranked] == sorted(found.time_ps for found in ranked)
     assert len({found.plan for found in ranked}) == 4
@@ -106,7 +106,7 @@ def test_one_tile_of_output_runs_on_one_core(shape):
 def test_imperfect_and_huge_sizes_are_proven_and_beat_the_default(shape):
     case = problem(*shape)
     _, cost = solved(case)
-    default = TARGET.plan_type(**TARGET.baseline(case))
+    default = TARGET.families[0].plan_type(**TARGET.baseline(case))
     assert cost.roofline.lower_bound_ps < cost.time_ps <= TARGET.time_ps(case, default)
 
 
@@ -138,5 +138,5 @@ def test_a_huge_output_with_wider_partial_sums_is_proven(case):
 def test_impossible_pins_name_their_rule(cells, rule):
     square = problem(4096, 4096, 4096)
     assert best(square, **cells) is None
-    conflict = SEARCH.conflict(square, pins(**cells))
+    conflict = SEARCH.conflict(Query(square, pins(**cells)))
     assert (conflict.rules, set(conflict.pins)) == ((rule,), set(cells))

@@ -6,12 +6,12 @@ from functools import cache
 
 from tilesat.costmodel.ascend.plan import Plan
 from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.query import Query
 from tilesat.hwprofiles.loader import MEASUREMENTS_FOLDER, load_profile
-from tilesat.solver.ascend.space import AscendSearch
-from tilesat.solver.search import Query
+from tilesat.solver.registry import search_for
 from tilesat.tables.task import read_task
 
-SEARCH = AscendSearch()
+SEARCH = search_for("matmul-v3")
 TARGET = SEARCH.target
 _SHAPE_KEYS = {field.name for field in fields(Matmul)}
 _COLUMNS = {column.name: column for column in (*TARGET.option_columns, *TARGET.plan_columns)}

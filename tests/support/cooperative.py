@@ -14,12 +14,12 @@ from tilesat.costmodel.cooperative.time import GroupTime, Rates
 from tilesat.costmodel.cooperative.traffic import WALLS, Stream, loads_by_wall
 from tilesat.costmodel.cooperative.work import work_of
 from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.query import Query
 from tilesat.costmodel.tensix import divisors
 from tilesat.hwprofiles.loader import load_profile
-from tilesat.solver.cooperative import CooperativeSearch
-from tilesat.solver.search import Query
+from tilesat.solver.registry import search_for
 
-SEARCH = CooperativeSearch()
+SEARCH = search_for("cooperative")
 TARGET = SEARCH.target
 PORT_ROWS = [[0, 1, 11], [2, 10, 3]]
 

@@ -3,12 +3,12 @@
 import csv
 from functools import cache
 
+from tilesat.costmodel.query import Query
 from tilesat.hwprofiles.loader import MEASUREMENTS_FOLDER, load_profile
-from tilesat.solver.search import Query
-from tilesat.solver.ttnn.space import TtnnSearch
+from tilesat.solver.registry import search_for
 from tilesat.tables.task import read_columns, read_task
 
-SEARCH = TtnnSearch()
+SEARCH = search_for("ttnn")
 TARGET = SEARCH.target
 
 profile = cache(load_profile)
@@ -24,7 +24,7 @@ def pins(**cells):
 
 def plan(kind="2d", grid=(8, 8), k_block=1, per_core=(1, 1), block=None, subblock=(1, 1), transposed=0):
     block = block or per_core
-    return TARGET.plan_type(
+    return TARGET.families[0].plan_type(
         pins(config_kind=kind)["config_kind"], *grid, k_block, *per_core, *block, *subblock, transposed
     )
 

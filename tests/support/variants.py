@@ -8,10 +8,11 @@ import numpy as np
 
 from support.enumeration import legal_plans
 from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.query import Query
+from tilesat.costmodel.registry import target_for
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.solver.engine.space import Formula, Space
-from tilesat.solver.registry import search_for
-from tilesat.solver.search import JointRow
+from tilesat.solver.joint.plans import JointRow
 
 # For each kernel: a small chip, pins, the largest size, and the values of every plan field.
 SMALL = {
@@ -56,7 +57,7 @@ SMALL = {
 
 
 def small_problem(kernel, m, k, n):
-    target = search_for(kernel).target
+    target = target_for(kernel)
     return target.problem(Matmul(m, k, n), load_profile(SMALL[kernel][0]), kernel, {})
 
 
@@ -64,13 +65,13 @@ def small_rows(kernel, seed, count=5):
     _, pins, largest, _ = SMALL[kernel]
     draw = random.Random(seed)
     shapes = [[draw.randint(1, largest) for _ in range(3)] for _ in range(count)]
-    return [JointRow(small_problem(kernel, *shape), pins, draw.randint(1, 9)) for shape in shapes]
+    return [JointRow(Query(small_problem(kernel, *shape), pins), draw.randint(1, 9)) for shape in shapes]
 
 
 @cache
 def variant_times(problem):
     """The least time under each variant of the small domains; infinite where it has no legal plan."""
-    target = search_for(problem.kernel).target
+    target = target_for(problem.kernel)
     _, pins, _, domains = SMALL[problem.kernel]
 
     def formula(values):
@@ -80,7 +81,7 @@ def variant_times(problem):
                 "skSingleCoreK": -(-problem.matmul.k // fields.pop("slices")),
                 "stepKb": values["stepKa"],
             }
-        plan = target.plan_type(**fields)
+        plan = target.families[0].plan_type(**fields)
         return Formula([rule.holds for rule in target.rules(problem, plan)], target.time_ps(problem, plan))
 
     shared = [name for name in domains if name in target.variant_fields]
@@ -104,8 +105,8 @@ def least_totals(costs, most):
 
 
 def row_costs(rows):
-    return np.column_stack([row.weight * variant_times(row.problem) for row in rows])
+    return np.column_stack([row.weight * variant_times(row.query.problem) for row in rows])
 
 
 def variants_used(kernel, plans):
-    return {tuple(getattr(plan, name) for name in search_for(kernel).target.variant_fields) for plan in plans}
+    return {tuple(getattr(plan, name) for name in target_for(kernel).variant_fields) for plan in plans}

@@ -7,10 +7,12 @@ from typing import Any
 
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.costmodel.cost import Cost
-from tilesat.costmodel.target import AnyProblem, Pins, UnsupportedError
+from tilesat.costmodel.problem import AnyProblem, Pins, UnsupportedError
+from tilesat.costmodel.query import Query, Result
+from tilesat.costmodel.registry import target_for
 from tilesat.hwprofiles.errors import InputError
+from tilesat.solver.engine.errors import SearchError
 from tilesat.solver.registry import search_for
-from tilesat.solver.search import Found, Query, SearchError
 from tilesat.tables.task import Row, Task
 
 
@@ -103,13 +105,13 @@ def plan_text(cells: Row) -> str:
 
 def priced_cells(problem: AnyProblem, plan: Any, *, with_baseline: bool = True) -> Row:
     """The plan and cost columns of a legal plan, and the answer columns that do not depend on a search."""
-    cost = search_for(problem.kernel).target.cost(problem, plan)
+    cost = target_for(problem.kernel).cost(problem, plan)
     return cost_cells(problem, plan, cost, baseline_of(problem) if with_baseline else None)
 
 
-def cost_cells(problem: AnyProblem, plan: Any, cost: Cost, baseline: Found | None = None) -> Row:
+def cost_cells(problem: AnyProblem, plan: Any, cost: Cost, baseline: Result | None = None) -> Row:
     """As `priced_cells`, where the cost is already known."""
-    target = search_for(problem.kernel).target
+    target = target_for(problem.kernel)
     return {
         "time_us": cost.time_ps / PS_PER_US,
         "lower_bound_us": cost.roofline.lower_bound_ps / PS_PER_US,
@@ -127,20 +129,20 @@ def cost_cells(problem: AnyProblem, plan: Any, cost: Cost, baseline: Found | Non
 
 # Many rows of a sweep over plans share one problem, and so its baseline and its optimum.
 @lru_cache(maxsize=1024)
-def baseline_of(problem: AnyProblem) -> Found | None:
+def baseline_of(problem: AnyProblem) -> Result | None:
     """None where the usual rule gives no legal plan."""
     try:
-        return best_under(problem, search_for(problem.kernel).target.baseline(problem))
+        return best_under(problem, target_for(problem.kernel).baseline(problem))
     except SearchError:
         return None
 
 
 @lru_cache(maxsize=1024)
-def optimum_of(problem: AnyProblem) -> Found | None:
+def optimum_of(problem: AnyProblem) -> Result | None:
     return search_for(problem.kernel).best(Query(problem))
 
 
-def best_under(problem: AnyProblem, pins: Pins) -> Found | None:
+def best_under(problem: AnyProblem, pins: Pins) -> Result | None:
     return search_for(problem.kernel).best(Query(problem, pins)) if pins else optimum_of(problem)
 
 
@@ -148,7 +150,7 @@ def _searched(task: Task, goal: Goal) -> list[Row]:
     if goal.within is not None:
         plans = _fewest_cores_first(task, goal.within, goal.top or 1)
     elif goal.top:
-        plans = [(found, found.gap) for found in task.search.ranked(task.problem, task.pins, goal.top)]
+        plans = [(found, found.gap) for found in task.search.ranked(Query(task.problem, task.pins), goal.top)]
     else:
         best = best_under(task.problem, task.pins)
         plans = [(best, best.gap)] if best else []
@@ -165,12 +167,12 @@ def _searched(task: Task, goal: Goal) -> list[Row]:
     ]
 
 
-def _fewest_cores_first(task: Task, within: float, count: int) -> list[tuple[Found, float]]:
+def _fewest_cores_first(task: Task, within: float, count: int) -> list[tuple[Result, float]]:
     """Up to `count` plans that differ and are within the fraction `within` of the best, each with its gap."""
     best = best_under(task.problem, task.pins)
     if best is None:
         return []
-    plans = task.search.fewest_cores(task.problem, task.pins, best, within, count)
+    plans = task.search.fewest_cores(best, within, count)
     return [(found, max(found.gap, best.gap)) for found in plans]
 
 
@@ -193,4 +195,4 @@ def _judged(task: Task, goal: Goal) -> Row:
 
 
 def _conflict_cells(task: Task, status: str) -> Row:
-    return refusal_cells(task, task.search.conflict(task.problem, task.pins).reason, status)
+    return refusal_cells(task, task.search.conflict(Query(task.problem, task.pins)).reason, status)

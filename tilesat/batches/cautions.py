@@ -35,7 +35,7 @@ def repeated_ranks(workload: Workload) -> Iterator[str]:
 def ignored_plans(cases: Iterable[Case]) -> Iterator[str]:
     placed = [case for case in dict.fromkeys(cases) if case.task]
     for target in targets():
-        fields = set(target.block_fields)
+        fields = set(target.families[0].block_fields)
         if stray := [case for case in placed if case.target is not target and fields <= case.cells.keys()]:
             yield (
                 f"Rows on {stray[0].cells['kernel']} hold a {target.name} plan, which is ignored; "

@@ -7,6 +7,7 @@ from typing import Any
 
 from tilesat.batches.answering import fault_cells
 from tilesat.batches.settings import Settings, shape_cell
+from tilesat.costmodel.registry import target_for
 from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
@@ -42,7 +43,7 @@ class Case:
     """What equal rows have in common. Without a task, `cells` has the status and the reason."""
 
     cells: Row
-    target: Target[Any] | None = None
+    target: Target | None = None
     task: Task | None = None
     # A flag has changed a size or a plan field that the row states, so a timing of the row no longer applies.
     is_altered: bool = False
@@ -71,7 +72,7 @@ class Placer:
         self._profiles: dict[str, Profile | InputError] = {}
         # The chips and targets that rows have landed on, by name.
         self.chips = {profile.name: profile for profile in settings.profiles}
-        self.targets: dict[str, Target[Any]] = {}
+        self.targets: dict[str, Target] = {}
 
     def place(self, rows: Sequence[Cells], columns: Collection[str]) -> list[tuple[Cells, Case]]:
         """Each row with its case, chip by chip. Raises InputError for settings that fit none of the rows."""
@@ -111,7 +112,7 @@ class Placer:
             yield self._case({**cells, "kernel": kernel}, profile, given)
 
     def _case(self, cells: Row, profile: Profile, given: Row) -> Case:
-        target, former = search_for(str(cells["kernel"])).target, self._former_target(given)
+        target, former = target_for(str(cells["kernel"])), self._former_target(given)
         self.targets[target.name] = target
         options, fields = option_names(target), plan_names(target)
         stale = {*target.cost_columns, *([] if self._keep_plans else [*fields, "measured_plan"])}
@@ -164,10 +165,10 @@ class Placer:
             return [own if own in profile.kernels else profile.kernel()]
         return [read_kernel(cells, profile)]
 
-    def _former_target(self, cells: Cells) -> Target[Any] | None:
+    def _former_target(self, cells: Cells) -> Target | None:
         """The target that the row was written for, before any flag moved it."""
         with suppress(InputError):
             if "kernel" in cells:
-                return search_for(kernel_name(str(cells["kernel"]))).target
-            return search_for(self._profile_of(cells).kernel()).target
+                return target_for(kernel_name(str(cells["kernel"])))
+            return target_for(self._profile_of(cells).kernel())
         return None

@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 from tilesat.batches.answering import Goal
 from tilesat.costmodel.cells import parse_dtype, parse_float
 from tilesat.costmodel.column import MAX_SIZE, Column
-from tilesat.costmodel.target import Target, UnsupportedError
+from tilesat.costmodel.problem import UnsupportedError
+from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
@@ -73,7 +74,7 @@ class Settings:
         repeats = [n for n in DERIVED_TYPES if is_retyped and is_same_type(cells.get(n), cells.get("dtype"))]
         return {name: cell for name, cell in cells.items() if name not in repeats} | flags
 
-    def check_against(self, used: Sequence[Target[Any]]) -> None:
+    def check_against(self, used: Sequence[Target]) -> None:
         """Each option and pin must belong to a target in use, and make sense to each that has it."""
         _check_cells(self.options, "option", used, lambda target: target.option_columns)
         _check_cells(self.pins, "plan field", used, lambda target: target.plan_columns)
@@ -166,8 +167,8 @@ def _field_named(given: str, fields: Mapping[str, str]) -> str:
 def _check_cells(
     cells: Mapping[str, Any],
     kind: str,
-    used: Sequence[Target[Any]],
-    columns_of: Callable[[Target[Any]], Sequence[Column]],
+    used: Sequence[Target],
+    columns_of: Callable[[Target], Sequence[Column]],
 ) -> None:
     for name, cell in cells.items():
         columns = [column for target in used for column in columns_of(target) if column.name == name]
@@ -183,5 +184,5 @@ def _check_cells(
                 column.parse(cell)
 
 
-def _kernels_of(some: Iterable[Target[Any]]) -> str:
+def _kernels_of(some: Iterable[Target]) -> str:
     return "/".join(kernel for target in some for kernel in target.kernels)

@@ -55,7 +55,7 @@ class Sheet:
 
     # For each row of the result, the cells that are its own (name, count, unknown columns) and its case.
     entries: list[tuple[Row, Case]]
-    targets: list[Target[Any]]
+    targets: list[Target]
     own_columns: list[str]
 
     def table(self, answers: Mapping[Case, Sequence[Row]], more_columns: Iterable[str] = ()) -> Table:

@@ -83,7 +83,9 @@ def _legal_case(placed: placing.Case) -> Case:
     if placed.is_altered:
         raise InputError("a flag changes its size or plan, so measured_us is the time of something else")
     if not task.states_blocks:
-        raise InputError(f"no block sizes: a timed row needs {', '.join(task.target.block_fields)}")
+        raise InputError(
+            f"no block sizes: a timed row needs {', '.join(task.target.families[0].block_fields)}"
+        )
     case = case_of(task)
     if breaches := task.target.breaches(case.problem, case.plan):
         raise InputError(f"illegal plan: {breaches[0]}")

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from tilesat.costmodel.cells import parse_float
-from tilesat.costmodel.target import AnyProblem, Target
+from tilesat.costmodel.problem import AnyProblem
+from tilesat.costmodel.query import Query
+from tilesat.costmodel.registry import target_for
+from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.errors import InputError
-from tilesat.solver.registry import search_for
-from tilesat.solver.search import Query
 from tilesat.tables.task import Cells, Task, is_empty
 
 Shape: TypeAlias = tuple[int, int, int]
@@ -20,8 +21,8 @@ class Case:
     plan: Any
 
     @property
-    def target(self) -> Target[Any]:
-        return search_for(self.problem.kernel).target
+    def target(self) -> Target:
+        return target_for(self.problem.kernel)
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def case_of(task: Task) -> Case:
     if plan is None:
         found = task.search.best(Query(task.problem, task.pins))
         if found is None:
-            raise InputError(task.search.conflict(task.problem, task.pins).reason)
+            raise InputError(task.search.conflict(Query(task.problem, task.pins)).reason)
         plan = found.plan
     return Case(task.problem, plan)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from tilesat.costmodel.column import Cell
-from tilesat.costmodel.target import AnyProblem
+from tilesat.costmodel.problem import AnyProblem
 from tilesat.hwprofiles.errors import InputError
 
 Language: TypeAlias = Literal["json", "c", "cpp", "python", "bin"]

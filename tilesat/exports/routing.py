@@ -119,7 +119,7 @@ def _entry(row: Cells, task: Task | None, name: str, language: Language) -> _Ent
     if task is None or row["status"] != "legal":
         return _Entry(row, refusal=row["reason"])
     kernel = task.problem.kernel
-    plan = task.target.plan_type(**read_columns(row, task.target.plan_columns))
+    plan = task.target.stated_plan(read_columns(row, task.target.plan_columns))
     try:
         offered = _offered(kernel, language)
         if offered is None:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from tilesat.batches.answering import ratio
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.costmodel.column import Cell
-from tilesat.solver.search import Found, Query
+from tilesat.costmodel.query import Query, Result
 from tilesat.tables.table import Table
 from tilesat.tables.task import Cells, Row, Task, read_columns, shape_text
 
@@ -27,11 +27,11 @@ class Outcome:
     remarks: Sequence[str] = ()
 
 
-def found_of(task: Task, cells: Cells) -> Found:
+def found_of(task: Task, cells: Cells) -> Result:
     """A search's answer, from the cells that a runner gave for it."""
-    plan = task.target.plan_type(**read_columns(cells, task.target.plan_columns))
+    plan = task.target.stated_plan(read_columns(cells, task.target.plan_columns))
     found = task.search.checked(Query(task.problem, task.pins), plan)
-    return Found(plan, found.time_ps, found.time_ps - round(found.time_ps * cells["gap"]))
+    return Result(found.query, plan, found.time_ps, found.time_ps - round(found.time_ps * cells["gap"]))
 
 
 def proof_cells(value: float, bound: float) -> Row:

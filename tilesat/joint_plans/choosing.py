@@ -12,6 +12,7 @@ from tilesat.batches.placing import Case
 from tilesat.batches.runner import Listener, Runner
 from tilesat.batches.tables import Sheet
 from tilesat.costmodel.algebra import PS_PER_US
+from tilesat.costmodel.query import Query, Result
 from tilesat.hwprofiles.errors import InputError
 from tilesat.joint_plans.answers import (
     CURVE_COLUMNS,
@@ -23,7 +24,9 @@ from tilesat.joint_plans.answers import (
     proof_cells,
 )
 from tilesat.joint_plans.request import Request
-from tilesat.solver.search import CurvePoint, Found, JointPlans, JointRow, SearchError
+from tilesat.solver.engine.errors import SearchError
+from tilesat.solver.joint.choose import joint_plans
+from tilesat.solver.joint.plans import CurvePoint, JointPlans, JointRow
 from tilesat.tables.numbers import fine_percent_text, time_text
 from tilesat.tables.table import Table
 from tilesat.tables.task import Cells, Row, Task, read_count
@@ -38,7 +41,7 @@ class _Member:
     position: int
     own: Cells
     task: Task
-    alone: Found
+    alone: Result
 
 
 def choose_together(sheet: Sheet, request: Request, runner: Runner) -> Outcome:
@@ -47,9 +50,9 @@ def choose_together(sheet: Sheet, request: Request, runner: Runner) -> Outcome:
     curve: list[Row] = []
     remarks: list[str] = []
     for (hw, kernel), members in _members_by_kernel(sheet, answers, entries).items():
-        search, rows = members[0].task.search, list(_joint_rows(members, request.token_weights))
+        rows = list(_joint_rows(members, request.token_weights))
         try:
-            plans = search.joint(rows, _binding_limit(members, request, runner.listener))
+            plans = joint_plans(rows, _binding_limit(members, request, runner.listener))
         except SearchError as error:
             cells = [failure_cells(member.task, str(error)) for member in members]
         else:
@@ -121,8 +124,7 @@ def _joint_rows(members: Sequence[_Member], weights: Mapping[int, float]) -> Ite
         occasion = (label, matmul.k, matmul.n, matmul.b_dtype, own["tokens"] or matmul.m)
         seen[occasion] += 1
         yield JointRow(
-            problem,
-            member.task.pins,
+            Query(problem, member.task.pins),
             weight=own["count"] * weights.get(own["tokens"], 1.0),
             matrix_key=label if seen[occasion] == 1 else f"{label} ({seen[occasion]})",
             copies=own["weight_copies"] or own["count"] * matmul.batch,

@@ -16,7 +16,8 @@ from tilesat.batches.answering import (
 from tilesat.batches.placing import Case
 from tilesat.batches.runner import Runner
 from tilesat.batches.tables import Sheet
-from tilesat.costmodel.target import UnsupportedError
+from tilesat.costmodel.problem import UnsupportedError
+from tilesat.costmodel.query import Query
 from tilesat.hwprofiles.errors import InputError
 from tilesat.joint_plans.answers import (
     Outcome,
@@ -26,7 +27,9 @@ from tilesat.joint_plans.answers import (
     proof_cells,
 )
 from tilesat.joint_plans.request import DispatchRequest
-from tilesat.solver.search import Query, SearchError, Span
+from tilesat.solver.engine.errors import SearchError
+from tilesat.solver.joint.choose import dispatch_spans
+from tilesat.solver.joint.plans import Span
 from tilesat.tables.task import Row, Task, at_m
 
 DISPATCH_COLUMNS = ("m_from", "m_to", "variant_id", "joint_loss", "checked_m")
@@ -98,9 +101,7 @@ def _rows(task: Task, request: DispatchRequest, answers: Mapping[int, Answer]) -
             return [{**answer.rows[0], **whole_range, "reason": f"at m={m}, {answer.rows[0]['reason']}"}]
     optima = {m: found_of(at_m(task, m), answer.rows[0]) for m, answer in answers.items()}
     try:
-        table = task.search.dispatch(
-            Query(task.problem, task.pins), request.first_m, optima, request.max_loss
-        )
+        table = dispatch_spans(Query(task.problem, task.pins), request.first_m, optima, request.max_loss)
     except SearchError as error:
         return [failure_cells(task, str(error)) | whole_range]
     if not table.spans:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from tilesat.costmodel.registry import target_for
 from tilesat.joint_plans.answers import Outcome, weight_text
-from tilesat.solver.registry import search_for
 from tilesat.tables.sections import Section
 from tilesat.tables.table import UNANSWERED, Table
 from tilesat.tables.task import Row
@@ -46,6 +46,6 @@ def _variant_sections(table: Table) -> Iterator[Section]:
         if row.get("variant_id"):
             by_kernel.setdefault((row["hw"], row["kernel"]), {}).setdefault(row["variant_id"], []).append(row)
     for (hw, kernel), variants in by_kernel.items():
-        columns = ("variant_id", "rows", *search_for(str(kernel)).target.variant_fields)
+        columns = ("variant_id", "rows", *target_for(str(kernel)).variant_fields)
         rows = [{**served[0], "rows": len(served)} for served in variants.values()]
         yield from plain_view(Table(columns, rows), title=f"Variants for {hw}, {kernel}")

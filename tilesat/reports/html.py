@@ -16,7 +16,7 @@ from tilesat.reports.drawing.marks import WIDTH, Box, Lines, Text
 from tilesat.reports.overview import overview
 from tilesat.reports.rows import ReportRows
 from tilesat.reports.shelf import compact_json
-from tilesat.solver.engine.collector import collector_paused
+from tilesat.solver.engine.garbage import garbage_collection_paused
 from tilesat.tables.numbers import counted
 from tilesat.version import __version__
 
@@ -42,7 +42,7 @@ def title_of(sources: Iterable[object]) -> str:
     return ", ".join(names) or "Matmul plans"
 
 
-@collector_paused()
+@garbage_collection_paused()
 def page_text(rows: ReportRows, title: str, listener: Listener, *, all_pictures: bool = False) -> str:
     import jinja2
 

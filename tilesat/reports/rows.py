@@ -14,7 +14,7 @@ from tilesat.costmodel.cells import parse_float
 from tilesat.costmodel.column import Cell
 from tilesat.hwprofiles.errors import InputError
 from tilesat.reports.drawing.priced import Priced
-from tilesat.solver.engine.collector import collector_paused
+from tilesat.solver.engine.garbage import garbage_collection_paused
 from tilesat.tables.columns import BEST_COLUMNS, JOINT_COLUMNS, RANGE_COLUMNS, in_order
 from tilesat.tables.numbers import counted, time_text
 from tilesat.tables.table import UNANSWERED, Table
@@ -102,7 +102,7 @@ def _refusal(given: Cells, case: Case, settings: Settings) -> Row:
 
 
 def _answers(cases: Collection[Case], runner: Runner) -> dict[Case, _Answer]:
-    with collector_paused():
+    with garbage_collection_paused():
         answers = {case: answer for case in cases if (answer := _unsolved_answer(case.task))}
     tasks = {case: case.task for case in cases if case.task and case not in answers}
     jobs = {case: Job.of(task, Goal(judge=bool(task.pins))) for case, task in tasks.items()}

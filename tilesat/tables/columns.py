@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
 
+from tilesat.costmodel.registry import TARGETS
 from tilesat.costmodel.target import Target
-from tilesat.solver.registry import searches
 
 SHAPE_COLUMNS = {
     "name": "A label of your choice",
@@ -59,19 +58,19 @@ COMMON_COLUMNS = (
 FLOAT_COLUMNS = ("gap", "utilization", "speedup", "error", "joint_loss", "greedy_loss")
 
 
-def targets() -> list[Target[Any]]:
-    return [search.target for search in searches()]
+def targets() -> list[Target]:
+    return list(TARGETS)
 
 
-def option_names(target: Target[Any]) -> list[str]:
+def option_names(target: Target) -> list[str]:
     return [column.name for column in target.option_columns]
 
 
-def plan_names(target: Target[Any]) -> list[str]:
+def plan_names(target: Target) -> list[str]:
     return [column.name for column in target.plan_columns]
 
 
-def target_columns(target: Target[Any]) -> list[str]:
+def target_columns(target: Target) -> list[str]:
     return [*option_names(target), *plan_names(target), *target.cost_columns]
 
 
@@ -88,7 +87,7 @@ def known_columns() -> tuple[str, ...]:
     return tuple(dict.fromkeys((*COMMON_COLUMNS, *own)))
 
 
-def in_order(names: Iterable[str], used_targets: Iterable[Target[Any]]) -> tuple[str, ...]:
+def in_order(names: Iterable[str], used_targets: Iterable[Target]) -> tuple[str, ...]:
     """`names` and the columns of the targets: the common ones, each target's, then the rest as they came."""
     names, used = list(names), {target.name for target in used_targets}
     common = (name for name in COMMON_COLUMNS if name in names)

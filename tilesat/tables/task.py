@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 from tilesat.costmodel.cells import parse_dtype, parse_flag, parse_float, parse_int
 from tilesat.costmodel.column import Cell, Column
 from tilesat.costmodel.matmul import Matmul
-from tilesat.costmodel.target import AnyProblem, Pins, Target
+from tilesat.costmodel.problem import AnyProblem, Pins
+from tilesat.costmodel.registry import target_for
+from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
@@ -49,20 +51,20 @@ class Task:
         return search_for(self.problem.kernel)
 
     @property
-    def target(self) -> Target[Any]:
-        return self.search.target
+    def target(self) -> Target:
+        return target_for(self.problem.kernel)
 
     @property
     def states_blocks(self) -> bool:
         """Whether a time measured for this row says anything about the model."""
-        return not self.timed_another_plan and all(name in self.pins for name in self.target.block_fields)
+        families = self.target.families_under(self.pins)
+        stated = any(self.pins.keys() >= set(family.block_fields) for family in families)
+        return stated and not self.timed_another_plan
 
     @property
     def stated_plan(self) -> Any | None:
         """The plan, if the pins leave no field open. It may be illegal."""
-        if any(column.name not in self.pins for column in self.target.plan_columns):
-            return None
-        return self.target.plan_type(**self.pins)
+        return self.target.stated_plan(self.pins)
 
 
 def at_m(task: Task, m: int) -> Task:
@@ -116,7 +118,7 @@ def read_task(row: Cells, profile: Profile | None = None) -> Task:
             raise InputError("hw is missing: fill the hw column or give --hw")
         profile = load_profile(str(row["hw"]))
     kernel = read_kernel(row, profile)
-    target = search_for(kernel).target
+    target = target_for(kernel)
     problem = target.problem(matmul, profile, kernel, read_columns(row, target.option_columns))
     return Task(problem, read_columns(row, target.plan_columns), row.get("measured_plan") == UNKNOWN_PLAN)
 
@@ -152,7 +154,7 @@ def problem_cells(problem: AnyProblem) -> Row:
         **matmul_cells(problem.matmul),
         "hw": problem.profile.name,
         "kernel": problem.kernel,
-        **search_for(problem.kernel).target.option_cells(problem),
+        **target_for(problem.kernel).option_cells(problem),
     }
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
+from tilesat.costmodel.registry import target_for
 from tilesat.hwprofiles.errors import InputError
-from tilesat.solver.registry import search_for
 from tilesat.tables.columns import SHAPE_COLUMNS
 from tilesat.tables.numbers import cell_text, counted, percent_text, time_text
 from tilesat.tables.sections import WIDTH, Section, text_width
@@ -142,7 +142,7 @@ def _answer_columns(group: Group) -> list[str]:
 
 def _headline_fields(group: Group) -> Sequence[str]:
     try:
-        return search_for(str(group.kernel)).target.headline_fields
+        return target_for(str(group.kernel)).headline_fields
     except InputError:
         return ()
 

@@ -9,11 +9,12 @@ from tilesat.costmodel.cooperative.geometry import Endpoint, west_banks
 from tilesat.costmodel.cooperative.plan import Mode, Placement, per_member
 from tilesat.hwprofiles.cooperative import CooperativeChip
 from tilesat.solver.cooperative.group import B
+from tilesat.solver.joint.plans import JointPlans, JointRow
 from tilesat.solver.joint.residency.arrangement import arranged
 from tilesat.solver.joint.residency.storage import evenest_storage
 from tilesat.solver.joint.residency.together import solve_together
 from tilesat.solver.joint.residency.weight import Layout, Weight
-from tilesat.solver.search import JointPlans, JointRow, Search
+from tilesat.solver.search import Search
 
 # In CP-SAT's deterministic seconds.
 WEIGHT_WORK_LIMIT = 0.3
@@ -29,10 +30,10 @@ class _NoPlansError(Exception):
 def resident_plans(search: Search, rows: Sequence[JointRow]) -> JointPlans:
     if not rows:
         return JointPlans((), 0.0, 0.0)
-    chip = rows[0].problem.chip
+    chip = rows[0].query.problem.chip
     indices: dict[Any, list[int]] = {}
     for index, row in enumerate(rows):
-        matmul = row.problem.matmul
+        matmul = row.query.problem.matmul
         indices.setdefault((row.matrix_key or index, matmul.k, matmul.n, matmul.b_dtype), []).append(index)
     weights = [Weight(search, [rows[index] for index in of_weight]) for of_weight in indices.values()]
     try:
@@ -67,9 +68,9 @@ def _check_storable(chip: CooperativeChip, weights: Sequence[Weight]) -> None:
             f"which is {_size(needed - available)} too little"
         )
     for weight in weights:
-        if any(row.pins.get("mode") == Mode.INDEPENDENT for row in weight.rows):
+        if any(row.query.pins.get("mode") == Mode.INDEPENDENT for row in weight.rows):
             raise _NoPlansError("residency: mode=independent has no column split to keep")
-        pinned = [row.pins[B] for row in weight.rows if B in row.pins]
+        pinned = [row.query.pins[B] for row in weight.rows if B in row.query.pins]
         longest = max(map(len, pinned), default=1)
         banks = {tuple(end.bank for end in per_member(listed, longest)) for listed in pinned}
         if len(banks) > 1 or not weight.row_bounds_ps:
@@ -140,7 +141,7 @@ def _fit(chip: CooperativeChip, bounds: dict[Weight, dict[int, float]]) -> tuple
 
 def _in_banks(chip: CooperativeChip, weight: Weight, banks: Sequence[int]) -> Layout | None:
     """The panels in these banks, through ports that share no row."""
-    port_0_only = any(row.pins.get("placement") == Placement.SINGLE_PORT for row in weight.rows)
+    port_0_only = any(row.query.pins.get("placement") == Placement.SINGLE_PORT for row in weight.rows)
     east_port = 0 if port_0_only else 1
     return weight.try_layout(tuple(Endpoint(bank, east_port * (bank >= west_banks(chip))) for bank in banks))
 

@@ -82,7 +82,7 @@ class _Builder:
         panels = {members: self._panels(weight, members, pick) for members, pick in picks.items()}
         options = []
         for index, (row, request) in enumerate(zip(weight.rows, weight.requests, strict=True)):
-            batch, times = row.problem.matmul.batch, []
+            batch, times = row.query.problem.matmul.batch, []
             for members, pick in picks.items():
                 of_size = []
                 for group in weight.groups(request, members):

@@ -11,9 +11,11 @@ from typing import Any
 from tilesat.costmodel.cooperative.geometry import Endpoint
 from tilesat.costmodel.cooperative.plan import Plan
 from tilesat.costmodel.cooperative.work import work_of
+from tilesat.costmodel.query import Query, Result
 from tilesat.solver.cooperative.branching import BranchAndBound
 from tilesat.solver.cooperative.group import B, Group, Request
-from tilesat.solver.search import Found, JointRow, Query, Search
+from tilesat.solver.joint.plans import JointRow
+from tilesat.solver.search import Search
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,13 @@ class Layout:
 class Weight:
     def __init__(self, search: Search, rows: Sequence[JointRow]) -> None:
         self._search, self.rows = search, rows
-        self.requests = [Request(row.problem, row.pins) for row in rows]
-        self.work = work_of(rows[0].problem.matmul)
+        self.requests = [Request(row.query.problem, row.query.pins) for row in rows]
+        self.work = work_of(rows[0].query.problem.matmul)
         # One tile column, in every layer.
         self.column_bytes = self.work.b_column_bytes * max(row.copies for row in rows)
         self.is_pinned = any(request.pinned_endpoints for request in self.requests)
         self.layouts: list[Layout] = []
-        self._alone: dict[int, list[Found]] = {}
+        self._alone: dict[int, list[Result]] = {}
 
     @cached_property
     def row_bounds_ps(self) -> dict[int, list[int]]:
@@ -48,7 +50,7 @@ class Weight:
                 BranchAndBound(request).floor_ps(self.groups(request, members)) for request in self.requests
             ]
             if all(floor is not None for floor in floors):
-                batches = (row.problem.matmul.batch for row in self.rows)
+                batches = (row.query.problem.matmul.batch for row in self.rows)
                 bounds[members] = [batch * (floor or 0) for batch, floor in zip(batches, floors, strict=True)]
         return bounds
 
@@ -95,7 +97,7 @@ class Weight:
         alone = self._alone.get(members)
         for index, row in enumerate(self.rows):
             if alone and _banks(alone[index].plan.b_endpoints) == _banks(b_endpoints):
-                found: Found | None = alone[index]
+                found: Result | None = alone[index]
             else:
                 found = self._solve(row, members=members, **{B: b_endpoints})
             if found is None or _banks(found.plan.b_endpoints) != _banks(b_endpoints):
@@ -105,10 +107,7 @@ class Weight:
 
     def add(self, plans: Sequence[Plan]) -> Layout:
         """Check and price the plans without the solver, and keep them as a layout."""
-        answers = [
-            self._search.checked(Query(row.problem, row.pins), plan)
-            for row, plan in zip(self.rows, plans, strict=True)
-        ]
+        answers = [self._search.checked(row.query, plan) for row, plan in zip(self.rows, plans, strict=True)]
         self.layouts.append(Layout(tuple(plans), self._weighted([found.time_ps for found in answers])))
         return self.layouts[-1]
 
@@ -121,8 +120,8 @@ class Weight:
         ]
         return [found.plan if found else plan for found, plan in zip(answers, plans, strict=True)]
 
-    def _solve(self, row: JointRow, **pins: Any) -> Found | None:
-        return self._search.best(Query(row.problem, {**pins, **row.pins}))
+    def _solve(self, row: JointRow, **pins: Any) -> Result | None:
+        return self._search.best(Query(row.query.problem, {**pins, **row.query.pins}))
 
     def _weighted(self, times_ps: Sequence[int]) -> float:
         return math.fsum(row.weight * time_ps for row, time_ps in zip(self.rows, times_ps, strict=True))

@@ -3,8 +3,8 @@
 import pytest
 
 from support.ascend_plans import TARGET, parsed, plan, problem
+from tilesat.costmodel.problem import UnsupportedError
 from tilesat.costmodel.rule import broken
-from tilesat.costmodel.target import UnsupportedError
 from tilesat.hwprofiles.errors import InputError
 
 SQUARE = (4096, 4096, 4096)

@@ -6,7 +6,7 @@ from tilesat.calibration.fit import Prediction
 from tilesat.calibration.scores import score
 from tilesat.calibration.timings import Case, Timing
 from tilesat.costmodel.matmul import Matmul
-from tilesat.costmodel.target import Problem
+from tilesat.costmodel.problem import Problem
 
 
 def sweep(*measured_and_predicted, m=32, group="run"):

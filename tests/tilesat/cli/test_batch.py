@@ -1,8 +1,8 @@
 import pytest
 
 from support.commands import ASCEND, BLACKHOLE, TARGETS, as_json, assert_wrong_call, table_file, tilesat
+from tilesat.solver.engine.errors import SearchError
 from tilesat.solver.registry import search_for
-from tilesat.solver.search import SearchError
 
 BOTH = f"--hw {ASCEND} --hw {BLACKHOLE}"
 

@@ -8,9 +8,9 @@ import pytest
 
 import tilesat
 from support.compiling import run_cpp
+from tilesat.costmodel.query import Query
 from tilesat.exports.exporter import ExportRow
 from tilesat.exports.matmul_v3 import MatmulV3Exporter
-from tilesat.solver.search import Query
 from tilesat.tables.task import read_task
 
 VENDOR_FILE = files("tilesat.hwprofiles") / "vendor" / "matmul-v3-tilings.csv"

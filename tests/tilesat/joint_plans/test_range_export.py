@@ -7,7 +7,7 @@ import pytest
 
 import tilesat as api
 from support.commands import assert_wrong_call, tilesat
-from tilesat.solver.registry import search_for
+from tilesat.costmodel.registry import target_for
 
 # Two names that give one identifier, and that try to leave a comment.
 NAMES = ("up\n#error x \\", "up #error */ x")
@@ -30,7 +30,7 @@ def boundaries(table):
 
 
 def fields_of(table):
-    return ("variant_id", *search_for(table.kernel[0]).target.variant_fields)
+    return ("variant_id", *target_for(table.kernel[0]).variant_fields)
 
 
 def test_the_header_compiles_and_gives_the_tables_variant_at_every_boundary(table, tmp_path):
@@ -53,7 +53,7 @@ def test_the_header_compiles_and_gives_the_tables_variant_at_every_boundary(tabl
         [tmp_path / "main"], capture_output=True, text=True, check=True
     ).stdout.splitlines()
 
-    parse = {column.name: column.parse for column in search_for(table.kernel[0]).target.plan_columns}
+    parse = {column.name: column.parse for column in target_for(table.kernel[0]).plan_columns}
     expected = [[parse.get(name, int)(row[name]) for name in fields] if row else [] for _, _, row in cases]
     assert [list(map(int, line.split())) for line in lines] == expected
 

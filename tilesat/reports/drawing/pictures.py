@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tilesat.costmodel.cost import Cost
-from tilesat.costmodel.target import AnyProblem
+from tilesat.costmodel.problem import AnyProblem
+from tilesat.costmodel.registry import target_for
 from tilesat.reports.drawing import cooperative, ttnn
 from tilesat.reports.drawing.ascend import cost_map, overlaps, timeline
 from tilesat.reports.drawing.marks import Picture
-from tilesat.solver.registry import search_for
 
 Draw: TypeAlias = Callable[[AnyProblem, Any, Cost], Picture]
 
@@ -42,7 +42,7 @@ _BY_TARGET: Mapping[str, Drawings] = {
 
 
 def drawings_of(problem: AnyProblem) -> Drawings:
-    return _BY_TARGET.get(search_for(problem.kernel).target.name, Drawings())
+    return _BY_TARGET.get(target_for(problem.kernel).name, Drawings())
 
 
 def pictures_of(problem: AnyProblem, plan: Any, cost: Cost, *, with_slow: bool = True) -> list[Picture]:

@@ -27,7 +27,7 @@ class Priced:
     @classmethod
     def of_row(cls, task: Task, row: Cells) -> "Priced":
         """From the cells of an answer."""
-        return cls.of(task, task.target.plan_type(**read_columns(row, task.target.plan_columns)))
+        return cls.of(task, task.target.stated_plan(read_columns(row, task.target.plan_columns)))
 
     @property
     def time_us(self) -> float:

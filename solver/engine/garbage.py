@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def garbage_collection_paused() -> Iterator[None]:
     """A search makes many short-lived objects. Collecting midway would only age them, and slow it."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -1,0 +1,102 @@
+"""What is asked of a search, and what it answers. Neither needs the solver."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from tilesat.costmodel.algebra import Value
+from tilesat.costmodel.cost import Cost
+from tilesat.costmodel.family import AnyFamily
+from tilesat.costmodel.problem import AnyProblem, Pins
+from tilesat.costmodel.registry import target_for
+from tilesat.costmodel.requirement import CORES_USED, Requirement
+from tilesat.costmodel.target import Target
+
+
+@dataclass(frozen=True)
+class Query:
+    """A problem, and what its plan must meet beyond the rules. Hashable and picklable."""
+
+    problem: AnyProblem
+    pins: Pins = field(default_factory=dict)
+    # Each speaks of this target, and has been checked.
+    requirements: tuple[Requirement, ...] = ()
+    # Values of a family's `distinct_fields` that the answer may not have.
+    excluded: tuple[tuple[Any, ...], ...] = ()
+    # If set, the answer is the plan of fewest cores that is this fast, and the fastest among those.
+    deadline_ps: int | None = None
+
+    def __hash__(self) -> int:
+        pins = frozenset(self.pins.items())
+        return hash((self.problem, pins, self.requirements, self.excluded, self.deadline_ps))
+
+    @property
+    def target(self) -> Target:
+        return target_for(self.problem.kernel)
+
+    @cached_property
+    def required_fields(self) -> frozenset[str]:
+        """Those that a requirement names and no pin decides."""
+        return frozenset(name for each in self.requirements for name in each.fields) - self.pins.keys()
+
+    def constrains(self, *names: str) -> bool:
+        return any(name in self.pins or name in self.required_fields for name in names)
+
+    def pinning(self, pins: Pins) -> "Query":
+        return replace(self, pins={**self.pins, **pins})
+
+    def at_m(self, m: int) -> "Query":
+        """The same weight, with another number of rows. Raises InputError if that product is too large."""
+        return replace(self, problem=self.problem.at_m(m))
+
+    def requirements_met(self, plan: Any) -> dict[str, Value]:
+        """Whether the plan meets each requirement, by its text, in the algebra."""
+        if not self.requirements:
+            return {}
+        return self.requirements_met_by(
+            {**vars(plan), CORES_USED.name: self.target.cores(self.problem, plan)}
+        )
+
+    def requirements_met_by(self, values: Mapping[str, Value]) -> dict[str, Value]:
+        return {each.text: each.holds(self.target, values) for each in self.requirements}
+
+    def breaches(self, plan: Any) -> list[str]:
+        """Each rule and requirement that the plan breaks; empty if it may be the answer."""
+        unmet = [text for text, is_met in self.requirements_met(plan).items() if not is_met]
+        broken_rules = self.target.breaches(self.problem, plan)
+        return [*broken_rules, *(f"require: the plan does not meet {text}" for text in unmet)]
+
+
+@dataclass(frozen=True)
+class Result:
+    """A plan that has been checked and priced without the solver."""
+
+    query: Query
+    plan: Any
+    time_ps: int
+    # No plan that meets the query is faster. Equal to `time_ps` when the plan is proven best.
+    bound_ps: int
+
+    @property
+    def gap(self) -> float:
+        return (self.time_ps - self.bound_ps) / self.time_ps
+
+    @property
+    def family(self) -> AnyFamily:
+        return self.query.target.family_of(self.plan)
+
+    @cached_property
+    def cost(self) -> Cost:
+        return self.family.cost(self.query.problem, self.plan)
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """Rules, pins and requirements that no plan meets together, though one does when any is dropped."""
+
+    rules: tuple[str, ...]
+    pins: tuple[str, ...]
+    # One line for the `reason` column, with the amounts.
+    reason: str
+    requirements: tuple[str, ...] = ()

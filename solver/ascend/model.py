@@ -1,0 +1,106 @@
+"""The CP-SAT model of an Ascend plan that cuts the output into tiles.
+
+    minimise    launch + the rounds of the busiest core + the last block's way out
+    over        strategy, usedCoreNum, baseM, baseN, baseK, the L1 steps and stages, dbL0C, unit_flag,
+                the cut of the last round and the output path
+    subject to  the capacity of L0A, L0B, L0C, L1, UB and the bias table; alignment; what the kernel can run;
+                what UnitFlag excludes; and the user's pins and requirements
+
+From one block to the next the cube stalls while Fixpipe empties L0C. `dbL0C=2` removes that stall at the
+price of half of L0C, and `unit_flag=1` hides a part of it for nothing: the two credits of `cube_stall_ps`.
+The rules and the time are the cost model's own functions, run on these variables.
+"""
+
+from dataclasses import replace
+
+from tilesat.costmodel.algebra import Value, all_of, ceil_div, negate, tabulate
+from tilesat.costmodel.ascend.kernels import abilities
+from tilesat.costmodel.ascend.plan import Plan
+from tilesat.costmodel.ascend.rules import allows_flag, rules
+from tilesat.costmodel.ascend.tiles import walk_of
+from tilesat.costmodel.ascend.time import time_ps
+from tilesat.solver.ascend.space import CUT_FIELDS, STEP_FIELDS, TileSpace
+from tilesat.solver.engine.model import Domains, Variables
+
+
+class Model(TileSpace):
+    bounding_order = (
+        "strategy",
+        "baseM",
+        "baseN",
+        "usedCoreNum",
+        "cut",
+        "baseK",
+        *STEP_FIELDS,
+        "output",
+        "l1BufferNum",
+        "dbL0C",
+    )
+
+    # Variables
+
+    def domains(self) -> Domains:
+        chip, matmul, kernel = self.problem.chip, self.problem.matmul, abilities(self.problem)
+        domains: Domains = {
+            "strategy": [strategy.value for strategy in kernel.strategies],
+            "l1BufferNum": sorted({2, kernel.most_stages}),
+            "dbL0C": (1, 2),
+            "output": range(1 + kernel.writes_through_ub),
+            "unit_flag": (1, 0) if allows_flag(self.problem, 1) else (0,),
+            # An index into `cuts`.
+            "cut": range(len(self.cuts)),
+            "usedCoreNum": range(chip.cores, 0, -1),
+            "baseM": self.block_sides("baseM", matmul.m, chip.usual_base_m),
+            "baseN": self.block_sides("baseN", matmul.n, chip.usual_base_n),
+            "baseK": self.block_depths,
+            "stepKa": self.steps(),
+            "stepKb": self.steps(),
+        }
+        if not kernel.independent_steps:
+            # A and B are loaded together, so one variable stands for both.
+            del domains["stepKa" if "stepKb" in self.pins and "stepKa" not in self.pins else "stepKb"]
+        return domains
+
+    def plan(self, variables: Variables) -> Plan:
+        steps = variables["stepKa" if "stepKa" in variables else "stepKb"]
+        fields = {**dict.fromkeys(STEP_FIELDS, steps), **self.pins, **variables}
+        cut = fields.pop("cut")
+        for name, column in zip(CUT_FIELDS, zip(*self.cuts, strict=True), strict=True):
+            fields[name] = tabulate(column.__getitem__, cut)
+        return Plan(**fields)
+
+    # Constraints
+
+    def constraints(self, plan: Plan) -> list[Value]:
+        return [rule.holds for rule in rules(self.problem, plan)]
+
+    def dominance(self, variables: Variables, plan: Plan) -> list[Value]:
+        """Each plan that these cut has a twin of the same time, with no idle core or no step beyond K."""
+        k, constrains = self.problem.matmul.k, self.query.constrains
+        conditions = [] if "usedCoreNum" in self.pins else self._no_idle_core(plan)
+        if not constrains("skSingleCoreK"):
+            conditions.append(plan.is_streamk | (plan.skSingleCoreK == k))
+        if not constrains(*STEP_FIELDS):
+            conditions += [steps <= ceil_div(k, plan.baseK) for steps in (plan.stepKa, plan.stepKb)]
+        return conditions
+
+    def _no_idle_core(self, plan: Plan) -> list[Value]:
+        walk = walk_of(self.problem.matmul, plan)
+        pieces = plan.mTailCnt * plan.nTailCnt * walk.k_slices
+        # StreamK needs a partial round, and so one idle core if it has a single slice.
+        busy_cores = walk.tiles * pieces + (plan.is_streamk & (pieces == 1))
+        if self.query.constrains("usedCoreNum", "cores_used"):
+            twin_is_allowed = all_of(
+                self.query.requirements_met(replace(plan, usedCoreNum=busy_cores)).values()
+            )
+            return [(plan.usedCoreNum <= busy_cores) | negate(twin_is_allowed)]
+        return [
+            plan.usedCoreNum <= busy_cores,
+            # This follows from the line above and the rules, but is known before the pieces are.
+            (plan.usedCoreNum <= walk.tiles + 1) | (plan.usedCoreNum % walk.tiles == 0),
+        ]
+
+    # Objective
+
+    def objective(self, plan: Plan) -> Value:
+        return time_ps(self.problem, plan)

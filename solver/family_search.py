@@ -1,0 +1,98 @@
+"""The search of any target whose plans are a handful of integers. Its families compete for the least time."""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from tilesat.costmodel.algebra import Value
+from tilesat.costmodel.family import AnyFamily
+from tilesat.costmodel.query import Conflict, Query, Result
+from tilesat.costmodel.rule import broken
+from tilesat.solver.engine.errors import UndecidedError
+from tilesat.solver.engine.garbage import garbage_collection_paused
+from tilesat.solver.engine.model import PlanModel, Variables
+from tilesat.solver.engine.optimize import optimize
+from tilesat.solver.engine.space import Space
+from tilesat.solver.search import Search
+
+
+class FamilySearch(Search):
+    def model_type(self, family: AnyFamily) -> type[PlanModel]:
+        """`solver/TARGET/model.py` has the first family's model, and `NAME_model.py` each other's."""
+        module = "model" if family is self.target.families[0] else f"{family.name}_model"
+        return importlib.import_module(f"{__package__}.{self.target.name}.{module}").Model
+
+    def models(self, query: Query) -> list[PlanModel]:
+        """One for each family that the pins and the problem leave."""
+        return [
+            self.model_type(family)(query, family)
+            for family in self.target.families_under(query.pins)
+            if not broken(family.admission_rules(query.problem))
+        ]
+
+    @garbage_collection_paused()
+    def best(self, query: Query) -> Result | None:
+        fastest = self._fastest(query)
+        if fastest is None or query.deadline_ps is None:
+            return fastest
+        return self._with_fewest_cores(query, fastest)
+
+    def _fastest(self, query: Query, most_cores: int | None = None) -> Result | None:
+        """Each family must beat the incumbent of those before it, so the bounds soon drop a slow one."""
+        incumbent: Result | None = None
+        undecided: list[UndecidedError] = []
+        bounds_ps = []
+        for model in self.models(query):
+            space = model.space() if most_cores is None else _capped(model, most_cores)
+            if incumbent:
+                space = replace(space, ceiling=incumbent.time_ps - 1)
+            try:
+                optimum = optimize(space, model.bounding_order)
+            except UndecidedError as error:
+                undecided.append(error)
+                bounds_ps.append(error.lower_bound)
+                continue
+            if optimum:
+                incumbent = self.checked(query, model.plan_of(optimum.choice), optimum.bound)
+                bounds_ps.append(incumbent.bound_ps)
+        if incumbent is None and undecided:
+            raise undecided[0]
+        return incumbent and replace(incumbent, bound_ps=min(bounds_ps))
+
+    def _with_fewest_cores(self, query: Query, fastest: Result) -> Result:
+        """Bisects on a cap, because bounds on the time guide a search far better than bounds on the cores."""
+        leanest, too_few = fastest, 0
+        while (cores := self.target.cores(query.problem, leanest.plan)) > too_few + 1:
+            cap = (too_few + cores) // 2
+            try:
+                leaner = self._fastest(query, cap)
+            except UndecidedError:
+                return replace(leanest, bound_ps=min(fastest.bound_ps, leanest.time_ps - 1))
+            leanest, too_few = (leaner, too_few) if leaner else (leanest, cap)
+        return leanest
+
+    def conflict(self, query: Query) -> Conflict:
+        from tilesat.solver.engine.conflicts import family_conflict
+
+        return family_conflict(query, self.models(query))
+
+    def model_text(self, query: Query) -> str:
+        from tilesat.solver.engine.whole_model import model_text
+
+        return model_text(query, self.models(query))
+
+    def shared_space(self, query: Query, family: AnyFamily, domains: Mapping[str, Sequence[int]]) -> Space:
+        """A row's plans under every variant. These count as pinned, so that no dominance rule cuts one."""
+        held = {name: values[0] for name, values in domains.items()}
+        space = self.model_type(family)(replace(query, pins={**held, **query.pins}), family).space()
+        space = space.requiring(
+            lambda values: [values[name] == query.pins[name] for name in domains if name in query.pins]
+        )
+        return replace(space, candidates={**space.candidates, **domains})
+
+
+def _capped(model: PlanModel, most_cores: int) -> Space:
+    def within_cap(variables: Variables) -> list[Value]:
+        return [model.family.cores(model.problem, model.plan_of(variables)) <= most_cores]
+
+    return model.space().requiring(within_cap)

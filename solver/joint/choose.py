@@ -1,0 +1,32 @@
+"""The two joint questions, each handed to the method that suits its target."""
+
+from collections.abc import Mapping, Sequence
+
+from tilesat.costmodel.problem import UnsupportedError
+from tilesat.costmodel.query import Query, Result
+from tilesat.solver.family_search import FamilySearch
+from tilesat.solver.joint.plans import Dispatch, JointPlans, JointRow
+from tilesat.solver.registry import search_for
+
+
+def joint_plans(rows: Sequence[JointRow], max_variants: int | None) -> JointPlans:
+    """Plans of one kernel, chosen for the least weighted total. Each row is known to have a plan alone."""
+    search = search_for(rows[0].query.problem.kernel)
+    if isinstance(search, FamilySearch):
+        from tilesat.solver.joint.sharing import share_variants
+
+        return share_variants(search, rows, max_variants)
+    # One binary of the cooperative kernel runs every plan, so any budget of variants is met.
+    from tilesat.solver.joint.residency.search import resident_plans
+
+    return resident_plans(search, rows)
+
+
+def dispatch_spans(query: Query, first_m: int, optima: Mapping[int, Result], max_loss: float) -> Dispatch:
+    """The fewest spans up to the largest m of `optima`, each within the fraction `max_loss` of them."""
+    search = search_for(query.problem.kernel)
+    if not isinstance(search, FamilySearch):
+        raise UnsupportedError(f"the {search.target.name} kernel has no variants to dispatch between")
+    from tilesat.solver.joint.spans import fewest_spans
+
+    return fewest_spans(search, query, first_m, optima, max_loss)

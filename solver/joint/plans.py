@@ -1,0 +1,67 @@
+"""What is asked of `joint`, and what it answers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tilesat.costmodel.query import Query, Result
+
+
+@dataclass(frozen=True)
+class JointRow:
+    query: Query
+    # What one picosecond of this row adds to the total: `count` times the weight of its token count.
+    weight: float
+    # Rows with the same key multiply by the same stored matrices, of which there are `copies`.
+    matrix_key: str = ""
+    copies: int = 1
+    # The row's own optimum, if the caller has it already.
+    alone: Result | None = None
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """The least weighted total with at most so many variants. A total is infinite if a row is left out."""
+
+    variants: int
+    total_ps: float
+    bound_ps: float
+    # Of the rows' own best variants, the one that helps most is added each time.
+    greedy_ps: float
+
+
+@dataclass(frozen=True)
+class JointPlans:
+    """One plan a row, or none at all and the reason."""
+
+    plans: tuple[Any, ...]
+    total_ps: float
+    # No choice of plans, from the whole plan space, has a lower total.
+    bound_ps: float
+    reason: str = ""
+    # Lines for the user, such as the bytes that each bank holds.
+    notes: tuple[str, ...] = ()
+    # For one variant, two, and so on, where their number was limited.
+    curve: tuple[CurvePoint, ...] = ()
+
+
+@dataclass(frozen=True)
+class Span:
+    """Consecutive values of m that one variant serves."""
+
+    first_m: int
+    last_m: int
+    # The variant's best plan at `last_m`.
+    found: Result
+    # The values at which the variant was held against the optimum, and the most that it loses at any.
+    checked: tuple[int, ...]
+    loss: float
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """Spans that cover a range of m, or none at all and the reason."""
+
+    spans: tuple[Span, ...]
+    # No table, from the whole plan space, has fewer spans.
+    least_spans: int
+    reason: str = ""

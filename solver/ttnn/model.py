@@ -1,0 +1,128 @@
+"""The CP-SAT model of a 1D or 2D multicast program config.
+
+    minimise    launch + the busiest core's output blocks, each a pipeline of reads, compute and writes
+    over        config_kind, transpose_mcast, the cores along M and N, in0_block_w, the output block
+                and the subblock
+    subject to  L1 and the registers; subblock | block | a core's share; in0_block_w | Kt; the grid;
+                and the user's pins and requirements
+
+per_core_M, per_core_N and the grid follow from the numbers of cores, unless the user constrains them. The
+rules and the time are the cost model's own functions, run on these variables.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from tilesat.costmodel.algebra import Value, ceil_div, minimum, negate, where
+from tilesat.costmodel.tensix import divisors
+from tilesat.costmodel.ttnn.plan import Kind, Plan
+from tilesat.costmodel.ttnn.rules import columns_and_rows, rules
+from tilesat.costmodel.ttnn.time import timing
+from tilesat.costmodel.ttnn.work import Work
+from tilesat.solver.engine.model import Domains, PlanModel, Variables
+from tilesat.solver.ttnn.space import Axis, axes_of
+
+GRID_FIELDS = ("grid_x", "grid_y")
+
+
+class Model(PlanModel):
+    # The subblock is always left to CP-SAT.
+    bounding_order = (
+        "config_kind",
+        "transpose_mcast",
+        *("cores_m", "per_core_M"),
+        *("cores_n", "per_core_N"),
+        "in0_block_w",
+        "out_block_w",
+        "out_block_h",
+    )
+
+    @cached_property
+    def axes(self) -> tuple[Axis, Axis]:
+        return axes_of(self.query)
+
+    # Variables
+
+    def domains(self) -> Domains:
+        m, n = self.axes
+        grid = zip(GRID_FIELDS, self.problem.chip.grid, strict=True)
+        return {
+            "config_kind": [int(kind) for kind in Kind],
+            "transpose_mcast": (0, 1),
+            **m.share_domain(),
+            **n.share_domain(),
+            "in0_block_w": divisors(Work.of(self.problem).kt),
+            "out_block_h": m.blocks(),
+            "out_block_w": n.blocks(),
+            "out_subblock_h": m.subblocks(),
+            "out_subblock_w": n.subblocks(),
+            **{name: range(1, size + 1) for name, size in grid if self.query.constrains(name)},
+        }
+
+    def plan(self, variables: Variables) -> Plan:
+        """The grid is the least that holds the cores: it has no other effect."""
+        m, n = self.axes
+        cores_m, cores_n = m.core_count(variables), n.core_count(variables)
+        two_d = variables["config_kind"] == int(Kind.MCAST_2D)
+        columns, rows = columns_and_rows(variables["transpose_mcast"], cores_m, cores_n)
+        row_length = minimum(cores_m * cores_n, self._usable_grid(variables)[0])
+        return Plan(
+            grid_x=variables.get("grid_x", where(two_d, columns, row_length)),
+            grid_y=variables.get("grid_y", where(two_d, rows, ceil_div(cores_m * cores_n, row_length))),
+            per_core_M=m.per_core_tiles(variables),
+            per_core_N=n.per_core_tiles(variables),
+            **{name: variables[name] for name in self.family.variant_fields},
+        )
+
+    # Constraints
+
+    def constraints(self, plan: Plan) -> list[Value]:
+        return [rule.holds for rule in rules(self.problem, plan)]
+
+    def dominance(self, variables: Variables, plan: Plan) -> list[Value]:
+        m, n = self.axes
+        conditions = [*m.dominance(variables), *n.dominance(variables)]
+        if not self.query.constrains("transpose_mcast"):
+            columns, rows = self._usable_grid(variables)
+            fits_upright = (m.core_count(variables) <= rows) & (n.core_count(variables) <= columns)
+            conditions.append((variables["transpose_mcast"] == 0) | negate(fits_upright))
+        return conditions
+
+    # Objective
+
+    def objective(self, plan: Plan) -> Value:
+        return timing(self.problem.chip, Work.of(self.problem), plan).total
+
+    # Domains for other questions
+
+    @classmethod
+    def variant_domains(cls, models: Sequence[PlanModel]) -> Domains:
+        """A shared block may be an even share of no row's axis, so every length up to the longest is open."""
+        domains = super().variant_domains(models)
+        for block in ("out_block_h", "out_block_w"):
+            domains[block] = range(1, max(domains[block]) + 1)
+        return domains
+
+    def conflict_domains(self) -> dict[str, set[int]]:
+        m, n = self.axes
+        kt, required = (
+            Work.of(self.problem).kt,
+            {name for each in self.query.requirements for name in each.fields},
+        )
+        grid = zip(GRID_FIELDS, self.problem.chip.grid, strict=True)
+        domains = {
+            "config_kind": {int(kind) for kind in Kind},
+            "transpose_mcast": {0, 1},
+            **{name: set(range(1, size + 1)) if name in required else {size} for name, size in grid},
+            # A single K block needs no second buffer.
+            "in0_block_w": set(divisors(kt)) if "in0_block_w" in required else {1, kt},
+            **m.conflict_domains(),
+            **n.conflict_domains(),
+        }
+        for name, value in self.pins.items():
+            domains[name].add(value)
+        return domains
+
+    def _usable_grid(self, variables: Variables) -> tuple[Value, Value]:
+        columns, rows = self.problem.chip.grid
+        return variables.get("grid_x", columns), variables.get("grid_y", rows)
