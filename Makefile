@@ -36,7 +36,7 @@ results: $(VENV)/.runtime
 	$(BIN)/python -m studies
 
 fit: $(VENV)/.runtime
-	$(BIN)/python -m tilesat.calibration.shipped
+	$(BIN)/python -m studies.common.fit $(TARGETS)
 
 bench: $(VENV)/.extra-bench
 	$(BIN)/python -m benchmarks.solving

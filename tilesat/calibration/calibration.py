@@ -1,43 +1,58 @@
-"""Fits a profile to a user's own timings."""
+"""Fits a profile to a user's own timings, and tells what was found."""
 
+import math
 import os
 import statistics
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import tomli_w
 
-from tilesat.calibration.findings import Finding, findings, tidy
-from tilesat.calibration.fit import Prediction, cross_validate, fit_from_afar, predict
-from tilesat.calibration.knobs import Dial, Knob, constant_knobs, number_of, slowdown_knob
+from tilesat.calibration.fit import Predictor, folds_of
 from tilesat.calibration.own_timings import OwnTimings
-from tilesat.calibration.profile_text import profile_text
+from tilesat.calibration.parameters import (
+    Parameter,
+    Scaling,
+    constant_parameters,
+    number_of,
+    significant,
+    slowdown_parameter,
+)
+from tilesat.calibration.regression import Estimate, Mask
 from tilesat.calibration.scores import Score, score
-from tilesat.calibration.views import calibration_view
+from tilesat.calibration.views import SCORE_HEADERS, score_section
 from tilesat.files import write_text
 from tilesat.hwprofiles.errors import InputError
+from tilesat.hwprofiles.loader import FORMAT_VERSION
 from tilesat.hwprofiles.profile import Profile
-from tilesat.tables.sections import as_text
+from tilesat.tables.numbers import counted
+from tilesat.tables.sections import Section, as_text
 
 MIN_PLANS = 8
 # With fewer shapes, too much would be left out with each; single plans are left out instead.
 MIN_SHAPES_TO_LEAVE_OUT = 4
 # The starting values have been fitted once already, so each is trusted more than its first prior was.
-SPREAD_SHARE = 0.25
-LEAST_SPREAD = 0.05
+SPREAD_SHARE, LEAST_SPREAD = 0.25, 0.05
 SLOWDOWN_SPREAD = 0.5
 # Beyond this factor, either way, a wrong unit is likelier than such a card.
 MOST_SLOWDOWN = 20
 # A card may also run at another clock while its memory does not.
-CLOCK = "clock_mhz"
-CLOCK_SPREAD = 0.1
+CLOCK, CLOCK_SPREAD = "clock_mhz", 0.1
 # Launch costs vary with the driver and the way of timing, by several times.
-LAUNCH_SPREAD = 1.0
-LAUNCH_SUFFIX = "launch_us"
-# The timings determine a constant if they narrow its prior to this share, or move it by this many spreads.
+LAUNCH_SUFFIX, LAUNCH_SPREAD = "launch_us", 1.0
+# In log value. A rate that is hidden behind a slower one has no slope, so it is also tried this far away.
+JUMPS = (-0.6, -0.3, 0.3, 0.6)
+# The timings determine a constant if they narrow its prior to this share, or move it by over one spread.
 DETERMINED_SHARE = 0.7
-DETERMINED_SPREADS = 1.0
+_MOST_ROWS_NAMED = 5
+_FILE_HEADER = (
+    "# Written by `tilesat calibrate`. Every constant is stated, so newer shipped values do not change it;\n"
+    "# `extends` only supplies constants that a later release adds.\n"
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,11 +74,59 @@ class Calibration:
     skipped: tuple[tuple[str, str], ...]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the profile as a file that `hw` accepts."""
-        write_text(profile_path(path), [profile_text(self._profile)])
+        """Write the profile as a file that `hw` accepts, and that needs no other file of the user's."""
+        profile = self._profile
+        entries: dict[str, Any] = {"format_version": FORMAT_VERSION, "description": profile.description}
+        if profile.shipped_name:
+            entries["extends"] = profile.shipped_name
+        entries["kernels"] = profile.kernels
+        for key, constant in profile.constants.items():
+            entries[key] = constant.model_dump(mode="json", exclude={"origin"}, exclude_none=True)
+            # An override is held as the text that was typed.
+            if (number := number_of(profile, key)) is not None:
+                entries[key]["value"] = number
+        write_text(profile_path(path), [_FILE_HEADER, tomli_w.dumps(entries)])
 
     def __repr__(self) -> str:
-        return "".join(as_text(calibration_view(self, self._start, self._profile, self._left_out)))
+        return "".join(as_text([self._score_section(), self._constant_section(), *self._row_sections()]))
+
+    def _score_section(self) -> Section:
+        data = f"{self.after.rows} timings of {counted(self.after.shapes, 'shape')}"
+        title = f"{self._start.name}: {data}, error on {self._left_out} left out of the fit"
+        scores = [{"": "before", **asdict(self.before)}, {"": "after", **asdict(self.after)}]
+        shown = [name for name in SCORE_HEADERS if getattr(self.after, name) is not None]
+        cautions = []
+        if self._left_out == "plans":
+            cautions.append(
+                "So few shapes say little about others: time more shapes before using this profile for them."
+            )
+        if (self.after.mean_error or 0) >= (self.before.mean_error or 0):
+            cautions.append(f"The fit is no better than {self._start.name} on these timings.")
+        return replace(score_section(title, scores, [""], shown), footer=cautions)
+
+    def _constant_section(self) -> Section:
+        profiles, constants = (self._start, self._profile), self._start.constants
+        rows = [
+            [key, *(f"{number_of(each, key):.4g}" for each in profiles), constants[key].unit]
+            for key in self.fitted
+        ]
+        footer = [f"The chip as a whole takes {self.slowdown:.3f}x as long; every duration and rate follows."]
+        if held := ", ".join(self.held):
+            footer.append(
+                f"Not determined by these timings, and otherwise held near their starting values: {held}"
+            )
+        return Section(
+            "Fitted", ["constant", "before", "after", "unit"], rows, frozenset({1, 2}), footer=footer
+        )
+
+    def _row_sections(self) -> Iterator[Section]:
+        named = {"Outliers, in neither the fit nor the errors": self.outliers, "Skipped": self.skipped}
+        for title, rows in named.items():
+            footer = [f"... and {len(rows) - _MOST_ROWS_NAMED} more."] if len(rows) > _MOST_ROWS_NAMED else []
+            if rows:
+                yield Section(
+                    f"{title}: {len(rows)}", (), rows[:_MOST_ROWS_NAMED], wrapped=True, footer=footer
+                )
 
 
 def profile_path(path: str | os.PathLike[str]) -> Path:
@@ -75,33 +138,32 @@ def profile_path(path: str | os.PathLike[str]) -> Path:
 def calibrate_profile(own: OwnTimings) -> Calibration:
     _require_enough(own)
     timings = own.timings
-    knobs = _knobs(own)
-    estimate = fit_from_afar(timings, knobs)
-    is_outlier = estimate.outliers.tolist()
-    slowdown, *found = findings(knobs, estimate)
-    _require_agreement(is_outlier, slowdown.factor)
-    fitted = tuple(each.knob.name for each in found if each.knob.name == CLOCK or _is_determined(each))
+    broad, detailed = _parameters(own)
+    coarse, fine = Predictor(timings, broad), Predictor(timings, [*broad, *detailed])
+
+    def fit(rows: Mask | None) -> Estimate:
+        # The broad parameters go first, or the others would be drawn into making up for them.
+        return fine.fit(rows, np.pad(coarse.fit(rows).values, (0, len(detailed))), JUMPS)
+
+    estimate = fit(None)
+    slowdown = math.exp(estimate.values[0])
+    _require_agreement(estimate.outliers, slowdown)
+    fitted = _determined(fine.parameters, estimate)
     by_shape = len({timing.shape for timing in timings}) >= MIN_SHAPES_TO_LEAVE_OUT
-    left_out = cross_validate(
-        timings, knobs, lambda timing: timing.shape if by_shape else timing.case, fit_from_afar
-    )
-
-    def believed(predictions: Sequence[Prediction]) -> Score:
-        return score([each for each, wild in zip(predictions, is_outlier, strict=True) if not wild])
-
+    before = fine.predictions([0] * len(fine.parameters))
+    after = fine.cross_validate(folds_of(timings, lambda t: t.shape if by_shape else t.case), fit)
     return Calibration(
         _start=own.profile,
-        _profile=_turned(own, Dial(own.profile, knobs).values(estimate.parameters.tolist()), fitted),
+        _profile=_calibrated(own, Scaling(own.profile, fine.parameters)(estimate.values), fitted),
         _left_out="shapes" if by_shape else "plans",
-        before=believed(predict(timings, knobs, np.zeros(len(knobs)))),
-        after=believed(left_out),
-        slowdown=slowdown.factor,
+        before=score(list(compress(before, ~estimate.outliers))),
+        after=score(list(compress(after, ~estimate.outliers))),
+        slowdown=slowdown,
         fitted=fitted,
-        held=tuple(sorted(each.knob.name for each in found if each.knob.name not in fitted)),
+        held=tuple(sorted(each.name for each in fine.parameters[1:] if each.name not in fitted)),
         outliers=tuple(
             (each.timing.name, f"measured {each.timing.measured:.4g} us, predicted {each.predicted:.4g} us")
-            for each, wild in zip(left_out, is_outlier, strict=True)
-            if wild
+            for each in compress(after, estimate.outliers)
         ),
         skipped=tuple(own.skipped),
     )
@@ -118,9 +180,9 @@ def _require_enough(own: OwnTimings) -> None:
     raise InputError(message)
 
 
-def _require_agreement(is_outlier: Sequence[bool], slowdown: float) -> None:
-    if 2 * sum(is_outlier) >= len(is_outlier):
-        fault = f"no profile comes within a factor of 2 of {sum(is_outlier)} of the {len(is_outlier)} timings"
+def _require_agreement(outliers: Mask, slowdown: float) -> None:
+    if 2 * outliers.sum() >= len(outliers):
+        fault = f"no profile comes within a factor of 2 of {outliers.sum()} of the {len(outliers)} timings"
     elif not 1 / MOST_SLOWDOWN <= slowdown <= MOST_SLOWDOWN:
         fault = f"the timings would make the chip take {slowdown:.3g}x as long as its profile says"
     else:
@@ -130,30 +192,30 @@ def _require_agreement(is_outlier: Sequence[bool], slowdown: float) -> None:
     )
 
 
-def _knobs(own: OwnTimings) -> list[Knob]:
-    """The slowdown first, then one knob a constant."""
-    clock = Knob(CLOCK, {(own.profile.constants[CLOCK].origin, CLOCK): 1}, CLOCK_SPREAD, leads=True)
-    others = [_with_calibration_prior(knob) for knob in constant_knobs(own.timings) if knob.name != CLOCK]
-    return [slowdown_knob(own.profile, SLOWDOWN_SPREAD), clock, *others]
+def _parameters(own: OwnTimings) -> tuple[list[Parameter], list[Parameter]]:
+    """The broad ones (the slowdown, the clock, launch costs, in that order), and all other constants."""
+    clock = Parameter(CLOCK, {(own.profile.constants[CLOCK].origin, CLOCK): 1}, CLOCK_SPREAD)
+    broad, detailed = [slowdown_parameter(own.profile, SLOWDOWN_SPREAD), clock], []
+    for each in constant_parameters(own.timings):
+        if each.name.endswith(LAUNCH_SUFFIX):
+            broad.append(replace(each, spread=LAUNCH_SPREAD))
+        elif each.name != CLOCK:
+            detailed.append(replace(each, spread=max(each.spread * SPREAD_SHARE, LEAST_SPREAD)))
+    return broad, detailed
 
 
-def _with_calibration_prior(knob: Knob) -> Knob:
-    if knob.name.endswith(LAUNCH_SUFFIX):
-        return replace(knob, spread=LAUNCH_SPREAD, leads=True)
-    return replace(knob, spread=max(knob.spread * SPREAD_SHARE, LEAST_SPREAD))
+def _determined(parameters: Sequence[Parameter], estimate: Estimate) -> tuple[str, ...]:
+    """The clock always, and those of the constants after it that the timings narrow or move."""
+    spreads = np.array([parameter.spread for parameter in parameters])
+    is_determined = (estimate.uncertainties < DETERMINED_SHARE * spreads) | (abs(estimate.values) > spreads)
+    return (CLOCK, *(each.name for each in compress(parameters[2:], is_determined[2:])))
 
 
-def _is_determined(finding: Finding) -> bool:
-    spread = finding.knob.spread
-    return (
-        finding.uncertainty < DETERMINED_SHARE * spread or abs(finding.setting) > DETERMINED_SPREADS * spread
-    )
-
-
-def _turned(own: OwnTimings, values: Mapping[str, float], fitted: Sequence[str]) -> Profile:
+def _calibrated(own: OwnTimings, constants: Mapping[str, float], fitted: Sequence[str]) -> Profile:
     start, source = own.profile, f"tilesat calibrate, {len(own.timings)} timings"
-    moved = {key: tidy(value) for key, value in values.items() if tidy(value) != number_of(start, key)}
+    rounded = {key: significant(number) for key, number in constants.items()}
+    moved = {key: number for key, number in rounded.items() if number != number_of(start, key)}
     # All at once first: a limit may tie a fitted constant to one that only follows.
     profile = start.with_values(moved, basis="inferred", source=f"{source}: follows the whole chip")
-    profile = profile.with_values({key: tidy(values[key]) for key in fitted}, basis="fitted", source=source)
+    profile = profile.with_values({key: rounded[key] for key in fitted}, basis="fitted", source=source)
     return replace(profile, description=f"{start.shipped_name or start.name}, calibrated to your timings")

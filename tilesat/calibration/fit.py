@@ -1,152 +1,118 @@
-"""Fits knobs to timings, for any target, and predicts rows that were left out."""
+"""Fits parameters to timings, for any target, and predicts rows that were left out.
+
+Nearly all of a fit's time goes into `PlanFamily.pricer`, so no price is computed twice, in any fold.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 
-from tilesat.calibration.knobs import Dial, Knob
-from tilesat.calibration.regression import Estimate, Floats, Regression, estimate
-from tilesat.calibration.timings import Case, Timing
+from tilesat.calibration.parameters import Parameter, Scaling
+from tilesat.calibration.regression import Estimate, Floats, Mask, Regression
+from tilesat.calibration.timings import Case, Prediction, Timing
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.hwprofiles.errors import InputError
-from tilesat.hwprofiles.profile import Profile
 
 FOLDS = 5
 # Wide enough to see past the rounding of rates.
-SLOPE_STEP = 0.005
-# In log value. A rate that is hidden behind a slower one has no slope, so it is also tried this far away.
-JUMPS = (-0.6, -0.3, 0.3, 0.6)
+DIFFERENCE_STEP = 0.005
+_PRICINGS_KEPT = 512
 
 
-class _Batch:
-    """The cases of one profile and target, priced together."""
+class _FamilyTimes:
+    """The times of one family's cases on one profile, as a function of the parameters' values."""
 
-    def __init__(self, cases: Sequence[Case], knobs: Sequence[Knob]) -> None:
-        self._profile: Profile = cases[0].problem.profile
-        self._pricer = cases[0].target.pricer([(case.problem, case.plan) for case in cases])
-        self._size = len(cases)
-        self.dial = Dial(self._profile, knobs)
+    def __init__(self, cases: Sequence[Case], parameters: Sequence[Parameter]) -> None:
+        self.cases, self._profile = cases, cases[0].problem.profile
+        self._pricer, self._scaling = cases[0].family.pricer(cases), Scaling(self._profile, parameters)
+        self._cached_price = lru_cache(_PRICINGS_KEPT)(self._price)
+        self._had_no_effect: Mask = np.zeros(len(parameters), dtype=bool)
 
-    def times_us(self, settings: Floats) -> Floats:
-        """Not a number, where the settings break a limit that ties two constants together."""
-        values = self.dial.values(settings.tolist())
-        changed = {key: value for key, value in values.items() if value != self._profile.constants[key].value}
+    def times_us(self, values: Floats) -> Floats:
+        return self._cached_price(**self._scaling(values))
+
+    def log_jacobian(self, values: Floats) -> Floats:
+        # Towards the prior, so never past a bound.
+        steps = np.where(values > 0, -DIFFERENCE_STEP, DIFFERENCE_STEP)
+        unmoved = self.times_us(values)
+        # Many constants belong to other families. One pricing shows that they all still have no effect.
+        if not np.array_equal(self.times_us(values + steps * self._had_no_effect), unmoved):
+            self._had_no_effect[:] = False
+        moved = [self.times_us(values + step) for step in np.diag(steps * ~self._had_no_effect)]
+        jacobian = np.nan_to_num(np.log(moved / unmoved).T / steps)
+        self._had_no_effect = np.all(jacobian == 0, axis=0)
+        return jacobian
+
+    def _price(self, **constants: float) -> Floats:
+        """Not a number, where the constants break a limit that ties two of them together."""
         try:
-            self._profile = self._profile.with_values(changed)
+            profile = self._profile.with_values(constants)
         except InputError:
-            return np.full(self._size, np.nan)
-        return np.array(self._pricer(self._profile), dtype=float) / PS_PER_US
+            return np.full(len(self.cases), np.nan)
+        return np.array(self._pricer(profile), dtype=float) / PS_PER_US
 
 
 class Predictor:
-    """What each timing would have measured, as a function of the knobs' settings."""
+    """What each timing would have measured, as a function of the parameters' values."""
 
-    def __init__(self, timings: Sequence[Timing], knobs: Sequence[Knob]) -> None:
-        grouped: dict[Hashable, dict[Case, None]] = {}
-        for case in (case for timing in timings for case in (timing.case, timing.reference) if case):
-            grouped.setdefault((case.problem.profile, case.target.name), {})[case] = None
-        self._batches = [_Batch(list(cases), knobs) for cases in grouped.values()]
-        ordered = [case for cases in grouped.values() for case in cases]
-        position: dict[Case | None, int] = {case: index for index, case in enumerate(ordered)}
-        # An absolute time is relative to one microsecond, which is placed after the cases.
-        position[None] = len(ordered)
+    def __init__(self, timings: Sequence[Timing], parameters: Sequence[Parameter]) -> None:
+        self.timings, self.parameters = timings, parameters
+        grouped: dict[Hashable, list[Case]] = {}
+        for case in dict.fromkeys(case for each in timings for case in (each.case, each.reference) if case):
+            grouped.setdefault((case.problem.profile, case.family), []).append(case)
+        self._families = [_FamilyTimes(cases, parameters) for cases in grouped.values()]
+        # An absolute time has no reference. It is relative to one microsecond, placed after the cases.
+        ordered = [*(case for family in self._families for case in family.cases), None]
+        position = {case: index for index, case in enumerate(ordered)}
         self._cases = np.array([position[timing.case] for timing in timings])
         self._references = np.array([position[timing.reference] for timing in timings])
         self._host_us = np.array([timing.host_us for timing in timings])
 
-    def __call__(self, settings: Floats) -> Floats:
-        return self._combine([batch.times_us(settings) for batch in self._batches])
-
-    def log_slopes(self, settings: Floats) -> Floats:
-        """The derivatives of log(prediction). Only the batches that a knob acts on are priced again."""
-        unmoved = [batch.times_us(settings) for batch in self._batches]
-        # Towards the prior, so never past a limit.
-        steps = np.where(settings > 0, -SLOPE_STEP, SLOPE_STEP)
-
-        def moved(index: int) -> Floats:
-            nearby = settings.copy()
-            nearby[index] += steps[index]
-            return self._combine(
-                [
-                    batch.times_us(nearby) if index in batch.dial.indices else times_us
-                    for batch, times_us in zip(self._batches, unmoved, strict=True)
-                ]
-            )
-
-        ratios = np.column_stack([moved(index) for index in range(len(settings))])
-        return np.nan_to_num(np.log(ratios / self._combine(unmoved)[:, None])) / steps
-
-    def _combine(self, batch_times_us: list[Floats]) -> Floats:
-        times_us = np.concatenate([*batch_times_us, [1.0]])
+    def __call__(self, values: Floats) -> Floats:
+        times_us = np.concatenate([*(family.times_us(values) for family in self._families), [1.0]])
         return times_us[self._cases] / times_us[self._references] + self._host_us
 
+    def predictions(self, values: Sequence[float]) -> list[Prediction]:
+        return list(map(Prediction, self.timings, self(np.array(values)).tolist()))
 
-def fit(timings: Sequence[Timing], knobs: Sequence[Knob]) -> Estimate:
-    """The knobs' most probable settings, for priors that are known to be near them."""
-    return estimate(_regression(timings, knobs), np.zeros(len(knobs)))
+    def log_jacobian(self, values: Floats) -> Floats:
+        of_cases = np.vstack([*(family.log_jacobian(values) for family in self._families), 0 * values])
+        device_shares = 1 - self._host_us / self(values)
+        return (of_cases[self._cases] - of_cases[self._references]) * device_shares[:, None]
 
+    def fit(
+        self, rows: Mask | None = None, start: Floats | None = None, jumps: Sequence[float] = ()
+    ) -> Estimate:
+        """The most probable values given these rows, or all, searched for from `start` or the priors."""
+        seen = np.ones(len(self.timings), dtype=bool) if rows is None else rows
+        timings = list(compress(self.timings, seen))
+        measured = np.array([timing.measured for timing in timings])
+        regression = Regression(
+            errors=lambda values: np.log(self(values)[seen] / measured),
+            jacobian=lambda values: self.log_jacobian(values)[seen],
+            groups=np.unique([timing.group for timing in timings], return_inverse=True)[1],
+            weights=np.array([timing.weight for timing in timings]),
+            spreads=np.array([parameter.spread for parameter in self.parameters]),
+            bounds=np.log([parameter.factor_range for parameter in self.parameters]).T,
+        )
+        return regression.estimate(np.zeros(len(self.parameters)) if start is None else start, jumps)
 
-def fit_from_afar(timings: Sequence[Timing], knobs: Sequence[Knob]) -> Estimate:
-    """As `fit`, for a chip that may be far from its profile. It takes a few times as long."""
-    start = np.zeros(len(knobs))
-    # Otherwise the other knobs would be drawn into making up for the leading ones.
-    leading = [index for index, knob in enumerate(knobs) if knob.leads]
-    start[leading] = fit(timings, [knobs[index] for index in leading]).parameters
-    return estimate(_regression(timings, knobs), start, JUMPS)
-
-
-def _regression(timings: Sequence[Timing], knobs: Sequence[Knob]) -> Regression:
-    predictor = Predictor(timings, knobs)
-    measured = np.array([timing.measured for timing in timings])
-    return Regression(
-        errors=lambda settings: np.log(predictor(settings) / measured),
-        slopes=predictor.log_slopes,
-        groups=np.unique([timing.group for timing in timings], return_inverse=True)[1],
-        weights=np.array([timing.weight for timing in timings]),
-        spreads=np.array([knob.spread for knob in knobs]),
-        lowest=np.array([knob.lowest for knob in knobs]),
-        highest=np.array([knob.highest for knob in knobs]),
-    )
-
-
-@dataclass(frozen=True)
-class Prediction:
-    timing: Timing
-    # In the unit of `timing.measured`, host time included.
-    predicted: float
-
-    @property
-    def error(self) -> float:
-        return self.predicted / self.timing.measured - 1
+    def cross_validate(self, folds: Sequence[int], fit: Callable[[Mask], Estimate]) -> list[Prediction]:
+        """Each timing, predicted by a `fit` to the other folds."""
+        predicted = self(np.zeros(len(self.parameters)))
+        for fold in set(folds):
+            left_out = np.equal(folds, fold)
+            if not left_out.all():
+                predicted[left_out] = self(fit(~left_out).values)[left_out]
+        return list(map(Prediction, self.timings, predicted.tolist()))
 
 
-def predict(timings: Sequence[Timing], knobs: Sequence[Knob], settings: Floats) -> list[Prediction]:
-    return list(map(Prediction, timings, Predictor(timings, knobs)(settings).tolist()))
-
-
-def folds_of(timings: Sequence[Timing], unit_of: Callable[[Timing], Hashable]) -> list[int]:
-    """Each timing's fold. Units are dealt out in turn, chip by chip and from small to large."""
+def folds_of(timings: Sequence[Timing], key: Callable[[Timing], Hashable] = lambda t: t.shape) -> list[int]:
+    """Timings with one key share a fold. Keys are dealt out in turn, chip by chip and from small to large."""
     ordered = sorted(
         timings, key=lambda t: (t.case.problem.profile.name, t.case.problem.matmul.macs, t.shape, t.name)
     )
-    rank = {unit: index for index, unit in enumerate(dict.fromkeys(map(unit_of, ordered)))}
-    return [rank[unit_of(timing)] % FOLDS for timing in timings]
-
-
-def cross_validate(
-    timings: Sequence[Timing],
-    knobs: Sequence[Knob],
-    unit_of: Callable[[Timing], Hashable] = lambda timing: timing.shape,
-    fitter: Callable[[Sequence[Timing], Sequence[Knob]], Estimate] = fit,
-) -> list[Prediction]:
-    """Each timing, predicted by a fit that saw no row of its unit: by default, of its shape on any chip."""
-    folds = np.array(folds_of(timings, unit_of))
-    predicted = np.empty(len(timings))
-    predictor = Predictor(timings, knobs)
-    for fold in np.unique(folds):
-        left_out = folds == fold
-        seen = [timing for timing, is_left_out in zip(timings, left_out, strict=True) if not is_left_out]
-        settings = fitter(seen, knobs).parameters if seen else np.zeros(len(knobs))
-        predicted[left_out] = predictor(settings)[left_out]
-    return list(map(Prediction, timings, predicted.tolist()))
+    rank = {each: index for index, each in enumerate(dict.fromkeys(map(key, ordered)))}
+    return [rank[key(timing)] % FOLDS for timing in timings]

@@ -1,13 +1,12 @@
-"""Robust nonlinear regression with a prior. It knows nothing of chips.
+"""Robust nonlinear regression with a prior, on SciPy's `least_squares`. It knows nothing of chips.
 
 An error is the sum of an offset that its group shares and a scatter of its own. Both, and the prior, have
 Student's t tails. The shared offset keeps a sweep of 100 plans from outweighing 100 shapes, and makes the
-fit care for the differences inside a sweep, which decide the ranking. The minimum is found by
-Levenberg-Marquardt steps on reweighted least squares, with the offsets eliminated. SciPy's `least_squares`
-would carry each offset as one more parameter, and assumes a smooth cost where ours has kinks.
+fit care for the differences inside a sweep, which decide the ranking. The offsets are solved for at each
+point (variable projection), so SciPy sees only the parameters.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
 
 # In log time. Identical binaries vary by 2-5% between runs.
 ROW_SCATTER = 0.03
@@ -22,150 +22,122 @@ GROUP_SCATTER = 0.04
 DEGREES_OF_FREEDOM = 4
 # A row that is still off by more than a factor of two after a fit is dropped, and the fit resumed.
 OUTLIER_ERROR = float(np.log(2))
-
-MAX_ROUNDS = 20
-MAX_JUMPS = 4
 # Jumps are costly, and worth trying only for a row that is off by more than noise.
 UNEXPLAINED_ERROR = 0.1
-# Slopes are the costly part, so one set serves several reweighted steps.
-STEPS_A_ROUND = 3
-# In negative log likelihood, where a difference under 1 means little.
-SETTLED_GAIN = 0.1
-DAMPINGS = (0.0, 1.0, 4.0, 16.0, 64.0, 256.0, 1024.0, 4096.0)
-MAX_STEP_LENGTH = 0.7
-OFFSET_ROUNDS = 12
-
-
-@dataclass(frozen=True)
-class Regression:
-    # From parameters to each row's log(predicted / measured), and to its derivatives (rows by parameters).
-    errors: Callable[[Floats], Floats]
-    slopes: Callable[[Floats], Floats]
-    # For each row: its group, counted from 0, and how many rows it counts for.
-    groups: NDArray[np.intp]
-    weights: Floats
-    # For each parameter: the scale of its prior, which is centred on 0, and its limits.
-    spreads: Floats
-    lowest: Floats
-    highest: Floats
+MAX_JUMPS = 4
+# The loss is a negative log likelihood. A gain under this, or under this share of it, means little.
+SETTLED_GAIN, SETTLED_SHARE = 0.5, 0.0005
+# A Jacobian costs as much as one step for each parameter, so it serves several steps.
+MAX_JACOBIANS, STEPS_PER_JACOBIAN = 20, 8
+TRUST_RADIUS_SPREADS = 3
+OFFSET_ITERATIONS = 12
 
 
 @dataclass(frozen=True)
 class Estimate:
-    parameters: Floats
-    # What the rows alone say about the parameters, as an inverse covariance.
-    information: Floats
-    outliers: NDArray[np.bool_]
+    values: Floats
+    # The standard deviation of each value after the fit, every other one being free.
+    uncertainties: Floats
+    outliers: Mask
 
 
 @dataclass(frozen=True)
-class _Point:
-    parameters: Floats
-    errors: Floats
-    row_precisions: Floats
-    offset_precisions: Floats
-    loss: float
+class Regression:
+    # From the parameters' values to each row's error, and to its derivatives (rows by parameters).
+    errors: Callable[[Floats], Floats]
+    jacobian: Callable[[Floats], Floats]
+    # For each row: its group, counted from 0, and how many rows it counts for.
+    groups: NDArray[np.intp]
+    weights: Floats
+    # For each parameter: the scale of its prior, which is centred on 0, and its lowest and highest value.
+    spreads: Floats
+    bounds: Floats
 
+    def estimate(self, start: Floats, jumps: Sequence[float] = ()) -> Estimate:
+        """The minimum below `start`. `jumps` are tried in each parameter, before and after a descent."""
+        found = self._descend(self._jump(start, jumps))
+        if (better := self._jump(found.values, jumps)) is not found.values:
+            found = self._descend(better)
+        if not found.outliers.any():
+            return found
+        rest = replace(self, weights=self.weights * ~found.outliers)
+        return replace(rest._descend(found.values), outliers=found.outliers)
 
-def estimate(regression: Regression, start: Floats, jumps: Sequence[float] = ()) -> Estimate:
-    """The minimum below `start`. `jumps` are tried in each parameter alone, before and after a descent."""
-    point, information = _descend(
-        regression, _jumped(regression, _point(regression, start), jumps).parameters
-    )
-    if (better := _jumped(regression, point, jumps)) is not point:
-        point, information = _descend(regression, better.parameters)
-    outliers = np.abs(point.errors) > OUTLIER_ERROR
-    if outliers.any():
-        kept = replace(regression, weights=np.where(outliers, 0.0, regression.weights))
-        point, information = _descend(kept, point.parameters)
-    return Estimate(point.parameters, information, outliers)
-
-
-def _loss(values: Floats, scale: Floats | float) -> Floats:
-    return (DEGREES_OF_FREEDOM + 1) / 2 * np.log1p((values / scale) ** 2 / DEGREES_OF_FREEDOM)
-
-
-def _precision(values: Floats, scale: Floats | float) -> Floats:
-    """The least-squares weight that has the slope of `_loss` at these values."""
-    return (DEGREES_OF_FREEDOM + 1) / (DEGREES_OF_FREEDOM * scale**2 + values**2)
-
-
-def _point(regression: Regression, parameters: Floats) -> _Point:
-    errors, groups = regression.errors(parameters), regression.groups
-    row_precisions = regression.weights / ROW_SCATTER**2
-    offset_precisions = np.full(groups.max() + 1, 1 / GROUP_SCATTER**2)
-    for _ in range(OFFSET_ROUNDS):
-        totals = np.bincount(groups, row_precisions) + offset_precisions
-        offsets = np.bincount(groups, row_precisions * errors) / totals
-        scatter = errors - offsets[groups]
-        row_precisions = regression.weights * _precision(scatter, ROW_SCATTER)
-        offset_precisions = _precision(offsets, GROUP_SCATTER)
-    loss = (
-        regression.weights @ _loss(scatter, ROW_SCATTER)
-        + _loss(offsets, GROUP_SCATTER).sum()
-        + _loss(parameters, regression.spreads).sum()
-    )
-    return _Point(parameters, errors, row_precisions, offset_precisions, float(loss))
-
-
-def _jumped(regression: Regression, point: _Point, jumps: Sequence[float]) -> _Point:
-    for _ in range(MAX_JUMPS):
-        if not np.any((np.abs(point.errors) > UNEXPLAINED_ERROR) & (np.abs(point.errors) < OUTLIER_ERROR)):
-            break
-        best = min(_neighbours(regression, point, jumps), key=lambda each: each.loss, default=point)
-        if best.loss > point.loss - SETTLED_GAIN:
-            break
-        point = best
-    return point
-
-
-def _neighbours(regression: Regression, point: _Point, jumps: Sequence[float]) -> Iterator[_Point]:
-    for direction in np.eye(len(point.parameters)):
-        for jump in jumps:
-            moved = np.clip(point.parameters + jump * direction, regression.lowest, regression.highest)
-            if np.isfinite((neighbour := _point(regression, moved)).loss):
-                yield neighbour
-
-
-def _normal_equations(regression: Regression, point: _Point, slopes: Floats) -> tuple[Floats, Floats]:
-    """The rows' curvature and gradient in the parameters, with every group's offset at its best."""
-    columns = np.column_stack([slopes, point.errors])
-    weighted = columns * point.row_precisions[:, None]
-    group_sums = np.column_stack([np.bincount(regression.groups, column) for column in weighted.T])
-    totals = np.bincount(regression.groups, point.row_precisions) + point.offset_precisions
-    products = columns.T @ weighted - group_sums.T @ (group_sums / totals[:, None])
-    return products[:-1, :-1], products[:-1, -1]
-
-
-def _step(regression: Regression, point: _Point, information: Floats, gradient: Floats) -> _Point:
-    """A better point, or this one. Costs have kinks, so damping grows for as long as that helps."""
-    here = point.parameters
-    prior_precisions = _precision(here, regression.spreads)
-    gradient = gradient + prior_precisions * here
-    free = np.where(gradient > 0, here > regression.lowest, here < regression.highest)
-    best = point
-    for damping in DAMPINGS:
-        curvature = information + np.diag(prior_precisions + damping / regression.spreads**2)
-        step = np.zeros_like(here)
-        step[free] = -np.linalg.solve(curvature[np.ix_(free, free)], gradient[free])
-        step /= max(1.0, np.abs(step).max() / MAX_STEP_LENGTH)
-        trial = _point(regression, np.clip(here + step, regression.lowest, regression.highest))
-        if trial.loss < best.loss:
-            best = trial
-        elif best is not point:
-            break
-    return best
-
-
-def _descend(regression: Regression, start: Floats) -> tuple[_Point, Floats]:
-    point = _point(regression, start)
-    for _ in range(MAX_ROUNDS):
-        earlier, slopes = point, regression.slopes(point.parameters)
-        for _ in range(STEPS_A_ROUND):
-            information, gradient = _normal_equations(regression, point, slopes)
-            last_loss, point = point.loss, _step(regression, point, information, gradient)
-            if last_loss - point.loss < SETTLED_GAIN:
+    def _descend(self, values: Floats) -> Estimate:
+        for _ in range(MAX_JACOBIANS):
+            loss = self._loss(values)
+            values, scaled_jacobian = self._least_squares(values, loss)
+            if loss - self._loss(values) < max(SETTLED_GAIN, SETTLED_SHARE * loss):
                 break
-        if earlier.loss - point.loss < SETTLED_GAIN:
-            break
-    return point, information
+        of_rows = scaled_jacobian[: -len(values)]
+        covariance = np.linalg.inv(of_rows.T @ of_rows + np.diag(self.spreads**-2))
+        return Estimate(values, np.sqrt(np.diag(covariance)), np.abs(self.errors(values)) > OUTLIER_ERROR)
+
+    def _least_squares(self, start: Floats, loss: float) -> tuple[Floats, Floats]:
+        """A few steps on the Jacobian at `start`. Also gives that of the reweighted residuals."""
+        from scipy.optimize import least_squares
+
+        columns = list(zip(self.jacobian(start).T, np.eye(len(start)), strict=True))
+
+        def jacobian(step: Floats) -> Floats:
+            shares = self._offset_shares(self.errors(start + step))
+            return np.column_stack([self._standardised(shares, *column) for column in columns])
+
+        # SciPy sizes its first trust region by the starting point, unless that is 0 and inside the bounds.
+        found = least_squares(
+            lambda step: self._residuals(start + step),
+            np.zeros(len(start)),
+            jacobian,
+            bounds=self.bounds - start + [[-1e-6], [1e-6]],
+            x_scale=TRUST_RADIUS_SPREADS * self.spreads,
+            loss=self._student_loss,
+            ftol=SETTLED_GAIN / 3 / max(loss, 1),
+            max_nfev=STEPS_PER_JACOBIAN,
+        )
+        return np.clip(start + found.x, *self.bounds), found.jac
+
+    def _jump(self, values: Floats, jumps: Sequence[float]) -> Floats:
+        moves = [jump * direction for direction in np.eye(len(values)) for jump in jumps]
+        for _ in range(MAX_JUMPS):
+            errors = np.abs(self.errors(values))
+            if not np.any((errors > UNEXPLAINED_ERROR) & (errors < OUTLIER_ERROR)):
+                break
+            best = min([values, *(np.clip(values + move, *self.bounds) for move in moves)], key=self._loss)
+            if self._loss(values) - self._loss(best) < SETTLED_GAIN:
+                break
+            values = best
+        return values
+
+    def _offset_shares(self, errors: Floats) -> Floats:
+        """The share of each row's error in its group's most probable offset."""
+        of_rows, of_offsets = self.weights / ROW_SCATTER**2, np.array(1 / GROUP_SCATTER**2)
+        for _ in range(OFFSET_ITERATIONS):
+            shares = of_rows / (np.bincount(self.groups, of_rows) + of_offsets)[self.groups]
+            offsets = np.bincount(self.groups, shares * errors)
+            of_rows = self.weights * _precision((errors - offsets[self.groups]) ** 2, ROW_SCATTER)
+            of_offsets = _precision(np.square(offsets, dtype=float), GROUP_SCATTER)
+        return shares
+
+    def _standardised(self, shares: Floats, errors: Floats, values: Floats) -> Floats:
+        """The rows' scatter, the groups' offsets and the parameters, each in units of its own scale."""
+        offsets = np.bincount(self.groups, shares * errors)
+        scatter = errors - offsets[self.groups]
+        return np.concatenate([scatter / ROW_SCATTER, offsets / GROUP_SCATTER, values / self.spreads])
+
+    def _residuals(self, values: Floats) -> Floats:
+        errors = self.errors(values)
+        return self._standardised(self._offset_shares(errors), errors, values)
+
+    def _student_loss(self, squares: Floats) -> Floats:
+        """With its derivatives. The second is left at 0, which makes each step reweighted least squares."""
+        weights = np.pad(self.weights, (0, len(squares) - len(self.weights)), constant_values=1)
+        losses = (DEGREES_OF_FREEDOM + 1) * np.log1p(squares / DEGREES_OF_FREEDOM)
+        return weights * np.array([losses, _precision(squares, 1), np.zeros_like(squares)])
+
+    def _loss(self, values: Floats) -> float:
+        return float(self._student_loss(self._residuals(values) ** 2)[0].sum() / 2)
+
+
+def _precision(squares: Floats, scale: float) -> Floats:
+    """The least-squares weight that has the slope of the Student's t loss at these residuals."""
+    return (DEGREES_OF_FREEDOM + 1) / (DEGREES_OF_FREEDOM * scale**2 + squares)

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from tilesat.calibration.fit import Prediction
+from tilesat.calibration.timings import Prediction
 
 # Two timings closer than this may swap places from run to run.
 DISTINCT_RATIO = 1.05

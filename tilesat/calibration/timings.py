@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tilesat.costmodel.cells import parse_float
+from tilesat.costmodel.family import AnyFamily
 from tilesat.costmodel.problem import AnyProblem
 from tilesat.costmodel.query import Query
 from tilesat.costmodel.registry import target_for
@@ -15,14 +16,17 @@ from tilesat.tables.task import Cells, Task, is_empty
 Shape: TypeAlias = tuple[int, int, int]
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     problem: AnyProblem
     plan: Any
 
     @property
     def target(self) -> Target:
         return target_for(self.problem.kernel)
+
+    @property
+    def family(self) -> AnyFamily:
+        return self.target.family_of(self.plan)
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,17 @@ class Timing:
     def shows_error(self) -> bool:
         """Whether the error is the model's alone: no host time, and not a reference against itself."""
         return not self.host_us and self.reference != self.case
+
+
+@dataclass(frozen=True)
+class Prediction:
+    timing: Timing
+    # In the unit of `timing.measured`, host time included.
+    predicted: float
+
+    @property
+    def error(self) -> float:
+        return self.predicted / self.timing.measured - 1
 
 
 def case_of(task: Task) -> Case:

@@ -3,19 +3,23 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 
-from tilesat.calibration.fit import Prediction, cross_validate
-from tilesat.calibration.knobs import constant_knobs
+from tilesat.calibration.fit import Predictor, folds_of
 from tilesat.calibration.measurements import measurement_files, read_measurements
+from tilesat.calibration.parameters import constant_parameters
 from tilesat.calibration.scores import score
-from tilesat.calibration.timings import Timing
+from tilesat.calibration.timings import Prediction, Timing
 from tilesat.costmodel.algebra import PS_PER_US
-from tilesat.costmodel.column import Cell
 from tilesat.hwprofiles.errors import unknown
 from tilesat.tables.table import Table
 from tilesat.tables.task import Row, problem_cells
 
 PUBLISHED_SCORES = ("mean_error", "worst_error", "pairs_in_order")
 DECIMALS = 4
+
+
+def shipped_predictor(target: str) -> Predictor:
+    timings = read_measurements(measurement_files()[target])
+    return Predictor(timings, constant_parameters(timings))
 
 
 def held_out(targets: Iterable[str] = ()) -> list[Prediction]:
@@ -26,14 +30,18 @@ def held_out(targets: Iterable[str] = ()) -> list[Prediction]:
         if name not in files:
             raise unknown("target", name, files)
     predictions = []
-    for name in chosen:
-        timings = read_measurements(files[name])
-        predictions += cross_validate(timings, constant_knobs(timings))
+    for predictor in map(shipped_predictor, chosen):
+        predictions += predictor.cross_validate(folds_of(predictor.timings), predictor.fit)
     return predictions
 
 
 def summary_table(predictions: Sequence[Prediction]) -> Table:
-    return _table(summary_rows(predictions))
+    """One row for each target and chip, and one for each series of several chips, such as `blackhole-*`."""
+    rows = [
+        _rounded({"target": target, "chip": chip, **asdict(score(some)), **_published_scores(some)})
+        for target, chip, some in _by_chip(predictions)
+    ]
+    return _table(rows)
 
 
 def predictions_table(predictions: Sequence[Prediction]) -> Table:
@@ -51,44 +59,36 @@ def chip_name(timing: Timing) -> str:
     return timing.case.problem.profile.name.partition("@")[0]
 
 
-def summary_rows(predictions: Sequence[Prediction]) -> list[Row]:
-    """One row for each target and chip, and one for each family of several chips, such as `blackhole-*`."""
-    return [
-        {"target": target, "chip": chip, **_rounded(asdict(score(some))), **_published_scores(some)}
-        for target, chip, some in _sections(predictions)
-    ]
-
-
-def _sections(predictions: Sequence[Prediction]) -> Iterator[tuple[str, str, list[Prediction]]]:
-    families: dict[tuple[str, str], dict[str, list[Prediction]]] = {}
+def _by_chip(predictions: Sequence[Prediction]) -> Iterator[tuple[str, str, list[Prediction]]]:
+    series: dict[tuple[str, str], dict[str, list[Prediction]]] = {}
     for each in predictions:
         chip = chip_name(each.timing)
-        family = families.setdefault((each.timing.case.target.name, chip.partition("-")[0]), {})
-        family.setdefault(chip, []).append(each)
-    for (target, family_name), chips in sorted(families.items()):
+        chips = series.setdefault((each.timing.case.target.name, chip.partition("-")[0]), {})
+        chips.setdefault(chip, []).append(each)
+    for (target, prefix), chips in sorted(series.items()):
         for chip in sorted(chips):
             yield target, chip, chips[chip]
         if len(chips) > 1:
-            yield target, f"{family_name}-*", [each for some in chips.values() for each in some]
+            yield target, f"{prefix}-*", [each for some in chips.values() for each in some]
 
 
-def published(timing: Timing) -> Prediction | None:
+def _published(timing: Timing) -> Prediction | None:
     """What the vendor's formula predicts for an absolute time."""
-    time_ps = timing.case.target.published_time_ps(timing.case.problem, timing.case.plan)
+    time_ps = timing.case.target.published_time_ps(*timing.case)
     if time_ps is None or timing.reference:
         return None
     return Prediction(timing, time_ps / PS_PER_US + timing.host_us)
 
 
 def _published_scores(predictions: Sequence[Prediction]) -> Row:
-    scores = asdict(score([vendors for each in predictions if (vendors := published(each.timing))]))
-    return _rounded({f"published_{name}": scores[name] for name in PUBLISHED_SCORES})
+    scores = asdict(score([vendors for each in predictions if (vendors := _published(each.timing))]))
+    return {f"published_{name}": scores[name] for name in PUBLISHED_SCORES}
 
 
 def _prediction_row(prediction: Prediction) -> Row:
     timing = prediction.timing
     is_time = timing.reference is None
-    vendors = published(timing)
+    vendors = _published(timing)
     figures: Row = {
         "measured_us": timing.measured if is_time else None,
         "host_us": timing.host_us or None,
@@ -109,5 +109,5 @@ def _prediction_row(prediction: Prediction) -> Row:
     }
 
 
-def _rounded(cells: dict[str, Cell]) -> Row:
+def _rounded(cells: Row) -> Row:
     return {name: round(cell, DECIMALS) if isinstance(cell, float) else cell for name, cell in cells.items()}

@@ -8,31 +8,37 @@ import pytest
 
 import tilesat
 from studies.accuracy import DOC, score_tables
+from studies.common.fit import file_texts, fit_constants
 from studies.common.runner import RESULTS
 from support import commands
-from tilesat.calibration.fit import Predictor, cross_validate, folds_of
-from tilesat.calibration.knobs import constant_knobs, slowdown_knob
-from tilesat.calibration.measurements import measurement_files, read_measurements
-from tilesat.calibration.shipped import file_texts, fit_target
-from tilesat.calibration.validation import held_out, summary_rows
+from tilesat.calibration.fit import DIFFERENCE_STEP, Predictor, folds_of
+from tilesat.calibration.measurements import measurement_files
+from tilesat.calibration.parameters import slowdown_parameter
+from tilesat.calibration.validation import shipped_predictor, summary_table
 from tilesat.hwprofiles.loader import FITTED_FOLDER
 
 STALE = "stale: run `make fit results`"
 TARGETS = list(measurement_files())
 
 
+predictor_of = cache(shipped_predictor)
+
+
+def cross_validate(predictor):
+    return predictor.cross_validate(folds_of(predictor.timings), predictor.fit)
+
+
 @cache
 def predictions(target):
-    return held_out([target])
+    return cross_validate(predictor_of(target))
 
 
-@cache
 def timings(target):
-    return read_measurements(measurement_files()[target])
+    return predictor_of(target).timings
 
 
 def summary(target):
-    return {row["chip"]: row for row in summary_rows(predictions(target))}
+    return {row["chip"]: row for row in summary_table(predictions(target)).rows}
 
 
 def assert_published(target):
@@ -83,7 +89,7 @@ def test_cooperative_on_shapes_left_out():
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_shipped_constants_are_what_the_fit_gives_now(target):
-    for origin, text in file_texts(fit_target(measurement_files()[target])).items():
+    for origin, text in file_texts(target, fit_constants(predictor_of(target))).items():
         fresh, shipped = (
             {key: entry["value"] for key, entry in tomllib.loads(each).items()}
             for each in (text, (FITTED_FOLDER / f"{origin}.toml").read_text())
@@ -96,7 +102,7 @@ def test_validation_starts_from_priors_and_keeps_a_shape_in_one_fold(target):
     profiles = {timing.case.problem.profile for timing in timings(target)}
     assert not any(constant.basis == "fitted" for each in profiles for constant in each.constants.values())
     shapes = [timing.shape for timing in timings(target)]
-    folds = folds_of(timings(target), lambda timing: timing.shape)
+    folds = folds_of(timings(target))
     assert len(set(zip(shapes, folds, strict=True))) == len(set(shapes))
     assert all(timing.credit["source_repo"] for timing in timings(target))
 
@@ -107,9 +113,8 @@ def test_a_shapes_own_measurements_cannot_reach_its_predictions():
     altered = [
         replace(each, measured=each.measured * 1.3) if each.shape == shape else each for each in honest
     ]
-    pairs = list(
-        zip(predictions("cooperative"), cross_validate(altered, constant_knobs(honest)), strict=True)
-    )
+    misled = cross_validate(Predictor(altered, predictor_of("cooperative").parameters))
+    pairs = list(zip(predictions("cooperative"), misled, strict=True))
     assert all(one.predicted == other.predicted for one, other in pairs if one.timing.shape == shape)
     assert any(one.predicted != other.predicted for one, other in pairs)
 
@@ -120,8 +125,18 @@ def test_the_slowdown_stretches_every_time_alike(target):
     timed = [replace(each, host_us=0) for each in timings(target) if not each.reference]
     for profile in {each.case.problem.profile for each in timed}:
         some = [each for each in timed if each.case.problem.profile == profile]
-        predictor = Predictor(some, [slowdown_knob(profile, 1)])
+        predictor = Predictor(some, [slowdown_parameter(profile, 1)])
         assert predictor(np.log([1.25])) == pytest.approx(1.25 * predictor(np.zeros(1)), rel=0.002)
+
+
+@pytest.mark.parametrize("target", ["cooperative", "ttnn"])
+def test_the_jacobian_is_that_of_plain_differences_though_it_skips_idle_constants(target):
+    predictor = predictor_of(target)
+    size = len(predictor.parameters)
+    for values in np.random.default_rng(0).uniform(-0.7, 0, (2, size)):
+        moved = [predictor(values + step) for step in DIFFERENCE_STEP * np.eye(size)]
+        plain = np.nan_to_num(np.log(moved / predictor(values)).T / DIFFERENCE_STEP)
+        np.testing.assert_allclose(predictor.log_jacobian(values), plain, atol=0.002)
 
 
 def test_the_command_gives_the_summary_or_the_rows(tmp_path):

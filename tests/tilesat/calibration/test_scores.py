@@ -2,9 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from tilesat.calibration.fit import Prediction
 from tilesat.calibration.scores import score
-from tilesat.calibration.timings import Case, Timing
+from tilesat.calibration.timings import Case, Prediction, Timing
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.problem import Problem
 

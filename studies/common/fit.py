@@ -1,0 +1,127 @@
+"""Fits the shipped constants to the shipped measurements: `make fit`."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+
+import click
+import tomli_w
+
+from tilesat.calibration.fit import Predictor, folds_of
+from tilesat.calibration.measurements import measurement_files
+from tilesat.calibration.parameters import significant
+from tilesat.calibration.scores import score
+from tilesat.calibration.timings import Prediction
+from tilesat.calibration.validation import chip_name, shipped_predictor
+from tilesat.calibration.views import SCORE_HEADERS, score_section
+from tilesat.files import write_text
+from tilesat.hwprofiles.loader import FITTED_FOLDER
+from tilesat.tables.sections import Section, as_text
+
+HEADER = (
+    "# Written by `make fit` from hwprofiles/measurements. The priors are in the data file of this name.\n"
+)
+# A constant that the rows neither move nor narrow by this fraction keeps its prior, basis included.
+NOTICEABLE = 0.01
+WORST_ROWS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class FittedConstant:
+    # The data file that defines it.
+    origin: str
+    key: str
+    prior: float
+    # These three are in log value.
+    spread: float
+    shift: float
+    uncertainty: float
+
+    @property
+    def value(self) -> float:
+        return significant(self.prior * math.exp(self.shift))
+
+    @property
+    def is_informed(self) -> bool:
+        return max(1 - self.uncertainty / self.spread, abs(self.shift)) > NOTICEABLE
+
+
+def fit_constants(predictor: Predictor) -> list[FittedConstant]:
+    """Every constant with a `spread`, fitted from its prior to all rows."""
+    priors = {
+        (constant.origin, key): constant.value
+        for profile in dict.fromkeys(timing.case.problem.profile for timing in predictor.timings)
+        for key, constant in profile.constants.items()
+    }
+    estimate = predictor.fit()
+    return [
+        FittedConstant(origin, key, priors[origin, key], parameter.spread, shift, uncertainty)
+        for parameter, shift, uncertainty in zip(
+            predictor.parameters, estimate.values.tolist(), estimate.uncertainties.tolist(), strict=True
+        )
+        for origin, key in parameter.powers
+    ]
+
+
+def file_texts(target: str, constants: Sequence[FittedConstant]) -> dict[str, str]:
+    """The text of each fitted file, by the name of the data file that it is laid over."""
+    tables: dict[str, dict[str, object]] = {constant.origin: {} for constant in constants}
+    for constant in constants:
+        if constant.is_informed:
+            entry = {"value": constant.value, "basis": "fitted", "source": f"measurements/{target}.csv"}
+            tables[constant.origin][constant.key] = entry
+    return {origin: HEADER + tomli_w.dumps(table) for origin, table in tables.items()}
+
+
+def _constant_section(constants: Sequence[FittedConstant]) -> Section:
+    header = ["file", "constant", "prior", "fitted", "+-", "spreads moved"]
+    rows = [
+        [
+            c.origin,
+            c.key,
+            f"{c.prior:.4g}",
+            f"{c.value:.4g}",
+            f"{c.uncertainty:.0%}",
+            f"{c.shift / c.spread:+.1f}",
+        ]
+        for c in constants
+    ]
+    return Section("Constants", header, rows, frozenset(range(2, len(header))))
+
+
+def _score_sections(title: str, predictions: Sequence[Prediction]) -> Iterator[Section]:
+    parts: dict[tuple[str, str], list[Prediction]] = {}
+    for each in predictions:
+        parts.setdefault((chip_name(each.timing), each.timing.case.family.name), []).append(each)
+    scores = [
+        {"chip": chip, "family": family, **asdict(score(parts[chip, family]))}
+        for chip, family in sorted(parts)
+    ]
+    yield score_section(title, scores, ["chip", "family"], ["rows", "shapes", *SCORE_HEADERS])
+    worst = sorted(predictions, key=lambda each: -abs(math.log1p(each.error)))[:WORST_ROWS_SHOWN]
+    rows = [[each.timing.name, chip_name(each.timing), f"{each.error:+.1%}"] for each in worst]
+    yield Section("The worst rows", ["id", "chip", "error"], rows, frozenset({2}))
+
+
+@click.command(help="Fit the constants of these targets (default: all) and write hwprofiles/data/fitted.")
+@click.argument("targets", nargs=-1, type=click.Choice(list(measurement_files())))
+@click.option("--dry-run", is_flag=True, help="Write no file.")
+@click.option("--held-out", is_flag=True, help="Score on shapes left out, which takes five more fits.")
+def main(targets: tuple[str, ...], dry_run: bool, held_out: bool) -> None:
+    for target in targets or measurement_files():
+        predictor = shipped_predictor(target)
+        constants = fit_constants(predictor)
+        if not dry_run:
+            for origin, text in file_texts(target, constants).items():
+                write_text(FITTED_FOLDER / f"{origin}.toml", [text])
+        if held_out:
+            title = "On shapes left out of the fit"
+            predictions = predictor.cross_validate(folds_of(predictor.timings), predictor.fit)
+        else:
+            title = "On the rows of the fit itself, so too hopeful"
+            predictions = predictor.predictions([constant.shift for constant in constants])
+        write_text(None, as_text([_constant_section(constants), *_score_sections(title, predictions)]))
+
+
+if __name__ == "__main__":
+    main()

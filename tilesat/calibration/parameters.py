@@ -1,0 +1,94 @@
+"""The parameters of a fit. Each is the logarithm of a factor on some of a profile's constants."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tilesat.calibration.regression import Floats
+from tilesat.calibration.timings import Timing
+from tilesat.hwprofiles.profile import Profile
+
+# No parameter moves a constant by more than this factor.
+MAX_FACTOR = 1000.0
+_TIME_UNIT = re.compile(r"(ps|ns|us|ms)\b")
+_RATE_UNIT = re.compile(r"\S+/(s|us)\b|[MG]Hz\b")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """At the value x, each of its constants is multiplied by exp(power * x)."""
+
+    name: str
+    # By the data file that defines a constant, and its key. Chips that share the file share the constant.
+    powers: Mapping[tuple[str, str], int]
+    # The scale of the prior on x.
+    spread: float
+    factor_range: tuple[float, float] = (1 / MAX_FACTOR, MAX_FACTOR)
+
+
+def constant_parameters(timings: Iterable[Timing]) -> list[Parameter]:
+    """One for each constant with a `spread` that the timings' kernels read."""
+    found: dict[tuple[str, str], Parameter] = {}
+    for profile, kernel in dict.fromkeys((t.case.problem.profile, t.case.problem.kernel) for t in timings):
+        for key in type(profile.chips[kernel]).model_fields:
+            constant = profile.constants.get(key)
+            if constant and constant.spread and (number := number_of(profile, key)):
+                least, most = np.clip(np.divide(_range(profile, key), number), 1 / MAX_FACTOR, MAX_FACTOR)
+                parameter = Parameter(key, {(constant.origin, key): 1}, constant.spread, (least, most))
+                found.setdefault((constant.origin, key), parameter)
+    return [found[origin_and_key] for origin_and_key in sorted(found)]
+
+
+def slowdown_parameter(profile: Profile, spread: float) -> Parameter:
+    """Stretches time itself: every duration grows and every rate, the clock too, shrinks."""
+    powers = {
+        (constant.origin, key): -1 if _RATE_UNIT.match(constant.unit) else 1
+        for key, constant in profile.constants.items()
+        if (_RATE_UNIT.match(constant.unit) or _TIME_UNIT.match(constant.unit)) and number_of(profile, key)
+    }
+    return Parameter("slowdown", powers, spread)
+
+
+def number_of(profile: Profile, key: str) -> float | None:
+    """A constant's validated value, if it is a number."""
+    value = next(getattr(chip, key) for chip in profile.chips.values() if key in type(chip).model_fields)
+    return value if type(value) in (int, float) else None
+
+
+def significant(number: float) -> float:
+    """A fitted constant, without the digits that mean nothing."""
+    return number if isinstance(number, int) else float(f"{number:.4g}")
+
+
+class Scaling:
+    """From the parameters' values to the constants of one profile that they act on."""
+
+    def __init__(self, profile: Profile, parameters: Sequence[Parameter]) -> None:
+        powers = {
+            key: [parameter.powers.get((constant.origin, key), 0) for parameter in parameters]
+            for key, constant in profile.constants.items()
+        }
+        self._starts = {key: number_of(profile, key) or 0 for key in powers if any(powers[key])}
+        self._powers = np.array([powers[key] for key in self._starts]).reshape(-1, len(parameters))
+        self._ranges = np.array([_range(profile, key) for key in self._starts]).reshape(-1, 2)
+
+    def __call__(self, values: Floats) -> dict[str, float]:
+        numbers = np.clip(list(self._starts.values()) * np.exp(self._powers @ values), *self._ranges.T)
+        return {
+            key: max(1, round(number)) if type(start) is int else number
+            for (key, start), number in zip(self._starts.items(), numbers.tolist(), strict=True)
+        }
+
+
+def _range(profile: Profile, key: str) -> tuple[float, float]:
+    """The range that the profile's schemas give a constant."""
+    least, most = 0.0, math.inf
+    for chip in profile.chips.values():
+        field = type(chip).model_fields.get(key)
+        for limit in field.metadata if field else ():
+            least = max(least, getattr(limit, "ge", 0), getattr(limit, "gt", 0) * 1.001)
+            most = min(most, getattr(limit, "le", math.inf), getattr(limit, "lt", math.inf) * 0.999)
+    return least, most
