@@ -1,7 +1,7 @@
 """What a target supplies: its options, its families of plans and its baseline, all without a solver."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -49,6 +49,10 @@ class Target(ABC):
     @abstractmethod
     def baseline(self, problem: AnyProblem) -> Pins:
         """What people do without tilesat. The solver fills the fields that it leaves out."""
+
+    def baseline_problem(self, problem: AnyProblem) -> AnyProblem:
+        """The problem that `baseline` is a plan of, where people run it with other options."""
+        return problem
 
     def what_ifs(self, problem: AnyProblem, plan: Any) -> list[WhatIf]:
         return []
@@ -115,21 +119,6 @@ class Target(ABC):
 
     def cost(self, problem: AnyProblem, plan: Any) -> Cost:
         return self.family_of(plan).cost(problem, plan)
-
-    def pricer(self, cases: Sequence[tuple[AnyProblem, Any]]) -> Callable[[Profile], Sequence[int]]:
-        """`PlanFamily.pricer` for cases of any families."""
-        positions: dict[AnyFamily, list[int]] = {}
-        for position, (_, plan) in enumerate(cases):
-            positions.setdefault(self.family_of(plan), []).append(position)
-        pricers = {family: family.pricer([cases[at] for at in own]) for family, own in positions.items()}
-
-        def price(profile: Profile) -> list[int]:
-            times_ps: dict[int, int] = {}
-            for family, own in positions.items():
-                times_ps.update(zip(own, pricers[family](profile), strict=True))
-            return [times_ps[position] for position in range(len(cases))]
-
-        return price
 
     @cached_property
     def headline_fields(self) -> tuple[str, ...]:

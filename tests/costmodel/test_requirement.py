@@ -22,7 +22,8 @@ def checked(text):
 def random_number(rng, depth):
     if depth == 0 or rng.random() < 0.3:
         return rng.choice(["baseM", "baseN", "dbL0C", str(rng.randint(1, 40)), "-3"])
-    return f"({random_number(rng, depth - 1)} {rng.choice(['+', '-', '*', '//', '%'])} {random_number(rng, depth - 1)})"
+    left, right = random_number(rng, depth - 1), random_number(rng, depth - 1)
+    return f"({left} {rng.choice(['+', '-', '*', '//', '%'])} {right})"
 
 
 def random_condition(rng, depth):
@@ -61,7 +62,8 @@ def test_a_condition_means_what_it_does_in_python(seed):
 @pytest.mark.parametrize("dividend", [-7, -6, 0, 6, 7])
 @pytest.mark.parametrize("divisor", [-3, -1, 1, 3])
 def test_division_rounds_as_in_python(dividend, divisor):
-    text = f"(baseM - 10) // (baseN - 10) == {dividend // divisor} and (baseM - 10) % (baseN - 10) == {dividend % divisor}"
+    quotient, rest = divmod(dividend, divisor)
+    text = f"(baseM - 10) // (baseN - 10) == {quotient} and (baseM - 10) % (baseN - 10) == {rest}"
     assert checked(text).holds(ASCEND, {"baseM": dividend + 10, "baseN": divisor + 10})
 
 

@@ -57,7 +57,7 @@ def test_the_pricer_agrees_with_pricing_one_by_one():
         TARGET.time_ps(Problem(each.matmul, other, "ttnn", each.options), its_plan)
         for each, its_plan in cases
     ]
-    assert TARGET.pricer(cases)(other) == expected
+    assert TARGET.families[0].pricer(cases)(other) == expected
 
 
 @pytest.mark.parametrize(
