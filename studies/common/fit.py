@@ -10,7 +10,7 @@ import tomli_w
 from tilesat.calibration.fit import Predictor, folds_of
 from tilesat.calibration.measurements import measurement_files
 from tilesat.calibration.parameters import significant
-from tilesat.calibration.scores import score
+from tilesat.calibration.scores import grouped, score
 from tilesat.calibration.timings import Prediction
 from tilesat.calibration.validation import chip_name, shipped_predictor
 from tilesat.calibration.views import SCORE_HEADERS, score_section
@@ -90,9 +90,7 @@ def _constant_section(constants: Sequence[FittedConstant]) -> Section:
 
 
 def _score_sections(title: str, predictions: Sequence[Prediction]) -> Iterator[Section]:
-    parts: dict[tuple[str, str], list[Prediction]] = {}
-    for each in predictions:
-        parts.setdefault((chip_name(each.timing), each.timing.case.family.name), []).append(each)
+    parts = grouped(predictions, lambda timing: (chip_name(timing), timing.case.family.name))
     scores = [
         {"chip": chip, "family": family, **asdict(score(parts[chip, family]))}
         for chip, family in sorted(parts)

@@ -2,10 +2,11 @@
 
 import itertools
 import statistics
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from tilesat.calibration.timings import Prediction
+from tilesat.calibration.timings import Prediction, Timing
 
 # Two timings closer than this may swap places from run to run.
 DISTINCT_RATIO = 1.05
@@ -32,7 +33,7 @@ class Score:
 
 def score(predictions: Sequence[Prediction]) -> Score:
     errors = [abs(each.error) for each in predictions if each.timing.shows_error]
-    runs = _same_shape_runs(predictions)
+    runs = grouped(predictions, lambda timing: (timing.group, timing.shape)).values()
     orders = [in_order for run in runs for in_order in _orders(run)]
     sweeps = [ranked for run in runs if len(ranked := _measured_by_predicted_rank(run)) >= SHORT_LIST]
     return Score(
@@ -50,11 +51,11 @@ def score(predictions: Sequence[Prediction]) -> Score:
     )
 
 
-def _same_shape_runs(predictions: Iterable[Prediction]) -> list[list[Prediction]]:
-    runs: dict[Hashable, list[Prediction]] = {}
+def grouped(predictions: Iterable[Prediction], key: Callable[[Timing], Any]) -> dict[Any, list[Prediction]]:
+    groups: dict[Any, list[Prediction]] = {}
     for each in predictions:
-        runs.setdefault((each.timing.group, each.timing.shape), []).append(each)
-    return list(runs.values())
+        groups.setdefault(key(each.timing), []).append(each)
+    return groups
 
 
 def _orders(run: Sequence[Prediction]) -> list[bool]:
@@ -69,12 +70,9 @@ def _orders(run: Sequence[Prediction]) -> list[bool]:
 
 def _measured_by_predicted_rank(run: Sequence[Prediction]) -> list[float]:
     """Each distinct plan's median timing. Among plans predicted equal, the slowest comes first."""
-    repeats: dict[Hashable, list[Prediction]] = {}
-    for each in run:
-        repeats.setdefault(each.timing.case, []).append(each)
     plans = [
         (same[0].predicted, statistics.median(each.timing.measured for each in same))
-        for same in repeats.values()
+        for same in grouped(run, lambda timing: timing.case).values()
     ]
     return [measured for _, measured in sorted(plans, key=lambda plan: (plan[0], -plan[1]))]
 

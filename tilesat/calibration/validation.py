@@ -6,7 +6,7 @@ from dataclasses import asdict
 from tilesat.calibration.fit import Predictor, folds_of
 from tilesat.calibration.measurements import measurement_files, read_measurements
 from tilesat.calibration.parameters import constant_parameters
-from tilesat.calibration.scores import score
+from tilesat.calibration.scores import grouped, score
 from tilesat.calibration.timings import Prediction, Timing
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.hwprofiles.errors import unknown
@@ -46,9 +46,8 @@ def summary_table(predictions: Sequence[Prediction]) -> Table:
 
 def predictions_table(predictions: Sequence[Prediction]) -> Table:
     """Each measurement in the one table format, with its prediction."""
-    return _table(
-        [_prediction_row(each) for each in predictions if each.timing.reference != each.timing.case]
-    )
+    shown = [each for each in predictions if each.timing.reference != each.timing.case]
+    return _table(list(map(_prediction_row, shown)))
 
 
 def _table(rows: Sequence[Row]) -> Table:
@@ -60,16 +59,13 @@ def chip_name(timing: Timing) -> str:
 
 
 def _by_chip(predictions: Sequence[Prediction]) -> Iterator[tuple[str, str, list[Prediction]]]:
-    series: dict[tuple[str, str], dict[str, list[Prediction]]] = {}
-    for each in predictions:
-        chip = chip_name(each.timing)
-        chips = series.setdefault((each.timing.case.target.name, chip.partition("-")[0]), {})
-        chips.setdefault(chip, []).append(each)
-    for (target, prefix), chips in sorted(series.items()):
+    series = grouped(predictions, lambda t: (t.case.target.name, chip_name(t).partition("-")[0]))
+    for (target, prefix), of_series in sorted(series.items()):
+        chips = grouped(of_series, chip_name)
         for chip in sorted(chips):
             yield target, chip, chips[chip]
         if len(chips) > 1:
-            yield target, f"{prefix}-*", [each for some in chips.values() for each in some]
+            yield target, f"{prefix}-*", of_series
 
 
 def _published(timing: Timing) -> Prediction | None:

@@ -9,6 +9,7 @@ import pytest
 import tilesat
 from studies.accuracy import DOC, score_tables
 from studies.common.fit import file_texts, fit_constants
+from studies.common.fit import main as refit
 from studies.common.runner import RESULTS
 from support import commands
 from tilesat.calibration.fit import DIFFERENCE_STEP, Predictor, folds_of
@@ -146,6 +147,14 @@ def test_the_command_gives_the_summary_or_the_rows(tmp_path):
     assert commands.tilesat("validate --target cooperative --rows -o", path).status == 0
     assert set(tilesat.evaluate(path).status) == {"legal"}
     commands.assert_wrong_call(commands.tilesat("validate --target ascnd"), "did you mean 'ascend'")
+
+
+@pytest.mark.parametrize("flags", [["--dry-run", "--held-out"], []])
+def test_one_target_is_refitted_alone_and_a_dry_run_writes_nothing(tmp_path, monkeypatch, capsys, flags):
+    monkeypatch.setattr("studies.common.fit.FITTED_FOLDER", tmp_path)
+    refit(["cooperative", *flags], standalone_mode=False)
+    assert [path.name for path in tmp_path.iterdir()] == ([] if flags else ["cooperative.toml"])
+    assert ("On shapes left out" in capsys.readouterr().out) == bool(flags)
 
 
 def test_the_function_gives_a_frame():
