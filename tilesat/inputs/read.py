@@ -11,8 +11,9 @@ import tempfile
 import zlib
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tilesat.hwprofiles.errors import InputError
@@ -51,8 +52,9 @@ def read_source(
         return _read_objects(source, options, wanted)
     label = "standard input" if source == _STDIN else os.fspath(source) or "''"
     try:
+        path = None if source == _STDIN else locate(source)
         with ExitStack() as stack:
-            result = _read_stream(_open(source, stack), options, wanted, encoding)
+            result = _read_stream(_open(path, stack), options, wanted, encoding)
     except InputError as error:
         raise InputError(f"{label}: {error}") from error
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
@@ -63,15 +65,15 @@ def read_source(
         result.notes.append(
             f"its name says {widths[0]} but no column gives a type: --dtype and --b-dtype set them"
         )
-    return Source(result.rows, [f"{label}: {note}" for note in result.notes])
+    return replace(result, notes=[f"{label}: {note}" for note in result.notes], path=path)
 
 
-def _open(source: str | os.PathLike[str], stack: ExitStack) -> io.BufferedReader:
-    """The source's bytes, decompressed, in a stream that can be read more than once."""
-    if source == _STDIN and sys.stdin is None:
+def _open(path: Path | None, stack: ExitStack) -> io.BufferedReader:
+    """The bytes of a file or else of standard input, decompressed, in a stream that can be read more than once."""
+    if path is None and sys.stdin is None:
         raise InputError("it is closed")
-    stream: Any = sys.stdin.buffer if source == _STDIN else stack.enter_context(locate(source).open("rb"))
-    if source == _STDIN or not stream.seekable():
+    stream: Any = sys.stdin.buffer if path is None else stack.enter_context(path.open("rb"))
+    if path is None or not stream.seekable():
         spool = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (the stack closes it)
         shutil.copyfileobj(stream, spool)
         spool.seek(0)
@@ -108,7 +110,8 @@ def _read_objects(data: Any, options: ModelOptions, wanted: WantedColumns) -> So
     header = next(records, None)
     if header is None:
         return Source([], ["the table has no rows"])
-    return _read_table([Sheet(chain([header], records))], options, wanted)
+    sheet = Sheet(chain([header], records), is_whole_file=not objects.holds_more_than_rows(data))
+    return _read_table([sheet], options, wanted)
 
 
 def _read_model(config: Mapping[str, Any], options: ModelOptions, wanted: WantedColumns) -> Source:

@@ -1,6 +1,7 @@
 """Finds the header of a known format, and runs that format's reader from there."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 from tilesat.hwprofiles.errors import InputError
@@ -28,7 +29,8 @@ def read_first_table(sheets: Iterable[Sheet], wanted: WantedColumns) -> Source:
             header = Header(record.cells)
             if result := _read_from(record, header, sheet, wanted):
                 notes = [sheet.note, above and f"ignored {counted(above, 'line')} above the table"]
-                return Source(result.rows, [*(note for note in notes if note), *result.notes])
+                result.notes[:0] = (note for note in notes if note)
+                return replace(result, is_plain_table=False) if above else result
             above += 1
             seen.append(header)
     raise InputError(_why_unrecognised(seen, wanted))

@@ -25,6 +25,8 @@ class Sheet(NamedTuple):
     # What to tell the user if this is the sheet that is read.
     note: str = ""
     separator: str | None = None
+    # False if the file also holds other sheets, prose or formulas.
+    is_whole_file: bool = True
 
 
 class Header:

@@ -1,6 +1,7 @@
 """What a source is asked for, and what it gives."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 Row = dict[str, object]
 
@@ -15,6 +16,10 @@ class Source:
 
     rows: list[Row]
     notes: list[str]
+    # The file that was read, if it was one.
+    path: Path | None = None
+    # The rows hold all that the file does, so that a result may replace it.
+    is_plain_table: bool = False
 
 
 @dataclass(frozen=True)

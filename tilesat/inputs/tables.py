@@ -77,7 +77,8 @@ def read_table(header: Header, sheet: Sheet, wanted: WantedColumns) -> Source:
     if _ends_in_totals(rows):
         rows.pop()
         skipped["total"] += 1
-    return Source(rows, _notes(len(rows), skipped, renamed))
+    is_plain = sheet.is_whole_file and not (skipped["comment"] or skipped["total"])
+    return Source(rows, _notes(len(rows), skipped, renamed), is_plain_table=is_plain)
 
 
 def _is_comment(cells: Sequence[object]) -> bool:

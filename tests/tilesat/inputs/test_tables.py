@@ -236,6 +236,20 @@ def test_types_that_only_the_file_name_gives_are_pointed_out(tmp_path):
     assert "its name says a8w8" in said(read(tmp_path / "a8w8_untuned_gemm.csv"))
 
 
+def test_only_a_file_that_its_rows_hold_in_full_is_a_plain_table(saved, tmp_path):
+    table, page = [["m", "k", "n"], [1, 2, 3]], "|m|k|n|\n|-|-|-|\n|1|2|3|\n"
+    rows = '[{"m": 1, "k": 2, "n": 3}]'
+    plain = [CLEAN, page, rows, f'{{"rows": {rows}}}', SAVED_FORMS["parquet"], workbook(a=table, totals=[])]
+    assert all(saved(content).is_plain_table for content in plain)
+    with_more = [
+        *(SAVED_FORMS[form] for form in ("title", "line of sums", "markdown", "json table")),
+        *(CLEAN + "# the end\n", page + "\nNotes", "GemmTunableOp_Half_TN,tn_8_4_2\n"),
+        *(workbook(a=table, b=table), workbook(a=[*table, [1, 2, "=C2*2"]])),
+    ]
+    assert not any(saved(content).is_plain_table for content in with_more)
+    assert (saved(CLEAN).path, read(FRAME).path) == (tmp_path / "table", None)
+
+
 def test_a_table_may_lack_a_size_that_a_flag_gives():
     assert read_source([{"K": 2, "N": 3}], ModelOptions(), "mkn", ["m"]).rows == [{"k": 2, "n": 3}]
     with pytest.raises(InputError, match="no column k;"):

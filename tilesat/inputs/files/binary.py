@@ -44,7 +44,9 @@ def _worksheets(stream: IO[bytes]) -> Iterator[Sheet]:
             each.title for each in worksheets if each is not worksheet and each.title.lower() != "totals"
         ]
         note = f"read the sheet {worksheet.title!r}, not {', '.join(map(repr, others))}" if others else ""
-        yield Sheet(_worksheet_records(worksheet), note)
+        with _reading("xlsx workbook"), worksheet._get_source() as xml:
+            has_formulas = b"</f>" in xml.read()
+        yield Sheet(_worksheet_records(worksheet), note, is_whole_file=not (others or has_formulas))
 
 
 def _worksheet_records(worksheet: Any) -> Iterator[Record]:

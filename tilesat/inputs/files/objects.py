@@ -21,6 +21,12 @@ def records(data: Any) -> Iterator[Record]:
     return numbered(items) if _is_list_of(items, list | tuple) else _object_records(items)
 
 
+def holds_more_than_rows(data: Any) -> bool:
+    if not isinstance(data, Mapping) or len(data) == 1:
+        return False
+    return "data" in data or any(_is_list_of(value, Mapping) for value in data.values())
+
+
 def _table_in(data: Mapping[Any, Any]) -> Any:
     """The list of rows that an object holds."""
     values = list(data.values())

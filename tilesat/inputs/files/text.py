@@ -91,8 +91,9 @@ def _markdown_sheets(lines: list[str]) -> Iterator[Sheet]:
     # A page may list its shapes in several tables. Our own end in summaries, which lack k or time_us.
     of_shapes = [table for table in tables if Header(table[0].cells).has("k")]
     of_results = [table for table in of_shapes if Header(table[0].cells).has("time_us")]
+    is_one_table = len(tables) == 1 and sum(bool(line.strip()) for line in lines) == len(tables[0]) + 1
     for records in (chain(*(of_results or of_shapes)), *tables):
-        yield Sheet(iter(records))
+        yield Sheet(iter(records), is_whole_file=is_one_table)
 
 
 def _markdown_records(lines: list[str], rule: int) -> Iterator[Record]:
