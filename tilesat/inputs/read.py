@@ -69,7 +69,7 @@ def read_source(
 
 
 def _open(path: Path | None, stack: ExitStack) -> io.BufferedReader:
-    """The bytes of a file or else of standard input, decompressed, in a stream that can be read more than once."""
+    """The bytes of a file, or else of standard input, in a stream that is decompressed and can seek."""
     if path is None and sys.stdin is None:
         raise InputError("it is closed")
     stream: Any = sys.stdin.buffer if path is None else stack.enter_context(path.open("rb"))
