@@ -18,6 +18,8 @@ class TtnnChip(TensixChip):
     l1_reserved: L1Bytes
     # Whether published sweeps compare configs on this architecture.
     ttnn_swept: bool
+    # Whether HiFi4 with fp32 accumulation gives wrong elements.
+    ttnn_hifi4_fp32_faulty: bool = False
     ttnn_launch_us: Annotated[float, Field(ge=0, le=10_000)]
 
     ttnn_phase_cycles: Annotated[float, Field(ge=1, le=1000)]

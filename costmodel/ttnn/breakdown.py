@@ -5,6 +5,7 @@ import math
 from tilesat.costmodel.algebra import PS_PER_US, ps_per_byte, round_up
 from tilesat.costmodel.cost import Buffer, Cost, Roofline
 from tilesat.costmodel.tensix import FIDELITIES, TILE, padded_cells
+from tilesat.costmodel.ttnn.kernel_config import accuracy_warning
 from tilesat.costmodel.ttnn.plan import Kind, Plan, TtnnProblem
 from tilesat.costmodel.ttnn.rules import l1_bytes
 from tilesat.costmodel.ttnn.time import Timing, timing
@@ -27,6 +28,7 @@ def account(problem: TtnnProblem, plan: Plan) -> Cost:
         "output writes": times.write,
         "dram": times.dram,
         "launch": times.launch,
+        **({"bias op": times.bias_op} if work.adds_bias_apart else {}),
     }
     roofline = _roofline(problem, work)
     used_bytes = l1_bytes(work, plan)
@@ -43,6 +45,7 @@ def account(problem: TtnnProblem, plan: Plan) -> Cost:
             "device_grid": "{}x{}".format(*chip.grid),
             "dram_banks": chip.banks,
             **padded_cells(problem.matmul),
+            "warning": accuracy_warning(problem) or None,
         },
         notes=_notes(problem, work, plan, roofline),
     )
@@ -102,7 +105,7 @@ def _notes(problem: TtnnProblem, work: Work, plan: Plan, roofline: Roofline) -> 
         "cores": _cores_note(problem, work, plan),
         "blocks": _blocks_note(work, plan),
         "padding": _padding_note(problem, work, plan),
-        "warning": _capacity_note(problem, roofline),
+        "warning": "; ".join(filter(None, [accuracy_warning(problem), _capacity_note(problem, roofline)])),
     }
     return tuple((label, text) for label, text in notes.items() if text)
 

@@ -15,15 +15,17 @@ class Buffers:
     tile_bytes: Value
 
     @classmethod
-    def of(cls, work: Work, in0_block_w: Value) -> "Buffers":
+    def of(cls, work: Work, in0_block_w: Value, is_2d: Value) -> "Buffers":
         several_k_blocks = in0_block_w < work.kt
-        # Inputs are double-buffered unless they arrive in one piece.
-        k_tiles = in0_block_w * where(work.batch > 1, 2, where(several_k_blocks, 2, 1))
+        # Inputs are double-buffered unless they arrive in one piece. Only 1D sees that a shared B does.
+        depth = where(several_k_blocks, 2, 1)
+        a_k_tiles = in0_block_w * where(work.batch > 1, 2, depth)
+        b_k_tiles = in0_block_w * where(where(is_2d, work.batch > 1, work.batched_b), 2, depth)
         partial = work.partial_tile_bytes(several_k_blocks)
         return cls(
             # A transposed A is turned in a second buffer.
-            row_bytes=k_tiles * (work.a_tile_bytes * where(work.trans_a, 2, 1)),
-            column_bytes=k_tiles * work.b_tile_bytes + work.bias_tile_bytes,
+            row_bytes=a_k_tiles * (work.a_tile_bytes * where(work.trans_a, 2, 1)),
+            column_bytes=b_k_tiles * work.b_tile_bytes + work.bias_tile_bytes,
             # Partial sums share the output's buffer if they have its format.
             tile_bytes=work.out_tile_bytes + where(partial == work.out_tile_bytes, 0, partial),
         )

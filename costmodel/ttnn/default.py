@@ -16,7 +16,7 @@ SUBBLOCKS = (
 
 
 def default_plan(problem: TtnnProblem) -> Plan:
-    """It may break the L1 rule, as the library's own estimate lets it."""
+    """For a batch that is not fused. It may break the L1 rule, as the library's own estimate lets it."""
     work = Work.of(problem)
     columns, rows = problem.chip.grid
     kind, per_core_m, per_core_n, k_widths = _share(work, columns, rows)
@@ -68,5 +68,6 @@ def _in_library_order(size: int) -> list[int]:
 def _estimated_l1_bytes(work: Work, height: int, width: int, k_width: int) -> int:
     """The library's estimate, which is not what it goes on to allocate."""
     partial = TILE_BYTES["fp32"] if work.fp32_dest_acc else max(TILE_BYTES["bf16"], work.out_tile_bytes)
-    inputs = 2 * k_width * (height * work.a_tile_bytes + width * work.b_tile_bytes)
+    a_buffers = 2 if work.trans_a else 1
+    inputs = 2 * k_width * (a_buffers * height * work.a_tile_bytes + width * work.b_tile_bytes)
     return int(inputs + height * width * (work.a_tile_bytes + partial) + width * work.bias_tile_bytes)

@@ -24,6 +24,7 @@ LAYOUTS = tuple(
     for memory in ("dram", "l1")
     for layout in ("interleaved", "height_sharded", "width_sharded", "block_sharded", "nd_sharded")
 )
+OPS = ("matmul", "minimal", "any")
 LAYOUT_OPTIONS = {"in0_mem": "A", "in1_mem": "B", "out_mem": "the output"}
 
 
@@ -39,6 +40,8 @@ class Options:
     in0_mem: int = 0
     in1_mem: int = 0
     out_mem: int = 0
+    shared_b: int = 0
+    op: int = 0
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,8 @@ OPTION_COLUMNS = (
     count_column("l1_reserved", "bytes of each core's L1 that resident tensors hold", least=0),
     flag_column("fuse_batch", "the whole batch shares one B, and is stacked along M"),
     *(choice_column(name, f"where {tensor} lives", LAYOUTS) for name, tensor in LAYOUT_OPTIONS.items()),
+    flag_column("shared_b", "the whole batch shares one B, even if it is not fused"),
+    choice_column("op", "the call that runs the product", OPS),
 )
 
 PLAN_COLUMNS = (

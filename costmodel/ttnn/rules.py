@@ -2,6 +2,7 @@
 
 from tilesat.costmodel.algebra import Value, negate, where
 from tilesat.costmodel.rule import Rule, require
+from tilesat.costmodel.tensix import TILE
 from tilesat.costmodel.ttnn.buffers import Buffers
 from tilesat.costmodel.ttnn.plan import Kind, Plan, TtnnProblem
 from tilesat.costmodel.ttnn.work import Work
@@ -15,13 +16,27 @@ def rules(problem: TtnnProblem, plan: Plan) -> list[Rule]:
         *_device_grid(problem, plan),
         *_two_d(work, plan),
         *_one_d(work, plan),
-        *_mcast_in1_edges(work, plan),
+        _rows_of_a_core(work, plan),
+        _empty_block(work, plan),
         _l1(problem, work, plan),
     ]
 
 
+def fused_transpose(problem: TtnnProblem) -> Rule:
+    matmul = problem.matmul
+    return Rule(
+        "fused transpose",
+        matmul.m,
+        TILE,
+        "fuse_batch with trans_a takes an m of at most {available}, not {needed}; "
+        "set fuse_batch=0 and shared_b=1 to loop over the batch",
+        bool(matmul.trans_a and problem.options.fuse_batch) and matmul.batch > 1,
+    )
+
+
 def l1_bytes(work: Work, plan: Plan) -> Value:
-    return Buffers.of(work, plan.in0_block_w).l1_bytes(plan.out_block_h, plan.out_block_w)
+    buffers = Buffers.of(work, plan.in0_block_w, plan.is_kind(Kind.MCAST_2D))
+    return buffers.l1_bytes(plan.out_block_h, plan.out_block_w)
 
 
 def _l1(problem: TtnnProblem, work: Work, plan: Plan) -> Rule:
@@ -92,13 +107,6 @@ def _two_d(work: Work, plan: Plan) -> list[Rule]:
             "core columns", columns, plan.grid_x, need + "columns of cores; the grid has {available}", two_d
         ),
         Rule("core rows", rows, plan.grid_y, need + "rows of cores; the grid has {available}", two_d),
-        Rule(
-            "rows of a core",
-            plan.per_core_M,
-            work.mt,
-            "2d with per_core_M={needed} needs that many tiles of M; there are {available}",
-            two_d,
-        ),
     ]
 
 
@@ -130,22 +138,22 @@ def _one_d(work: Work, plan: Plan) -> list[Rule]:
     ]
 
 
-def _mcast_in1_edges(work: Work, plan: Plan) -> list[Rule]:
+def _rows_of_a_core(work: Work, plan: Plan) -> Rule:
+    return Rule(
+        "rows of a core",
+        plan.per_core_M,
+        work.mt,
+        "{config_kind} with per_core_M={needed} needs that many tiles of M; there are {available}",
+        negate(plan.is_kind(Kind.MCAST_IN0)),
+    )
+
+
+def _empty_block(work: Work, plan: Plan) -> Rule:
     """The core that multicasts B also writes, and cannot skip a block that lies past the matrix."""
-    mcast_in1 = plan.is_kind(Kind.MCAST_IN1)
-    return [
-        require(
-            "empty block",
-            plan.per_core_N < work.nt + plan.out_block_w,
-            "with 1d_mcast_in1, per_core_N={per_core_N} leaves a whole block of {out_block_w} "
-            f"past the {work.nt} tiles of N",
-            mcast_in1,
-        ),
-        require(
-            "single core",
-            (plan.per_core_M <= work.mt) | (plan.out_block_h == plan.per_core_M),
-            f"1d_mcast_in1 on one core needs per_core_M={work.mt} or a single block along M, "
-            "not {per_core_M} in blocks of {out_block_h}",
-            mcast_in1,
-        ),
-    ]
+    return require(
+        "empty block",
+        plan.per_core_N < work.nt + plan.out_block_w,
+        "with 1d_mcast_in1, per_core_N={per_core_N} leaves a whole block of {out_block_w} "
+        f"past the {work.nt} tiles of N",
+        plan.is_kind(Kind.MCAST_IN1),
+    )

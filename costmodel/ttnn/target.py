@@ -16,20 +16,22 @@ from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.problem import Pins, Problem, UnsupportedError
 from tilesat.costmodel.rule import Rule
 from tilesat.costmodel.target import Target, WhatIf
-from tilesat.costmodel.tensix import FIDELITIES, PADDED_COLUMNS, TILE, with_tile_types
+from tilesat.costmodel.tensix import PADDED_COLUMNS, TILE, with_tile_types
 from tilesat.costmodel.ttnn.breakdown import account
 from tilesat.costmodel.ttnn.default import default_plan
+from tilesat.costmodel.ttnn.kernel_config import kernel_config
 from tilesat.costmodel.ttnn.plan import (
     KINDS,
     LAYOUT_OPTIONS,
     LAYOUTS,
+    OPS,
     OPTION_COLUMNS,
     PLAN_COLUMNS,
     Options,
     Plan,
     TtnnProblem,
 )
-from tilesat.costmodel.ttnn.rules import rules
+from tilesat.costmodel.ttnn.rules import fused_transpose, rules
 from tilesat.costmodel.ttnn.time import timing
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.hwprofiles.errors import InputError
@@ -61,6 +63,9 @@ class Multicast(PlanFamily[Plan]):
         "out_subblock_h",
         "out_subblock_w",
     )
+
+    def admission_rules(self, problem: TtnnProblem) -> list[Rule]:
+        return [fused_transpose(problem)]
 
     def rules(self, problem: TtnnProblem, plan: Plan) -> list[Rule]:
         return rules(problem, plan)
@@ -96,6 +101,7 @@ class TtnnTarget(Target):
         "device_grid": "the columns and rows of cores that TT-NN may use",
         "dram_banks": "the card's DRAM banks",
         **PADDED_COLUMNS,
+        "warning": "a setting of the row that is known to compute wrongly",
     }
 
     @cached_property
@@ -115,11 +121,19 @@ class TtnnTarget(Target):
         matmul = with_tile_types(matmul, "TT-NN")
         _refuse_other_layouts(options)
         chip: Any = profile.chips[kernel]
-        defaults = {**_library_kernel_config(matmul), "l1_reserved": chip.l1_reserved}
-        return Problem(matmul, profile, kernel, Options(**{**defaults, **options}))
+        if OPS[options.get("op", 0)] == "minimal":
+            raise UnsupportedError("minimal_matmul is another op, which is not modelled")
+        filled = {"l1_reserved": chip.l1_reserved, **options, **kernel_config(matmul, chip, options)}
+        if options.get("fuse_batch"):
+            filled["shared_b"] = 1
+        return Problem(matmul, profile, kernel, Options(**filled))
+
+    def baseline_problem(self, problem: TtnnProblem) -> TtnnProblem:
+        """The library's default never fuses a batch."""
+        return replace(problem, options=replace(problem.options, fuse_batch=0))
 
     def baseline(self, problem: TtnnProblem) -> Pins:
-        return asdict(default_plan(problem))
+        return asdict(default_plan(self.baseline_problem(problem)))
 
     def what_ifs(self, problem: TtnnProblem, plan: Plan) -> list[WhatIf]:
         """in0_block_w must divide K's tiles, so a few tiles of zeros can open up better K blocks."""
@@ -142,15 +156,3 @@ def _refuse_other_layouts(options: Mapping[str, Any]) -> None:
     for column in LAYOUT_OPTIONS:
         if options.get(column):
             raise UnsupportedError(f"{column} is {LAYOUTS[options[column]]}; only {LAYOUTS[0]} is modelled")
-
-
-def _library_kernel_config(matmul: Matmul) -> dict[str, int]:
-    """What the library sets when it is given no config at all."""
-    inputs = {matmul.dtype, matmul.b_dtype}
-    wide = "fp32" in inputs
-    fidelity = "HiFi4" if wide else "HiFi2" if "bf16" in inputs else "LoFi"
-    return {
-        "fidelity": FIDELITIES.index(fidelity),
-        "fp32_dest_acc": int(wide),
-        "packer_l1_acc": int(not wide),
-    }

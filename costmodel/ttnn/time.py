@@ -56,7 +56,7 @@ class Stream:
 
 @dataclass(frozen=True)
 class Timing:
-    """Picoseconds. The first six are how long each resource is busy."""
+    """Picoseconds. All but the last are how long each resource is busy."""
 
     launch: Value
     compute: Value
@@ -64,6 +64,7 @@ class Timing:
     in1: Value
     write: Value
     dram: Value
+    bias_op: Value
     total: Value
 
 
@@ -98,14 +99,18 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
         through_compute + first_a_block, in1 + endings, maximum(in0, dram) + endings // out_blocks
     )
     launch = round(chip.ttnn_launch_us * PS_PER_US)
+    # An op that adds the bias reads the whole output and writes it again.
+    output_ps = _dram_ps(chip, work.mt * work.nt * work.batch * work.out_tile_bytes)
+    bias_op = where(work.adds_bias_apart, launch + 2 * output_ps, 0)
     restarts = out_blocks * _cycles_ps(chip, 1, chip.ttnn_block_cycles)
-    total = launch + longest_path + restarts + scale(in0 + in1, chip.ttnn_load_exposure)
-    return Timing(launch, compute, in0, in1, write, dram, total)
+    total = launch + bias_op + longest_path + restarts + scale(in0 + in1, chip.ttnn_load_exposure)
+    return Timing(launch, compute, in0, in1, write, dram, bias_op, total)
 
 
 def _sides(work: Work, plan: Plan) -> tuple[Side, Side]:
     """Once one side of the output block is chosen, L1 limits the other, which sets a floor on the blocks."""
-    buffers, height, width = Buffers.of(work, plan.in0_block_w), plan.out_block_h, plan.out_block_w
+    buffers = Buffers.of(work, plan.in0_block_w, is_2d=False)
+    height, width = plan.out_block_h, plan.out_block_w
     fewest_m = ceil_div(plan.per_core_M, buffers.tallest(width, work.free_l1_bytes))
     fewest_n = ceil_div(plan.per_core_N, buffers.widest(height, work.free_l1_bytes))
     blocks_m = known_at_least(ceil_div(plan.per_core_M, height), fewest_m)

@@ -18,12 +18,16 @@ class Work:
     nt: Value
     # The products that every core loops over; a fused batch is in `mt` instead.
     batch: Value
+    # Whether each of them has a B of its own.
+    batched_b: Value
     a_tile_bytes: Value
     b_tile_bytes: Value
     out_tile_bytes: Value
     trans_a: Value
     trans_b: Value
+    # Whether the matmul's own kernel adds a bias, or a second op does: the library fuses none with a batched B.
     bias: Value
+    adds_bias_apart: Value
     phases: Value
     fp32_dest_acc: Value
     packer_l1_acc: Value
@@ -33,17 +37,20 @@ class Work:
     def of(cls, problem: TtnnProblem) -> "Work":
         matmul, options = problem.matmul, problem.options
         stacked = matmul.batch if options.fuse_batch else 1
+        batched_b = matmul.batch > 1 and not options.shared_b
         return cls(
             mt=ceil_div(matmul.m, TILE) * stacked,
             kt=ceil_div(matmul.k, TILE),
             nt=ceil_div(matmul.n, TILE),
             batch=matmul.batch // stacked,
+            batched_b=batched_b,
             a_tile_bytes=TILE_BYTES[matmul.dtype],
             b_tile_bytes=TILE_BYTES[matmul.b_dtype],
             out_tile_bytes=TILE_BYTES[matmul.out_dtype],
             trans_a=bool(matmul.trans_a),
             trans_b=bool(matmul.trans_b),
-            bias=bool(matmul.bias),
+            bias=bool(matmul.bias) and not batched_b,
+            adds_bias_apart=bool(matmul.bias) and batched_b,
             phases=phases_of(options.fidelity),
             fp32_dest_acc=bool(options.fp32_dest_acc),
             packer_l1_acc=bool(options.packer_l1_acc),

@@ -124,7 +124,7 @@ class Axis:
 def axes_of(query: Query) -> tuple[Axis, Axis]:
     work, banks = Work.of(query.problem), query.problem.chip.banks
     # A single K block has the smallest partial sums, and a narrow one the smallest inputs.
-    extremes = [Buffers.of(work, in0_block_w) for in0_block_w in (1, work.kt)]
+    extremes = [Buffers.of(work, in0_block_w, is_2d=False) for in0_block_w in (1, work.kt)]
     along_m = Axis(
         query,
         *("cores_m", "per_core_M", "out_block_h", "out_subblock_h"),

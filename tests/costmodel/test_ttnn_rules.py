@@ -1,7 +1,10 @@
 from dataclasses import asdict
+from pathlib import Path
 
+import pandas as pd
 import pytest
 
+import tilesat
 from support.ttnn import TARGET, card_rows, pins, plan, problem
 from tilesat.costmodel.problem import UnsupportedError
 from tilesat.costmodel.rule import broken
@@ -27,9 +30,40 @@ def test_the_default_falls_to_one_tile_when_nothing_fits():
     assert (baseline["in0_block_w"], baseline["out_block_h"], baseline["out_block_w"]) == (1, 1, 1)
 
 
-def test_the_default_can_overflow_l1_with_a_transposed_a():
+def test_the_default_leaves_room_to_turn_a_transposed_a():
     case = problem(10272, 7232, 4928, out_dtype="fp32", trans_a=1)
-    assert broken_names(case, TARGET.families[0].plan_type(**TARGET.baseline(case))) == ["L1"]
+    assert broken_names(case, TARGET.stated_plan(TARGET.baseline(case))) == []
+
+
+def test_the_default_loops_over_a_batch_that_could_be_fused():
+    case = problem(32, 4096, 4096, batch=8, fuse_batch=1)
+    looped = TARGET.baseline_problem(case)
+    assert looped == problem(32, 4096, 4096, batch=8, shared_b=1)
+    assert TARGET.baseline(case) == TARGET.baseline(problem(32, 4096, 4096))
+
+
+@pytest.mark.parametrize(
+    ("m", "batching", "expected"),
+    [(33, "fuse_batch", ["fused transpose"]), (32, "fuse_batch", []), (33, "shared_b", [])],
+)
+def test_a_transposed_a_is_fused_only_if_it_is_one_tile_high(m, batching, expected):
+    assert broken_names(problem(m, 64, 64, batch=2, trans_a=1, **{batching: 1}), plan()) == expected
+
+
+def test_a_second_op_adds_the_bias_of_a_batched_b():
+    plain, biased = (TARGET.cost(problem(256, 256, 256, batch=2, bias=bias), plan()) for bias in (0, 1))
+    assert biased.cells["l1_bytes"] == plain.cells["l1_bytes"]
+    assert biased.time_ps - plain.time_ps == biased.busy_ps["bias op"] > biased.busy_ps["launch"]
+
+
+def test_plans_that_the_first_release_stored_and_the_library_refuses_open_as_illegal():
+    path = Path(__file__).parents[1] / "data" / "ttnn-plans-0.1.0.csv"
+    stored, judged = pd.read_csv(path), tilesat.evaluate(path)
+    assert list(judged["status"]) == ["illegal", "illegal", "legal"]
+    assert [reason.split(":")[0] for reason in judged["reason"][:2]] == ["fused transpose", "rows of a core"]
+    for column in ("name", "m", "fuse_batch", "fidelity", *TARGET.fields_of(TARGET.families[0])):
+        assert list(judged[column]) == list(stored[column])
+    assert "HiFi3" in judged["warning"][2]
 
 
 # The matrix is 8x8x8 tiles.
@@ -53,7 +87,7 @@ def test_the_default_can_overflow_l1_with_a_transposed_a():
         ("whole N", plan("1d_mcast_in1", per_core=(1, 4))),
         ("cores", plan("1d_mcast_in0", grid=(3, 2), per_core=(8, 1))),
         ("empty block", plan("1d_mcast_in1", per_core=(1, 10), block=(1, 2))),
-        ("single core", plan("1d_mcast_in1", per_core=(9, 8), block=(3, 8))),
+        ("rows of a core", plan("1d_mcast_in1", per_core=(9, 8))),
     ],
 )
 def test_each_rule_refuses_alone(rule, config):
@@ -68,7 +102,7 @@ def test_each_rule_refuses_alone(rule, config):
         plan(per_core=(3, 9)),
         plan(grid=(4, 8), per_core=(2, 1), transposed=1),
         plan("1d_mcast_in0", per_core=(9, 3)),
-        plan("1d_mcast_in1", per_core=(9, 9), block=(9, 3)),
+        plan("1d_mcast_in1", per_core=(8, 9), block=(8, 3)),
     ],
 )
 def test_padded_and_transposed_configs_are_legal(config):
@@ -89,6 +123,7 @@ def test_fp32_accumulation_halves_the_registers():
         ({}, 8, 8 * 5 * 2048 + 6 * 2048),
         ({"batch": 2}, 8, 2 * 8 * 5 * 2048 + 6 * 2048),
         ({"batch": 2, "fuse_batch": 1}, 8, 8 * 5 * 2048 + 6 * 2048),
+        ({"batch": 2, "shared_b": 1, "bias": 1}, 8, 2 * 8 * 5 * 2048 + (6 + 3) * 2048),
         ({"fp32_dest_acc": 1}, 4, 2 * 4 * 5 * 2048 + 6 * (2048 + 4096)),
         ({"dtype": "fp32"}, 4, 2 * 4 * 5 * 4096 + 6 * 4096),
         ({"dtype": "bfp8_b"}, 4, 2 * 4 * 5 * 1088 + 6 * (1088 + 2048)),
@@ -118,16 +153,19 @@ def test_a_fused_batch_stacks_padded_rows():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "b_dtype", "expected"),
+    ("given", "expected"),
     [
-        ("bf16", "bf16", ("HiFi2", 0, 1)),
-        ("bf16", "bfp8_b", ("HiFi2", 0, 1)),
-        ("bfp8_b", "bfp4_b", ("LoFi", 0, 1)),
-        ("fp32", "fp32", ("HiFi4", 1, 0)),
+        ({}, ("HiFi2", 0, 1)),
+        ({"b_dtype": "bfp8_b"}, ("HiFi2", 0, 1)),
+        ({"dtype": "bfp8_b", "b_dtype": "bfp4_b"}, ("LoFi", 0, 1)),
+        ({"dtype": "fp32"}, ("HiFi4", 1, 0)),
+        ({"dtype": "fp32", "hw": "wormhole-n150"}, ("HiFi3", 1, 0)),
+        ({"out_dtype": "fp32"}, ("HiFi2", 1, 0)),
+        ({"b_dtype": "fp32"}, ("HiFi2", 0, 1)),
     ],
 )
-def test_options_default_as_in_the_library(dtype, b_dtype, expected):
-    cells = TARGET.option_cells(problem(32, 32, 32, dtype=dtype, b_dtype=b_dtype))
+def test_options_default_as_in_the_library(given, expected):
+    cells = TARGET.option_cells(problem(32, 32, 32, **given))
     assert (cells["fidelity"], cells["fp32_dest_acc"], cells["packer_l1_acc"]) == expected
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tilesat.costmodel.tensix import FIDELITIES
+from tilesat.costmodel.ttnn.kernel_config import accuracy_warning
 from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece
@@ -24,13 +25,14 @@ _APPLY = (
     "Pass every argument to ttnn.matmul, or to ttnn.linear for a bias, with DRAM-interleaved tensors.",
     "Given a program config but no compute kernel config, the library silently lowers bf16 to LoFi.",
 )
+_PLANS = "Each row's call, with the shape, type and memory of its tensors: op(a, b, **kwargs)."
 
 
 class TtnnExporter(Exporter):
     languages = ("python", "json")
 
     def preamble(self, language: Language) -> str:
-        return "".join(f"# {line}\n" for line in _APPLY) + "import ttnn\n"
+        return "".join(f"# {line}\n" for line in _APPLY) + f"import ttnn\n\n# {_PLANS}\nPLANS = []\n"
 
     def render(self, row: ExportRow, language: Language) -> Piece:
         program_class, program = _program_config(row)
@@ -38,6 +40,7 @@ class TtnnExporter(Exporter):
         matmul = row.problem.matmul
         dtype = _DTYPES[matmul.out_dtype]
         transposes = {"transpose_a": bool(matmul.trans_a), "transpose_b": bool(matmul.trans_b)}
+        warning = accuracy_warning(row.problem)
         if language == "json":
             return {
                 "program_config": {"class": program_class, **program},
@@ -45,6 +48,7 @@ class TtnnExporter(Exporter):
                 "dtype": dtype,
                 **transposes,
                 "apply": " ".join(_APPLY),
+                **({"warning": warning} if warning else {}),
             }
         kernel["math_fidelity"] = f"ttnn.MathFidelity.{kernel['math_fidelity']}"
         arguments = {
@@ -55,7 +59,32 @@ class TtnnExporter(Exporter):
             **transposes,
         }
         usage = "ttnn.linear(a, b, bias=bias" if matmul.bias else "ttnn.matmul(a, b"
-        return f"# {usage}, **{row.identifier})\n{row.identifier} = {_call('dict', arguments)}\n"
+        lines = [
+            *([f"# Warning: {warning}."] if warning else []),
+            f"# {usage}, **{row.identifier})",
+            f"{row.identifier} = {_call('dict', arguments)}",
+            f"PLANS.append({_call('dict', _plan_entry(row))})",
+        ]
+        return "\n".join(lines) + "\n"
+
+
+def _plan_entry(row: ExportRow) -> dict[str, Any]:
+    matmul = row.problem.matmul
+    m, k, n = matmul.m, matmul.k, matmul.n
+    b_batch = 1 if row.problem.options.shared_b else matmul.batch
+    tensors = {
+        "a": ([1, matmul.batch, *((k, m) if matmul.trans_a else (m, k))], matmul.dtype),
+        "b": ([1, b_batch, *((n, k) if matmul.trans_b else (k, n))], matmul.b_dtype),
+    }
+    entry: dict[str, Any] = {"name": ascii(row.name), "op": "ttnn.matmul", "kwargs": row.identifier}
+    if matmul.bias:
+        tensors["bias"] = ([1, n], "fp32" if matmul.out_dtype == "fp32" else "bf16")
+        entry |= {"op": "ttnn.linear", "bias_keyword": '"bias"'}
+    for operand, (shape, dtype) in tensors.items():
+        entry[f"{operand}_shape"] = shape
+        entry[f"{operand}_dtype"] = f"ttnn.{_DTYPES[dtype]}"
+        entry[f"{operand}_memory"] = "ttnn.DRAM_MEMORY_CONFIG"
+    return entry
 
 
 def _program_config(row: ExportRow) -> tuple[str, dict[str, Any]]:

@@ -37,13 +37,15 @@ def run(monkeypatch):
         bfloat16="bf16",
         bfloat8_b="bfp8_b",
         DRAM_MEMORY_CONFIG="dram",
+        matmul="matmul",
+        linear="linear",
     )
     monkeypatch.setitem(sys.modules, "ttnn", library)
 
-    def run(row):
+    def run(row, name="mm_up"):
         names = {}
         exec(EXPORTER.preamble("python") + EXPORTER.render(row, "python"), names)
-        return names["mm_up"]
+        return names[name]
 
     return run
 
@@ -77,6 +79,24 @@ def test_a_batch_with_its_own_weights_is_not_fused(run, kind, mcast_in0):
 
 def test_a_bias_is_pointed_to_linear():
     assert "ttnn.linear(a, b, bias=bias, **mm_up)" in EXPORTER.render(row("2d", bias=1), "python")
+
+
+def test_plans_lists_the_call_with_its_tensors(run):
+    case = row("2d", batch=4, shared_b=1, trans_b=1, bias=1, b_dtype="bfp8_b")
+    (entry,) = run(case, "PLANS")
+    assert entry == {
+        **{"name": "up", "op": "linear", "kwargs": run(case), "bias_keyword": "bias"},
+        **{"a_shape": [1, 4, 256, 256], "a_dtype": "bf16", "a_memory": "dram"},
+        **{"b_shape": [1, 1, 384, 256], "b_dtype": "bfp8_b", "b_memory": "dram"},
+        **{"bias_shape": [1, 384], "bias_dtype": "bf16", "bias_memory": "dram"},
+    }
+
+
+@pytest.mark.parametrize(("hw", "is_warned"), [("wormhole-n150", True), ("blackhole-p150a", False)])
+def test_hifi4_with_fp32_accumulation_is_warned_of_on_wormhole(hw, is_warned):
+    case = row("2d", hw=hw, fidelity="HiFi4", fp32_dest_acc=1)
+    assert ("# Warning: on Wormhole" in EXPORTER.render(case, "python")) == is_warned
+    assert ("warning" in EXPORTER.render(case, "json")) == is_warned
 
 
 def test_json_has_both_configs():
