@@ -1,7 +1,5 @@
 # `make demo` and `make test` set up .venv on first use. PYTHON names the interpreter to build it from.
 PYTHON ?= python3
-# ttnn has no wheel for Python 3.11.
-TTNN_PYTHON ?= python3.12
 VENV ?= .venv
 BIN := $(VENV)/bin
 
@@ -45,9 +43,4 @@ check-install:
 	PYTHON=$(PYTHON) bash .ci/check-install
 
 check-ttnn: $(VENV)/.runtime
-	$(TTNN_PYTHON) -m venv out/ttnn
-	out/ttnn/bin/pip install --quiet --disable-pip-version-check ttnn==0.81.1
-	$(BIN)/tilesat batch tests/real_ttnn/shapes.csv -o out/ttnn/plans.csv
-	$(BIN)/tilesat export out/ttnn/plans.csv -o out/ttnn/configs.py
-	$(BIN)/tilesat export out/ttnn/plans.csv -o out/ttnn/configs.json
-	out/ttnn/bin/python tests/real_ttnn/check_exports.py out/ttnn/configs.py out/ttnn/configs.json
+	PYTHON=$(BIN)/python bash .ci/check-ttnn $(REFEREE_FLAGS)

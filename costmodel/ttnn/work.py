@@ -25,7 +25,7 @@ class Work:
     out_tile_bytes: Value
     trans_a: Value
     trans_b: Value
-    # Whether the matmul's own kernel adds a bias, or a second op does: the library fuses none with a batched B.
+    # The matmul's own kernel adds a bias, unless B is batched: then a second op does.
     bias: Value
     adds_bias_apart: Value
     phases: Value

@@ -25,7 +25,9 @@ def verdicts_of(python, chip, trials):
         with TemporaryDirectory() as scratch:
             path = Path(scratch) / "verdicts.jsonl"
             command = [python, "-B", LIBRARY / "judge.py", chip, scratch, path]
-            run = subprocess.run(command, input="\n".join(map(json.dumps, calls)), text=True, capture_output=True)
+            run = subprocess.run(
+                command, input="\n".join(map(json.dumps, calls)), text=True, capture_output=True
+            )
             if run.returncode > 0 or not path.exists():
                 sys.exit(f"The library could not judge {chip}:\n{run.stderr}")
             verdicts += map(json.loads, path.read_text().splitlines())
@@ -36,7 +38,9 @@ def verdicts_of(python, chip, trials):
 
 def trials_of(chip, arguments):
     rng = random.Random(f"{chip} {arguments.seed}")
-    answers, configs = (ceil_div(count, len(arguments.chips)) for count in (arguments.answers, arguments.configs))
+    answers, configs = (
+        ceil_div(count, len(arguments.chips)) for count in (arguments.answers, arguments.configs)
+    )
     trials = [config_trial(rng, chip) for _ in range(configs)]
     return trials + [trial for _ in range(answers) for trial in answer_trials(rng, chip)]
 

@@ -8,7 +8,9 @@ DTYPES = ("bf16", "bf16", "bf16", "bfp8_b", "bfp4_b", "fp32")
 
 
 def size(rng):
-    tiles = rng.choice([1, rng.randint(1, 8), rng.randint(1, 64), rng.randint(1, 256), 2 ** rng.randint(1, 8)])
+    tiles = rng.choice(
+        [1, rng.randint(1, 8), rng.randint(1, 64), rng.randint(1, 256), 2 ** rng.randint(1, 8)]
+    )
     return TILE * tiles - rng.choice([0, 0, rng.randint(0, TILE - 1)])
 
 

@@ -81,7 +81,9 @@ def _operations(nodes):
             operations.append(
                 {
                     "factory": params["program_factory_type"].split("::")[-1],
-                    "kernel_config": dict(re.findall(r"(\w+)=(\w+)", kernel_config[1] if kernel_config else "")),
+                    "kernel_config": dict(
+                        re.findall(r"(\w+)=(\w+)", kernel_config[1] if kernel_config else "")
+                    ),
                     "buffers": [],
                 }
             )
