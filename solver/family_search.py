@@ -1,7 +1,6 @@
 """The search of any target whose plans are a handful of integers. Its families compete for the least time."""
 
 import importlib
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tilesat.costmodel.algebra import Value
@@ -80,15 +79,6 @@ class FamilySearch(Search):
         from tilesat.solver.engine.whole_model import model_text
 
         return model_text(query, self.models(query))
-
-    def shared_space(self, query: Query, family: AnyFamily, domains: Mapping[str, Sequence[int]]) -> Space:
-        """A row's plans under every variant. These count as pinned, so that no dominance rule cuts one."""
-        held = {name: values[0] for name, values in domains.items()}
-        space = self.model_type(family)(replace(query, pins={**held, **query.pins}), family).space()
-        space = space.requiring(
-            lambda values: [values[name] == query.pins[name] for name in domains if name in query.pins]
-        )
-        return replace(space, candidates={**space.candidates, **domains})
 
 
 def _capped(model: PlanModel, most_cores: int) -> Space:

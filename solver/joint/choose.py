@@ -13,7 +13,7 @@ def joint_plans(rows: Sequence[JointRow], max_variants: int | None) -> JointPlan
     """Plans of one kernel, chosen for the least weighted total. Each row is known to have a plan alone."""
     search = search_for(rows[0].query.problem.kernel)
     if isinstance(search, FamilySearch):
-        from tilesat.solver.joint.sharing import share_variants
+        from tilesat.solver.joint.budget import share_variants
 
         return share_variants(search, rows, max_variants)
     # One binary of the cooperative kernel runs every plan, so any budget of variants is met.
@@ -27,6 +27,6 @@ def dispatch_spans(query: Query, first_m: int, optima: Mapping[int, Result], max
     search = search_for(query.problem.kernel)
     if not isinstance(search, FamilySearch):
         raise UnsupportedError(f"the {search.target.name} kernel has no variants to dispatch between")
-    from tilesat.solver.joint.spans import fewest_spans
+    from tilesat.solver.joint.dispatch import fewest_spans
 
     return fewest_spans(search, query, first_m, optima, max_loss)

@@ -1,22 +1,17 @@
 import math
-import random
-from unittest.mock import MagicMock, Mock
 
 import numpy as np
 import pytest
 
-from support.variants import SMALL, least_totals, row_costs, small_rows, variants_used
-from tilesat.costmodel.algebra import tabulate
+from support.variants import REQUIREMENTS, SMALL, least_totals, row_costs, small_rows, variants_used
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.query import Query
+from tilesat.costmodel.requirement import Requirement
 from tilesat.hwprofiles.loader import load_profile
-from tilesat.solver.engine.space import Formula, Space
-from tilesat.solver.joint import chooser, sharing
+from tilesat.solver.joint import budget
 from tilesat.solver.joint.choose import joint_plans
-from tilesat.solver.joint.chooser import Chooser
-from tilesat.solver.joint.family import Family
 from tilesat.solver.joint.plans import JointRow
-from tilesat.solver.joint.tree import Costing, Tree
+from tilesat.solver.joint.variants import Variants, row_times
 from tilesat.solver.registry import search_for
 
 CASES = [(kernel, seed) for kernel in SMALL for seed in range(2)]
@@ -59,7 +54,7 @@ def test_the_best_shared_variant_may_be_no_rows_own():
 
 @pytest.mark.parametrize(("kernel", "seed"), CASES)
 def test_a_search_cut_short_still_bounds_the_whole_space(kernel, seed, monkeypatch):
-    monkeypatch.setattr(sharing, "FIRST_WORK", 0)
+    monkeypatch.setattr(budget, "FIRST_WORK", 0)
     rows = small_rows(kernel, seed)
     curve = joint_plans(rows, 3).curve
     for point, best in zip(curve, least_totals(row_costs(rows), 3), strict=False):
@@ -69,12 +64,12 @@ def test_a_search_cut_short_still_bounds_the_whole_space(kernel, seed, monkeypat
 
 
 def test_a_larger_budget_repeats_the_smaller_ones_curve():
-    _search, rows = search_for("ttnn"), small_rows("ttnn", 1)
+    rows = small_rows("ttnn", 1)
     assert joint_plans(rows, 3).curve[:2] == joint_plans(rows, 2).curve
 
 
 def test_equal_rows_add_their_weights():
-    _search, rows = search_for("catlass"), small_rows("catlass", 0)
+    rows = small_rows("catlass", 0)
     heavy = JointRow(rows[0].query, 101 * rows[0].weight)
     repeated = joint_plans([*rows, *[rows[0]] * 100], 1)
     assert repeated.total_ps == joint_plans([heavy, *rows[1:]], 1).total_ps
@@ -102,55 +97,37 @@ def test_too_few_variants_for_the_rules_is_proven_and_explained():
     assert [point.bound_ps for point in answer.curve] == [math.inf, math.inf, answer.total_ps]
 
 
+@pytest.mark.parametrize(("kernel", "requirements"), REQUIREMENTS)
+def test_under_a_requirement_the_total_equals_brute_force(kernel, requirements):
+    rows = small_rows(kernel, 0, requirements=requirements)
+    answer = joint_plans(rows, 2)
+    assert answer.total_ps == answer.bound_ps == least_totals(row_costs(rows), 2)[-1]
+    assert answer.total_ps > least_totals(row_costs(small_rows(kernel, 0)), 2)[-1]
+    assert not any(row.query.breaches(plan) for row, plan in zip(rows, answer.plans, strict=True))
+
+
+def assert_times_are_those_of_pinned_searches(hw, kernel, shapes, requirements=()):
+    search, profile = search_for(kernel), load_profile(hw)
+    problems = [search.target.problem(Matmul(*shape), profile, kernel, {}) for shape in shapes]
+    queries = [Query(problem, {}, requirements) for problem in problems]
+    variants = Variants(search, queries)
+    own = variants.used_by(search.best(query) for query in queries)
+    for query in queries:
+        pinned = [search.best(query.pinning(variants.pins(variant))) for variant in own]
+        times = row_times(variants.row(query), np.array(own))
+        assert times.tolist() == [found.time_ps if found else math.inf for found in pinned]
+
+
 @pytest.mark.parametrize(
     ("hw", "kernel"),
     [("ascend-950pr", "matmul-v3"), ("ascend-910b3", "matmul-api"), ("blackhole-p150a", "ttnn")],
 )
 def test_on_whole_chips_a_variants_time_is_that_of_the_pinned_search(hw, kernel):
-    search, profile = search_for(kernel), load_profile(hw)
     shapes = [(1, 1536, 256), (77, 4099, 1000), (700, 96, 5000), (4096, 4096, 1024)]
-    queries = [Query(search.target.problem(Matmul(*shape), profile, kernel, {})) for shape in shapes]
-    family = Family(search, queries)
-    variants = family.variants_of([search.best(query).plan for query in queries])
-    for query in queries:
-        pinned = [search.best(Query(query.problem, family.pins(variant))) for variant in variants]
-        assert family.row(query).times(variants).tolist() == [
-            found.time_ps if found else math.inf for found in pinned
-        ]
+    assert_times_are_those_of_pinned_searches(hw, kernel, shapes)
 
 
-def random_tree(seed, rows, size):
-    """Unrelated costs, on which prices alone often fall short of a proof. A variant is two fields."""
-    draw = random.Random(seed)
-    halves = np.array([[[draw.randint(1, 500) for _ in range(size)] for _ in range(2)] for _ in range(rows)])
-    domains = dict.fromkeys("ab", range(size))
-
-    def shared_space(query, _family, _):
-        a, b = (half.tolist().__getitem__ for half in halves[query.problem])
-        return Space(domains, lambda v: Formula([], tabulate(a, v["a"]) * tabulate(b, v["b"])))
-
-    model_type = Mock(variant_domains=lambda _: dict(domains), bounding_order=("a", "b"))
-    search = MagicMock(model_type=lambda _: model_type, shared_space=shared_space)
-    queries = [Query(row) for row in range(rows)]
-    family = Family(search, queries)
-    costs = (halves[:, 0, :, None] * halves[:, 1, None, :]).reshape(rows, -1).T.astype(float)
-    tree = Tree(family, Costing([family.row(query) for query in queries], np.ones(rows), costs.min(axis=0)))
-    tree.admit(np.zeros((1, 2), dtype=np.intp))
-    return family, tree, costs
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_cp_sat_closes_what_the_prices_leave(seed):
-    family, tree, costs = random_tree(seed, rows=12, size=6)
-    for count, best in enumerate(least_totals(costs, 3), 1):
-        selection = Chooser(tree, family.work, costs.min(axis=0), count, ()).choose(10**9)
-        assert selection.total == selection.bound == best
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_variants_that_cp_sat_never_sees_stay_in_the_bound(seed, monkeypatch):
-    monkeypatch.setattr(chooser, "MOST_ADMITTED", 1)
-    monkeypatch.setattr(chooser, "MOST_SELECTABLE_COSTS", 1)
-    family, tree, costs = random_tree(seed, rows=12, size=6)
-    selection = Chooser(tree, family.work, costs.min(axis=0), 3, ()).choose(300_000)
-    assert selection.bound <= least_totals(costs, 3)[-1] <= selection.total
+def test_a_free_field_has_the_values_that_a_required_variant_field_needs():
+    """A baseK off its grain is legal only as a whole StreamK slice, which no row would otherwise try."""
+    shapes, requirements = [(16, 190, 16), (32, 200, 16)], (Requirement.parse("baseK in (101, 103)"),)
+    assert_times_are_those_of_pinned_searches("ascend-950pr@cores=3", "matmul-v3", shapes, requirements)

@@ -7,9 +7,11 @@ from functools import cache
 import numpy as np
 
 from support.enumeration import legal_plans
+from tilesat.costmodel.algebra import all_of
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.query import Query
 from tilesat.costmodel.registry import target_for
+from tilesat.costmodel.requirement import Requirement
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.solver.engine.space import Formula, Space
 from tilesat.solver.joint.plans import JointRow
@@ -54,6 +56,18 @@ SMALL = {
         },
     ),
 }
+# Each keeps the best plans within the domains above. They name variant fields, free fields, and both at once.
+REQUIREMENTS = [
+    (kernel, (Requirement.parse(text),))
+    for kernel, text in [
+        ("matmul-v3", "baseM >= 48 and baseN == 16"),
+        ("matmul-v3", "cores_used == 1 or baseK * stepKb == 16"),
+        ("catlass", "baseM == 2 * baseN"),
+        ("catlass", "baseN * cores_used <= 64"),
+        ("ttnn", "out_block_w in (2, 3) and cores_used <= 4"),
+        ("ttnn", "per_core_M == out_block_h and per_core_N % 2 == 0"),
+    ]
+]
 
 
 def small_problem(kernel, m, k, n):
@@ -61,33 +75,42 @@ def small_problem(kernel, m, k, n):
     return target.problem(Matmul(m, k, n), load_profile(SMALL[kernel][0]), kernel, {})
 
 
-def small_rows(kernel, seed, count=5):
+def small_rows(kernel, seed, count=5, requirements=()):
     _, pins, largest, _ = SMALL[kernel]
     draw = random.Random(seed)
     shapes = [[draw.randint(1, largest) for _ in range(3)] for _ in range(count)]
-    return [JointRow(Query(small_problem(kernel, *shape), pins), draw.randint(1, 9)) for shape in shapes]
+    queries = [Query(small_problem(kernel, *shape), pins, requirements) for shape in shapes]
+    return [JointRow(query, draw.randint(1, 9)) for query in queries]
+
+
+def _plan(problem, values):
+    fields = {**SMALL[problem.kernel][1], **values}
+    if "slices" in fields:
+        fields |= {"skSingleCoreK": -(-problem.matmul.k // fields.pop("slices")), "stepKb": values["stepKa"]}
+    return target_for(problem.kernel).families[0].plan_type(**fields)
 
 
 @cache
-def variant_times(problem):
-    """The least time under each variant of the small domains; infinite where it has no legal plan."""
+def _legal_plans(problem):
     target = target_for(problem.kernel)
-    _, pins, _, domains = SMALL[problem.kernel]
 
     def formula(values):
-        fields = {**pins, **values}
-        if "slices" in fields:
-            fields |= {
-                "skSingleCoreK": -(-problem.matmul.k // fields.pop("slices")),
-                "stepKb": values["stepKa"],
-            }
-        plan = target.families[0].plan_type(**fields)
+        plan = _plan(problem, values)
         return Formula([rule.holds for rule in target.rules(problem, plan)], target.time_ps(problem, plan))
 
-    shared = [name for name in domains if name in target.variant_fields]
+    return list(legal_plans(Space(SMALL[problem.kernel][3], formula)))
+
+
+@cache
+def variant_times(problem, requirements=()):
+    """The least time under each variant of the small domains; infinite where it has no plan."""
+    query, domains = Query(problem, {}, requirements), SMALL[problem.kernel][3]
+    shared = [name for name in domains if name in query.target.variant_fields]
     least = np.full([len(domains[name]) for name in shared], np.inf)
-    for values, times in legal_plans(Space(domains, formula)):
-        np.minimum.at(least, tuple(np.searchsorted(domains[name], values[name]) for name in shared), times)
+    for values, times in _legal_plans(problem):
+        is_met = all_of(query.requirements_met(_plan(problem, values)).values())
+        variants = tuple(np.searchsorted(domains[name], values[name]) for name in shared)
+        np.minimum.at(least, variants, np.where(is_met, times, np.inf))
     return least.ravel()
 
 
@@ -104,8 +127,20 @@ def least_totals(costs, most):
     ]
 
 
+def fewest_runs(times, max_loss):
+    """Of consecutive columns, such that one line is within the loss of the best all along each run."""
+    serves, fewest = times <= times.min(axis=0) * (1 + max_loss), [0]
+    for end in range(1, times.shape[1] + 1):
+        fewest.append(
+            1 + min(fewest[start] for start in range(end) if serves[:, start:end].all(axis=1).any())
+        )
+    return fewest[-1]
+
+
 def row_costs(rows):
-    return np.column_stack([row.weight * variant_times(row.query.problem) for row in rows])
+    return np.column_stack(
+        [row.weight * variant_times(row.query.problem, row.query.requirements) for row in rows]
+    )
 
 
 def variants_used(kernel, plans):

@@ -1,0 +1,155 @@
+"""Branch and bound over boxes: sets of plans in which some fields are decided and the others open.
+
+A box is split by the values of an open field. Interval arithmetic on the model's own formula then drops the
+parts that must break a constraint, and gives each other part a lower bound on the objective.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilesat.costmodel.algebra import Value, all_of
+from tilesat.solver.engine.box_bounds import BoxBounds, Indices
+from tilesat.solver.engine.graph import Expression
+from tilesat.solver.engine.space import Space
+
+Times: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+# Boxes handled in one call: few enough for their arrays to stay in cache.
+CHUNK_BOXES = 8192
+# Bounding has a fixed cost a pass, so fields are split together until the boxes number this many.
+PASS_BOXES = 256
+# The work of checking a box against the constraints, where bounding it is 1.
+SPLIT_WORK = 0.05
+
+
+@dataclass
+class Work:
+    """Effort, in boxes bounded. Unlike time, it is the same on every run."""
+
+    # What each pass over the objective adds, however few its boxes.
+    per_pass: int = 0
+    done: float = 0
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """Row i of `indices` has, for each box, the index of its candidate for `fields[i]`."""
+
+    fields: tuple[str, ...]
+    indices: Indices
+    # No legal plan in the box has a lower objective.
+    bounds: Times
+    # Which of the boxes that the search started from holds this one.
+    roots: Indices
+
+    @classmethod
+    def of(cls, fields: Sequence[str], indices: Indices) -> "Boxes":
+        count = indices.shape[1]
+        return cls(tuple(fields), indices, np.zeros(count), np.arange(count))
+
+    def __len__(self) -> int:
+        return len(self.bounds)
+
+    def __getitem__(self, selection: Value) -> "Boxes":
+        return Boxes(self.fields, self.indices[:, selection], self.bounds[selection], self.roots[selection])
+
+    @property
+    def decided(self) -> dict[str, Indices]:
+        return dict(zip(self.fields, self.indices, strict=True))
+
+    def open_among(self, fields: Sequence[str]) -> list[str]:
+        return [name for name in fields if name not in self.fields]
+
+    def chunks(self, size: int) -> Iterator["Boxes"]:
+        """At least one, even of no boxes."""
+        size = max(size, 1)
+        return (self[start : start + size] for start in range(0, max(len(self), 1), size))
+
+
+class BranchAndBound(ABC):
+    """Breadth first, with greedy dives for incumbents. A subclass keeps the incumbents and prunes by them."""
+
+    def __init__(self, space: Space, bounding_order: Sequence[str], work: Work) -> None:
+        self.graph, (self._conditions, self._objective) = space.traced
+        self.sizes = {name: len(values) for name, values in space.candidates.items() if len(values) > 1}
+        # The fields that leave a choice, coarse ones first.
+        self.order = [name for name in dict.fromkeys((*bounding_order, *self.sizes)) if name in self.sizes]
+        self.is_satisfiable = all(isinstance(each, Expression) or each for each in self._conditions)
+        self._work = work
+        self._condition_on: dict[int, Value] = {}
+
+    @abstractmethod
+    def prune(self, boxes: Boxes) -> Boxes:
+        """The boxes that may still hold a plan that matters."""
+
+    @abstractmethod
+    def dive(self, boxes: Boxes) -> Boxes:
+        """Look for a better incumbent in the most promising boxes, if that is worth it, and prune by it."""
+
+    def search(
+        self, boxes: Boxes, fields: Sequence[str], plans_left: int = 0, limit: float = math.inf
+    ) -> Boxes:
+        """The boxes that survive, once `fields` are decided, few enough plans are left or work runs out."""
+        while boxes.open_among(fields) and len(boxes) * self.count(boxes.open_among(self.order)) > plans_left:
+            deeper = self.deepen(boxes, fields, limit)
+            if deeper is None:
+                break
+            boxes = self.dive(deeper)
+        return boxes
+
+    def deepen(self, boxes: Boxes, fields: Sequence[str], limit: float = math.inf) -> Boxes | None:
+        """Split on the next of the fields, bound and prune. None if the work would pass its limit."""
+        for field in boxes.open_among(fields):
+            if self._work.done + len(boxes) * self.sizes[field] * SPLIT_WORK > limit:
+                return None
+            boxes = self.split(boxes, [field])
+            if len(boxes) >= PASS_BOXES:
+                break
+        return None if self._work.done + len(boxes) > limit else self.prune(self.bound(boxes))
+
+    def split(self, boxes: Boxes, fields: Sequence[str]) -> Boxes:
+        """Each box cut by the candidates of the fields, less the parts that must break a constraint on them.
+
+        With no fields, the boxes stay whole and face every constraint.
+        """
+        count, condition = self.count(fields), self._condition(self.graph.mask_of(fields or self.sizes))
+        combinations = np.indices([self.sizes[name] for name in fields]).reshape(len(fields), count)
+        new = dict(zip(fields, combinations[:, :, np.newaxis], strict=True))
+        # By broadcasting, what does not depend on the new fields is computed once a box.
+        is_possible = [
+            np.broadcast_to(
+                BoxBounds(self.graph, chunk.decided | new).high(condition) > 0, (count, len(chunk))
+            )
+            for chunk in boxes.chunks(4 * CHUNK_BOXES // count)
+        ]
+        self._work.done += len(boxes) * count * SPLIT_WORK + self._work.per_pass // 4
+        taken, parents = np.divmod(np.flatnonzero(np.hstack(is_possible)), max(len(boxes), 1))
+        indices = np.vstack([boxes.indices.take(parents, axis=1), combinations.take(taken, axis=1)])
+        return Boxes((*boxes.fields, *fields), indices, boxes.bounds[parents], boxes.roots[parents])
+
+    def bound(self, boxes: Boxes) -> Boxes:
+        """The same boxes, with the bounds that their decided fields now give."""
+        if len(boxes) == 0:
+            return boxes
+        bounds = [
+            np.maximum(chunk.bounds, BoxBounds(self.graph, chunk.decided).low(self._objective))
+            for chunk in boxes.chunks(CHUNK_BOXES)
+        ]
+        self._work.done += len(boxes) + len(bounds) * self._work.per_pass
+        return replace(boxes, bounds=np.hstack(bounds))
+
+    def count(self, fields: Sequence[str]) -> int:
+        return math.prod(self.sizes[name] for name in fields)
+
+    def _condition(self, mask: int) -> Value:
+        if mask not in self._condition_on:
+            varying = (each for each in self._conditions if isinstance(each, Expression))
+            self._condition_on[mask] = all_of(each for each in varying if each.field_mask & mask)
+        return self._condition_on[mask]
