@@ -35,6 +35,13 @@ def new_solver(work_limit: float, *, presolve: bool = True) -> cp_model.CpSolver
 def solve(solver: cp_model.CpSolver, model: cp_model.CpModel) -> bool | None:
     """Whether the model has a solution, or None if the work limit came first."""
     status = solver.solve(model)
+    if status == cp_model.INFEASIBLE and solver.parameters.cp_model_presolve:
+        # Presolve in 9.15 can refuse a feasible model (google/or-tools#5274), so a solve without it may
+        # overrule it. If that runs out of work, the refusal stands: presolve proves much that search cannot.
+        solver.parameters.cp_model_presolve = False
+        repeated = solver.solve(model)
+        solver.parameters.cp_model_presolve = True
+        status = status if repeated == cp_model.UNKNOWN else repeated
     if status == cp_model.MODEL_INVALID:
         raise TooLargeError(model.validate())
     return None if status == cp_model.UNKNOWN else status != cp_model.INFEASIBLE
