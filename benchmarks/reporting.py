@@ -16,8 +16,9 @@ from typing import Any
 
 import tilesat
 from benchmarks.shapes import shape_set
-from tilesat.batches.answering import priced_cells
-from tilesat.tables.task import SIZES, Row, problem_cells, read_task
+from tilesat.batches.rows import result_cells
+from tilesat.costmodel.query import Query, Result
+from tilesat.tables.queries import SIZES, Row, problem_cells, read_query
 
 CASES: dict[str, dict[str, Any]] = {
     "matmul-v3": {"hw": "ascend-950pr"},
@@ -37,16 +38,16 @@ def distinct_rows(case: str) -> Iterator[Row]:
         row for row in (tilesat.solve(**shape, **CASES[case]).row for shape in shapes) if row["time_us"]
     ]
     draw, seen = random.Random(0), set()
-    for row, task in cycle([(row, read_task(row)) for row in solved]):
-        matmul = task.problem.matmul
+    for row, query in cycle([(row, read_query(row)) for row in solved]):
+        matmul = query.problem.matmul
         m, k, n = (
             max(1, round(size * draw.choice([1, draw.uniform(0.5, 1.1)])))
             for size in (matmul.m, matmul.k, matmul.n)
         )
-        problem = replace(task.problem, matmul=replace(matmul, m=m, k=k, n=n))
-        if problem not in seen and not task.target.breaches(problem, task.stated_plan):
+        problem = replace(query.problem, matmul=replace(matmul, m=m, k=k, n=n))
+        if problem not in seen and not query.target.breaches(problem, query.stated_plan):
             seen.add(problem)
-            cells = priced_cells(problem, task.stated_plan, with_baseline=False)
+            cells = result_cells(Result.of(Query(problem), query.stated_plan))
             yield {
                 **row,
                 "name": f"layer{len(seen)}.proj",

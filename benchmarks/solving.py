@@ -22,7 +22,7 @@ from benchmarks.shapes import SETS, shape_set
 from benchmarks.zigzag_reference import SHAPES as ZIGZAG_SHAPES
 from benchmarks.zigzag_reference import zigzag_cpu_seconds
 from tests.support import enumeration
-from tilesat.batches.answering import Goal, Job, answer_job, baseline_of, optimum_of
+from tilesat.batches.solving import Goal, baseline_of, best_of, solve_query
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.problem import AnyProblem
 from tilesat.costmodel.query import Query
@@ -49,15 +49,15 @@ def problem_of(kernel: str, matmul: Matmul) -> AnyProblem:
 
 
 def timed(kernel: str, matmul: Matmul) -> Timing:
-    job = Job(problem_of(kernel, matmul), (), Goal())
+    query = Query(problem_of(kernel, matmul))
     baseline_of.cache_clear()
-    optimum_of.cache_clear()
+    best_of.cache_clear()
     start = time.process_time()
-    (row,) = answer_job(job).rows
+    outcome = solve_query(query, Goal())
     cpu_ms = 1000 * (time.process_time() - start)
-    if row["status"] not in ("optimal", "feasible"):
-        raise SystemExit(f"{kernel}: {matmul}: {row['reason']}")
-    return Timing(cpu_ms, float(str(row["gap"])))
+    if outcome.first is None:
+        raise SystemExit(f"{kernel}: {matmul}: {outcome.reason}")
+    return Timing(cpu_ms, outcome.first.gap)
 
 
 def mean_ms(timings: Sequence[Timing]) -> float:

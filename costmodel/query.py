@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from tilesat.costmodel.algebra import Value
+from tilesat.costmodel.algebra import PS_PER_US, Value
+from tilesat.costmodel.column import Cell
 from tilesat.costmodel.cost import Cost
 from tilesat.costmodel.family import AnyFamily
 from tilesat.costmodel.problem import AnyProblem, Pins
@@ -39,6 +40,17 @@ class Query:
     def required_fields(self) -> frozenset[str]:
         """Those that a requirement names and no pin decides."""
         return frozenset(name for each in self.requirements for name in each.fields) - self.pins.keys()
+
+    @property
+    def stated_plan(self) -> Any | None:
+        """The plan, if the pins leave no field open. It may be illegal."""
+        return self.target.stated_plan(self.pins)
+
+    @property
+    def states_blocks(self) -> bool:
+        """Whether the pins say enough of a plan for its measured time to tell anything about the model."""
+        families = self.target.families_under(self.pins)
+        return any(self.pins.keys() >= set(family.block_fields) for family in families)
 
     def constrains(self, *names: str) -> bool:
         return any(name in self.pins or name in self.required_fields for name in names)
@@ -78,6 +90,18 @@ class Result:
     # No plan that meets the query is faster. Equal to `time_ps` when the plan is proven best.
     bound_ps: int
 
+    @classmethod
+    def of(cls, query: Query, plan: Any, bound_ps: int | None = None, cost: Cost | None = None) -> "Result":
+        """For a legal plan that no search has just given. Its `cost` is worked out unless it is known."""
+        cost = cost or query.target.cost(query.problem, plan)
+        result = cls(query, plan, cost.time_ps, cost.time_ps if bound_ps is None else bound_ps)
+        vars(result)["cost"] = cost
+        return result
+
+    @property
+    def time_us(self) -> float:
+        return self.time_ps / PS_PER_US
+
     @property
     def gap(self) -> float:
         return (self.time_ps - self.bound_ps) / self.time_ps
@@ -89,6 +113,23 @@ class Result:
     @cached_property
     def cost(self) -> Cost:
         return self.family.cost(self.query.problem, self.plan)
+
+    @property
+    def cores(self) -> int:
+        return int(self.family.cores(self.query.problem, self.plan))
+
+    @property
+    def plan_cells(self) -> dict[str, Cell]:
+        return self.query.target.plan_cells(self.plan)
+
+    @property
+    def variant(self) -> tuple[Any, ...] | None:
+        """Equal for plans that one compiled kernel runs on one chip. None for a family without variants."""
+        problem, values = (
+            self.query.problem,
+            [getattr(self.plan, name) for name in self.family.variant_fields],
+        )
+        return (problem.profile.name, problem.kernel, *values) if values else None
 
 
 @dataclass(frozen=True)

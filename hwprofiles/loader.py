@@ -28,6 +28,7 @@ class _Draft:
     description: str = ""
     kernels: tuple[str, ...] = ()
     constants: dict[str, Constant] = field(default_factory=dict)
+    files: list[Path] = field(default_factory=list)
 
 
 @cache
@@ -47,6 +48,13 @@ def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
         raise InputError(f"{base}: a profile needs `extends` or `kernels`")
     profile = build_profile(spec, draft.description, draft.kernels, draft.constants, draft.shipped_name)
     return profile.with_values(overrides) if overrides else profile
+
+
+def profile_files(spec: str) -> list[Path]:
+    """The profile's own file, and those that it extends."""
+    draft = _Draft(with_fitted=False)
+    _lay(draft, _find(_split_overrides(spec.strip())[0], Path()), ())
+    return draft.files
 
 
 def _split_overrides(spec: str) -> tuple[str, dict[str, str]]:
@@ -83,6 +91,7 @@ def _read(path: Path) -> dict[str, Any]:
 def _lay(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
     """Lay a file, after those it extends, over the draft."""
     table = _read(path)
+    draft.files.append(path)
     if path.resolve() in extended_by:
         raise InputError(f"{path} extends itself")
     version = table.pop("format_version", FORMAT_VERSION)

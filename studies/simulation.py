@@ -8,10 +8,10 @@ import pandas as pd
 
 from studies.common.figures import PALE, figure, shared_legend
 from studies.common.pages import markdown_table, percent, write_page
-from studies.common.random_plans import FAMILIES, OVERLAPS, SOLVED, formula_ps, legal_tasks, slowest_core_ps
+from studies.common.random_plans import FAMILIES, OVERLAPS, SOLVED, formula_ps, legal_queries, slowest_core_ps
 from studies.common.tables import write_csv
 from tilesat.costmodel.algebra import PS_PER_US
-from tilesat.tables.task import problem_cells
+from tilesat.tables.queries import problem_cells
 
 PLANS_EACH = 40
 TOLERANCE = 0.03
@@ -23,13 +23,13 @@ def build(folder: Path) -> None:
         {
             "family": family,
             "overlap": overlap,
-            **problem_cells(task.problem),
-            **task.target.pin_cells(task.pins),
-            "time_us": formula_ps(task) / PS_PER_US,
-            "simulated_us": slowest_core_ps(task) / PS_PER_US,
+            **problem_cells(query.problem),
+            **query.target.pin_cells(query.pins),
+            "time_us": formula_ps(query) / PS_PER_US,
+            "simulated_us": slowest_core_ps(query) / PS_PER_US,
         }
         for family, overlap in product(FAMILIES, OVERLAPS)
-        for task in islice(legal_tasks(family, overlap), PLANS_EACH)
+        for query in islice(legal_queries(family, overlap), PLANS_EACH)
     )
     plans["difference"] = plans.time_us / plans.simulated_us - 1
     write_csv(folder / "plans.csv", plans)

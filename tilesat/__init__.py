@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 from tilesat.version import __version__
 
 if TYPE_CHECKING:
-    from tilesat.api import batch, evaluate, export, hw, joint, shapes, solve
+    from tilesat.api import batch, evaluate, export, hw, joint, report, shapes, solve
     from tilesat.calibration.api import calibrate, validate
     from tilesat.calibration.calibration import Calibration
     from tilesat.exports.routing import Export
     from tilesat.hwprofiles.errors import InputError
-    from tilesat.reports.api import report
     from tilesat.solution import Solution
 
 __all__ = [
@@ -32,31 +31,21 @@ __all__ = [
     "validate",
 ]
 
-# Each name is imported on first use, so that the command line starts at once.
+# Each name is imported on first use, so that the command line starts at once. The rest are in `api`.
 _MODULE_OF = {
-    "Calibration": "tilesat.calibration.calibration",
-    "Export": "tilesat.exports.routing",
-    "InputError": "tilesat.hwprofiles.errors",
-    "Solution": "tilesat.solution",
-    "batch": "tilesat.api",
-    "calibrate": "tilesat.calibration.api",
-    "evaluate": "tilesat.api",
-    "export": "tilesat.api",
-    "hw": "tilesat.api",
-    "joint": "tilesat.api",
-    "report": "tilesat.reports.api",
-    "shapes": "tilesat.api",
-    "solve": "tilesat.api",
-    "validate": "tilesat.calibration.api",
+    "Calibration": "calibration.calibration",
+    "InputError": "hwprofiles.errors",
+    "calibrate": "calibration.api",
+    "validate": "calibration.api",
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        if name not in _MODULE_OF:
+        if name not in __all__:
             raise AttributeError(f"module 'tilesat' has no attribute {name!r}")
-        return getattr(importlib.import_module(_MODULE_OF[name]), name)
+        return getattr(importlib.import_module(f"tilesat.{_MODULE_OF.get(name, 'api')}"), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -2,18 +2,23 @@
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from tilesat.batches.batch import shapes_table
+from tilesat.batches.listener import Listener
+from tilesat.batches.overwrites import check_overwrites
 from tilesat.batches.reading import Workload, read_workload
-from tilesat.batches.runner import Listener, Runner
-from tilesat.batches.settings import Chips, Kernels, PinsLike, Settings, search_goal
-from tilesat.batches.tables import batch_table, evaluate_table, shapes_table
+from tilesat.batches.rows import batch_table, evaluate_table
+from tilesat.batches.run import Runner
+from tilesat.batches.settings import Chips, Kernels, PinsLike, Requirements, Settings
+from tilesat.batches.solving import Goal
 from tilesat.chips import constants_table, profiles_table
 from tilesat.exports.routing import Export, export_table, read_language
+from tilesat.files import has_content, write_text
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.inputs.read import SourceLike
-from tilesat.joint_plans.command import joint_outcome
-from tilesat.joint_plans.request import RangeLike, Request, TokenWeights
+from tilesat.joint_plans.choosing import joint_tables
+from tilesat.joint_plans.options import JointOptions, RangeLike, TokenWeights
 from tilesat.solution import Solution
 from tilesat.tables.table import Table
 
@@ -35,15 +40,17 @@ def solve(
     pins: PinsLike = None,
     top: int | None = None,
     within: float | None = None,
+    require: Requirements = None,
     **columns: object,
 ) -> Solution:
     """The best plan for C[m,n] = A[m,k] B[k,n].
 
-    `pins` holds plan fields fixed, `top` asks for that many plans that differ, and `within` for the fewest
-    cores within that percentage of the best time. Any shape or option column is a keyword.
+    `pins` holds plan fields fixed, and `require` sets conditions on them, such as "baseN % 128 == 0". `top`
+    asks for that many plans that differ, and `within` for the fewest cores within that percentage of the best
+    time. Any shape or option column is a keyword.
     """
-    settings = Settings.read(hw, kernel, pins, {"m": m, "k": k, "n": n, **columns})
-    return Solution(settings, search_goal(top, within))
+    settings = Settings.read(hw, kernel, pins, {"m": m, "k": k, "n": n, **columns}, require)
+    return Solution(settings, Goal.read(top, within))
 
 
 def batch(
@@ -60,13 +67,15 @@ def batch(
     jobs: int = 1,
     cache: PathLike | None = None,
     scheduler: str | None = None,
+    require: Requirements = None,
+    encoding: str | None = None,
     **columns: object,
 ) -> "pd.DataFrame":
     """The best plan for every row of the sources, on each chip. The keywords are the command's flags."""
-    settings, goal = Settings.read(hw, kernel, pins, columns), search_goal(top, within)
+    settings, goal = Settings.read(hw, kernel, pins, columns, require), Goal.read(top, within)
     runner = Runner(jobs, cache, scheduler)
-    workload = workload_of(sources, settings, runner.listener, tokens, tp, fuse, head_rows)
-    return as_frame(batch_table(workload, settings, goal, runner), runner.listener)
+    workload = _workload(sources, settings, runner.listener, encoding, tokens, tp, fuse, head_rows)
+    return _frame(batch_table(workload, settings, runner, goal), runner.listener)
 
 
 def joint(
@@ -87,6 +96,8 @@ def joint(
     jobs: int = 1,
     cache: PathLike | None = None,
     scheduler: str | None = None,
+    require: Requirements = None,
+    encoding: str | None = None,
     **columns: object,
 ) -> "pd.DataFrame":
     """The rows of `batch` with their plans chosen together, or with `dispatch` a row for each range of m.
@@ -94,12 +105,12 @@ def joint(
     `attrs["curve"]` has a record for each number of variants up to `max_configs`. It is empty if the rows'
     own plans are within that limit, unless `curve` is set.
     """
-    request = Request.read(max_configs, token_weights, dispatch, max_loss, step, needs_curve=curve)
-    settings, runner = Settings.read(hw, kernel, pins, columns), Runner(jobs, cache, scheduler)
-    workload = workload_of(sources, settings, runner.listener, tokens, tp, fuse, head_rows)
-    outcome = joint_outcome(workload, settings, request, runner)
-    runner.listener.notes += outcome.remarks
-    frame, points = as_frame(outcome.table, runner.listener), outcome.curve
+    options = JointOptions.read(max_configs, token_weights, dispatch, max_loss, step, needs_curve=curve)
+    settings, runner = Settings.read(hw, kernel, pins, columns, require), Runner(jobs, cache, scheduler)
+    workload = _workload(sources, settings, runner.listener, encoding, tokens, tp, fuse, head_rows)
+    tables = joint_tables(workload, settings, runner, options)
+    runner.listener.notes += tables.remarks
+    frame, points = _frame(tables.plans, runner.listener), tables.curve
     frame.attrs["curve"] = [{name: row.get(name) for name in points.columns} for row in points.rows]
     return frame
 
@@ -110,12 +121,13 @@ def shapes(
     tp: int = 1,
     fuse: bool = False,
     head_rows: int | None = None,
+    encoding: str | None = None,
     **columns: object,
 ) -> "pd.DataFrame":
     """The matmuls of the sources, with no search."""
     settings, listener = Settings.read(columns=columns), Listener()
-    workload = workload_of(sources, settings, listener, tokens, tp, fuse, head_rows)
-    return as_frame(shapes_table(workload, settings), listener)
+    workload = _workload(sources, settings, listener, encoding, tokens, tp, fuse, head_rows)
+    return _frame(shapes_table(workload, settings), listener)
 
 
 def evaluate(
@@ -128,12 +140,14 @@ def evaluate(
     jobs: int = 1,
     cache: PathLike | None = None,
     scheduler: str | None = None,
+    require: Requirements = None,
+    encoding: str | None = None,
     **columns: object,
 ) -> "pd.DataFrame":
     """Judge and time a table's own plans; the solver fills empty fields. `best` adds each row's optimum."""
-    settings, runner = Settings.read(hw, kernel, pins, columns), Runner(jobs, cache, scheduler)
-    workload = workload_of([table], settings, runner.listener)
-    return as_frame(evaluate_table(workload, settings, runner, best=best), runner.listener)
+    settings, runner = Settings.read(hw, kernel, pins, columns, require), Runner(jobs, cache, scheduler)
+    workload = _workload([table], settings, runner.listener, encoding)
+    return _frame(evaluate_table(workload, settings, runner, best=best), runner.listener)
 
 
 def export(
@@ -143,12 +157,47 @@ def export(
     hw: Chips = None,
     kernel: Kernels = None,
     pins: PinsLike = None,
+    encoding: str | None = None,
     **columns: object,
 ) -> Export:
     """The plans in a table as code for their kernel: json, c, cpp, python or bin."""
     settings, runner = Settings.read(hw, kernel, pins, columns), Runner()
-    workload = workload_of([table], settings, runner.listener)
+    workload = _workload([table], settings, runner.listener, encoding)
     return export_table(workload, settings, runner, read_language(language))
+
+
+def report(
+    table: TableLike,
+    output: PathLike | None = None,
+    *,
+    title: str | None = None,
+    all_pictures: bool = False,
+    hw: Chips = None,
+    kernel: Kernels = None,
+    tokens: Tokens = None,
+    tp: int = 1,
+    fuse: bool = False,
+    head_rows: int | None = None,
+    pins: PinsLike = None,
+    jobs: int = 1,
+    cache: PathLike | None = None,
+    scheduler: str | None = None,
+    encoding: str | None = None,
+    **columns: object,
+) -> str:
+    """The table as an HTML page. It is also written to `output`, unless it is empty and that file is not."""
+    from tilesat.reports.html import checked_page_path, page_text, title_of
+    from tilesat.reports.rows import report_rows
+
+    path = None if output is None else checked_page_path(output)
+    settings, runner = Settings.read(hw, kernel, pins, columns), Runner(jobs, cache, scheduler)
+    workload = _workload([table], settings, runner.listener, encoding, tokens, tp, fuse, head_rows)
+    check_overwrites([path], workload, settings, cache)
+    rows = report_rows(workload, settings, runner)
+    text = page_text(rows, title or title_of([table]), runner.listener, all_pictures=all_pictures)
+    if path is not None and not (rows.table.is_empty and has_content(path)):
+        write_text(path, [text])
+    return text
 
 
 def hw(name: PathLike | None = None) -> "pd.DataFrame":
@@ -156,27 +205,16 @@ def hw(name: PathLike | None = None) -> "pd.DataFrame":
     return (profiles_table() if name is None else constants_table(load_profile(str(name)))).to_frame()
 
 
-def workload_of(
-    sources: Iterable[TableLike],
-    settings: Settings,
-    listener: Listener,
-    tokens: Tokens = None,
-    tp: int = 1,
-    fuse: bool = False,
-    head_rows: int | None = None,
+def _workload(
+    sources: Iterable[TableLike], settings: Settings, listener: Listener, *options: Any
 ) -> Workload:
-    tables = map(as_source, sources)
-    return read_workload(
-        tables, listener, settings.shape, tokens=tokens, tp=tp, fuse=fuse, head_rows=head_rows
-    )
+    """`options` are the last parameters of `read_workload`."""
+    tables = (source.rows if isinstance(source, Solution) else source for source in sources)
+    return read_workload(tables, listener, settings.shape, *options)
 
 
-def as_frame(table: Table, listener: Listener) -> "pd.DataFrame":
+def _frame(table: Table, listener: Listener) -> "pd.DataFrame":
     """What the command would print on standard error is in `attrs["notes"]`."""
     frame = table.to_frame()
     frame.attrs["notes"] = listener.notes
     return frame
-
-
-def as_source(table: TableLike) -> SourceLike:
-    return table.rows if isinstance(table, Solution) else table

@@ -5,9 +5,9 @@ from typing import Any
 from tilesat.costmodel.column import Cell
 from tilesat.hwprofiles.loader import load_profile, profile_names
 from tilesat.hwprofiles.profile import Profile
+from tilesat.tables.queries import Row
 from tilesat.tables.sections import Section
 from tilesat.tables.table import Table
-from tilesat.tables.task import Row
 
 
 def profiles_table() -> Table:

@@ -1,21 +1,21 @@
 """Explains one answer in a screen: the plan, where its time goes, and what would change it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from tilesat.batches.answering import Goal, baseline_of, best_under, plan_text
+from tilesat.batches.solving import Goal, baseline_of, best_of
 from tilesat.costmodel.algebra import PS_PER_US, round_up
 from tilesat.costmodel.cost import Cost
-from tilesat.costmodel.problem import AnyProblem, Pins
+from tilesat.costmodel.problem import AnyProblem
 from tilesat.costmodel.query import Query, Result
 from tilesat.costmodel.target import WhatIf
 from tilesat.hwprofiles.errors import InputError
 from tilesat.solver.engine.errors import SearchError
 from tilesat.tables.numbers import counted, percent_text, time_text
+from tilesat.tables.queries import SIZES, headline_text, matmul_text, plan_text
 from tilesat.tables.sections import Section
-from tilesat.tables.table import UNANSWERED, Table
-from tilesat.tables.task import SIZES, Cells, Task, read_columns, shape_text
+from tilesat.tables.table import Table
 from tilesat.tables.views import LEAST_GAIN, NEAR_ROOFLINE, plain_view
 
 Line: TypeAlias = tuple[str, str]
@@ -26,60 +26,60 @@ _MOST_PADDING = 1.125
 _MOSTLY_TRAFFIC = 0.5
 
 
-def explanation(table: Table, task: Task | None, goal: Goal) -> list[Section]:
+def explanation(table: Table, query: Query | None, results: Sequence[Result], goal: Goal) -> list[Section]:
     """For the table of one `solve`. It solves a few neighbouring problems as well."""
     row = table.rows[0]
-    title = f"{shape_text(row)} on {row['hw']} ({row['kernel']})"
-    if task is None or row["status"] in UNANSWERED:
+    if not results:
         lines = [("Status", str(row["status"])), ("Reason", str(row["reason"]))]
-        if task and row["status"] == "infeasible":
-            lines += _free_optimum(task, None)
-        return [Section(title, rows=lines, wrapped=True)]
-    sections = [Section(title, rows=list(_lines(row, task, goal)), wrapped=True)]
+        if query and row["status"] == "infeasible":
+            lines += _free_optimum(query, None)
+        return [Section(matmul_text(row), rows=lines, wrapped=True)]
+    sections = [Section(matmul_text(row), rows=list(_lines(results[0], goal)), wrapped=True)]
     if goal.top:
-        columns = ["rank", "time_us", "cores_used", "limited_by", *task.target.families[0].distinct_fields]
-        sections += plain_view(table, columns, title=_ranking_title(len(table.rows), goal))
+        fields = dict.fromkeys(name for result in results for name in result.family.distinct_fields)
+        columns = ["rank", "time_us", "cores_used", "limited_by", *fields]
+        sections += plain_view(table, columns, title=_ranking_title(len(results), goal))
     return sections
 
 
-def _lines(row: Cells, task: Task, goal: Goal) -> Iterator[Line]:
-    target, problem = task.target, task.problem
-    plan = target.stated_plan(read_columns(row, target.plan_columns))
-    cost = target.cost(problem, plan)
-    yield "Status", _status(row, task, goal)
-    yield "Time", f"{_time(cost.time_ps)} predicted, on {counted(row['cores_used'], 'core')}; {_use(cost)}"
-    yield "Plan", plan_text(target.plan_cells(plan))
-    yield "Options", plan_text(target.option_cells(problem))
+def _lines(result: Result, goal: Goal) -> Iterator[Line]:
+    query, cost = result.query, result.cost
+    yield "Status", _status(result, goal)
+    yield "Time", f"{_time(cost.time_ps)} predicted, on {counted(result.cores, 'core')}; {_use(cost)}"
+    yield "Plan", plan_text(result.plan_cells)
+    yield "Options", plan_text(query.target.option_cells(query.problem))
     yield from ((label[:1].upper() + label[1:], text) for label, text in cost.notes)
     yield "Buffers", ", ".join(f"{b.name} {b.used_bytes} of {b.available_bytes} B" for b in cost.buffers)
     yield "Busy", ", ".join(f"{name} {_time(ps)}" for name, ps in cost.busy_ps.items()) + " (most overlap)"
     yield "Roofline", _roofline(cost)
-    yield "Baseline", _baseline(task, cost.time_ps)
-    best = (_best_or_none(problem, task.pins) if goal.within is not None else None) or Result(
-        Query(problem), plan, cost.time_ps, 0
-    )
+    yield "Baseline", _baseline(result)
+    best = result
     if goal.within is not None:
-        cores = counted(target.cores(problem, best.plan), "core")
-        yield (
-            "Fastest",
-            f"{_time(best.time_ps)} on {cores}; this plan is {_slower(cost.time_ps, best.time_ps)}",
-        )
-    yield from _free_optimum(task, best.time_ps)
-    yield from _what_ifs(task, best)
+        best = _best_or_none(query) or result
+        fastest = f"{_time(best.time_ps)} on {counted(best.cores, 'core')}"
+        yield "Fastest", f"{fastest}; this plan is {_slower(cost.time_ps, best.time_ps)}"
+    yield from _free_optimum(query, best.time_ps)
+    yield from _what_ifs(best)
     if cost.evidence:
         yield "Evidence", cost.evidence
 
 
-def _status(row: Cells, task: Task, goal: Goal) -> str:
-    plans = "plan that meets the pins" if task.pins else "plan"
-    if row["status"] == "feasible":
-        gap = percent_text(row["gap"])
+def _status(result: Result, goal: Goal) -> str:
+    plans = f"plan that meets the {limits}" if (limits := _limits(result.query)) else "plan"
+    if result.gap:
+        gap = percent_text(result.gap)
         return f"feasible: the search reached its limit; no {plans} is more than {gap} faster"
     if goal.within is not None:
         return (
             f"optimal: in the model, no {plans} on fewer cores is within {goal.within * 100:g}% of the best"
         )
     return f"optimal: in the model, no {plans} is faster"
+
+
+def _limits(query: Query) -> str:
+    """What the user has added to the rules, if anything."""
+    given = {"pins": query.pins, "requirements": query.requirements}
+    return " and ".join(name for name, limits in given.items() if limits)
 
 
 def _use(cost: Cost) -> str:
@@ -112,34 +112,33 @@ def _roofline(cost: Cost) -> str:
     return floors
 
 
-def _baseline(task: Task, time_ps: int) -> str:
-    baseline = baseline_of(task.problem)
+def _baseline(result: Result) -> str:
+    baseline = baseline_of(result.query.problem)
     if baseline is None:
         return "the usual rule gives no legal plan here"
-    speedup = baseline.time_ps / time_ps
-    return f"{_time(baseline.time_ps)} ({_headline(task, baseline)}); speedup {speedup:.2f}x"
+    speedup = baseline.time_ps / result.time_ps
+    return f"{_time(baseline.time_ps)} ({headline_text(baseline)}); speedup {speedup:.2f}x"
 
 
-def _free_optimum(task: Task, time_ps: int | None) -> Iterator[Line]:
-    if not task.pins:
-        return
-    yield "Pins", plan_text(task.target.pin_cells(task.pins))
-    if free := _best_or_none(task.problem, {}):
-        text = f"the best plan takes {_time(free.time_ps)} ({_headline(task, free)})"
+def _free_optimum(query: Query, time_ps: int | None) -> Iterator[Line]:
+    if query.pins:
+        yield "Pins", plan_text(query.target.pin_cells(query.pins))
+    yield from (("Required", requirement.text) for requirement in query.requirements)
+    if (limits := _limits(query)) and (free := _best_or_none(Query(query.problem))):
+        text = f"the best plan takes {_time(free.time_ps)} ({headline_text(free)})"
         if time_ps is not None and time_ps > free.time_ps:
-            text += f": the pins cost {_time(time_ps - free.time_ps)}, {_slower(time_ps, free.time_ps)}"
+            text += f": the {limits} cost {_time(time_ps - free.time_ps)}, {_slower(time_ps, free.time_ps)}"
         elif time_ps is not None:
-            text += ": the pins cost nothing"
-        yield "Unpinned", text
+            text += f": the {limits} cost nothing"
+        yield "Free" if query.requirements else "Unpinned", text
 
 
-def _what_ifs(task: Task, best: Result) -> Iterator[Line]:
-    own = task.target.what_ifs(task.problem, best.plan)
-    paddings = [
-        item for item in _paddings(task.problem) if all(item.problem != other.problem for other in own)
-    ]
-    for what_if in [*own, *paddings]:
-        found = _best_or_none(what_if.problem, {**task.pins, **what_if.pins})
+def _what_ifs(best: Result) -> Iterator[Line]:
+    query = best.query
+    own = query.target.what_ifs(query.problem, best.plan)
+    taken = [what_if.problem for what_if in own]
+    for what_if in [*own, *(padding for padding in _paddings(query.problem) if padding.problem not in taken)]:
+        found = _best_or_none(replace(query.pinning(what_if.pins), problem=what_if.problem))
         if found is None:
             continue
         gain = 1 - found.time_ps / best.time_ps
@@ -162,10 +161,10 @@ def _paddings(problem: AnyProblem) -> Iterator[WhatIf]:
         yield WhatIf(f"padding {name} to {padded}", replace(problem, matmul=matmul))
 
 
-def _best_or_none(problem: AnyProblem, pins: Pins) -> Result | None:
+def _best_or_none(query: Query) -> Result | None:
     """A side question that cannot be answered is left out."""
     try:
-        return best_under(problem, pins)
+        return best_of(query)
     except (InputError, SearchError):
         return None
 
@@ -175,11 +174,6 @@ def _ranking_title(count: int, goal: Goal) -> str:
         "Best plans that differ" if goal.within is None else "Plans in range that differ, fewest cores first"
     )
     return order if count == goal.top else f"{order} (there are no more than these)"
-
-
-def _headline(task: Task, found: Result) -> str:
-    cells = task.target.plan_cells(found.plan)
-    return plan_text({name: cells[name] for name in task.target.headline_fields})
 
 
 def _time(time_ps: int) -> str:

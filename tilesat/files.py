@@ -25,6 +25,27 @@ def check_writable(path: Path) -> None:
             draft.unlink()
 
 
+def checked_path(name: str | os.PathLike[str], what: str, *suffixes: str) -> Path:
+    """A file that can be written. Any other suffix is likelier a slip, which could replace an input."""
+    path = Path(name)
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{what} file, not {str(path)!r}")
+    check_writable(path)
+    return path
+
+
+def is_same_file(output: Path, other: Path) -> bool:
+    """Also through links, and before either exists. A terminal or a pipe has no content to lose."""
+    if output.exists() and other.exists():
+        return output.is_file() and output.samefile(other)
+    return _real(output) == _real(other)
+
+
+def has_content(path: Path | None) -> bool:
+    """Whether writing to `path` would replace anything."""
+    return path is not None and path.exists() and not _is_stream(path) and path.stat().st_size > 0
+
+
 @contextmanager
 def replacing(path: Path | None) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is complete. No path means standard output."""

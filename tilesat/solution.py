@@ -6,20 +6,30 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tilesat.batches.answering import Goal
+from tilesat.batches.batch import batch_to_search
+from tilesat.batches.listener import Listener
+from tilesat.batches.overwrites import check_overwrites
 from tilesat.batches.reading import Workload
-from tilesat.batches.runner import Runner
+from tilesat.batches.rows import outcomes_table
 from tilesat.batches.settings import Settings
-from tilesat.batches.tables import batch_sheet
+from tilesat.batches.solving import Goal, solve_query
 from tilesat.costmodel.column import Cell
 from tilesat.explain import explanation
+from tilesat.files import checked_path, write_text
 from tilesat.hwprofiles.errors import InputError
-from tilesat.tables.columns import plan_names
+from tilesat.reports.drawing.plot import checked_plot_path, save_plot
+from tilesat.solver.engine.errors import SearchError
+from tilesat.solver.registry import search_for
+from tilesat.tables.queries import read_matmul
 from tilesat.tables.sections import Section, as_text
-from tilesat.tables.task import read_matmul
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def checked_model_path(name: str | os.PathLike[str]) -> Path:
+    """OR-Tools reads a model as text if its name ends so."""
+    return checked_path(name, "a model is written as a .pbtxt", ".pbtxt", ".txt", ".textproto")
 
 
 class Solution(Mapping[str, Any]):
@@ -37,13 +47,14 @@ class Solution(Mapping[str, Any]):
         if len(settings.profiles) > 1 or len(settings.kernels) > 1:
             raise InputError("solve takes one chip and one kernel; batch takes several")
         read_matmul(settings.shape)
-        runner = Runner()
-        sheet = batch_sheet(Workload([{}], ()), settings, runner.listener)
-        case = sheet.entries[0][1]
-        if case.cells.get("status") == "invalid":
-            raise InputError(case.cells["reason"])
-        self._table = sheet.table(sheet.answers(goal, runner), ["rank"] if goal.top else [])
-        self._task, self._goal = case.task, goal
+        batch = batch_to_search(Workload([{}]), settings, Listener())
+        (request,) = batch.requests
+        if request.cells.get("status") == "invalid":
+            raise InputError(request.cells["reason"])
+        outcomes = {query: solve_query(query, goal) for query in batch.queries}
+        self._results = [result for outcome in outcomes.values() for result in outcome.results]
+        self._table = outcomes_table(batch, outcomes, goal)
+        self._query, self._goal, self._settings = request.query, goal, settings
         self.rows: list[dict[str, Cell]] = [
             {name: row.get(name) for name in self._table.columns} for row in self._table.rows
         ]
@@ -56,13 +67,11 @@ class Solution(Mapping[str, Any]):
     @property
     def plan(self) -> dict[str, Cell] | None:
         """The plan columns, which `pins` accepts; None without a plan."""
-        if self._task is None or self.time_us is None:
-            return None
-        return {name: self.row[name] for name in plan_names(self._task.target)}
+        return self._results[0].plan_cells if self._results else None
 
     @cached_property
     def _sections(self) -> list[Section]:
-        return explanation(self._table, self._task, self._goal)
+        return explanation(self._table, self._query, self._results, self._goal)
 
     def explain(self) -> str:
         """The text that `tilesat solve` prints."""
@@ -70,13 +79,23 @@ class Solution(Mapping[str, Any]):
 
     def plot(self, path: str | os.PathLike[str]) -> Path:
         """Save the pictures of the best plan as PNG, SVG or PDF, by the suffix."""
-        from tilesat.reports.drawing.plot import checked_plot_path
-        from tilesat.reports.drawing.priced import Priced
-
         checked = checked_plot_path(path)
-        if self._task is None or self.time_us is None:
+        if not self._results:
             raise InputError(f"there is no plan to draw: {self.reason}")
-        Priced.of_row(self._task, self.row).plot(checked)
+        check_overwrites([checked], Workload(), self._settings)
+        save_plot(checked, self._results[0])
+        return checked
+
+    def write_model(self, path: str | os.PathLike[str]) -> Path:
+        """Save the whole CP-SAT model, pins and requirements included, as a text proto."""
+        checked = checked_model_path(path)
+        if self._query is None:
+            raise InputError(f"there is no model to write: {self.reason}")
+        check_overwrites([checked], Workload(), self._settings)
+        try:
+            write_text(checked, [search_for(self._query.problem.kernel).model_text(self._query)])
+        except SearchError as error:
+            raise InputError(f"there is no model to write: {error}") from None
         return checked
 
     def to_frame(self) -> "pd.DataFrame":

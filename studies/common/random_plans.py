@@ -9,7 +9,8 @@ from tilesat.costmodel.ascend.plan import Plan
 from tilesat.costmodel.ascend.schedule import passes_of
 from tilesat.costmodel.ascend.simulation import simulate
 from tilesat.costmodel.query import Query
-from tilesat.tables.task import Task, read_task
+from tilesat.solver.registry import search_for
+from tilesat.tables.queries import read_query
 
 # No launch, no barrier, and a memory system that never holds a core up.
 BARE_CORE = "@launch_us=0@streamk_sync_us=0@l2_mib=100000@l2_gb_s=1000000@hbm_gb_s=1000000"
@@ -90,35 +91,35 @@ FAMILIES: dict[str, Callable[[random.Random], Row]] = {
 }
 
 
-def legal_tasks(family: str, overlap: str) -> Iterator[Task]:
-    """Tasks whose pins are a whole plan, always the same ones; it ends if the kernel lacks this overlap."""
+def legal_queries(family: str, overlap: str) -> Iterator[Query]:
+    """Querys whose pins are a whole plan, always the same ones; it ends if the kernel lacks this overlap."""
     draw, (buffers, flag) = random.Random(f"{family} {overlap}"), OVERLAPS[overlap]
     refused_in_a_row = 0
     while refused_in_a_row < 100:
-        task = _completed(FAMILIES[family](draw) | {"dbL0C": buffers, "unit_flag": flag})
+        query = _completed(FAMILIES[family](draw) | {"dbL0C": buffers, "unit_flag": flag})
         refused_in_a_row += 1
-        if not task.target.breaches(task.problem, task.stated_plan):
+        if not query.target.breaches(query.problem, query.stated_plan):
             refused_in_a_row = 0
-            yield task
+            yield query
 
 
-def _completed(row: Row) -> Task:
+def _completed(row: Row) -> Query:
     """The solver fills open fields as it would for a user: on the whole chip."""
-    task = read_task(row)
-    if task.stated_plan is not None:
-        return task
-    whole_chip = read_task(row | {"hw": row["hw"].removesuffix(BARE_CORE)})
-    found = task.search.best(Query(whole_chip.problem, task.pins))
+    query = read_query(row)
+    if query.stated_plan is not None:
+        return query
+    whole_chip = read_query(row | {"hw": row["hw"].removesuffix(BARE_CORE)})
+    found = search_for(query.problem.kernel).best(Query(whole_chip.problem, query.pins))
     assert found is not None
-    return Task(task.problem, asdict(found.plan))
+    return Query(query.problem, asdict(found.plan))
 
 
-def slowest_core_ps(task: Task) -> int:
+def slowest_core_ps(query: Query) -> int:
     """Cores that have the same work are simulated once."""
-    plan = Plan(**task.pins)
-    cores = {tuple(passes_of(task.problem.matmul, plan, core)): core for core in range(plan.usedCoreNum)}
-    return max(simulate(task.problem, plan, core=core).end_ps for core in cores.values())
+    plan = Plan(**query.pins)
+    cores = {tuple(passes_of(query.problem.matmul, plan, core)): core for core in range(plan.usedCoreNum)}
+    return max(simulate(query.problem, plan, core=core).end_ps for core in cores.values())
 
 
-def formula_ps(task: Task) -> int:
-    return int(task.target.time_ps(task.problem, task.stated_plan))
+def formula_ps(query: Query) -> int:
+    return int(query.target.time_ps(query.problem, query.stated_plan))

@@ -9,7 +9,7 @@ import tilesat
 from studies.common.runner import RESULTS, study_names
 from studies.common.tables import FREE, PINNED
 from tilesat.costmodel.algebra import PS_PER_US
-from tilesat.tables.task import read_task
+from tilesat.tables.queries import read_query
 
 REPRICED_ROWS = 100
 RESOLVED_ROWS = 3
@@ -31,8 +31,8 @@ def sample(rows, count):
 
 
 def mispriced(row):
-    task = read_task(row)
-    time_us = task.target.time_ps(task.problem, task.stated_plan) / PS_PER_US
+    query = read_query(row)
+    time_us = query.target.time_ps(query.problem, query.stated_plan) / PS_PER_US
     return time_us != pytest.approx(float(row["time_us"]), rel=0, abs=1e-6)
 
 
@@ -52,7 +52,7 @@ def test_searches_give_the_stored_answers(path):
             assert again[name] == pytest.approx(float(row[name]), rel=0, abs=1e-6), STALE
         for name in row.keys() & {
             "limited_by",
-            *(column.name for column in read_task(row).target.plan_columns),
+            *(column.name for column in read_query(row).target.plan_columns),
         }:
             assert str(again[name]) == row[name], STALE
 

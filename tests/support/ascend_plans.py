@@ -9,7 +9,7 @@ from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.query import Query
 from tilesat.hwprofiles.loader import MEASUREMENTS_FOLDER, load_profile
 from tilesat.solver.registry import search_for
-from tilesat.tables.task import read_task
+from tilesat.tables.queries import read_query
 
 SEARCH = search_for("matmul-v3")
 TARGET = SEARCH.target
@@ -48,5 +48,5 @@ def measured_rows(file_name):
 
 def predicted_us(row):
     """As `evaluate` prices it: the solver fills the plan cells that are empty."""
-    task = read_task(row)
-    return SEARCH.best(Query(task.problem, task.pins)).time_ps / 1e6
+    query = read_query(row)
+    return SEARCH.best(query).time_ps / 1e6

@@ -7,8 +7,8 @@ import zlib
 from functools import cache
 
 import tilesat
-from tilesat.reports.drawing.priced import Priced
-from tilesat.tables.task import read_task
+from tilesat.costmodel.query import Result
+from tilesat.tables.queries import read_query
 
 ASCEND = {"hw": "ascend-950pr"}
 COOPERATIVE = {"hw": "blackhole-p150a"}
@@ -47,7 +47,8 @@ def solved(name):
 
 
 def priced(name):
-    return Priced.of_row(read_task(solved(name).row), solved(name).row)
+    query = read_query(solved(name).row)
+    return Result.of(query, query.stated_plan)
 
 
 class Report:

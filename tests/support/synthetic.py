@@ -5,7 +5,7 @@ from functools import cache
 
 from tilesat.calibration.timings import case_of
 from tilesat.hwprofiles.loader import load_profile
-from tilesat.tables.task import problem_cells, read_task
+from tilesat.tables.queries import problem_cells, read_query
 
 CHIPS = [("ascend-910b3", "matmul-api"), ("blackhole-p150a", "cooperative"), ("blackhole-p150a", "ttnn")]
 TIMED = 40
@@ -19,14 +19,14 @@ def planned_rows(hw, kernel):
     shapes = [{"m": m, "k": k, "n": n} for m in sizes[0] for k in sizes[1] for n in sizes[2]]
     profile = load_profile(hw)
     chosen = random.Random(6).sample(shapes, TIMED + UNSEEN)
-    cases = [case_of(read_task({**shape, "kernel": kernel}, profile)) for shape in chosen]
+    cases = [case_of(read_query({**shape, "kernel": kernel}, profile)) for shape in chosen]
     return [{**problem_cells(case.problem), **case.target.plan_cells(case.plan)} for case in cases]
 
 
 def times_us(rows, hw):
     profile = load_profile(str(hw))
-    tasks = [read_task(row, profile) for row in rows]
-    return [task.target.time_ps(task.problem, task.stated_plan) / 1e6 for task in tasks]
+    queries = [read_query(row, profile) for row in rows]
+    return [query.target.time_ps(query.problem, query.stated_plan) / 1e6 for query in queries]
 
 
 def slower_us(rows, hw):

@@ -6,7 +6,7 @@ from functools import cache
 from tilesat.costmodel.query import Query
 from tilesat.hwprofiles.loader import MEASUREMENTS_FOLDER, load_profile
 from tilesat.solver.registry import search_for
-from tilesat.tables.task import read_columns, read_task
+from tilesat.tables.queries import read_columns, read_query
 
 SEARCH = search_for("ttnn")
 TARGET = SEARCH.target
@@ -15,7 +15,7 @@ profile = cache(load_profile)
 
 
 def problem(m, k, n, hw="blackhole-p150a", **cells):
-    return read_task({"m": m, "k": k, "n": n, "kernel": "ttnn", **cells}, profile(hw)).problem
+    return read_query({"m": m, "k": k, "n": n, "kernel": "ttnn", **cells}, profile(hw)).problem
 
 
 def pins(**cells):
@@ -37,5 +37,5 @@ def best(problem, **cells):
 def card_rows():
     """Each published row, with its problem and plan."""
     with (MEASUREMENTS_FOLDER / "ttnn.csv").open(newline="") as file:
-        tasks = [(row, read_task(row, profile(row["hw"]))) for row in csv.DictReader(file)]
-    return [(row, task.problem, task.stated_plan) for row, task in tasks]
+        queries = [(row, read_query(row, profile(row["hw"]))) for row in csv.DictReader(file)]
+    return [(row, query.problem, query.stated_plan) for row, query in queries]

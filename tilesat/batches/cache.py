@@ -6,19 +6,25 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from importlib import metadata, resources
 from pathlib import Path
+from typing import Any
 
-from tilesat.batches import answering
-from tilesat.batches.answering import Answer, Job
+from pydantic import TypeAdapter
+
+from tilesat.batches import solving
+from tilesat.batches.solving import Goal, Outcome
+from tilesat.costmodel.cost import Cost
+from tilesat.costmodel.query import Query, Result
 from tilesat.hwprofiles.errors import InputError
-from tilesat.tables.task import problem_cells
+from tilesat.tables.queries import Cells, problem_cells, read_columns
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"tsat")
 _LOCK_WAIT_S = 60
+_COST = TypeAdapter(Cost)
 
 
 @cache
@@ -29,15 +35,39 @@ def model_version() -> str:
         Path(str(resources.files(f"tilesat.{name}"))) for name in ("hwprofiles", "costmodel", "solver")
     ]
     sources = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
-    for path in [*sources, Path(answering.__file__)]:
+    for path in [*sources, Path(solving.__file__), Path(__file__)]:
         digest.update(path.read_text(encoding="utf-8").encode())
     return digest.hexdigest()
 
 
-def job_key(job: Job) -> str:
-    problem = {**problem_cells(job.problem), "hw": job.problem.profile.digest}
-    pins = job.task.target.pin_cells(job.task.pins)
-    return hashlib.sha256(json.dumps([model_version(), problem, pins, asdict(job.goal)]).encode()).hexdigest()
+def _digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()
+
+
+def _key(query: Query, goal: Goal) -> str:
+    problem = {**problem_cells(query.problem), "hw": query.problem.profile.digest}
+    requirements = [requirement.text for requirement in query.requirements]
+    return _digest(model_version(), problem, query.target.pin_cells(query.pins), requirements, asdict(goal))
+
+
+def _encoded(outcome: Outcome) -> str:
+    """A plan is stored with its cost, so that a repeated run does not even price a plan."""
+
+    def stored(result: Result) -> list[Any]:
+        return [result.plan_cells, result.bound_ps, asdict(result.cost)]
+
+    return json.dumps(vars(outcome), default=stored)
+
+
+def _decoded(text: str, query: Query) -> Outcome:
+    def result(asked: Query, cells: Cells, bound_ps: int, cost: object) -> Result:
+        plan = asked.target.stated_plan(read_columns(cells, asked.target.plan_columns))
+        return Result.of(asked, plan, bound_ps, _COST.validate_python(cost))
+
+    fields = json.loads(text)
+    fields["results"] = [result(query, *stored) for stored in fields["results"]]
+    fields["optimum"] = fields["optimum"] and result(replace(query, pins={}), *fields["optimum"])
+    return Outcome(**fields)
 
 
 class Cache:
@@ -54,20 +84,19 @@ class Cache:
                 self.close()
                 raise
 
-    def get(self, job: Job) -> Answer | None:
+    def get(self, query: Query, goal: Goal) -> Outcome | None:
+        """None also for an entry that is not as it was written."""
+        key = _key(query, goal)
         with self._reported():
-            found = self._database.execute(
-                "SELECT rows FROM answers WHERE key = ?", (job_key(job),)
-            ).fetchone()
-        try:
-            return Answer(json.loads(found[0])) if found else None
-        except ValueError:
-            return None
+            found = self._database.execute("SELECT CAST(rows AS BLOB) FROM answers WHERE key = ?", (key,))
+            checksum, _, text = (found.fetchone() or [b""])[0].decode(errors="replace").partition(" ")
+        return _decoded(text, query) if checksum == _digest(key, text) else None
 
-    def put(self, job: Job, answer: Answer) -> None:
-        if answer.is_final:
+    def put(self, query: Query, goal: Goal, outcome: Outcome) -> None:
+        if outcome.is_final:
+            key, text = _key(query, goal), _encoded(outcome)
             with self._reported():
-                entry = (job_key(job), json.dumps(answer.rows))
+                entry = (key, f"{_digest(key, text)} {text}")
                 self._database.execute("INSERT OR REPLACE INTO answers VALUES (?, ?)", entry)
 
     def close(self) -> None:

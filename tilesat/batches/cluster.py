@@ -1,13 +1,14 @@
-"""Answers jobs on a Dask cluster."""
+"""Solves queries on a Dask cluster."""
 
 import logging
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
-from tilesat.batches.answering import Answer, Job, answer_jobs, failed
 from tilesat.batches.cache import model_version
 from tilesat.batches.processes import chunks
+from tilesat.batches.solving import Goal, Outcome, solve_queries
+from tilesat.costmodel.query import Query
 from tilesat.extras import require
 from tilesat.hwprofiles.errors import InputError
 
@@ -15,9 +16,9 @@ CONNECT_WAIT_S = 10
 
 
 def on_cluster(
-    jobs: Sequence[Job], address: str, note: Callable[[str], None]
-) -> Generator[tuple[Job, Answer], None, None]:
-    """Each job with its answer, as they finish. The scheduler gives a lost worker's jobs to another."""
+    queries: Sequence[Query], goal: Goal, address: str, note: Callable[[str], None]
+) -> Generator[tuple[Query, Outcome], None, None]:
+    """Each query with its outcome, as they finish. The scheduler gives a lost worker's queries to another."""
     distributed = require("distributed", "dask")
     # Dask logs a traceback for each fault that is reported here in one line.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL + 1)
@@ -32,7 +33,7 @@ def on_cluster(
             workers = sum(client.nthreads().values())
             if not workers:
                 note(f"Waiting for a worker: start one with `dask worker {address}`.")
-            yield from _gathered(distributed, client, chunks(jobs, workers or 1))
+            yield from _gathered(distributed, client, chunks(queries, workers or 1), goal)
         except (OSError, CancelledError) as error:
             raise InputError(f"lost the Dask scheduler at {address!r} ({type(error).__name__})") from None
         except (ImportError, RuntimeError) as error:
@@ -40,13 +41,13 @@ def on_cluster(
 
 
 def _gathered(
-    distributed: Any, client: Any, parts: Sequence[Sequence[Job]]
-) -> Generator[tuple[Job, Answer], None, None]:
+    distributed: Any, client: Any, parts: Sequence[Sequence[Query]], goal: Goal
+) -> Generator[tuple[Query, Outcome], None, None]:
     chunk_of = {}
     waiting = distributed.as_completed(loop=client.loop)
 
-    def submit(chunk: Sequence[Job]) -> None:
-        future = client.submit(_answer_there, _Parcel(chunk, model_version()), pure=False)
+    def submit(chunk: Sequence[Query]) -> None:
+        future = client.submit(_solve_there, _Parcel(chunk, goal, model_version()), pure=False)
         chunk_of[future.key] = chunk
         waiting.add(future)
 
@@ -58,22 +59,22 @@ def _gathered(
             yield from zip(chunk, future.result(), strict=True)
         except distributed.KilledWorker:
             if len(chunk) == 1:
-                yield chunk[0], failed(chunk[0], "every worker that tried it died")
+                yield chunk[0], Outcome.failed("every worker that tried it died")
             else:
-                for job in chunk:
-                    submit([job])
+                for query in chunk:
+                    submit([query])
 
 
 class _Parcel:
     """Dask takes lists and dataclasses apart to look for tasks in them; it leaves this whole."""
 
-    def __init__(self, jobs: Sequence[Job], version: str) -> None:
-        self.jobs, self.version = jobs, version
+    def __init__(self, queries: Sequence[Query], goal: Goal, version: str) -> None:
+        self.queries, self.goal, self.version = queries, goal, version
 
 
-def _answer_there(parcel: _Parcel) -> list[Answer]:
+def _solve_there(parcel: _Parcel) -> list[Outcome]:
     if parcel.version != model_version():
         raise InputError(
             "a Dask worker has another version of tilesat or ortools; install the same everywhere"
         )
-    return answer_jobs(parcel.jobs)
+    return solve_queries(parcel.queries, parcel.goal)

@@ -1,4 +1,4 @@
-"""Answers jobs in several processes of this machine."""
+"""Solves queries in several processes of this machine."""
 
 import multiprocessing
 import os
@@ -9,39 +9,43 @@ from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 
-from tilesat.batches.answering import Answer, Job, answer_jobs, failed
+from tilesat.batches.solving import Goal, Outcome, solve_queries
+from tilesat.costmodel.query import Query
 
 _LARGEST_CHUNK = 8
 _CHUNKS_PER_WORKER = 8
 
 
-def chunks(jobs: Sequence[Job], workers: int) -> list[Sequence[Job]]:
+def chunks(queries: Sequence[Query], workers: int) -> list[Sequence[Query]]:
     """Large enough to share the sending of a profile, small enough for the workers to finish together."""
-    size = max(1, min(_LARGEST_CHUNK, len(jobs) // (workers * _CHUNKS_PER_WORKER)))
-    return [jobs[start : start + size] for start in range(0, len(jobs), size)]
+    size = max(1, min(_LARGEST_CHUNK, len(queries) // (workers * _CHUNKS_PER_WORKER)))
+    return [queries[start : start + size] for start in range(0, len(queries), size)]
 
 
-def in_processes(jobs: Sequence[Job], workers: int) -> Generator[tuple[Job, Answer], None, None]:
-    """Each job with its answer, as they finish. A lost worker's jobs are done again."""
-    pending = dict.fromkeys(jobs)
+def in_processes(
+    queries: Sequence[Query], goal: Goal, workers: int
+) -> Generator[tuple[Query, Outcome], None, None]:
+    """Each query with its outcome, as they finish. A lost worker's queries are done again."""
+    pending = dict.fromkeys(queries)
     while pending:
         before = len(pending)
-        for job, answer in _until_broken(list(pending), workers):
-            del pending[job]
-            yield job, answer
+        for query, outcome in _until_broken(list(pending), goal, workers):
+            del pending[query]
+            yield query, outcome
         if len(pending) == before:
-            # Some job may be what kills its worker. Alone, it cannot take the others with it.
+            # Some query may be what kills its worker. Alone, it cannot take the others with it.
             suspect = next(iter(pending))
             del pending[suspect]
-            yield from list(_until_broken([suspect], 1)) or [(suspect, failed(suspect, "its process died"))]
+            alone = list(_until_broken([suspect], goal, 1))
+            yield from alone or [(suspect, Outcome.failed("its process died"))]
 
 
-def _until_broken(jobs: Sequence[Job], workers: int) -> Iterator[tuple[Job, Answer]]:
+def _until_broken(queries: Sequence[Query], goal: Goal, workers: int) -> Iterator[tuple[Query, Outcome]]:
     # A fork starts at once, and does not run the caller's script again. Only Linux forks safely.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    pool = ProcessPoolExecutor(min(workers, len(jobs)), context, initializer=_start_worker)
+    pool = ProcessPoolExecutor(min(workers, len(queries)), context, initializer=_start_worker)
     try:
-        futures = {pool.submit(answer_jobs, chunk): chunk for chunk in chunks(jobs, workers)}
+        futures = {pool.submit(solve_queries, chunk, goal): chunk for chunk in chunks(queries, workers)}
         for future in as_completed(futures):
             yield from zip(futures[future], future.result(), strict=True)
     except BrokenProcessPool:

@@ -2,35 +2,37 @@
 
 import os
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from tilesat.batches.runner import Listener
+from tilesat.batches.listener import Listener
 from tilesat.batches.settings import listed
 from tilesat.costmodel.cells import parse_flag
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs import DEFAULT_TOKENS, ModelOptions, read_source
-from tilesat.tables.columns import known_columns
-from tilesat.tables.task import Cells, read_count
+from tilesat.inputs import DEFAULT_TOKENS, ModelOptions, Source, read_source
+from tilesat.tables.columns import columns_in, known_columns
+from tilesat.tables.queries import Cells, read_count
 
 
 @dataclass(frozen=True)
 class Workload:
     """Rows as their sources gave them."""
 
-    rows: Sequence[Cells]
+    rows: Sequence[Cells] = ()
     # Every key of any row, in order of first appearance.
-    columns: tuple[str, ...]
+    columns: tuple[str, ...] = ()
+    sources: Sequence[Source] = ()
 
 
 def read_workload(
     sources: Iterable[Any],
     listener: Listener,
     given_columns: Collection[str] = (),
-    *,
+    encoding: str | None = None,
     tokens: object = None,
     tp: object = None,
-    fuse: bool = False,
+    fuse: object = None,
     head_rows: object = None,
 ) -> Workload:
     """`given_columns` come from flags. `tokens` is a count, several, or a text such as "1,32,2048"."""
@@ -41,17 +43,20 @@ def read_workload(
         parse_flag(fuse or 0, "fuse"),
         read_count(head_rows, "head_rows"),
     )
-    rows: list[Any] = []
-    for source in _flattened(sources):
-        result = read_source(source, options, known_columns(), given_columns)
-        rows += result.rows
-        for note in result.notes:
+    read: list[Source] = []
+    for given in _flattened(sources):
+        source = read_source(given, options, known_columns(), given_columns, encoding)
+        # The shell may have opened a file as standard input.
+        read.append(
+            replace(source, path=Path("/dev/stdin")) if isinstance(given, str) and given == "-" else source
+        )
+        for note in source.notes:
             listener.note(note)
+    rows = [row for source in read for row in source.rows]
     if len(counts) == 1:
         # Like any other flag, it replaces the column of a table.
         rows = [{**row, "tokens": counts[0]} for row in rows]
-    layouts = dict.fromkeys(map(tuple, rows))
-    return Workload(rows, tuple(dict.fromkeys(name for layout in layouts for name in layout)))
+    return Workload(rows, columns_in(rows), read)
 
 
 def _token_counts(tokens: object) -> tuple[int, ...]:

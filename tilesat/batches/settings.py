@@ -1,4 +1,4 @@
-"""What a call lays over the rows: chips, kernels, columns and pins. A fault here is a wrong call."""
+"""What a call lays over the rows: chips, columns, pins and requirements. A fault here is a wrong call."""
 
 import os
 import re
@@ -7,25 +7,25 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from tilesat.batches.answering import Goal
 from tilesat.costmodel.cells import parse_dtype, parse_float
 from tilesat.costmodel.column import MAX_SIZE, Column
 from tilesat.costmodel.problem import UnsupportedError
+from tilesat.costmodel.registry import TARGETS, target_for
+from tilesat.costmodel.requirement import Requirement
 from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
 from tilesat.inputs.sheet import scalar
-from tilesat.solver.registry import search_for
-from tilesat.tables.columns import SHAPE_COLUMNS, option_names, plan_names, targets
-from tilesat.tables.task import EXTENTS, MATMUL_PARSERS, Cells, Row, is_empty, kernel_name, read_count
+from tilesat.tables.columns import SHAPE_COLUMNS, option_names, plan_names
+from tilesat.tables.queries import EXTENTS, MATMUL_PARSERS, Cells, Row, is_empty, kernel_name, read_count
 
 Chips: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 Kernels: TypeAlias = str | Iterable[str] | None
 # A mapping, or texts such as "baseM=256" and "baseM=256 baseN=128".
 PinsLike: TypeAlias = Mapping[str, object] | str | Iterable[str] | None
+Requirements: TypeAlias = str | Iterable[str] | None
 
-MOST_PLANS = 1000
 _MOST_PERCENT = 1_000_000
 # They follow `dtype` unless a row says otherwise.
 DERIVED_TYPES = ("b_dtype", "out_dtype")
@@ -37,9 +37,10 @@ class Settings:
     profiles: tuple[Profile, ...] = ()
     kernels: tuple[str, ...] = ()
     shape: Row = field(default_factory=dict)
-    # These two go to the rows whose target has the column.
+    # These three go to the rows whose target has the columns.
     options: Mapping[str, Any] = field(default_factory=dict)
     pins: Mapping[str, Any] = field(default_factory=dict)
+    requirements: tuple[Requirement, ...] = ()
 
     @classmethod
     def read(
@@ -48,23 +49,25 @@ class Settings:
         kernel: Kernels = None,
         pins: PinsLike = None,
         columns: Mapping[str, object] | None = None,
+        require: Requirements = None,
     ) -> "Settings":
         """From flags or keywords. `columns` holds shape and option columns; None or NaN means not given."""
         cells = {name: scalar(cell) for name, cell in (columns or {}).items()}
         given = {name: cell for name, cell in cells.items() if cell is not None}
-        all_options = [name for target in targets() for name in option_names(target)]
+        all_options = [name for target in TARGETS for name in option_names(target)]
         for name in given:
             if name not in SHAPE_COLUMNS and name not in all_options:
                 raise _unknown_keyword(name, [*SHAPE_COLUMNS, *all_options])
         kernels = tuple(dict.fromkeys(kernel_name(str(name)) for name in listed(kernel)))
         for name in kernels:
-            search_for(name)
+            target_for(name)
         return cls(
             tuple(load_profile(spec) for spec in dict.fromkeys(map(str, listed(hw)))),
             kernels,
             {name: _shape_flag(name, cell) for name, cell in given.items() if name in SHAPE_COLUMNS},
             {name: cell for name, cell in given.items() if name not in SHAPE_COLUMNS},
             _read_pins(pins),
+            tuple(dict.fromkeys(map(Requirement.parse, listed(require)))),
         )
 
     def with_shape_flags(self, cells: Cells) -> Row:
@@ -75,9 +78,14 @@ class Settings:
         return {name: cell for name, cell in cells.items() if name not in repeats} | flags
 
     def check_against(self, used: Sequence[Target]) -> None:
-        """Each option and pin must belong to a target in use, and make sense to each that has it."""
+        """Each option, pin and requirement must belong to a target in use, and make sense to it."""
         _check_cells(self.options, "option", used, lambda target: target.option_columns)
         _check_cells(self.pins, "plan field", used, lambda target: target.plan_columns)
+        for requirement in self.requirements:
+            owners = [target for target in TARGETS if requirement.speaks_of(target)]
+            requirement.check([target for target in owners if target in used] or TARGETS)
+            if not any(target in used for target in owners):
+                raise _misplaced(f"a requirement on {', '.join(sorted(requirement.fields))}", owners, used)
 
 
 def is_same_type(cell: object, other: object) -> bool:
@@ -92,14 +100,6 @@ def listed(value: Any) -> list[Any]:
     if value is None:
         return []
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str | bytes) else [value]
-
-
-def search_goal(top: object = None, within: object = None) -> Goal:
-    """The goal of `--top N` and `--within PCT`."""
-    count = read_count(top, "top", MOST_PLANS)
-    if within is None:
-        return Goal(top=count)
-    return Goal(top=count, within=read_percent(within, "within"))
 
 
 def read_percent(given: object, name: str) -> float:
@@ -119,11 +119,11 @@ def shape_cell(name: str, cell: Any) -> Any:
 
 
 def _unknown_keyword(name: str, columns: Sequence[str]) -> InputError:
-    if name in ("hw", "kernel", "pins", "jobs"):
+    if name in ("hw", "kernel", "pins", "require", "jobs"):
         return InputError(f"this function takes no `{name}`")
-    if any(name in plan_names(target) for target in targets()):
+    if any(name in plan_names(target) for target in TARGETS):
         return InputError(f"unknown keyword {name!r}; the plan field of that name goes in `pins`")
-    return unknown("keyword", name, [*columns, "hw", "kernel", "pins", "jobs"])
+    return unknown("keyword", name, [*columns, "hw", "kernel", "pins", "require", "jobs"])
 
 
 def _shape_flag(name: str, cell: object) -> Any:
@@ -134,7 +134,7 @@ def _shape_flag(name: str, cell: object) -> Any:
 
 
 def _read_pins(pins: PinsLike) -> dict[str, Any]:
-    fields = {name.lower(): name for target in targets() for name in plan_names(target)}
+    fields = {name.lower(): name for target in TARGETS for name in plan_names(target)}
     found: dict[str, Any] = {}
     for given, value in pins.items() if isinstance(pins, Mapping) else _split_pins(listed(pins)):
         name, cell = _field_named(str(given), fields), scalar(value)
@@ -157,7 +157,7 @@ def _field_named(given: str, fields: Mapping[str, str]) -> str:
     folded = given.strip().lower().replace("-", "_")
     if folded in fields:
         return fields[folded]
-    if folded in SHAPE_COLUMNS or any(folded in option_names(target) for target in targets()):
+    if folded in SHAPE_COLUMNS or any(folded in option_names(target) for target in TARGETS):
         raise InputError(
             f"{folded} is an input, not a field of the plan: set it with --{folded.replace('_', '-')}"
         )
@@ -173,16 +173,14 @@ def _check_cells(
     for name, cell in cells.items():
         columns = [column for target in used for column in columns_of(target) if column.name == name]
         if not columns:
-            owners = [target for target in targets() if any(c.name == name for c in columns_of(target))]
-            raise InputError(
-                f"the {kind} {name} belongs to {_kernels_of(owners)}, not to {_kernels_of(used)}; "
-                "--hw and --kernel choose the kernel"
-            )
+            owners = [target for target in TARGETS if any(c.name == name for c in columns_of(target))]
+            raise _misplaced(f"the {kind} {name}", owners, used)
         for column in columns:
             # What is well formed but not supported is for each row to say.
             with suppress(UnsupportedError):
                 column.parse(cell)
 
 
-def _kernels_of(some: Iterable[Target]) -> str:
-    return "/".join(kernel for target in some for kernel in target.kernels)
+def _misplaced(what: str, owners: Iterable[Target], used: Iterable[Target]) -> InputError:
+    own, other = ("/".join(kernel for target in some for kernel in target.kernels) for some in (owners, used))
+    return InputError(f"{what} belongs to {own}, not to {other}; --hw and --kernel choose the kernel")

@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from tilesat.batches.listener import Listener
+from tilesat.batches.overwrites import check_overwrites
 from tilesat.batches.reading import read_workload
-from tilesat.batches.runner import Listener
 from tilesat.batches.settings import PinsLike, Settings, listed
 from tilesat.calibration.calibration import Calibration, calibrate_profile, profile_path
 from tilesat.calibration.own_timings import read_own_timings
@@ -29,13 +30,16 @@ def calibrate(
     output: str | os.PathLike[str] | None = None,
     kernel: str | None = None,
     pins: PinsLike = None,
+    encoding: str | None = None,
     **columns: object,
 ) -> Calibration:
     """Fit a profile to the table's `measured_us`, and write it to `output` if that is given."""
     if output is not None:
         check_writable(profile_path(output))
     settings = Settings.read(hw, kernel, pins, columns)
-    calibration = calibrate_profile(read_own_timings(read_workload([table], Listener()), settings))
+    workload = read_workload([table], Listener(), settings.shape, encoding)
+    check_overwrites([output], workload, settings)
+    calibration = calibrate_profile(read_own_timings(workload, settings))
     if output is not None:
         calibration.save(output)
     return calibration

@@ -7,7 +7,7 @@ from pathlib import Path
 from tilesat.calibration.timings import Case, Timing, case_of, read_amount
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import MEASUREMENTS_FOLDER, load_profile
-from tilesat.tables.task import Cells, read_task, read_time_us
+from tilesat.tables.queries import Cells, read_query, read_time_us
 
 CREDIT_COLUMNS = ("source_repo", "source_path")
 
@@ -27,7 +27,7 @@ def read_measurements(path: Path) -> list[Timing]:
         try:
             if row["id"] in cases:
                 raise InputError("the id is used twice")
-            cases[row["id"]] = case_of(read_task(row, priors[row["hw"]]))
+            cases[row["id"]] = case_of(read_query(row, priors[row["hw"]]))
         except InputError as error:
             raise InputError(f"{path.name}, row {row['id']}: {error}") from None
     references = {row["speedup_over"] for row in rows if row.get("measured_speedup")}

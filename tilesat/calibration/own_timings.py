@@ -5,14 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
-from tilesat.batches import placing
 from tilesat.batches.reading import Workload
+from tilesat.batches.requests import Placer, Request
 from tilesat.batches.settings import Settings
 from tilesat.calibration.timings import Case, Timing, case_of, read_amount
+from tilesat.costmodel.query import Query
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
-from tilesat.tables.task import Cells, is_empty, read_time_us
+from tilesat.tables.queries import Cells, is_empty, read_time_us
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,11 @@ def read_own_timings(workload: Workload, settings: Settings) -> OwnTimings:
     if "measured_us" not in workload.columns:
         hint = "; previous_us timed other plans" if "previous_us" in workload.columns else ""
         raise InputError(f"the table has no measured_us column{hint}")
-    placer = placing.Placer(settings, keep_plans=True)
+    placer = Placer(settings, keep_plans=True)
     timings, skipped = [], []
     legal_case, other_chips = cache(_legal_case), _other_chips(workload, settings)
-    for number, (row, placed) in enumerate(placer.place(workload.rows, workload.columns), start=1):
+    for number, placed in enumerate(placer.place(workload.rows, workload.columns), start=1):
+        row = placed.given
         name = f"row {number}" + ("" if is_empty(row.get("name")) else f" ({row['name']})")
         try:
             if row.get("hw") in other_chips:
@@ -62,10 +64,8 @@ def _other_chips(workload: Workload, settings: Settings) -> set[object]:
     return {cell for cell, kind in kinds.items() if kind != settings.profiles[0].shipped_name}
 
 
-def _timing(
-    name: str, row: Cells, placed: placing.Case, legal_case: Callable[[placing.Case], Case]
-) -> Timing:
-    if placed.task is None:
+def _timing(name: str, row: Cells, placed: Request, legal_case: Callable[[Query], Case]) -> Timing:
+    if placed.query is None:
         raise InputError(str(placed.cells["reason"]))
     measured_us = read_time_us(row.get("measured_us"), "measured_us")
     if measured_us is None:
@@ -73,20 +73,18 @@ def _timing(
     host_us = read_amount(row, "host_us", 0.0)
     if host_us >= measured_us:
         raise InputError("host_us must be less than measured_us")
-    case = legal_case(placed)
+    if placed.is_altered:
+        raise InputError("a flag changes its size or plan, so measured_us is the time of something else")
+    if not placed.times_its_plan:
+        target = placed.query.target
+        family = (target.families_under(placed.query.pins) or target.families)[0]
+        raise InputError(f"no block sizes: a timed row needs {', '.join(family.block_fields)}")
+    case = legal_case(placed.query)
     return Timing(name, case, measured_us - host_us, group=f"{case.problem.matmul} {case.problem.kernel}")
 
 
-def _legal_case(placed: placing.Case) -> Case:
-    task = placed.task
-    assert task is not None
-    if placed.is_altered:
-        raise InputError("a flag changes its size or plan, so measured_us is the time of something else")
-    if not task.states_blocks:
-        raise InputError(
-            f"no block sizes: a timed row needs {', '.join(task.target.families[0].block_fields)}"
-        )
-    case = case_of(task)
-    if breaches := task.target.breaches(case.problem, case.plan):
+def _legal_case(query: Query) -> Case:
+    case = case_of(query)
+    if breaches := query.target.breaches(case.problem, case.plan):
         raise InputError(f"illegal plan: {breaches[0]}")
     return case

@@ -11,7 +11,8 @@ from tilesat.costmodel.query import Query
 from tilesat.costmodel.registry import target_for
 from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.errors import InputError
-from tilesat.tables.task import Cells, Task, is_empty
+from tilesat.solver.registry import search_for
+from tilesat.tables.queries import Cells, is_empty
 
 Shape: TypeAlias = tuple[int, int, int]
 
@@ -66,15 +67,16 @@ class Prediction:
         return self.predicted / self.timing.measured - 1
 
 
-def case_of(task: Task) -> Case:
+def case_of(query: Query) -> Case:
     """The row's plan, with its open fields filled by the solver. A full plan is not checked."""
-    plan = task.stated_plan
+    plan = query.stated_plan
     if plan is None:
-        found = task.search.best(Query(task.problem, task.pins))
+        search = search_for(query.problem.kernel)
+        found = search.best(query)
         if found is None:
-            raise InputError(task.search.conflict(Query(task.problem, task.pins)).reason)
+            raise InputError(search.conflict(query).reason)
         plan = found.plan
-    return Case(task.problem, plan)
+    return Case(query.problem, plan)
 
 
 def read_amount(row: Cells, column: str, default: float) -> float:

@@ -10,8 +10,8 @@ from tilesat.calibration.scores import grouped, score
 from tilesat.calibration.timings import Prediction, Timing
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.hwprofiles.errors import unknown
+from tilesat.tables.queries import Row, problem_cells
 from tilesat.tables.table import Table
-from tilesat.tables.task import Row, problem_cells
 
 PUBLISHED_SCORES = ("mean_error", "worst_error", "pairs_in_order")
 DECIMALS = 4

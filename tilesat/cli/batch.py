@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from tilesat.batches.settings import search_goal
-from tilesat.batches.tables import batch_table
+from tilesat.batches.rows import batch_table
+from tilesat.batches.solving import Goal
 from tilesat.cli import options
 from tilesat.cli.console import deliver_results
 from tilesat.tables.output import Output
@@ -14,7 +14,8 @@ from tilesat.tables.output import Output
 @click.command("batch", cls=options.Command, epilog=options.SOURCE_HELP)
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @options.chip_options
-@options.model_options
+@options.require_option
+@options.source_options
 @options.goal_options
 @options.runner_options
 @options.output_options
@@ -26,6 +27,5 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
       tilesat batch minicpm5-1b --hw ascend-950pr --hw blackhole-p150a --tokens 1,32,2048 -o plans.csv
     """
     output = Output.checked(flags["output"], flags["format"])
-    settings, runner = options.settings_of(flags), options.runner_of(flags)
-    goal = search_goal(flags["top"], flags["within"])
-    return deliver_results(batch_table(options.workload_of(sources, flags), settings, goal, runner), output)
+    goal = Goal.read(flags["top"], flags["within"])
+    return deliver_results(batch_table(*options.inputs_of(sources, flags, output), goal), output)

@@ -17,17 +17,19 @@ _QUICK_TIMINGS = 300
 @click.argument("table")
 @click.option("-o", "--output", required=True, metavar="PROFILE.toml", help="The profile to write")
 @options.chip_options
+@options.encoding_option
 @options.column_options()
-def command(table: str, output: str, **flags: Any) -> int:
+def command(table: str, **flags: Any) -> int:
     """Fit a chip's rates and overheads to the plans and measured_us in TABLE, and write a profile for --hw.
 
     \b
       tilesat calibrate timed.csv --hw ascend-910b3 -o my-card.toml
       tilesat batch minicpm5-1b --hw my-card.toml
     """
+    output = flags["output"]
     check_writable(profile_path(output))
-    settings = options.settings_of(flags)
-    own = read_own_timings(options.workload_of([table], flags), settings)
+    workload, settings, _ = options.inputs_of([table], flags)
+    own = read_own_timings(workload, settings)
     if len(own.timings) > _QUICK_TIMINGS:
         Console().note(f"Fitting {len(own.timings)} timings; this may take some minutes.")
     calibration = calibrate_profile(own)

@@ -2,15 +2,17 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import click
 
-from tilesat.batches.runner import Item, Listener
+from tilesat.batches.listener import Item, Listener
+from tilesat.files import has_content
 from tilesat.tables.numbers import counted
 from tilesat.tables.output import Output, View
+from tilesat.tables.queries import Row
 from tilesat.tables.sections import as_text, printable
 from tilesat.tables.table import Table
-from tilesat.tables.task import Row
 from tilesat.tables.views import result_page, result_view, totals_view
 
 _MOST_FAULTS_SHOWN = 5
@@ -35,8 +37,17 @@ class Console(Listener):
             yield from bar
 
 
+def keeps_old_file(path: Path | None) -> bool:
+    """For an empty result, which never replaces a file that has content."""
+    if is_kept := has_content(path):
+        Console().note(f"There is no result to write, so {path} is left as it was.")
+    return is_kept
+
+
 def deliver(table: Table, output: Output, view: View, page: View | None = None) -> int:
     """Write the table, and return the exit status."""
+    if table.is_empty and keeps_old_file(output.path):
+        return report_unanswered(table) or 1
     output.write(table, view, page)
     if output.path is not None:
         Console().note(f"Wrote {counted(len(table.rows), 'row')} to {output.path}.")

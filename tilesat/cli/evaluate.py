@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from tilesat.batches.tables import evaluate_table
+from tilesat.batches.rows import evaluate_table
 from tilesat.cli import options
 from tilesat.cli.console import deliver_results
 from tilesat.tables.output import Output
@@ -16,8 +16,10 @@ from tilesat.tables.output import Output
     "--best", is_flag=True, help="Add each row's best plan, and rank the rows by what it would save"
 )
 @options.chip_options
+@options.require_option
 @options.runner_options
 @options.output_options
+@options.encoding_option
 @options.column_options()
 def command(table: str, best: bool, **flags: Any) -> int:
     """Check and price the plans in TABLE (a table, a profiler log, or -). The solver fills empty plan cells.
@@ -27,7 +29,4 @@ def command(table: str, best: bool, **flags: Any) -> int:
       tilesat evaluate ops_perf_results.csv --best
     """
     output = Output.checked(flags["output"], flags["format"])
-    settings, runner = options.settings_of(flags), options.runner_of(flags)
-    return deliver_results(
-        evaluate_table(options.workload_of([table], flags), settings, runner, best=best), output
-    )
+    return deliver_results(evaluate_table(*options.inputs_of([table], flags, output), best=best), output)

@@ -4,6 +4,9 @@ from functools import partial
 
 import click
 
+from tilesat.batches.overwrites import check_overwrites
+from tilesat.batches.reading import Workload
+from tilesat.batches.settings import Settings
 from tilesat.chips import constants_table, constants_view, profiles_table, profiles_view
 from tilesat.cli import options
 from tilesat.cli.console import deliver
@@ -24,4 +27,5 @@ def command(hw: str | None, format: str | None, output: str | None) -> int:
     if hw is None:
         return deliver(profiles_table(), destination, profiles_view)
     profile = load_profile(hw)
+    check_overwrites([destination.path], Workload(), Settings((profile,)))
     return deliver(constants_table(profile), destination, partial(constants_view, profile))

@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from tilesat.cli import options
-from tilesat.cli.console import Console, deliver_results
+from tilesat.cli.console import Console, deliver_results, keeps_old_file
 from tilesat.hwprofiles.errors import InputError
-from tilesat.joint_plans.command import joint_outcome
-from tilesat.joint_plans.request import DEFAULT_LOSS_PERCENT, Request
+from tilesat.joint_plans.choosing import joint_tables
+from tilesat.joint_plans.options import DEFAULT_LOSS_PERCENT, JointOptions
 from tilesat.joint_plans.views import curve_view, ranges_view, summary_view
 from tilesat.tables.output import Output
 from tilesat.tables.views import plain_view, result_page, result_view
@@ -31,7 +31,8 @@ from tilesat.tables.views import plain_view, result_page, result_view
 )
 @click.option("--step", metavar="S", help="Check every S-th m (default: every 16th, fewer above 1024)")
 @options.chip_options
-@options.model_options
+@options.require_option
+@options.source_options
 @options.runner_options
 @options.output_options
 @options.column_options(without=["tokens"])
@@ -48,24 +49,18 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
     """
     output = Output.checked(flags["output"], flags["format"])
     asked = (flags[name] for name in ("max_configs", "token_weights", "dispatch", "max_loss", "step"))
-    request = Request.read(*asked, needs_curve=flags["curve"] is not None)
-    curve_output = _curve_output(flags["curve"], output) if request.needs_curve else None
-    settings, runner = options.settings_of(flags), options.runner_of(flags)
-    outcome = joint_outcome(options.workload_of(sources, flags), settings, request, runner)
-    if curve_output:
-        curve_output.write(outcome.curve, curve_view)
-    if output.path is None and output.format not in ("text", "markdown"):
-        for remark in outcome.remarks:
-            Console().note(remark)
-    view, page = (ranges_view, plain_view) if request.dispatch else (result_view, result_page)
-    summary = summary_view(outcome)
-    return deliver_results(
-        outcome.table, output, lambda table: [*view(table), *summary], lambda table: [*page(table), *summary]
-    )
-
-
-def _curve_output(path: str, output: Output) -> Output:
-    curve = Output.checked(path)
-    if (curve.path and curve.path.resolve()) == (output.path and output.path.resolve()):
+    joint = JointOptions.read(*asked, needs_curve=flags["curve"] is not None)
+    curve_output = Output.checked(flags["curve"]) if joint.needs_curve else None
+    if curve_output and curve_output.path is output.path is None:
         raise InputError("--curve and -o need different files")
-    return curve
+    tables = joint_tables(*options.inputs_of(sources, flags, None if joint.dispatch else output), joint)
+    if curve_output and not (tables.curve.is_empty and keeps_old_file(curve_output.path)):
+        curve_output.write(tables.curve, curve_view)
+    if output.path is None and output.format not in ("text", "markdown"):
+        for remark in tables.remarks:
+            Console().note(remark)
+    view, page = (ranges_view, plain_view) if joint.dispatch else (result_view, result_page)
+    summary = summary_view(tables)
+    return deliver_results(
+        tables.plans, output, lambda table: [*view(table), *summary], lambda table: [*page(table), *summary]
+    )

@@ -5,16 +5,19 @@ from typing import Any, TypeAlias
 
 import click
 
+from tilesat.batches.overwrites import check_overwrites
 from tilesat.batches.reading import Workload, read_workload
-from tilesat.batches.runner import Runner
+from tilesat.batches.run import Runner
 from tilesat.batches.settings import Settings
 from tilesat.cli import dashed
 from tilesat.cli.console import Console
 from tilesat.costmodel.cells import parse_flag
 from tilesat.costmodel.column import Column
+from tilesat.costmodel.registry import TARGETS
 from tilesat.hwprofiles.errors import InputError
-from tilesat.tables.columns import SHAPE_COLUMNS, targets
-from tilesat.tables.task import EXTENTS, MATMUL_PARSERS, SIZES
+from tilesat.tables.columns import SHAPE_COLUMNS
+from tilesat.tables.output import Output
+from tilesat.tables.queries import MATMUL_PARSERS, SIZES
 
 Decorator: TypeAlias = Callable[[Any], Any]
 # A command's flags, by keyword.
@@ -80,12 +83,21 @@ chip_options = together(
         "--kernel",
         multiple=True,
         metavar="KERNEL",
-        help=", ".join(kernel for target in targets() for kernel in target.kernels)
+        help=", ".join(kernel for target in TARGETS for kernel in target.kernels)
         + " (default: the chip's first)",
     ),
     click.option(
         "--pin", "pins", multiple=True, metavar="FIELD=VALUE", help="Hold a plan field fixed; repeatable"
     ),
+)
+require_option = click.option(
+    "--require",
+    multiple=True,
+    metavar="EXPR",
+    help='A condition on the plan, as "baseN % 128 == 0"; repeatable',
+)
+encoding_option = click.option(
+    "--encoding", metavar="NAME", help="Of text sources (default: by their content)"
 )
 goal_options = together(
     click.option("--top", metavar="N", help="The N best plans that differ, with a rank column"),
@@ -93,13 +105,14 @@ goal_options = together(
         "--within", metavar="PCT", help="Give up at most PCT% in time, to use as few cores as possible"
     ),
 )
-model_options = together(
+source_options = together(
     click.option(
         "--tokens", multiple=True, metavar="T,...", help="A model's token counts, such as 1,32,2048"
     ),
     click.option("--tp", metavar="N", help="One device's shapes under N-way tensor parallelism"),
     click.option("--fuse", is_flag=True, help="Join q, k and v, and gate and up"),
     click.option("--head-rows", metavar="N", help="Rows of the output head (default: one a token)"),
+    encoding_option,
 )
 runner_options = together(
     click.option("-j", "--jobs", metavar="N", help="Solve in N processes"),
@@ -123,32 +136,31 @@ def column_options(without: Collection[str] = ()) -> Decorator:
 
 
 def settings_of(flags: Flags) -> Settings:
-    """From `chip_options` and `column_options`."""
     columns = {name: flags.get(_keyword(name)) for name in (*SHAPE_COLUMNS, *_option_columns())}
-    return Settings.read(flags.get("hw"), flags.get("kernel"), flags.get("pins"), columns)
-
-
-def runner_of(flags: Flags) -> Runner:
-    """From `runner_options`."""
-    return Runner(flags.get("jobs") or 1, flags.get("cache"), flags.get("scheduler"), Console())
-
-
-def workload_of(sources: Iterable[str], flags: Flags) -> Workload:
-    """From `model_options`."""
-    return read_workload(
-        sources,
-        Console(),
-        [name for name in EXTENTS if flags.get(_keyword(name)) is not None],
-        tokens=flags.get("tokens") or None,
-        tp=flags.get("tp"),
-        fuse=flags.get("fuse", False),
-        head_rows=flags.get("head_rows"),
+    return Settings.read(
+        flags.get("hw"), flags.get("kernel"), flags.get("pins"), columns, flags.get("require")
     )
+
+
+def inputs_of(
+    sources: Iterable[str], flags: Flags, output: Output | None = None
+) -> tuple[Workload, Settings, Runner]:
+    """Reads the sources, and makes sure that no output destroys one. `output` gets all their rows."""
+    settings = settings_of(flags)
+    runner = Runner(flags.get("jobs") or 1, flags.get("cache"), flags.get("scheduler"), Console())
+    reading = {name: flags.get(name) or None for name in ("encoding", "tokens", "tp", "fuse", "head_rows")}
+    workload = read_workload(sources, runner.listener, settings.shape, **reading)
+    # Text leaves columns out.
+    refreshed = output.path if output and output.format != "text" else None
+    check_overwrites(
+        [flags["output"], flags.get("curve")], workload, settings, runner.cache, refreshed=refreshed
+    )
+    return workload, settings, runner
 
 
 def _option_columns() -> dict[str, list[tuple[str, Column]]]:
     owned: dict[str, list[tuple[str, Column]]] = {}
-    for target in targets():
+    for target in TARGETS:
         for column in target.option_columns:
             owned.setdefault(column.name, []).append((target.name, column))
     return owned

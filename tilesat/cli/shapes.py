@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tilesat.batches.tables import shapes_table
+from tilesat.batches.batch import shapes_table
 from tilesat.cli import options
 from tilesat.cli.console import deliver
 from tilesat.tables.output import Output
@@ -14,7 +14,7 @@ from tilesat.tables.views import plain_view, shapes_view
 
 @click.command("shapes", cls=options.Command, epilog=options.SOURCE_HELP)
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
-@options.model_options
+@options.source_options
 @options.output_options
 @options.column_options(without=["tokens"])
 def command(sources: tuple[str, ...], **flags: Any) -> int:
@@ -24,6 +24,5 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
       tilesat shapes minicpm5-1b --tokens 1,2048 --tp 2 --fuse
     """
     output = Output.checked(flags["output"], flags["format"], "text" if sys.stdout.isatty() else "csv")
-    settings = options.settings_of(flags)
-    table = shapes_table(options.workload_of(sources, flags), settings)
-    return deliver(table, output, shapes_view, plain_view)
+    workload, settings, _ = options.inputs_of(sources, flags, output)
+    return deliver(shapes_table(workload, settings), output, shapes_view, plain_view)

@@ -3,7 +3,7 @@
 import pkgutil
 from functools import cache
 
-from tilesat.exports.exporter import Exporter
+from tilesat.exports.exporter import Exporter, RefusedError
 
 _EXPORTER_OF_KERNEL = {
     "matmul-v3": "tilesat.exports.matmul_v3:MatmulV3Exporter",
@@ -14,7 +14,13 @@ _EXPORTER_OF_KERNEL = {
 }
 
 
+def has_exporter(kernel: str) -> bool:
+    return kernel in _EXPORTER_OF_KERNEL
+
+
 @cache
 def exporter_for(kernel: str) -> Exporter:
+    if not has_exporter(kernel):
+        raise RefusedError(f"there is no export for the {kernel} kernel")
     exporter: Exporter = pkgutil.resolve_name(_EXPORTER_OF_KERNEL[kernel])()
     return exporter

@@ -17,6 +17,7 @@ _APPLY = (
 
 class CatlassExporter(Exporter):
     languages = ("cpp", "json")
+    families = ("tiled",)
 
     def preamble(self, language: Language) -> str:
         return "".join(comment(line, language) + "\n" for line in _APPLY)

@@ -26,6 +26,7 @@ _LINE_WIDTH = 100
 
 class CooperativeExporter(Exporter):
     languages = ("c", "json")
+    families = ("group",)
 
     def preamble(self, language: Language) -> str:
         how = "".join(f"{comment(line, language)}\n" for line in textwrap.wrap(_APPLY, _LINE_WIDTH))

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from tilesat.costmodel.column import Cell
 from tilesat.costmodel.problem import AnyProblem
+from tilesat.costmodel.query import Result
 from tilesat.hwprofiles.errors import InputError
 
 Language: TypeAlias = Literal["json", "c", "cpp", "python", "bin"]
@@ -29,10 +30,21 @@ class ExportRow:
     name: str
     # Valid in C and Python, never a keyword, and unique within one export.
     identifier: str
-    problem: AnyProblem
-    plan: Any
-    # The row as `evaluate` gives it, without the baseline.
-    cells: Mapping[str, Cell]
+    result: Result
+
+    @property
+    def problem(self) -> AnyProblem:
+        return self.result.query.problem
+
+    @property
+    def plan(self) -> Any:
+        return self.result.plan
+
+    @property
+    def cells(self) -> Mapping[str, Cell]:
+        """The options, the plan and the cost as a table spells them, for a choice's name."""
+        options = self.result.query.target.option_cells(self.problem)
+        return {**options, **self.result.plan_cells, **self.result.cost.cells}
 
 
 class Exporter(ABC):
@@ -40,6 +52,8 @@ class Exporter(ABC):
 
     # The first is the default. Every exporter offers "json", so that a table of mixed kernels has one.
     languages: tuple[Language, ...]
+    # The names of the plan families that it can write.
+    families: tuple[str, ...]
 
     @abstractmethod
     def render(self, row: ExportRow, language: Language) -> Piece:

@@ -55,6 +55,7 @@ __aicore__ inline TilesatBlock tilesat_block(uint64_t index, uint64_t rows, uint
 
 class MatmulApiExporter(Exporter):
     languages = ("cpp", "json")
+    families = ("tiled",)
 
     def preamble(self, language: Language) -> str:
         return "".join(comment(line, language) + "\n" for line in _APPLY) + _PREAMBLE

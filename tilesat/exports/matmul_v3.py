@@ -40,6 +40,7 @@ _APPLY = (
 
 class MatmulV3Exporter(Exporter):
     languages = ("json", "bin", "c")
+    families = ("tiled",)
 
     def preamble(self, language: Language) -> str:
         advice = "".join(comment(line, language) + "\n" for line in _APPLY)

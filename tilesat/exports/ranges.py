@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tilesat.costmodel.column import Cell, Column
+from tilesat.costmodel.query import Result
 from tilesat.exports.exporter import Language, comment, identifier
 from tilesat.hwprofiles.errors import InputError
-from tilesat.joint_plans.answers import VariantKey, variant_key, weight_text
 from tilesat.tables.columns import RANGE_COLUMNS
-from tilesat.tables.task import Cells, Task, at_m, read_count
+from tilesat.tables.queries import Cells, read_count, weight_text
 from tilesat.version import __version__
 
 _HEADING = (
@@ -25,12 +25,24 @@ _HEADING = (
 @dataclass(frozen=True)
 class _Variant:
     number: int
-    kernel: str
-    cells: Sequence[tuple[Column, Cell]]
+    # Any result that has this variant.
+    result: Result
+
+    @property
+    def kernel(self) -> str:
+        return self.result.query.problem.kernel
+
+    @property
+    def columns(self) -> list[Column]:
+        """Of all the kernel's families, so that one struct holds any variant."""
+        target = self.result.query.target
+        return [column for column in target.plan_columns if column.name in target.variant_fields]
 
     @property
     def fields(self) -> dict[str, Cell]:
-        return {"variant_id": self.number, **{column.name: cell for column, cell in self.cells}}
+        own = self.result.family.variant_fields
+        cells = {name: cell for name, cell in self.result.plan_cells.items() if name in own}
+        return {"variant_id": self.number, **cells}
 
 
 @dataclass(frozen=True)
@@ -54,14 +66,14 @@ class _Weight:
 class RangeTable:
     """From the rows as `evaluate` gives them. Variants are numbered as `joint` numbers them."""
 
-    def __init__(self, rows: Sequence[Cells], tasks: Sequence[Task | None]) -> None:
+    def __init__(self, rows: Sequence[Cells], results: Sequence[Result | None]) -> None:
         self._weights: dict[Any, _Weight] = {}
-        self._variants: dict[VariantKey, _Variant] = {}
+        self._variants: dict[Any, _Variant] = {}
         # The reason for each row that was left out, by its number.
         self.refusals: dict[int, str] = {}
-        for number, (row, task) in enumerate(zip(rows, tasks, strict=True), 1):
+        for number, (row, result) in enumerate(zip(rows, results, strict=True), 1):
             try:
-                self._add(row, task)
+                self._add(row, result)
             except InputError as error:
                 self.refusals[number] = str(error)
 
@@ -74,25 +86,23 @@ class RangeTable:
         heading = "\n".join(comment(line, language) for line in (*_HEADING, *refused))
         return f"{heading}\n\n{self._header() if language == 'cpp' else self._module()}\n"
 
-    def _add(self, row: Cells, task: Task | None) -> None:
-        if task is None or row["status"] != "legal":
+    def _add(self, row: Cells, result: Result | None) -> None:
+        if result is None:
             raise InputError(row["reason"])
-        fields = task.target.variant_fields
+        query, fields = result.query, result.family.variant_fields
         if not fields:
             raise InputError(f"{row['kernel']} has no variants to dispatch between")
-        if open_fields := [name for name in fields if name not in task.pins]:
+        if open_fields := [name for name in fields if name not in query.pins]:
             raise InputError(f"the row states no whole variant: it lacks {', '.join(open_fields)}")
         first, last = (read_count(row.get(name), name) for name in RANGE_COLUMNS)
         if first is None or last is None or not first <= row["m"] <= last:
             raise InputError(f"m_from and m_to must both be filled, with m={row['m']} between them")
-        key = (row.get("name"), at_m(task, 1).problem)
+        key = (row.get("name"), query.problem.at_m(1))
         weight = self._weights.get(key) or _Weight(self._function_name(row), row)
         for other in weight.ranges:
             if first <= other.last and other.first <= last:
                 raise InputError(f"m from {first} to {last} overlaps the range {other.first} to {other.last}")
-        cells = [(column, row[column.name]) for column in task.target.plan_columns if column.name in fields]
-        variant = _Variant(len(self._variants) + 1, task.problem.kernel, cells)
-        variant = self._variants.setdefault(variant_key(row, fields), variant)
+        variant = self._variants.setdefault(result.variant, _Variant(len(self._variants) + 1, result))
         checked = row.get("checked_m")
         weight.ranges.append(_Range(first, last, variant, None if checked is None else str(checked)))
         self._weights[key] = weight
@@ -131,7 +141,7 @@ def _cpp_type(variant: _Variant) -> str:
 
 def _cpp_struct(variant: _Variant) -> str:
     lines = ["int variant_id;"]
-    for column, _ in variant.cells:
+    for column in variant.columns:
         if column.labels:
             labels = ", ".join(f"k{_camel(label)}" for label in column.labels)
             lines.append(f"enum class {_camel(column.name)} {{ {labels} }} {column.name};")
@@ -140,11 +150,17 @@ def _cpp_struct(variant: _Variant) -> str:
     return "\n".join([f"struct {_cpp_type(variant)} {{", *(f"    {line}" for line in lines), "};"])
 
 
-def _cpp_constant(variant: _Variant) -> str:
-    values = (
+def _cpp_value(variant: _Variant, column: Column) -> str:
+    cell = variant.fields.get(column.name)
+    if cell is None:
+        return "{}"
+    return (
         f"{_cpp_type(variant)}::{_camel(column.name)}::k{_camel(str(cell))}" if column.labels else str(cell)
-        for column, cell in variant.cells
     )
+
+
+def _cpp_constant(variant: _Variant) -> str:
+    values = (_cpp_value(variant, column) for column in variant.columns)
     number = variant.number
     return f"inline constexpr {_cpp_type(variant)} kVariant{number}{{\n    {number}, {', '.join(values)}}};"
 

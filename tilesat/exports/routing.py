@@ -2,22 +2,24 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast, get_args
 
-from tilesat.batches.answering import Goal
+from tilesat.batches.batch import batch_to_judge
 from tilesat.batches.reading import Workload
-from tilesat.batches.runner import Runner
+from tilesat.batches.rows import outcomes_table
+from tilesat.batches.run import Runner
 from tilesat.batches.settings import Settings
-from tilesat.batches.tables import Sheet, evaluate_sheet
-from tilesat.exports import exporter_for
+from tilesat.batches.solving import Goal
+from tilesat.costmodel.query import Result
+from tilesat.exports import exporter_for, has_exporter
 from tilesat.exports.exporter import ExportRow, Language, Piece, RefusedError, comment, identifier
 from tilesat.exports.ranges import RangeTable
 from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.tables.columns import RANGE_COLUMNS
 from tilesat.tables.numbers import time_text
-from tilesat.tables.task import Cells, Task, read_columns, shape_text
+from tilesat.tables.queries import Cells, matmul_text
 from tilesat.version import __version__
 
 LANGUAGES: tuple[Language, ...] = get_args(Language)
@@ -34,6 +36,8 @@ class Export:
     content: str | bytes
     # The reason for each row that was left out, by its number, counted from 1.
     refusals: Mapping[int, str]
+    # How many rows it holds.
+    exported: int = field(default=0, compare=False)
 
     def __str__(self) -> str:
         return self.content if isinstance(self.content, str) else self.content.hex()
@@ -60,30 +64,32 @@ def read_language(name: str | None, path: Path | None = None) -> Language | None
 
 
 def export_table(workload: Workload, settings: Settings, runner: Runner, language: Language | None) -> Export:
-    sheet = evaluate_sheet(workload, settings, runner.listener)
-    if set(RANGE_COLUMNS) <= set(workload.columns):
+    batch, goal = batch_to_judge(workload, settings, runner.listener), Goal(judge=True, with_baseline=False)
+    is_dispatch = set(RANGE_COLUMNS) <= set(workload.columns)
+    kernels = dict.fromkeys(str(request.cells["kernel"]) for request in batch.requests if request.target)
+    language = (
+        (language or "cpp") if is_dispatch else _checked_language(language, [*filter(has_exporter, kernels)])
+    )
+    outcomes = runner.solve(batch.queries, goal)
+    rows = outcomes_table(batch, outcomes, goal).rows
+    results = [outcomes[request.query].first if request.query else None for request in batch.requests]
+    if is_dispatch:
         # Flags move the rows to other problems, for which no loss was checked.
-        checked = [row.get("checked_m") for row in workload.rows] if settings == Settings() else []
-        return _export_ranges(sheet, checked, runner, language or "cpp")
-    kernels = list(dict.fromkeys(str(case.cells["kernel"]) for _, case in sheet.entries if case.target))
-    language = _checked_language(language, kernels)
-    rows = sheet.table(sheet.answers(Goal(judge=True, with_baseline=False), runner)).rows
-    tasks = [case.task for _, case in sheet.entries]
-    entries = [_entry(*item, language) for item in zip(rows, tasks, _identifiers(rows), strict=True)]
+        for row, given in zip(rows, workload.rows if settings == Settings() else (), strict=False):
+            row["checked_m"] = given.get("checked_m")
+        table = RangeTable(rows, results)
+        return Export(language, table.text(language), table.refusals, len(rows) - len(table.refusals))
+    entries = [_entry(*item, language) for item in zip(rows, results, _identifiers(rows), strict=True)]
     refusals = {number: entry.refusal for number, entry in enumerate(entries, 1) if entry.piece is None}
+    return Export(language, _content(entries, language), refusals, len(rows) - len(refusals))
+
+
+def _content(entries: Sequence[_Entry], language: Language) -> str | bytes:
     if language == "bin":
-        return Export(language, b"".join(cast(bytes, entry.piece or b"") for entry in entries), refusals)
+        return b"".join(cast(bytes, entry.piece or b"") for entry in entries)
     if language == "json":
-        return Export(language, json.dumps(list(map(_json_object, entries)), indent=2) + "\n", refusals)
-    return Export(language, "\n\n".join(_source_blocks(entries, language)) + "\n", refusals)
-
-
-def _export_ranges(sheet: Sheet, checked: Sequence[Any], runner: Runner, language: Language) -> Export:
-    rows = sheet.table(sheet.answers(Goal(judge=True), runner)).rows
-    for row, cell in zip(rows, checked, strict=False):
-        row["checked_m"] = cell
-    table = RangeTable(rows, [case.task for _, case in sheet.entries])
-    return Export(language, table.text(language), table.refusals)
+        return json.dumps(list(map(_json_object, entries)), indent=2) + "\n"
+    return "\n\n".join(_source_blocks(entries, language)) + "\n"
 
 
 def _checked_language(language: Language | None, kernels: Sequence[str]) -> Language:
@@ -115,17 +121,17 @@ def _identifiers(rows: Sequence[Cells]) -> Iterator[str]:
         yield name
 
 
-def _entry(row: Cells, task: Task | None, name: str, language: Language) -> _Entry:
-    if task is None or row["status"] != "legal":
+def _entry(row: Cells, result: Result | None, name: str, language: Language) -> _Entry:
+    if result is None:
         return _Entry(row, refusal=row["reason"])
-    kernel = task.problem.kernel
-    plan = task.target.stated_plan(read_columns(row, task.target.plan_columns))
+    kernel = result.query.problem.kernel
     try:
-        offered = _offered(kernel, language)
+        exporter, offered = exporter_for(kernel), _offered(kernel, language)
         if offered is None:
             raise RefusedError(_not_offered(kernel, language))
-        export_row = ExportRow(_name(row), name, task.problem, plan, row)
-        return _Entry(row, exporter_for(kernel).render(export_row, offered))
+        if result.family.name not in exporter.families:
+            raise RefusedError(f"there is no export for {result.family.name} plans on {kernel}")
+        return _Entry(row, exporter.render(ExportRow(_name(row), name, result), offered))
     except RefusedError as error:
         return _Entry({**row, "status": "unsupported", "reason": str(error)}, refusal=str(error))
 
@@ -150,9 +156,7 @@ def _source_blocks(entries: Sequence[_Entry], language: Language) -> Iterator[st
     yield from (text.strip("\n") for text in dict.fromkeys(preambles) if text)
     for number, entry in enumerate(entries, 1):
         row = entry.row
-        heading = (
-            f"{_name(row) or f'Row {number}'}: {shape_text(row)} on {row.get('hw')} ({row.get('kernel')})"
-        )
+        heading = f"{_name(row) or f'Row {number}'}: {matmul_text(row)}"
         if entry.piece is None:
             yield f"{comment(heading, language)}\n{comment(f'Not exported: {entry.refusal}', language)}"
         else:

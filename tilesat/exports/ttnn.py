@@ -30,6 +30,7 @@ _PLANS = "Each row's call, with the shape, type and memory of its tensors: op(a,
 
 class TtnnExporter(Exporter):
     languages = ("python", "json")
+    families = ("multicast",)
 
     def preamble(self, language: Language) -> str:
         return "".join(f"# {line}\n" for line in _APPLY) + f"import ttnn\n\n# {_PLANS}\nPLANS = []\n"

@@ -13,7 +13,7 @@ from tilesat.inputs.sheet import HEADER_SEARCH_ROWS, Header, Record, Sheet, cell
 from tilesat.inputs.source import Source
 from tilesat.inputs.tables import WantedColumns, missing_sizes, read_table
 from tilesat.tables.numbers import counted
-from tilesat.tables.task import SIZES, is_empty
+from tilesat.tables.queries import SIZES, is_empty
 
 _LOG_FORMATS: tuple[type[LogFormat], ...] = (AscendLog, OpsPerfLog, PerfReport, TunableOpLog)
 _SHOWN_CHARACTERS = 70

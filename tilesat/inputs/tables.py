@@ -10,7 +10,7 @@ from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.sheet import Header, Record, Sheet, cell_text, fold, has_no_numbers
 from tilesat.inputs.source import ROW_FAULT, Row, Source
 from tilesat.tables.numbers import counted
-from tilesat.tables.task import SIZES, is_empty
+from tilesat.tables.queries import SIZES, is_empty
 
 # How R, pandas, databases and people write an empty cell.
 _EMPTY_MARKS = frozenset({"na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "\\n"})

@@ -3,34 +3,23 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
+from typing import Any
 
-from tilesat.batches.answering import (
-    Answer,
-    Goal,
-    Job,
-    failure_cells,
-    fault_cells,
-    priced_cells,
-    refusal_cells,
-)
-from tilesat.batches.placing import Case
-from tilesat.batches.runner import Runner
-from tilesat.batches.tables import Sheet
+from tilesat.batches.batch import Batch
+from tilesat.batches.requests import Request
+from tilesat.batches.rows import proof_cells, refusal_cells, result_cells
+from tilesat.batches.run import Runner
+from tilesat.batches.solving import Goal, Outcome, baseline_of
 from tilesat.costmodel.problem import UnsupportedError
 from tilesat.costmodel.query import Query
 from tilesat.hwprofiles.errors import InputError
-from tilesat.joint_plans.answers import (
-    Outcome,
-    found_of,
-    loss,
-    number_variants,
-    proof_cells,
-)
-from tilesat.joint_plans.request import DispatchRequest
+from tilesat.joint_plans.options import DispatchOptions
+from tilesat.joint_plans.tables import CURVE_COLUMNS, JointTables, loss, variant_cells
 from tilesat.solver.engine.errors import SearchError
 from tilesat.solver.joint.choose import dispatch_spans
 from tilesat.solver.joint.plans import Span
-from tilesat.tables.task import Row, Task, at_m
+from tilesat.tables.queries import Row
+from tilesat.tables.table import Table
 
 DISPATCH_COLUMNS = ("m_from", "m_to", "variant_id", "joint_loss", "checked_m")
 # They describe one m of the source.
@@ -39,22 +28,25 @@ _SHORTEST_SERIES = 4
 _NO_VARIANTS = "--dispatch needs a kernel with variants, and one binary runs all plans of {}; see --kernel"
 
 
-def dispatch_table(sheet: Sheet, request: DispatchRequest, runner: Runner) -> Outcome:
-    if sheet.targets and not any(target.variant_fields for target in sheet.targets):
-        raise InputError(_NO_VARIANTS.format(sheet.targets[0].kernels[0]))
-    entries = list(_weights(sheet, request))
-    tasks = {Job.of(case.task, Goal()): case.task for _, case in entries if case.task}
-    grids = {key: {m: Job.of(at_m(task, m), Goal()) for m in request.grid} for key, task in tasks.items()}
-    solved = runner.answers(job for grid in grids.values() for job in grid.values())
+def dispatch_tables(batch: Batch, options: DispatchOptions, runner: Runner) -> JointTables:
+    if batch.targets and not any(target.variant_fields for target in batch.targets):
+        raise InputError(_NO_VARIANTS.format(batch.targets[0].kernels[0]))
+    own_columns = [name for name in batch.own_columns if name not in _DROPPED]
+    weights = Batch(list(_weights(batch, options)), batch.targets, own_columns)
+    queries = dict.fromkeys(weights.queries)
+    # Only the end of a range is shown beside its baseline.
+    outcomes = runner.solve(
+        (query.at_m(m) for query in queries for m in options.grid), Goal(with_baseline=False)
+    )
+    numbers: dict[Any, int] = {}
     rows = {
-        key: _rows(tasks[key], request, {m: solved[job] for m, job in grids[key].items()})
-        for key in runner.listener.track(tasks, len(tasks))
+        query: _rows(query, options, outcomes, numbers)
+        for query in runner.listener.track(queries, len(queries))
     }
-    answers = {case: rows[Job.of(case.task, Goal())] for _, case in entries if case.task}
-    own_columns = [name for name in sheet.own_columns if name not in _DROPPED]
-    table = Sheet(entries, sheet.targets, own_columns).table(answers, DISPATCH_COLUMNS)
-    number_variants(table.rows, (case.task for _, case in entries for _ in answers.get(case, [{}])))
-    return Outcome(table, remarks=[_promise(request)])
+    answers = [rows[request.query] if request.query else [Row()] for request in weights.requests]
+    return JointTables(
+        weights.table(answers, DISPATCH_COLUMNS), Table(CURVE_COLUMNS, []), [_promise(options)]
+    )
 
 
 def series_text(values: Sequence[int]) -> str:
@@ -75,55 +67,62 @@ def series_text(values: Sequence[int]) -> str:
     return ";".join(parts)
 
 
-def _weights(sheet: Sheet, request: DispatchRequest) -> Iterator[tuple[Row, Case]]:
-    """Rows that differ only in m are one weight. A row that has no problem stays as it is."""
+def _weights(batch: Batch, options: DispatchOptions) -> Iterator[Request]:
+    """Rows that differ only in m are one weight. A row that has no query stays as it is."""
     seen = set()
-    for given, case in sheet.entries:
-        own = {name: cell for name, cell in given.items() if name not in _DROPPED}
+    for given in batch.requests:
+        request = replace(given, own={name: cell for name, cell in given.own.items() if name not in _DROPPED})
         try:
-            if case.task and not case.task.target.variant_fields:
-                raise UnsupportedError(_NO_VARIANTS.format(case.task.problem.kernel))
-            task = case.task and at_m(case.task, request.last_m)
+            if request.query and not request.query.target.variant_fields:
+                raise UnsupportedError(_NO_VARIANTS.format(request.query.problem.kernel))
+            query = request.query and request.query.at_m(options.last_m)
         except InputError as error:
-            yield own, Case(case.cells | fault_cells(error), case.target)
+            yield request.spoiled(error)
             continue
-        if task is None:
-            yield own, case
-        elif (key := (own.get("name"), task.problem)) not in seen:
+        if query is None:
+            yield request
+        elif (key := (request.own.get("name"), query.problem)) not in seen:
             seen.add(key)
-            yield own, replace(case, cells=case.cells | {"m": request.last_m}, task=task)
+            yield replace(request, cells=request.cells | {"m": options.last_m}, query=query)
 
 
-def _rows(task: Task, request: DispatchRequest, answers: Mapping[int, Answer]) -> list[Row]:
-    whole_range: Row = {"m_from": request.first_m, "m_to": request.last_m}
-    for m, answer in answers.items():
-        if answer.rows[0].get("time_us") is None:
-            return [{**answer.rows[0], **whole_range, "reason": f"at m={m}, {answer.rows[0]['reason']}"}]
-    optima = {m: found_of(at_m(task, m), answer.rows[0]) for m, answer in answers.items()}
+def _rows(
+    query: Query, options: DispatchOptions, outcomes: Mapping[Query, Outcome], numbers: dict[Any, int]
+) -> list[Row]:
+    def refused(outcome: Outcome) -> list[Row]:
+        return [refusal_cells(query, outcome) | {"m_from": options.first_m, "m_to": options.last_m}]
+
+    optima = {}
+    for m in options.grid:
+        outcome = outcomes[query.at_m(m)]
+        if not outcome.results:
+            return refused(replace(outcome, reason=f"at m={m}, {outcome.reason}"))
+        optima[m] = outcome.results[0]
     try:
-        table = dispatch_spans(Query(task.problem, task.pins), request.first_m, optima, request.max_loss)
+        table = dispatch_spans(query, options.first_m, optima, options.max_loss)
     except SearchError as error:
-        return [failure_cells(task, str(error)) | whole_range]
+        return refused(Outcome.failed(error))
     if not table.spans:
-        return [refusal_cells(task, table.reason) | whole_range]
-    proof = proof_cells(len(table.spans), table.least_spans)
-    return [proof | _span_cells(task, span) for span in table.spans]
+        return refused(Outcome(status="infeasible", reason=table.reason))
+    proof = proof_cells(1 - table.least_spans / len(table.spans))
+    return [proof | _span_cells(span) | variant_cells(span.found, numbers) for span in table.spans]
 
 
-def _span_cells(task: Task, span: Span) -> Row:
+def _span_cells(span: Span) -> Row:
+    baseline = baseline_of(span.found.query.problem)
     return {
         "m": span.last_m,
         "m_from": span.first_m,
         "m_to": span.last_m,
         "joint_loss": loss(1 + span.loss, 1),
         "checked_m": series_text(span.checked),
-        **priced_cells(at_m(task, span.last_m).problem, span.found.plan),
+        **result_cells(span.found, baseline.time_ps if baseline else None),
     }
 
 
-def _promise(request: DispatchRequest) -> str:
-    kept = f"Each variant is within {request.max_loss * 100:g}% of the best plan"
-    if len(request.grid) == request.last_m - request.first_m + 1:
+def _promise(options: DispatchOptions) -> str:
+    kept = f"Each variant is within {options.max_loss * 100:g}% of the best plan"
+    if len(options.grid) == options.last_m - options.first_m + 1:
         return f"{kept} at every m of its range."
     return (
         f"{kept} at the values in checked_m (FIRST-LAST/STEP is a series). Any other m goes with the next "

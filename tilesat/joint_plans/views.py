@@ -4,20 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tilesat.costmodel.registry import target_for
-from tilesat.joint_plans.answers import Outcome, weight_text
+from tilesat.joint_plans.tables import JointTables
+from tilesat.tables.queries import Row, weight_text
 from tilesat.tables.sections import Section
 from tilesat.tables.table import UNANSWERED, Table
-from tilesat.tables.task import Row
 from tilesat.tables.views import PREDICTED, plain_view
 
 _GREEDY = "greedy_us is for adding the rows' own best variants one at a time, the most helpful first."
 
 
-def summary_view(outcome: Outcome) -> list[Section]:
+def summary_view(tables: JointTables) -> list[Section]:
     """What follows the rows."""
-    curve = curve_view(outcome.curve) if outcome.curve.rows else []
-    remarks = [Section(footer=outcome.remarks)] if outcome.remarks else []
-    return [*_variant_sections(outcome.table), *curve, *remarks]
+    curve = curve_view(tables.curve) if tables.curve.rows else []
+    remarks = [Section(footer=tables.remarks)] if tables.remarks else []
+    return [*_variant_sections(tables.plans), *curve, *remarks]
 
 
 def curve_view(curve: Table) -> list[Section]:
@@ -46,6 +46,7 @@ def _variant_sections(table: Table) -> Iterator[Section]:
         if row.get("variant_id"):
             by_kernel.setdefault((row["hw"], row["kernel"]), {}).setdefault(row["variant_id"], []).append(row)
     for (hw, kernel), variants in by_kernel.items():
-        columns = ("variant_id", "rows", *target_for(str(kernel)).variant_fields)
         rows = [{**served[0], "rows": len(served)} for served in variants.values()]
+        fields = [name for name in target_for(str(kernel)).variant_fields if any(name in row for row in rows)]
+        columns = ("variant_id", "rows", *fields)
         yield from plain_view(Table(columns, rows), title=f"Variants for {hw}, {kernel}")

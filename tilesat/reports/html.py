@@ -7,9 +7,8 @@ from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
 
-from tilesat.batches.runner import Listener
-from tilesat.files import check_writable
-from tilesat.hwprofiles.errors import InputError
+from tilesat.batches.listener import Listener
+from tilesat.files import checked_path
 from tilesat.reports.details import Details, drawn_in_full
 from tilesat.reports.drawing import palette
 from tilesat.reports.drawing.marks import WIDTH, Box, Lines, Text
@@ -26,12 +25,7 @@ _SCRIPTS = ("dom.js", "data.js", "totals.js", "roofline.js", "table.js", "pictur
 
 
 def checked_page_path(name: str | os.PathLike[str]) -> Path:
-    path = Path(name)
-    # Any other suffix is likelier a slip, which could replace the table itself.
-    if path.suffix.lower() not in (".html", ".htm", ""):
-        raise InputError(f"a report is an .html file, not {str(path)!r}")
-    check_writable(path)
-    return path
+    return checked_path(name, "a report is an .html", ".html", ".htm", "")
 
 
 def title_of(sources: Iterable[object]) -> str:
@@ -47,9 +41,9 @@ def page_text(rows: ReportRows, title: str, listener: Listener, *, all_pictures:
     import jinja2
 
     details = Details(
-        rows.table.columns, set(filter(None, rows.plans)) if all_pictures else drawn_in_full(rows)
+        rows.table.columns, set(filter(None, rows.results)) if all_pictures else drawn_in_full(rows)
     )
-    numbers = [details.add(row, priced) for row, priced in zip(rows.table.rows, rows.plans, strict=True)]
+    numbers = [details.add(row, result) for row, result in zip(rows.table.rows, rows.results, strict=True)]
     notes = [*rows.notes, *_picture_notes(details.plans_short_of_pictures)]
     for note in notes:
         listener.note(note)

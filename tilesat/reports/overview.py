@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tilesat.costmodel.algebra import PS_PER_US
-from tilesat.reports.drawing.priced import Priced
+from tilesat.costmodel.query import Result
 from tilesat.reports.rows import ReportRows
-from tilesat.tables.task import Row, shape_text
+from tilesat.tables.queries import Row, shape_text
 from tilesat.tables.totals import Group, groups
 
 _TEXTS = ("name", "hw", "kernel", "dtype", "status", "reason", "limited_by", "variant_id")
@@ -39,7 +38,7 @@ def overview(rows: ReportRows, detail_numbers: Sequence[int]) -> dict[str, Any]:
             for row in cells
         ],
         "detail": detail_numbers,
-        **_roofline_columns(rows.plans),
+        **_roofline_columns(rows.results),
     }
     return {
         "rowCount": len(cells),
@@ -69,19 +68,19 @@ def _weight_us(row: Any) -> float:
     return float(row["count"] * row["time_us"])
 
 
-def _roofline_columns(plans: Sequence[Priced | None]) -> dict[str, list[float | None]]:
-    points = {priced: _roofline_point(priced) for priced in set(plans) if priced}
+def _roofline_columns(results: Sequence[Result | None]) -> dict[str, list[float | None]]:
+    points = {result: _roofline_point(result) for result in set(results) if result}
     names = ("flop_per_byte", "tflops", "peak_tflops", "peak_tb_s")
     return {
-        name: [points[priced][place] if priced else None for priced in plans]
+        name: [points[result][place] if result else None for result in results]
         for place, name in enumerate(names)
     }
 
 
-def _roofline_point(priced: Priced) -> tuple[float | None, ...]:
-    cost, flop = priced.cost, _FLOP_PER_MAC * priced.task.problem.matmul.macs
+def _roofline_point(result: Result) -> tuple[float | None, ...]:
+    cost, flop = result.cost, _FLOP_PER_MAC * result.query.problem.matmul.macs
     # One FLOP in a picosecond is one TFLOP/s.
-    tflops, moved_bytes = flop / (priced.time_us * PS_PER_US), cost.roofline.memory_bytes
+    tflops, moved_bytes = flop / result.time_ps, cost.roofline.memory_bytes
     point = _rounded(flop / max(1, moved_bytes)), _rounded(tflops)
     if min(cost.roofline.compute_ps, cost.roofline.memory_ps) < _LEAST_TELLING_PS:
         return *point, None, None

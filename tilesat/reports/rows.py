@@ -4,24 +4,22 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from tilesat.batches.answering import Goal, Job, cost_cells, ratio
-from tilesat.batches.placing import Case
+from tilesat.batches.batch import batch_to_judge
 from tilesat.batches.reading import Workload
-from tilesat.batches.runner import Runner
+from tilesat.batches.requests import Request
+from tilesat.batches.rows import compared, outcome_rows, ratio
+from tilesat.batches.run import Runner
 from tilesat.batches.settings import Settings
-from tilesat.batches.tables import Sheet, compared, evaluate_sheet
+from tilesat.batches.solving import Goal, solve_query
 from tilesat.costmodel.cells import parse_float
-from tilesat.costmodel.column import Cell
+from tilesat.costmodel.query import Query, Result
 from tilesat.hwprofiles.errors import InputError
-from tilesat.reports.drawing.priced import Priced
 from tilesat.solver.engine.garbage import garbage_collection_paused
-from tilesat.tables.columns import BEST_COLUMNS, JOINT_COLUMNS, RANGE_COLUMNS, in_order
+from tilesat.tables.columns import BEST_COLUMNS, JOINT_COLUMNS, RANGE_COLUMNS, columns_in, in_order
 from tilesat.tables.numbers import counted, time_text
+from tilesat.tables.queries import Cells, Row, is_empty
 from tilesat.tables.table import UNANSWERED, Table
-from tilesat.tables.task import Cells, Row, Task, is_empty
 
-# Leads from a placed row back to the row as it was given.
-_GIVEN = "\0given"
 # What only a search can tell.
 _SEARCHED_STATUSES = ("optimal", "feasible")
 _SEARCHED_COLUMNS = ("gap", "baseline_us", *BEST_COLUMNS, *JOINT_COLUMNS)
@@ -38,94 +36,70 @@ _NOTES = {
 @dataclass(frozen=True)
 class ReportRows:
     table: Table
-    # For each row, its plan if it has an answer. Rows of one case share the object.
-    plans: list[Priced | None]
+    # For each row, its plan if it has an answer.
+    results: list[Result | None]
     # For each row, the target's few plan columns that a table shows.
     headline_fields: list[tuple[str, ...]]
     notes: list[str]
 
 
-@dataclass(frozen=True)
-class _Answer:
-    cells: Row
-    priced: Priced | None = None
-    was_solved: bool = False
-
-
 def report_rows(workload: Workload, settings: Settings, runner: Runner) -> ReportRows:
-    numbered = [{**row, _GIVEN: number} for number, row in enumerate(workload.rows)]
-    sheet = evaluate_sheet(Workload(numbered, (*workload.columns, _GIVEN)), settings, runner.listener)
-    givens = [workload.rows[int(str(own.pop(_GIVEN)))] for own, _ in sheet.entries]
-    refusals = [
-        _refusal(given, case, settings) for given, (_, case) in zip(givens, sheet.entries, strict=True)
-    ]
-    open_cases = (case for (_, case), refusal in zip(sheet.entries, refusals, strict=True) if not refusal)
-    answers = _answers(dict.fromkeys(open_cases), runner)
+    batch = batch_to_judge(workload, settings, runner.listener)
+    refusals = [_stored_refusal(request, settings) for request in batch.requests]
+    open_queries = (
+        request.query for request, refusal in zip(batch.requests, refusals, strict=True) if not refusal
+    )
+    queries = dict.fromkeys(filter(None, open_queries))
+    searched = dict.fromkeys(query for query in queries if query.stated_plan is None)
+    answers = _answers(queries, searched, runner)
 
-    rows, plans, events = [], [], Counter[str]()
-    for (own, case), given, refusal in zip(sheet.entries, givens, refusals, strict=True):
-        answer = _Answer(_pin_cells(case) | refusal) if refusal else answers[case]
-        row = case.cells | answer.cells | own
-        if answer.was_solved:
+    rows, results, events = [], [], Counter[str]()
+    for request, refusal in zip(batch.requests, refusals, strict=True):
+        cells, result = answers[request.query] if request.query and not refusal else (refusal, None)
+        row, given_us = request.cells | cells | request.own, request.given.get("time_us")
+        if not refusal and request.query in searched:
             events["solved"] += 1
-        elif answer.priced and _is_same_time(given.get("time_us"), row["time_us"]):
-            row |= _searched_cells(given, answer.priced)
-        elif answer.priced and not is_empty(given.get("time_us")):
+        elif result and _is_same_time(given_us, result.time_us):
+            row |= _searched_cells(request.given, result)
+        elif result and not is_empty(given_us):
             events["repriced"] += 1
-        if answer.priced:
-            row |= compared(own, answer.priced.task, row)
-        rows.append(row)
-        plans.append(answer.priced)
+        rows.append(row | compared(request, row) if result else row)
+        results.append(result)
     notes = [_NOTES[event].format(counted(count, "row")) for event, count in events.items()]
     if set(RANGE_COLUMNS) <= set(workload.columns):
         notes.append("This is a dispatch table: its totals add up every range of m, and are no model's time.")
-    fields = [case.target.headline_fields if case.target else () for _, case in sheet.entries]
-    return ReportRows(_table(rows, sheet), plans, fields, notes)
+    fields = [request.target.headline_fields if request.target else () for request in batch.requests]
+    return ReportRows(Table(in_order(columns_in(rows), batch.targets), rows), results, fields, notes)
 
 
-def _table(rows: list[Row], sheet: Sheet) -> Table:
-    layouts = dict.fromkeys(map(tuple, rows))
-    return Table(in_order(dict.fromkeys(name for layout in layouts for name in layout), sheet.targets), rows)
-
-
-def _pin_cells(case: Case) -> Row:
-    return case.task.target.pin_cells(case.task.pins) if case.task else {}
-
-
-def _refusal(given: Cells, case: Case, settings: Settings) -> Row:
+def _stored_refusal(request: Request, settings: Settings) -> Row:
     """The table's own reason for a row without an answer, unless flags have made it another problem."""
-    is_moved = any(given.get(name) != case.cells.get(name) for name in ("hw", "kernel"))
-    is_changed = settings.shape or settings.options or settings.pins or (is_moved and case.task)
+    given, query = request.given, request.query
+    is_moved = any(given.get(name) != request.cells.get(name) for name in ("hw", "kernel"))
+    is_changed = settings.shape or settings.options or settings.pins or (is_moved and query)
     if is_changed or given.get("status") not in UNANSWERED or is_empty(given.get("reason")):
         return {}
-    return {"status": given["status"], "reason": str(given["reason"])}
+    pins = query.target.pin_cells(query.pins) if query else {}
+    return {**pins, "status": given["status"], "reason": str(given["reason"])}
 
 
-def _answers(cases: Collection[Case], runner: Runner) -> dict[Case, _Answer]:
+def _answers(
+    queries: Collection[Query], searched: Collection[Query], runner: Runner
+) -> dict[Query, tuple[Row, Result | None]]:
+    check = Goal(judge=True, with_baseline=False)
     with garbage_collection_paused():
-        answers = {case: answer for case in cases if (answer := _unsolved_answer(case.task))}
-    tasks = {case: case.task for case in cases if case.task and case not in answers}
-    jobs = {case: Job.of(task, Goal(judge=bool(task.pins))) for case, task in tasks.items()}
-    solved = runner.answers(jobs.values())
-    for case, task in tasks.items():
-        cells = solved[jobs[case]].rows[0]
-        answers[case] = _Answer(cells, Priced.of_row(task, cells) if cells.get("time_us") else None, True)
-    return answers
+        outcomes = {check: {query: solve_query(query, check) for query in queries if query not in searched}}
+    for judge in dict.fromkeys(bool(query.pins) for query in searched):
+        alike = (query for query in searched if bool(query.pins) == judge)
+        outcomes[Goal(judge)] = runner.solve(alike, Goal(judge))
+    return {
+        query: (outcome_rows(query, outcome, goal)[0], outcome.first)
+        for goal, of_goal in outcomes.items()
+        for query, outcome in of_goal.items()
+    }
 
 
-def _unsolved_answer(task: Task | None) -> _Answer | None:
-    """None where the answer takes a search."""
-    if task is None:
-        return _Answer({})
-    if (plan := task.stated_plan) is None:
-        return None
-    if breaches := task.target.breaches(task.problem, plan):
-        return _Answer({**task.target.plan_cells(plan), "status": "illegal", "reason": "; ".join(breaches)})
-    priced = Priced.of(task, plan)
-    return _Answer({"status": "legal", **cost_cells(task.problem, plan, priced.cost)}, priced)
-
-
-def _searched_cells(given: Cells, priced: Priced) -> Row:
+def _searched_cells(given: Cells, result: Result) -> Row:
     """What the search that made the table found. It holds while the plan's time does."""
     cells: Row = {
         name: given[name] if name in _TEXT_COLUMNS else _number(given[name])
@@ -135,14 +109,13 @@ def _searched_cells(given: Cells, priced: Priced) -> Row:
     if given.get("status") in _SEARCHED_STATUSES:
         cells["status"] = given["status"]
     if isinstance(baseline_us := cells.get("baseline_us"), float):
-        cells["speedup"] = ratio(baseline_us / priced.time_us)
+        cells["speedup"] = ratio(baseline_us / result.time_us)
     return cells
 
 
-def _is_same_time(cell: object, time_us: Cell) -> bool:
+def _is_same_time(cell: object, time_us: float) -> bool:
     """Markdown rounds its times."""
-    given_us = _number(cell)
-    return isinstance(time_us, float) and given_us in (time_us, float(time_text(time_us)))
+    return _number(cell) in (time_us, float(time_text(time_us)))
 
 
 def _number(cell: object) -> float | None:

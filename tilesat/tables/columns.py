@@ -58,10 +58,6 @@ COMMON_COLUMNS = (
 FLOAT_COLUMNS = ("gap", "utilization", "speedup", "error", "joint_loss", "greedy_loss")
 
 
-def targets() -> list[Target]:
-    return list(TARGETS)
-
-
 def option_names(target: Target) -> list[str]:
     return [column.name for column in target.option_columns]
 
@@ -77,19 +73,25 @@ def target_columns(target: Target) -> list[str]:
 @cache
 def cost_names() -> frozenset[str]:
     """The cost columns of all targets."""
-    return frozenset(name for target in targets() for name in target.cost_columns)
+    return frozenset(name for target in TARGETS for name in target.cost_columns)
 
 
 @cache
 def known_columns() -> tuple[str, ...]:
     """Every column that tilesat reads or writes."""
-    own = (name for target in targets() for name in target_columns(target))
+    own = (name for target in TARGETS for name in target_columns(target))
     return tuple(dict.fromkeys((*COMMON_COLUMNS, *own)))
+
+
+def columns_in(rows: Iterable[Iterable[str]]) -> tuple[str, ...]:
+    """Every key of any row, in order of first appearance."""
+    layouts = dict.fromkeys(map(tuple, rows))
+    return tuple(dict.fromkeys(name for layout in layouts for name in layout))
 
 
 def in_order(names: Iterable[str], used_targets: Iterable[Target]) -> tuple[str, ...]:
     """`names` and the columns of the targets: the common ones, each target's, then the rest as they came."""
     names, used = list(names), {target.name for target in used_targets}
     common = (name for name in COMMON_COLUMNS if name in names)
-    own = (name for target in targets() if target.name in used for name in target_columns(target))
+    own = (name for target in TARGETS if target.name in used for name in target_columns(target))
     return tuple(dict.fromkeys((*common, *own, *names)))

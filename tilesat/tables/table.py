@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tilesat.tables.columns import FLOAT_COLUMNS
-from tilesat.tables.task import Row
+from tilesat.tables.queries import Row
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,6 +20,11 @@ class Table:
 
     columns: tuple[str, ...]
     rows: Sequence[Row]
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it tells nothing. That a plan is illegal, or that there can be none, is a finding."""
+        return all(row.get("status") in ("invalid", "unsupported") for row in self.rows)
 
     def unanswered(self) -> list[tuple[int, Row]]:
         """The rows that have no answer, each with its number, counted from 1."""

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from tilesat.costmodel.column import Cell
+from tilesat.tables.queries import Row
 from tilesat.tables.table import Table
-from tilesat.tables.task import Row
 
 
 @dataclass

@@ -10,9 +10,9 @@ from tilesat.costmodel.registry import target_for
 from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.columns import SHAPE_COLUMNS
 from tilesat.tables.numbers import cell_text, counted, percent_text, time_text
+from tilesat.tables.queries import Row
 from tilesat.tables.sections import WIDTH, Section, text_width
 from tilesat.tables.table import UNANSWERED, Table
-from tilesat.tables.task import Row
 from tilesat.tables.totals import Group, groups, totals
 
 PREDICTED = "Times are predicted by a cost model, not measured. time_us is for one occurrence."

@@ -3,7 +3,7 @@ import pytest
 from tilesat.calibration.timings import case_of
 from tilesat.costmodel.ascend.published import published_time_ps
 from tilesat.hwprofiles.loader import load_profile
-from tilesat.tables.task import read_task
+from tilesat.tables.queries import read_query
 
 CHIP = load_profile("ascend-950pr@hbm_gb_s=1600@l2_gb_s=5000@fixpipe_gb_s=100")
 PLAN = {"strategy": "basic", "usedCoreNum": 32, "baseM": 256, "baseN": 256, "baseK": 64, "stepKa": 1}
@@ -27,5 +27,5 @@ PLAN |= {"skSingleCoreK": 64, "output": "direct"}
     ],
 )
 def test_the_slowest_pipe_sets_the_time(cells, time_us):
-    case = case_of(read_task(PLAN | cells, CHIP))
+    case = case_of(read_query(PLAN | cells, CHIP))
     assert published_time_ps(case.problem, case.plan) / 1e6 == pytest.approx(time_us, rel=1e-3)

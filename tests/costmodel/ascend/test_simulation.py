@@ -8,12 +8,12 @@ from studies.common.random_plans import (
     FAMILIES,
     OVERLAPS,
     formula_ps,
-    legal_tasks,
+    legal_queries,
     slowest_core_ps,
 )
 from tilesat.costmodel.ascend.schedule import passes_of, window_position
 from tilesat.costmodel.ascend.simulation import Pipe, simulate
-from tilesat.tables.task import read_task
+from tilesat.tables.queries import read_query
 
 # Loads and MTE1 take next to no time, so that only the cube and Fixpipe are left.
 FAST_FEED = (
@@ -26,9 +26,9 @@ PLAN |= {"mTailCnt": 1, "nTailCnt": 1, "skSingleCoreK": 1}
 
 
 def case(**cells):
-    task = read_task(PLAN | cells)
-    assert not task.target.breaches(task.problem, task.stated_plan)
-    return task.problem, task.stated_plan
+    query = read_query(PLAN | cells)
+    assert not query.target.breaches(query.problem, query.stated_plan)
+    return query.problem, query.stated_plan
 
 
 def on(timeline, pipe):
@@ -37,7 +37,8 @@ def on(timeline, pipe):
 
 def differences(family, overlap, count):
     return [
-        formula_ps(task) / slowest_core_ps(task) - 1 for task in islice(legal_tasks(family, overlap), count)
+        formula_ps(query) / slowest_core_ps(query) - 1
+        for query in islice(legal_queries(family, overlap), count)
     ]
 
 
@@ -59,8 +60,8 @@ def test_elsewhere_it_is_within_3_percent_on_most_plans_and_never_far_too_low(fa
 @pytest.mark.parametrize("flag", [0, 1])
 def test_a_tiny_last_piece_does_not_hide_the_block_before_it(flag):
     row = {"hw": "ascend-950pr" + BARE_CORE, "l2": "warm", "m": 512, "k": 128, "n": 4096, "unit_flag": flag}
-    task = read_task(PLAN | row | {"baseN": 256, "usedCoreNum": 31, "mTailCnt": 6, "nTailCnt": 4})
-    assert formula_ps(task) >= 0.97 * slowest_core_ps(task)
+    query = read_query(PLAN | row | {"baseN": 256, "usedCoreNum": 31, "mTailCnt": 6, "nTailCnt": 4})
+    assert formula_ps(query) >= 0.97 * slowest_core_ps(query)
 
 
 @pytest.mark.parametrize("fixpipe_gb_s", [15, 70, 170, 900])
@@ -81,8 +82,8 @@ def test_the_period_table_follows_from_the_buffers(overlap, steps, fixpipe_gb_s)
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_pipe_runs_one_instruction_at_a_time_and_each_follows_its_data(family):
-    for task in islice(legal_tasks(family, "UnitFlag"), 5):
-        timeline = simulate(task.problem, task.stated_plan)
+    for query in islice(legal_queries(family, "UnitFlag"), 5):
+        timeline = simulate(query.problem, query.stated_plan)
         for pipe in Pipe:
             assert all(a.end_ps <= b.start_ps for a, b in pairwise(on(timeline, pipe)))
         feeds, mmads = on(timeline, Pipe.MTE1), on(timeline, Pipe.MMAD)
@@ -116,8 +117,8 @@ def test_an_idle_core_has_an_empty_timeline():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_cores_together_do_the_whole_product(family):
-    for task in islice(legal_tasks(family, "neither"), 10):
-        matmul, plan = task.problem.matmul, task.stated_plan
+    for query in islice(legal_queries(family, "neither"), 10):
+        matmul, plan = query.problem.matmul, query.stated_plan
         passes = [each for core in range(plan.usedCoreNum) for each in passes_of(matmul, plan, core)]
         assert sum(each.height * each.width * each.depth for each in passes) == matmul.macs
 

@@ -10,7 +10,7 @@ import pytest
 
 from support.commands import BLACKHOLE, as_json, assert_wrong_call, many_shapes, start, table_file, tilesat
 from tilesat import cli
-from tilesat.batches import answering, cache, runner
+from tilesat.batches import cache, run, solving
 
 BATCH = f"batch --hw {BLACKHOLE} --kernel ttnn --format csv"
 MANY = 70
@@ -28,9 +28,11 @@ def undisturbed(shapes):
 
 @pytest.fixture
 def solved(monkeypatch):
-    jobs = []
-    monkeypatch.setattr(runner, "answer_job", lambda job: jobs.append(job) or answering.answer_job(job))
-    return jobs
+    queries = []
+    monkeypatch.setattr(
+        run, "solve_query", lambda *asked: queries.append(asked) or solving.solve_query(*asked)
+    )
+    return queries
 
 
 def stored(path):
@@ -63,22 +65,24 @@ def test_processes_give_the_same_table(shapes, undisturbed):
 
 
 def test_a_lost_process_costs_nothing(shapes, undisturbed, tmp_path, monkeypatch):
-    answer_job, marker = answering.answer_job, tmp_path / "died"
+    solve_query, marker = solving.solve_query, tmp_path / "died"
 
-    def die_once(job):
-        if job.problem.matmul.n == 128 and not marker.exists():
+    def die_once(query, goal):
+        if query.problem.matmul.n == 128 and not marker.exists():
             marker.touch()
             os._exit(1)
-        return answer_job(job)
+        return solve_query(query, goal)
 
-    monkeypatch.setattr(answering, "answer_job", die_once)
+    monkeypatch.setattr(solving, "solve_query", die_once)
     assert tilesat(f"{BATCH} -j 2", shapes).out == undisturbed and marker.exists()
 
 
 def test_a_problem_that_kills_every_process_costs_its_row_and_is_not_cached(tmp_path, monkeypatch):
-    answer_job = answering.answer_job
+    solve_query = solving.solve_query
     monkeypatch.setattr(
-        answering, "answer_job", lambda job: os._exit(1) if job.problem.matmul.m == 64 else answer_job(job)
+        solving,
+        "solve_query",
+        lambda query, goal: os._exit(1) if query.problem.matmul.m == 64 else solve_query(query, goal),
     )
     outcome = tilesat(f"{BATCH} -j 2 --cache", tmp_path / "cache", many_shapes(tmp_path, 4))
     assert [row["status"] for row in outcome.csv_rows] == ["optimal", "unsupported", "optimal", "optimal"]
@@ -146,3 +150,14 @@ def test_a_file_that_is_no_cache_of_ours_is_refused_and_left_alone(tmp_path):
     assert_wrong_call(
         tilesat(f"{BATCH} --cache", tmp_path / "absent" / "cache", table), "cannot use the cache"
     )
+
+
+@pytest.mark.parametrize(
+    "edit", ["""'"x"'""", "'[]'", "''", "7", "x'ff00'", "replace(rows, '1', '2')", "substr(rows, 1, 200)"]
+)
+def test_a_damaged_entry_is_solved_again(tmp_path, solved, edit):
+    files = tmp_path / "cache", many_shapes(tmp_path, 1)
+    first = tilesat(f"{BATCH} --cache", *files).out
+    with closing(sqlite3.connect(files[0], isolation_level=None)) as database:
+        database.execute(f"UPDATE answers SET rows = {edit}")
+    assert [tilesat(f"{BATCH} --cache", *files).out for _ in range(2)] == [first] * 2 and len(solved) == 2

@@ -16,7 +16,7 @@ def test_help_imports_nothing_heavy():
     printed = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout
-    assert not {"numpy", "pydantic", "pandas", "ortools", "rich"} & set(printed.split())
+    assert not {"numpy", "pydantic", "pandas", "ortools", "tabulate"} & set(printed.split())
     assert all(name in printed for name in cli.COMMANDS)
 
 

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.cooperative import plan_of, problem_of
+from tilesat.costmodel.query import Query, Result
 from tilesat.exports.cooperative import CooperativeExporter
 from tilesat.exports.exporter import ExportRow
 
@@ -14,7 +15,7 @@ EXPORTER = CooperativeExporter()
 
 def row_of(identifier="mm", nt=45, **cells):
     problem = problem_of(nt=nt, b_dtype="bfp8_b")
-    return ExportRow("", identifier, problem, plan_of(problem, **cells), {})
+    return ExportRow("", identifier, Result.of(Query(problem), plan_of(problem, **cells)))
 
 
 def request_of(**cells):

@@ -8,10 +8,11 @@ import pytest
 
 import tilesat
 from support.compiling import run_cpp
-from tilesat.costmodel.query import Query
+from tilesat.costmodel.query import Query, Result
 from tilesat.exports.exporter import ExportRow
 from tilesat.exports.matmul_v3 import MatmulV3Exporter
-from tilesat.tables.task import read_task
+from tilesat.solver.registry import search_for
+from tilesat.tables.queries import read_query
 
 VENDOR_FILE = files("tilesat.hwprofiles") / "vendor" / "matmul-v3-tilings.csv"
 VENDOR_ROWS = list(csv.DictReader(VENDOR_FILE.read_text(encoding="utf-8").splitlines()))
@@ -30,15 +31,17 @@ def exported(*rows):
 
 
 def test_every_vendor_tiling_is_legal():
-    tasks = [read_task(row) for row in VENDOR_ROWS]
-    assert len(tasks) == 306
-    assert not [breach for task in tasks for breach in task.target.breaches(task.problem, task.stated_plan)]
+    queries = [read_query(row) for row in VENDOR_ROWS]
+    assert len(queries) == 306
+    assert not [
+        breach for query in queries for breach in query.target.breaches(query.problem, query.stated_plan)
+    ]
 
 
 def test_every_vendor_tiling_comes_back_with_its_struct_and_key():
     for row in VENDOR_ROWS:
-        task = read_task(row)
-        fields = MatmulV3Exporter().render(ExportRow("", "mm", task.problem, task.stated_plan, row), "json")
+        query = read_query(row)
+        fields = MatmulV3Exporter().render(ExportRow("", "mm", Result.of(query, query.stated_plan)), "json")
         names = [*STATED.split(), "l2CacheDisable", "tiling_key", "workspace_bytes"]
         names += ["ubDB"] * (row["output"] == "ub")
         expected = {name: int(row[name]) for name in names if row[name]} | {"l0cDB": int(row["dbL0C"])}
@@ -49,9 +52,9 @@ def test_every_vendor_tiling_comes_back_with_its_struct_and_key():
 def test_the_optimum_is_never_priced_above_the_vendors_tiling(strategy):
     """The `vendor_tilings` study checks every row."""
     for row in random.Random(0).sample([row for row in VENDOR_ROWS if row["strategy"] == strategy], 3):
-        task = read_task(row)
-        best = task.search.best(Query(task.problem))
-        assert best.time_ps <= task.target.time_ps(task.problem, task.stated_plan), row["name"]
+        query = read_query(row)
+        best = search_for(query.problem.kernel).best(Query(query.problem))
+        assert best.time_ps <= query.target.time_ps(query.problem, query.stated_plan), row["name"]
 
 
 def test_the_bytes_are_the_vendors():

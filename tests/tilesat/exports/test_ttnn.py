@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from support.ttnn import plan, problem
+from tilesat.costmodel.query import Query, Result
 from tilesat.exports.exporter import ExportRow
 from tilesat.exports.ttnn import TtnnExporter
 
@@ -23,7 +24,7 @@ SIZES = {
 
 def row(kind, transposed=0, **cells):
     config = plan(kind, (8, 5), 2, (8, 12), (4, 6), (1, 3), transposed)
-    return ExportRow("up", "mm_up", problem(256, 256, 384, **cells), config, {})
+    return ExportRow("up", "mm_up", Result.of(Query(problem(256, 256, 384, **cells)), config))
 
 
 @pytest.fixture

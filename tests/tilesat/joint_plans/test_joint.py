@@ -5,7 +5,7 @@ import pytest
 import tilesat as api
 from support.commands import ASCEND, BLACKHOLE, as_json, assert_wrong_call, table_file, tilesat
 from tilesat.joint_plans.dispatching import series_text
-from tilesat.joint_plans.request import Request
+from tilesat.joint_plans.options import JointOptions
 
 SMALL_CHIP = "--hw ascend-910b3@cores=4 --kernel catlass"
 LINES = (
@@ -143,9 +143,9 @@ def test_checked_values_are_written_exactly(values, text):
 
 
 def test_the_grid_holds_both_ends():
-    assert Request.read(dispatch=(5, 40)).dispatch.grid == [5, 8, 16, 32, 40]
-    assert Request.read(dispatch=range(1, 9), step=1).dispatch.grid == list(range(1, 9))
-    assert Request.read(dispatch="7-7").dispatch.grid == [7]
+    assert JointOptions.read(dispatch=(5, 40)).dispatch.grid == [5, 8, 16, 32, 40]
+    assert JointOptions.read(dispatch=range(1, 9), step=1).dispatch.grid == list(range(1, 9))
+    assert JointOptions.read(dispatch="7-7").dispatch.grid == [7]
 
 
 @pytest.mark.parametrize(

@@ -109,7 +109,7 @@ def test_a_chosen_row_shows_its_account_and_every_mark_of_its_pictures(show):
         words = [name, item.cost.evidence, *item.cost.busy_ps, *(each.name for each in item.cost.buffers)]
         text = detail.text_content()
         assert all(word in text for word in [*words, "predicted"])
-        pictures = pictures_of(item.task.problem, item.plan, item.cost)
+        pictures = pictures_of(item)
         marks = [mark for picture in pictures for layer in picture.layers for mark in layer]
         assert detail.locator("svg text").all_text_contents() == [
             m.text for m in marks if isinstance(m, Text)

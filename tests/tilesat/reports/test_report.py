@@ -5,9 +5,9 @@ import pytest
 import tilesat as library
 from support.commands import TARGETS, assert_wrong_call, table_file, tilesat
 from support.reports import CALLS, Report, priced, report_of, solved
+from tilesat.solver.registry import search_for
 from tilesat.reports import details
 from tilesat.reports.drawing.pictures import drawings_of
-from tilesat.solver.registry import searches
 
 SHAPES = ("name,m,k,n,count,tokens", "up,32,256,512,3,32", "down,32,512,256,2,32", "up,256,256,512,3,256")
 
@@ -20,7 +20,7 @@ def written(table, *flags, status=0):
 
 
 def forbid_solving(monkeypatch):
-    for search in searches():
+    for search in map(search_for, ("matmul-v3", "cooperative", "ttnn")):
         monkeypatch.setattr(type(search), "best", lambda *_: pytest.fail("a row was solved again"))
 
 
@@ -108,7 +108,7 @@ def test_a_measured_time_is_compared_only_with_the_plan_that_was_timed():
 def test_left_out_pictures_are_the_lightest_and_are_told(monkeypatch):
     monkeypatch.setattr(details, "TOTAL_EFFORT", 0)
     heavy = priced("ascend")
-    effort = drawings_of(heavy.task.problem).slow_effort(heavy.task.problem, heavy.plan)
+    effort = drawings_of(heavy).slow_effort(heavy.query.problem, heavy.plan)
     monkeypatch.setattr(details, "LEAST_PICTURE_EFFORT", effort)
     rows = [solved(name).row for name in ("one row", "ascend", "split")]
     report = report_of(rows)

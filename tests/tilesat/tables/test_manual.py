@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
+from tilesat.costmodel.registry import TARGETS
 from tilesat.exports import exporter_for
-from tilesat.tables.columns import COMMON_COLUMNS, target_columns, targets
+from tilesat.tables.columns import COMMON_COLUMNS, target_columns
 from tilesat.tables.totals import TOTAL_COLUMNS
 
 DOCS = Path(__file__).parents[3] / "docs"
@@ -16,19 +17,19 @@ def page(name):
 
 def test_every_column_is_documented_in_its_order():
     documented = re.findall(r"^\| `(\w+)` \| (?!legal)", page("table.md"), flags=re.MULTILINE)
-    assert documented == [*COMMON_COLUMNS, *(name for target in targets() for name in target_columns(target))]
+    assert documented == [*COMMON_COLUMNS, *(name for target in TARGETS for name in target_columns(target))]
     assert all(f"`{name}`" in page("table.md").partition("## Totals")[2] for name in TOTAL_COLUMNS)
 
 
 def test_the_meaning_of_differ_is_documented():
-    for target in targets():
+    for target in TARGETS:
         assert f"| {', '.join(target.distinct_fields)} | {', '.join(target.block_fields)} |" in page(
             "table.md"
         )
 
 
 def test_each_kernels_languages_are_documented():
-    for kernel in (kernel for target in targets() for kernel in target.kernels):
+    for kernel in (kernel for target in TARGETS for kernel in target.kernels):
         languages = ", ".join(f"`{language}`" for language in exporter_for(kernel).languages)
         assert f"| `{kernel}` | {languages} |" in page("commands.md")
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from support.commands import BLACKHOLE, as_json, assert_wrong_call, table_file, tilesat
-from tilesat.batches import runner
+from tilesat.batches import run
 from tilesat.files import replacing
 from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.numbers import time_text
@@ -122,7 +122,7 @@ def test_a_short_time_is_never_shown_as_zero():
     ("name", "words"), [("absent/out.csv", ["cannot write"]), (".", ["folder"]), ("out.dat", ["--format"])]
 )
 def test_an_unwritable_output_is_reported_before_any_solving(partly_bad, tmp_path, monkeypatch, name, words):
-    monkeypatch.setattr(runner, "answer_job", lambda job: pytest.fail("solving began"))
+    monkeypatch.setattr(run, "solve_query", lambda *asked: pytest.fail("solving began"))
     assert_wrong_call(tilesat(f"{BATCH} -o", tmp_path / name, partly_bad), *words)
 
 

@@ -9,7 +9,7 @@ from typing import ClassVar
 from tilesat.inputs.logs.log_format import LogCells, LogFormat, SkipRowError, logged_dtype
 from tilesat.inputs.sheet import Header, cell_text
 from tilesat.inputs.source import Row
-from tilesat.tables.task import EXTENTS
+from tilesat.tables.queries import EXTENTS
 
 _OPERATION = re.compile(
     r"(Gemm|GemmAndBias|GemmStridedBatched|ScaledGemm)TunableOp_(.+)_[NT]{2}", re.IGNORECASE

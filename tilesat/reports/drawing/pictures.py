@@ -1,12 +1,16 @@
-"""Which pictures each target has."""
+"""Which pictures each family of plans has."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from tilesat.costmodel.ascend.plan import Plan as AscendPlan
+from tilesat.costmodel.cooperative.plan import Plan as CooperativePlan
 from tilesat.costmodel.cost import Cost
 from tilesat.costmodel.problem import AnyProblem
+from tilesat.costmodel.query import Result
 from tilesat.costmodel.registry import target_for
+from tilesat.costmodel.ttnn.plan import Plan as MulticastPlan
 from tilesat.reports.drawing import cooperative, ttnn
 from tilesat.reports.drawing.ascend import cost_map, overlaps, timeline
 from tilesat.reports.drawing.marks import Picture
@@ -32,20 +36,25 @@ def _ascend_effort(problem: AnyProblem, plan: Any) -> float:
     return _COST_MAP_EFFORT + timeline.steps_simulated(problem, plan) / _STEPS_IN_ONE_EFFORT
 
 
-_BY_TARGET: Mapping[str, Drawings] = {
-    "ascend": Drawings(
+def _no_picture(problem: AnyProblem, plan: Any, cost: Cost) -> Picture:
+    family = target_for(problem.kernel).family_of(plan).name
+    return Picture("No picture", f"There is no picture for {family} plans on {problem.kernel}.", 0, [])
+
+
+_BY_PLAN_TYPE: Mapping[type, Drawings] = {
+    AscendPlan: Drawings(
         (overlaps.draw,), (timeline.draw, cost_map.draw), "pipeline timeline and cost map", _ascend_effort
     ),
-    "cooperative": Drawings((cooperative.draw,)),
-    "ttnn": Drawings((ttnn.draw,)),
+    CooperativePlan: Drawings((cooperative.draw,)),
+    MulticastPlan: Drawings((ttnn.draw,)),
 }
 
 
-def drawings_of(problem: AnyProblem) -> Drawings:
-    return _BY_TARGET.get(target_for(problem.kernel).name, Drawings())
+def drawings_of(result: Result) -> Drawings:
+    return _BY_PLAN_TYPE.get(result.family.plan_type, Drawings((_no_picture,)))
 
 
-def pictures_of(problem: AnyProblem, plan: Any, cost: Cost, *, with_slow: bool = True) -> list[Picture]:
-    """Of a legal plan."""
-    drawings = drawings_of(problem)
-    return [draw(problem, plan, cost) for draw in (*drawings.quick, *(drawings.slow if with_slow else ()))]
+def pictures_of(result: Result, *, with_slow: bool = True) -> list[Picture]:
+    drawings = drawings_of(result)
+    wanted = (*drawings.quick, *(drawings.slow if with_slow else ()))
+    return [draw(result.query.problem, result.plan, result.cost) for draw in wanted]

@@ -7,10 +7,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tilesat.files import check_writable, replacing
-from tilesat.hwprofiles.errors import InputError
+from tilesat.costmodel.query import Result
+from tilesat.files import checked_path, replacing
 from tilesat.reports.drawing import palette
-from tilesat.reports.drawing.marks import WIDTH, Box, Layer, Lines, Mark, Picture, Text
+from tilesat.reports.drawing.marks import WIDTH, Box, Layer, Lines, Mark, Picture, Text, us_text
+from tilesat.tables.numbers import counted
+from tilesat.tables.queries import headline_text, matmul_text, problem_cells
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,19 +27,19 @@ _ALIGNMENTS = {"start": "left", "middle": "center", "end": "right"}
 
 
 def checked_plot_path(name: str | os.PathLike[str]) -> Path:
-    path = Path(name)
-    if _format(path) not in _METADATA:
-        raise InputError(f"a plot is a .png, .svg or .pdf file, not {str(path)!r}")
-    check_writable(path)
-    return path
+    return checked_path(name, "a plot is a .png, .svg or .pdf", ".png", ".svg", ".pdf")
 
 
-def save_plot(path: Path, heading: str, subheading: str, pictures: Sequence[Picture]) -> None:
+def save_plot(path: Path, result: Result) -> None:
     """The pictures one under another, each with its title and caption."""
     import matplotlib.style
     from matplotlib.figure import Figure
 
-    placed, height = _placed(heading, subheading, pictures)
+    from tilesat.reports.drawing.pictures import pictures_of
+
+    heading, cores = matmul_text(problem_cells(result.query.problem)), counted(result.cores, "core")
+    time = f"{us_text(result.time_ps)} predicted on {cores}, limited by {result.cost.limited_by}"
+    placed, height = _placed(heading, f"{time}. {headline_text(result)}", pictures_of(result))
     width = WIDTH + 2 * _MARGIN
     # A user's own matplotlib settings would move the marks.
     with matplotlib.style.context(["default", _STYLE]):
@@ -47,11 +49,8 @@ def save_plot(path: Path, heading: str, subheading: str, pictures: Sequence[Pict
         for top, layer in placed:
             _paint(axes, layer, top)
         with replacing(path) as file:
-            figure.savefig(file, format=_format(path), dpi=_DOTS_PER_INCH, metadata=_METADATA[_format(path)])
-
-
-def _format(path: Path) -> str:
-    return path.suffix.lower()[1:]
+            format = path.suffix.lower()[1:]
+            figure.savefig(file, format=format, dpi=_DOTS_PER_INCH, metadata=_METADATA[format])
 
 
 def _placed(

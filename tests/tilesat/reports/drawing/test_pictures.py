@@ -15,7 +15,7 @@ from tilesat.reports.drawing.pictures import pictures_of
 
 def pictures(name):
     item = priced(name)
-    return pictures_of(item.task.problem, item.plan, item.cost)
+    return pictures_of(item)
 
 
 def marks(picture, kind):
@@ -46,10 +46,10 @@ def test_every_mark_lies_in_its_picture(name):
 
 def test_the_timeline_is_the_simulation_under_each_setting():
     item = priced("both overlaps")
-    runs = runs_of(item.task.problem, item.plan)
+    runs = runs_of(item.query.problem, item.plan)
     assert [run.name for run in runs] == ["Neither", "Two L0C buffers", "UnitFlag", "Both"]
     assert [run.is_the_plan for run in runs] == [False, False, False, True]
-    assert runs[-1].timeline == simulate(item.task.problem, item.plan, most_blocks=3)
+    assert runs[-1].timeline == simulate(item.query.problem, item.plan, most_blocks=3)
     assert all(run.timeline.end_ps < runs[0].timeline.end_ps for run in runs[1:])
 
 
@@ -66,7 +66,7 @@ def test_a_shortened_k_is_told():
 @pytest.mark.parametrize("name", ["ascend", "one row", "one element", "no flag"])
 def test_the_optimum_is_the_least_cell_of_its_map(name):
     item = priced(name)
-    times = block_times(item.task.problem, item.plan)
+    times = block_times(item.query.problem, item.plan)
     own = times.time_ps[times.base_ms.index(item.plan.baseM), times.base_ns.index(item.plan.baseN)]
     assert own == item.cost.time_ps == times.time_ps[times.time_ps > 0].min()
 
@@ -74,7 +74,7 @@ def test_the_optimum_is_the_least_cell_of_its_map(name):
 @pytest.mark.parametrize(("base_m", "base_n"), [(256, 256), (128, 256), (512, 64), (48, 400)])
 def test_a_cell_is_close_above_the_best_plan_with_its_block(base_m, base_n):
     item = priced("ascend")
-    times = block_times(item.task.problem, item.plan)
+    times = block_times(item.query.problem, item.plan)
     cell_us = times.time_ps[times.base_ms.index(base_m), times.base_ns.index(base_n)] / 1e6
     best_us = tilesat.solve(**CALLS["ascend"], pins={"baseM": base_m, "baseN": base_n}).time_us
     assert best_us <= cell_us <= 1.3 * best_us
@@ -82,7 +82,7 @@ def test_a_cell_is_close_above_the_best_plan_with_its_block(base_m, base_n):
 
 def test_the_boundaries_follow_the_size_of_l0c():
     item = priced("ascend")
-    times = block_times(item.task.problem, item.plan)
+    times = block_times(item.query.problem, item.plan)
     expected = [[min(2, 262144 // (4 * m * n)) for n in times.base_ns] for m in times.base_ms]
     assert times.buffers.tolist() == expected
     assert not times.time_ps[times.buffers == 0].any()
@@ -93,7 +93,7 @@ def test_a_block_larger_than_the_matrix_is_on_its_map():
     plan = replace(
         item.plan, strategy=0, baseM=128, baseN=128, baseK=64, stepKa=1, stepKb=1, mTailCnt=1, nTailCnt=1
     )
-    assert block_times(item.task.problem, plan).base_ms[-1] == 128
+    assert block_times(item.query.problem, plan).base_ms[-1] == 128
 
 
 @pytest.mark.parametrize("name", ["split", "multicast", "64 members"])
@@ -102,7 +102,7 @@ def test_the_grid_has_each_member_and_each_load(name):
     _, members, _, _, loads = picture.layers
     assert len({(mark.x, mark.y) for mark in members if isinstance(mark, Box)}) == item.plan.members
     assert ("leader" in texts(picture)) == (name == "multicast")
-    walls = read_loads(item.task.problem, item.plan).values()
+    walls = read_loads(item.query.problem, item.plan).values()
     drawn = [mark.text.split(" · ")[0] for mark in loads if isinstance(mark, Text)]
     assert sorted(drawn) == sorted(bytes_text(load.read_bytes) for wall in walls for load in wall.values())
 

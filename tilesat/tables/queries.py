@@ -1,20 +1,17 @@
-"""Turns a table row into the problem that it states, and a problem back into cells."""
+"""Turns a table row into the query that it states, and a problem back into cells."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from tilesat.costmodel.cells import parse_dtype, parse_flag, parse_float, parse_int
 from tilesat.costmodel.column import Cell, Column
 from tilesat.costmodel.matmul import Matmul
-from tilesat.costmodel.problem import AnyProblem, Pins
+from tilesat.costmodel.problem import AnyProblem, UnsupportedError
+from tilesat.costmodel.query import Query, Result
 from tilesat.costmodel.registry import target_for
-from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
-from tilesat.solver.registry import search_for
-from tilesat.solver.search import Search
 
 Row: TypeAlias = dict[str, Cell]
 Cells: TypeAlias = Mapping[str, Any]
@@ -35,41 +32,6 @@ MATMUL_PARSERS: Mapping[str, Callable[[object, str], Any]] = {
     "trans_b": parse_flag,
     "bias": parse_flag,
 }
-
-
-@dataclass(frozen=True)
-class Task:
-    """A problem and the plan fields that are held fixed. Picklable."""
-
-    problem: AnyProblem
-    pins: Pins
-    # The pins came from a flag or an earlier `evaluate`, so the row's measured time is of some other plan.
-    timed_another_plan: bool = False
-
-    @property
-    def search(self) -> Search:
-        return search_for(self.problem.kernel)
-
-    @property
-    def target(self) -> Target:
-        return target_for(self.problem.kernel)
-
-    @property
-    def states_blocks(self) -> bool:
-        """Whether a time measured for this row says anything about the model."""
-        families = self.target.families_under(self.pins)
-        stated = any(self.pins.keys() >= set(family.block_fields) for family in families)
-        return stated and not self.timed_another_plan
-
-    @property
-    def stated_plan(self) -> Any | None:
-        """The plan, if the pins leave no field open. It may be illegal."""
-        return self.target.stated_plan(self.pins)
-
-
-def at_m(task: Task, m: int) -> Task:
-    """The same weight, with another number of rows. Raises InputError if that product is too large."""
-    return replace(task, problem=task.problem.at_m(m))
 
 
 def is_empty(cell: object) -> bool:
@@ -107,7 +69,7 @@ def kernel_name(text: str) -> str:
     return text.strip().lower().replace("_", "-")
 
 
-def read_task(row: Cells, profile: Profile | None = None) -> Task:
+def read_query(row: Cells, profile: Profile | None = None) -> Query:
     """The row's problem, with its plan columns as pins. `profile` stands in for the `hw` column.
 
     Raises UnsupportedError for what the target lacks, and InputError for a malformed row.
@@ -120,7 +82,7 @@ def read_task(row: Cells, profile: Profile | None = None) -> Task:
     kernel = read_kernel(row, profile)
     target = target_for(kernel)
     problem = target.problem(matmul, profile, kernel, read_columns(row, target.option_columns))
-    return Task(problem, read_columns(row, target.plan_columns), row.get("measured_plan") == UNKNOWN_PLAN)
+    return Query(problem, read_columns(row, target.plan_columns))
 
 
 def read_time_us(cell: object, column: str) -> float | None:
@@ -156,6 +118,31 @@ def problem_cells(problem: AnyProblem) -> Row:
         "kernel": problem.kernel,
         **target_for(problem.kernel).option_cells(problem),
     }
+
+
+def fault_cells(error: InputError) -> dict[str, Any]:
+    status = "unsupported" if isinstance(error, UnsupportedError) else "invalid"
+    return {"status": status, "reason": str(error)}
+
+
+def plan_text(cells: Cells) -> str:
+    """A plan in one cell, each field as `--pin` takes it."""
+    return " ".join(f"{name}={cell}" for name, cell in cells.items() if cell not in (None, ""))
+
+
+def headline_text(result: Result) -> str:
+    cells = result.plan_cells
+    return plan_text({name: cells[name] for name in result.family.headline_fields})
+
+
+def matmul_text(row: Cells) -> str:
+    """A row's matmul, and where it runs."""
+    return f"{shape_text(row)} on {row.get('hw')} ({row.get('kernel')})"
+
+
+def weight_text(row: Cells) -> str:
+    """What a dispatch table is for."""
+    return ("" if row.get("name") is None else f"{row['name']}: ") + matmul_text({**row, "m": "any"})
 
 
 def shape_text(row: Cells) -> str:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
-from tilesat.batches.placing import Case
 from tilesat.batches.reading import Workload
+from tilesat.batches.requests import Request
 from tilesat.batches.settings import DERIVED_TYPES, Settings, is_same_type
+from tilesat.costmodel.registry import TARGETS
 from tilesat.hwprofiles.profile import Profile
-from tilesat.tables.columns import targets
-from tilesat.tables.task import is_empty
+from tilesat.tables.queries import is_empty
 
 
 def flag_cautions(workload: Workload, settings: Settings, chips: Iterable[Profile]) -> Iterator[str]:
@@ -32,15 +32,17 @@ def repeated_ranks(workload: Workload) -> Iterator[str]:
         yield "This table lists several plans for a matmul: each is now a row that counts in the totals."
 
 
-def ignored_plans(cases: Iterable[Case]) -> Iterator[str]:
-    placed = [case for case in dict.fromkeys(cases) if case.task]
-    for target in targets():
-        fields = set(target.families[0].block_fields)
-        if stray := [case for case in placed if case.target is not target and fields <= case.cells.keys()]:
-            yield (
-                f"Rows on {stray[0].cells['kernel']} hold a {target.name} plan, which is ignored; "
-                f"give --kernel {target.kernels[0]} and a chip that has it."
-            )
+def ignored_plans(requests: Iterable[Request]) -> Iterator[str]:
+    distinct = {id(request.cells): request for request in requests if request.query}.values()
+    for target in TARGETS:
+        blocks = [set(family.block_fields) for family in target.families]
+        for request in distinct:
+            if request.target is not target and any(fields <= request.cells.keys() for fields in blocks):
+                yield (
+                    f"Rows on {request.cells['kernel']} hold a {target.name} plan, which is ignored; "
+                    f"give --kernel {target.kernels[0]} and a chip that has it."
+                )
+                break
 
 
 def _replaced_chips(former: set[str], settings: Settings) -> Iterator[str]:

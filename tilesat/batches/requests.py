@@ -1,19 +1,18 @@
-"""Places rows on their chips and kernels. Rows that say the same are read once."""
+"""Makes a query of each row, on its chips and kernels. Rows that say the same are read once."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tilesat.batches.answering import fault_cells
 from tilesat.batches.settings import Settings, shape_cell
-from tilesat.costmodel.registry import target_for
+from tilesat.costmodel.query import Query
+from tilesat.costmodel.registry import TARGETS, target_for
 from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
 from tilesat.inputs import ROW_FAULT
-from tilesat.solver.registry import search_for
 from tilesat.tables.columns import (
     CHIP_COLUMNS,
     COMMON_COLUMNS,
@@ -23,34 +22,46 @@ from tilesat.tables.columns import (
     plan_names,
     target_columns,
 )
-from tilesat.tables.task import (
+from tilesat.tables.queries import (
     EXTENTS,
     MATMUL_PARSERS,
     SIZES,
+    UNKNOWN_PLAN,
     Cells,
     Row,
-    Task,
+    fault_cells,
     is_empty,
     kernel_name,
     problem_cells,
     read_kernel,
-    read_task,
+    read_query,
 )
 
 
-@dataclass(frozen=True, eq=False)
-class Case:
-    """What equal rows have in common. Without a task, `cells` has the status and the reason."""
+@dataclass(frozen=True)
+class Request:
+    """One row, on one chip and kernel."""
 
+    # Equal rows share this dict. Without a query, it has the status and the reason.
     cells: Row
     target: Target | None = None
-    task: Task | None = None
+    query: Query | None = None
     # A flag has changed a size or a plan field that the row states, so a timing of the row no longer applies.
     is_altered: bool = False
+    # The row itself states the blocks that were timed: they come from no flag and no earlier `evaluate`.
+    times_its_plan: bool = False
+    # The row as its source gave it.
+    given: Cells = field(default_factory=dict)
+    # The cells that are no part of the query: name, count, timings, unknown columns.
+    own: dict[str, Any] = field(default_factory=dict)
+
+    def spoiled(self, error: InputError) -> "Request":
+        """A row keeps its first fault."""
+        return replace(self, cells=self.cells | fault_cells(error), query=None) if self.query else self
 
 
-def case_columns(columns: Collection[str]) -> list[str]:
-    """Those of `columns` that a case is made from; each row keeps the others to itself."""
+def query_columns(columns: Collection[str]) -> list[str]:
+    """Those of `columns` that a query is made from; each row keeps the others to itself."""
     of_targets = set(known_columns()) - set(COMMON_COLUMNS)
     shared = {*MATMUL_PARSERS, *CHIP_COLUMNS, *of_targets, "measured_plan", ROW_FAULT}
     return [name for name in columns if name in shared]
@@ -74,21 +85,20 @@ class Placer:
         self.chips = {profile.name: profile for profile in settings.profiles}
         self.targets: dict[str, Target] = {}
 
-    def place(self, rows: Sequence[Cells], columns: Collection[str]) -> list[tuple[Cells, Case]]:
-        """Each row with its case, chip by chip. Raises InputError for settings that fit none of the rows."""
-        keyed = case_columns(columns)
+    def place(self, rows: Sequence[Cells], columns: Collection[str]) -> list[Request]:
+        """Chip by chip. Raises InputError for settings that fit none of the rows."""
+        keyed = query_columns(columns)
         placed = []
         for profile in self._settings.profiles or [None]:
-            known: dict[tuple[Any, ...], list[Case]] = {}
+            known: dict[tuple[Any, ...], list[Request]] = {}
             for row in rows:
                 key = tuple(map(row.get, keyed))
                 if key not in known:
                     cells = {name: cell for name, cell in zip(keyed, key, strict=True) if not is_empty(cell)}
-                    known[key] = list(self._cases(cells, profile))
-                for case in known[key]:
-                    placed.append((row, case))
+                    known[key] = list(self._requests(cells, profile))
+                placed += [replace(request, given=row, own={}) for request in known[key]]
             if profile and not rows:
-                list(self._cases({}, profile))
+                list(self._requests({}, profile))
         self._check_settings()
         return placed
 
@@ -96,22 +106,21 @@ class Placer:
         for kernel in self._settings.kernels:
             if self.chips and not any(kernel in profile.kernels for profile in self.chips.values()):
                 next(iter(self.chips.values())).kernel(kernel)
-        if self.targets:
-            self._settings.check_against(list(self.targets.values()))
+        self._settings.check_against(list(self.targets.values()) or TARGETS)
 
-    def _cases(self, given: Row, profile: Profile | None) -> Iterator[Case]:
+    def _requests(self, given: Row, profile: Profile | None) -> Iterator[Request]:
         cells = self._settings.with_shape_flags(given) | ({"hw": profile.name} if profile else {})
         try:
             profile = profile or self._profile_of(given)
             self.chips[profile.name] = profile
             kernels = self._kernels(given, profile)
         except InputError as error:
-            yield Case({**tidied(cells), **fault_cells(error)})
+            yield Request({**tidied(cells), **fault_cells(error)})
             return
         for kernel in kernels:
-            yield self._case({**cells, "kernel": kernel}, profile, given)
+            yield self._request({**cells, "kernel": kernel}, profile, given)
 
-    def _case(self, cells: Row, profile: Profile, given: Row) -> Case:
+    def _request(self, cells: Row, profile: Profile, given: Row) -> Request:
         target, former = target_for(str(cells["kernel"])), self._former_target(given)
         self.targets[target.name] = target
         options, fields = option_names(target), plan_names(target)
@@ -124,19 +133,25 @@ class Placer:
         try:
             if ROW_FAULT in cells:
                 raise InputError(cells[ROW_FAULT])
-            task = read_task(cells, profile)
+            query = read_query(cells, profile)
         except InputError as error:
-            return Case({**tidied(cells), **fault_cells(error)}, target)
-        is_altered = self._is_altered(task, cells, given)
-        if is_altered or not given.keys() & fields:
-            task = replace(task, timed_another_plan=True)
-        return Case(cells | problem_cells(task.problem), target, task, is_altered)
+            return Request({**tidied(cells), **fault_cells(error)}, target)
+        is_altered = self._is_altered(query, cells, given)
+        is_own_plan = bool(given.keys() & fields) and cells.get("measured_plan") != UNKNOWN_PLAN
+        requirements = tuple(each for each in self._settings.requirements if each.speaks_of(target))
+        return Request(
+            cells | problem_cells(query.problem),
+            target,
+            replace(query, requirements=requirements),
+            is_altered,
+            times_its_plan=is_own_plan and not is_altered and query.states_blocks,
+        )
 
-    def _is_altered(self, task: Task, cells: Row, given: Row) -> bool:
+    def _is_altered(self, query: Query, cells: Row, given: Row) -> bool:
         flagged = {*self._settings.pins, *(self._settings.shape.keys() & EXTENTS)}
         stated = {name: given[name] for name in flagged & given.keys() & cells.keys()}
         try:
-            return bool(stated) and read_task(cells | stated, task.problem.profile) != task
+            return bool(stated) and read_query(cells | stated, query.problem.profile) != query
         except InputError:
             return True
 
@@ -160,7 +175,7 @@ class Placer:
             return asked
         if self._settings.profiles and "kernel" in cells:
             own = kernel_name(str(cells["kernel"]))
-            search_for(own)
+            target_for(own)
             # A row that `--hw` moves to another chip cannot bring a kernel that the chip lacks.
             return [own if own in profile.kernels else profile.kernel()]
         return [read_kernel(cells, profile)]

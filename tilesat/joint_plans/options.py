@@ -9,7 +9,7 @@ from tilesat.batches.settings import listed, read_percent
 from tilesat.costmodel.cells import parse_float
 from tilesat.costmodel.column import MAX_SIZE
 from tilesat.hwprofiles.errors import InputError
-from tilesat.tables.task import read_count
+from tilesat.tables.queries import read_count
 
 # A mapping, or texts such as "1=200,2048=1".
 TokenWeights: TypeAlias = Mapping[int, float] | str | Iterable[str] | None
@@ -26,7 +26,7 @@ CHECKS_PER_DOUBLING = 32
 
 
 @dataclass(frozen=True)
-class DispatchRequest:
+class DispatchOptions:
     first_m: int
     last_m: int
     # A fraction of each checked m's own optimum.
@@ -45,10 +45,10 @@ class DispatchRequest:
 
 
 @dataclass(frozen=True)
-class Request:
+class JointOptions:
     max_configs: int | None = None
     token_weights: Mapping[int, float] = field(default_factory=dict)
-    dispatch: DispatchRequest | None = None
+    dispatch: DispatchOptions | None = None
     # Work out the curve even where the rows' own plans are within the limit, and so are the answer.
     needs_curve: bool = False
 
@@ -62,7 +62,7 @@ class Request:
         step: object = None,
         *,
         needs_curve: bool = False,
-    ) -> "Request":
+    ) -> "JointOptions":
         if needs_curve and max_configs is None:
             raise InputError("--curve needs --max-configs, the number of variants at which it ends")
         if dispatch is None:
@@ -78,7 +78,7 @@ class Request:
                 "--dispatch limits the loss at each m, so it takes neither --max-configs nor --token-weights"
             )
         loss = read_percent(DEFAULT_LOSS_PERCENT if max_loss is None else max_loss, "max_loss")
-        return cls(dispatch=DispatchRequest(*_read_range(dispatch), loss, read_count(step, "step")))
+        return cls(dispatch=DispatchOptions(*_read_range(dispatch), loss, read_count(step, "step")))
 
 
 def _read_range(given: Any) -> tuple[int, int]:

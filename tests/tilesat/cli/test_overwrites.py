@@ -1,0 +1,115 @@
+"""No command destroys an input, or replaces a good file with an empty result."""
+
+import json
+import shutil
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+import tilesat as library
+from support.commands import ASCEND, assert_wrong_call, table_file, tilesat
+from tilesat.batches import run
+from tilesat.inputs.locate import locate
+
+HW = "--hw wormhole-n150"
+SOLVE = "solve -m 32 -k 64 -n 64"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("t.csv", "noext"):
+        table_file(tmp_path, "m,k,n,owner", "32,64,64,ann", name=name)
+    table_file(tmp_path, "Layer shapes, from Ann", "m,k,n", "32,64,64", name="titled.csv")
+    table_file(tmp_path, "m,k,n", "32,64,64", "1,2,3,4", name="ragged.csv")
+    table_file(tmp_path, "m,k,n,status", "32,64,64,tuned in May", name="own.csv")
+    table_file(tmp_path, "m,k,n", "0,64,64", name="bad.csv")
+    table_file(tmp_path, "m,k,n", name="none.csv")
+    table_file(tmp_path, "m,k,n,hw", "32,64,64,card.toml", name="on_card.csv")
+    table_file(tmp_path, 'extends = "wormhole-n150"', name="base.toml")
+    table_file(tmp_path, 'extends = "base.toml"', name="card.toml")
+    Path("model").mkdir()
+    shutil.copy(locate("minicpm5-1b"), "model/config.json")
+    Path("link.json").symlink_to("model/config.json")
+    Path("hard.csv").hardlink_to("titled.csv")
+    for name in ("link.svg", "link.pbtxt"):
+        Path(name).symlink_to("card.toml")
+    book = openpyxl.Workbook()
+    book.active.append(["m", "k", "n"])
+    book.active.append([32, 64, 64])
+    book.create_sheet("budget").append(["precious"])
+    book.save("book.xlsx")
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"batch book.xlsx {HW} -o book.xlsx",
+        f"batch model {HW} -o model/config.json",
+        "shapes model/config.json -o link.json",
+        f"evaluate titled.csv {HW} -o hard.csv",
+        f"batch t.csv titled.csv {HW} -o model/../titled.csv",
+        f"batch ragged.csv {HW} -o ragged.csv",
+        f"batch own.csv {HW} -o own.csv",
+        f"batch t.csv {HW} --format text -o t.csv",
+        f"export t.csv {HW} -o t.csv",
+        f"report noext {HW} -o noext",
+        f"joint t.csv {HW} --max-configs 1 --curve t.csv",
+        f"joint t.csv {HW} --dispatch 1-64 -o t.csv",
+        f"batch t.csv {HW} --cache new.db --format csv -o new.db",
+        "batch on_card.csv --format csv -o base.toml",
+        "calibrate t.csv --hw card.toml -o base.toml",
+        "hw card.toml@clock_mhz=900 --format csv -o card.toml",
+        f"{SOLVE} --hw card.toml --plot link.svg",
+        f"{SOLVE} --hw card.toml --write-model link.pbtxt",
+        f"{SOLVE} {HW} --write-model one.txt -o one.txt",
+    ],
+)
+def test_an_output_that_would_destroy_something_is_refused_before_any_solving(command, monkeypatch):
+    monkeypatch.setattr(run, "solve_query", lambda *asked: pytest.fail("solving began"))
+    before = contents()
+    outcome = tilesat(command)
+    assert_wrong_call(outcome)
+    assert "will not write" in outcome.err or "different files" in outcome.err
+    assert contents() == before
+
+
+def test_the_functions_refuse_too():
+    before = contents()
+    with pytest.raises(library.InputError, match="will not write"):
+        library.report("noext", "noext", hw="wormhole-n150")
+    with pytest.raises(library.InputError, match="will not write"):
+        library.calibrate("t.csv", hw="card.toml", output="card.toml")
+    with pytest.raises(library.InputError, match="will not write"):
+        library.solve(m=32, k=64, n=64, hw="card.toml").plot("link.svg")
+    assert contents() == before
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.json", "t.xlsx", "t.parquet"])
+def test_a_plain_table_is_refreshed_in_place(name):
+    tilesat(f"shapes t.csv -o {name}")
+    assert [tilesat(f"{command} {name} {HW} -o {name}").status for command in ("batch", "evaluate")] == [0, 0]
+    (row,) = json.loads(tilesat(f"evaluate {name} --format json").out)
+    assert (row["owner"], row["status"]) == ("ann", "legal") and row["in0_block_w"]
+
+
+@pytest.mark.parametrize("source", ["bad.csv", "none.csv"])
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [("export", "keep.py"), ("batch", "keep.csv"), ("joint", "keep.csv"), ("report", "keep.html")],
+)
+def test_an_empty_result_leaves_the_old_file(command, name, source):
+    Path(name).write_text("good")
+    outcome = tilesat(f"{command} {source} {HW} -o {name}")
+    assert (outcome.status, Path(name).read_text()) == (1, "good") and "left as it was" in outcome.err
+
+
+def test_the_reasons_are_written_where_no_file_is_lost_and_a_verdict_is_a_result():
+    assert tilesat(f"batch bad.csv {HW} -o new.csv").status == 1 and "invalid" in Path("new.csv").read_text()
+    tilesat(f"evaluate t.csv --hw {ASCEND} --pin baseM=17 -o new.csv")
+    assert "illegal" in Path("new.csv").read_text()

@@ -1,0 +1,193 @@
+"""A workload's rows as requests, and the table that they make once they have answers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from tilesat.batches.listener import Listener
+from tilesat.batches.notes import flag_cautions, ignored_plans, lost_times, repeated_ranks
+from tilesat.batches.reading import Workload
+from tilesat.batches.requests import Placer, Request, query_columns, tidied
+from tilesat.batches.settings import Settings
+from tilesat.costmodel.query import Query
+from tilesat.costmodel.registry import TARGETS
+from tilesat.costmodel.target import Target
+from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs import ROW_FAULT
+from tilesat.tables.columns import (
+    ANSWER_COLUMNS,
+    CHIP_COLUMNS,
+    COMPUTED_COLUMNS,
+    RANGE_COLUMNS,
+    SHAPE_COLUMNS,
+    columns_in,
+    cost_names,
+    in_order,
+)
+from tilesat.tables.numbers import counted
+from tilesat.tables.queries import (
+    MATMUL_PARSERS,
+    Cells,
+    Row,
+    fault_cells,
+    is_empty,
+    matmul_cells,
+    read_count,
+    read_matmul,
+    read_time_us,
+)
+from tilesat.tables.table import Table
+from tilesat.version import __version__
+
+# For any other type, the usual result depends on the target.
+_OWN_OUTPUT_TYPES = ("fp16", "bf16", "fp32")
+# Carried cells that are read, so that they are numbers in JSON too. A user's own `rank` may be anything.
+_CARRIED_NUMBERS = frozenset({"measured_us", "previous_us", "weight_copies", *RANGE_COLUMNS})
+_NUMBERS_OF_A_RESULT = _CARRIED_NUMBERS | {"rank"}
+_read_count = lru_cache(maxsize=4096, typed=True)(read_count)
+
+
+@dataclass(frozen=True)
+class Batch:
+    requests: list[Request]
+    targets: list[Target]
+    own_columns: list[str]
+
+    @property
+    def queries(self) -> list[Query]:
+        return [request.query for request in self.requests if request.query]
+
+    def table(self, answers: Iterable[Sequence[Row]], more_columns: Iterable[str] = ()) -> Table:
+        """`answers` has, for each request, the cells of one output row or of several."""
+        rows = [
+            {**request.cells, **cells, "version": __version__, **request.own}
+            for request, answer in zip(self.requests, answers, strict=True)
+            for cells in answer
+        ]
+        carried = columns_in(request.cells for request in self.requests)
+        names = (*SHAPE_COLUMNS, *CHIP_COLUMNS, *ANSWER_COLUMNS, *more_columns, *self.own_columns, *carried)
+        return Table(in_order(names, self.targets), rows)
+
+
+def shapes_table(workload: Workload, settings: Settings) -> Table:
+    """The rows on no chip."""
+    settings.check_against(TARGETS)
+    keyed = query_columns(workload.columns)
+    own_columns = _own_columns(workload, settings, ())
+    shapes: dict[tuple[Any, ...], Row] = {}
+    rows = []
+    for given in workload.rows:
+        key = tuple(map(given.get, keyed))
+        if key not in shapes:
+            shapes[key] = _shape_cells(dict(zip(keyed, key, strict=True)), settings)
+        own, error = _own_cells(given, own_columns, settings)
+        rows.append({**(fault_cells(error) if error else {}), **shapes[key], **own})
+    faults = ("status", "reason") if any("status" in row for row in rows) else ()
+    return Table(in_order((*SHAPE_COLUMNS, *faults, *columns_in(shapes.values()), *own_columns), ()), rows)
+
+
+def batch_to_search(
+    workload: Workload, settings: Settings, listener: Listener, ranked: bool = False
+) -> Batch:
+    """The rows without their old plans, and so without the timings and ranges of those plans."""
+    is_our_ranking = ranked or "version" in workload.columns
+    dropped = [*RANGE_COLUMNS, *(["rank"] if is_our_ranking else [])]
+    batch = _batch(workload, settings, listener, dropped, keep_plans=False)
+    if "measured_us" in batch.own_columns:
+        batch.own_columns[batch.own_columns.index("measured_us")] = "previous_us"
+        for own in (request.own for request in batch.requests):
+            measured = own.pop("measured_us")
+            own["previous_us"] = own.get("previous_us") if measured is None else measured
+    return batch
+
+
+def batch_to_judge(workload: Workload, settings: Settings, listener: Listener) -> Batch:
+    """The rows with their plan columns as pins."""
+    batch = _batch(workload, settings, listener, (), keep_plans=True)
+    _retire_timings(batch, listener)
+    for position, request in enumerate(batch.requests):
+        try:
+            if request.own.get("measured_us") is not None:
+                request.own["measured_us"] = read_time_us(request.own["measured_us"], "measured_us")
+        except InputError as error:
+            batch.requests[position] = request.spoiled(error)
+    return batch
+
+
+def _batch(
+    workload: Workload, settings: Settings, listener: Listener, dropped: Sequence[str], *, keep_plans: bool
+) -> Batch:
+    if workload.rows and not settings.profiles and all(is_empty(row.get("hw")) for row in workload.rows):
+        raise InputError("no chip is named: give --hw, or fill an hw column (`tilesat hw` lists the chips)")
+    placer = Placer(settings, keep_plans=keep_plans)
+    own_columns = _own_columns(workload, settings, dropped)
+    requests = []
+    for request in placer.place(workload.rows, workload.columns):
+        own, error = _own_cells(request.given, own_columns, settings)
+        request.own.update(own)
+        requests.append(request.spoiled(error) if error else request)
+    notes = [*flag_cautions(workload, settings, placer.chips.values()), *lost_times(workload)]
+    notes += ignored_plans(requests) if keep_plans else repeated_ranks(workload)
+    for note in notes:
+        listener.note(note)
+    return Batch(requests, list(placer.targets.values()), own_columns)
+
+
+def _retire_timings(batch: Batch, listener: Listener) -> None:
+    """As in a search, a time that was measured for another matmul or plan becomes `previous_us`."""
+    altered = (request.own for request in batch.requests if request.is_altered)
+    retired = [own for own in altered if not is_empty(own.get("measured_us"))]
+    for own in retired:
+        own["previous_us"], own["measured_us"] = own["measured_us"], None
+    if retired:
+        batch.own_columns.append("previous_us")
+        listener.note(
+            f"Flags change the size or plan of {counted(len(retired), 'timed row')}: "
+            "measured_us becomes previous_us there, and there is no error."
+        )
+
+
+def _own_columns(workload: Workload, settings: Settings, dropped: Sequence[str]) -> list[str]:
+    not_own = {*query_columns(workload.columns), *MATMUL_PARSERS, *COMPUTED_COLUMNS, *dropped}
+    return [name for name in dict.fromkeys((*workload.columns, *settings.shape)) if name not in not_own]
+
+
+def _own_cells(given: Cells, own_columns: Sequence[str], settings: Settings) -> tuple[Row, InputError | None]:
+    """The cells that are no part of the query, and what is wrong with them."""
+    flags = settings.shape
+    own = {name: flags[name] if name in flags else given.get(name) for name in own_columns}
+    for name in own.keys() & (_NUMBERS_OF_A_RESULT if "version" in given else _CARRIED_NUMBERS):
+        own[name] = _number_or_text(own[name])
+    try:
+        own["count"] = _read_count(own.get("count"), "count") or 1
+        own["tokens"] = _read_count(own.get("tokens"), "tokens")
+    except InputError as error:
+        return own, error
+    return own, None
+
+
+def _shape_cells(given: Row, settings: Settings) -> Row:
+    cells = {name: cell for name, cell in given.items() if name not in cost_names() and not is_empty(cell)}
+    cells = settings.with_shape_flags(cells) | dict(settings.options)
+    try:
+        if ROW_FAULT in cells:
+            raise InputError(cells[ROW_FAULT])
+        matmul = read_matmul(cells)
+    except InputError as error:
+        return tidied(cells) | fault_cells(error)
+    has_own_output = matmul.dtype in _OWN_OUTPUT_TYPES
+    types = {
+        "b_dtype": matmul.b_dtype or matmul.dtype,
+        "out_dtype": matmul.out_dtype or (matmul.dtype if has_own_output else None),
+    }
+    return {**cells, **matmul_cells(matmul), **types}
+
+
+def _number_or_text(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    try:
+        return int(cell) if cell.isdecimal() else read_time_us(cell, "")
+    except ValueError:
+        return cell

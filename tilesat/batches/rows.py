@@ -1,0 +1,106 @@
+"""Results become cells here, and nowhere else. They make the tables of `batch` and `evaluate`."""
+
+from collections.abc import Mapping
+
+from tilesat.batches.batch import Batch, batch_to_judge, batch_to_search
+from tilesat.batches.reading import Workload
+from tilesat.batches.requests import Request
+from tilesat.batches.run import Runner
+from tilesat.batches.settings import Settings
+from tilesat.batches.solving import Goal, Outcome
+from tilesat.costmodel.algebra import PS_PER_US
+from tilesat.costmodel.query import Query, Result
+from tilesat.tables.columns import BEST_COLUMNS
+from tilesat.tables.queries import UNKNOWN_PLAN, Cells, Row, plan_text
+from tilesat.tables.table import Table
+
+
+def batch_table(workload: Workload, settings: Settings, runner: Runner, goal: Goal) -> Table:
+    batch = batch_to_search(workload, settings, runner.listener, ranked=bool(goal.top))
+    return outcomes_table(batch, runner.solve(batch.queries, goal), goal)
+
+
+def evaluate_table(workload: Workload, settings: Settings, runner: Runner, *, best: bool = False) -> Table:
+    batch, goal = batch_to_judge(workload, settings, runner.listener), Goal(judge=True, with_optimum=best)
+    answers = answer_rows(batch, runner.solve(batch.queries, goal), goal)
+    if best or "measured_us" in batch.own_columns:
+        for request, (answer,) in zip(batch.requests, answers, strict=True):
+            request.own.update(compared(request, answer) if request.query else {})
+    unknown_plans = ["measured_plan"] if any("measured_plan" in each.own for each in batch.requests) else []
+    return batch.table(answers, ["error", *unknown_plans, *(BEST_COLUMNS if best else ())])
+
+
+def outcomes_table(batch: Batch, outcomes: Mapping[Query, Outcome], goal: Goal) -> Table:
+    return batch.table(answer_rows(batch, outcomes, goal), ["rank"] if goal.top else [])
+
+
+def answer_rows(batch: Batch, outcomes: Mapping[Query, Outcome], goal: Goal) -> list[list[Row]]:
+    """For each request, what `Batch.table` takes."""
+    rows = {query: outcome_rows(query, outcome, goal) for query, outcome in outcomes.items()}
+    return [rows[request.query] if request.query else [{}] for request in batch.requests]
+
+
+def outcome_rows(query: Query, outcome: Outcome, goal: Goal) -> list[Row]:
+    """The answer, plan and cost columns: a row for each plan, or one that says why there is none."""
+    rows = [
+        ({"rank": rank} if goal.top else {})
+        | _status_cells(result, goal)
+        | result_cells(result, outcome.baseline_ps)
+        for rank, result in enumerate(outcome.results, 1)
+    ] or [refusal_cells(query, outcome)]
+    if best := outcome.optimum:
+        rows[0] |= {"best_us": best.time_us, "best_plan": plan_text(best.plan_cells)}
+    return rows
+
+
+def result_cells(result: Result, baseline_ps: int | None = None) -> Row:
+    """The plan and cost columns, and the answer columns that do not depend on a proof."""
+    cost = result.cost
+    return {
+        "time_us": result.time_us,
+        "lower_bound_us": cost.roofline.lower_bound_ps / PS_PER_US,
+        "utilization": ratio(cost.utilization),
+        "limited_by": cost.limited_by,
+        "evidence": cost.evidence or None,
+        "baseline_us": baseline_ps and baseline_ps / PS_PER_US,
+        "speedup": baseline_ps and ratio(baseline_ps / result.time_ps),
+        "cores_used": result.cores,
+        "buffers": ";".join(f"{item.name}={item.used_bytes}/{item.available_bytes}" for item in cost.buffers),
+        **result.plan_cells,
+        **cost.cells,
+    }
+
+
+def refusal_cells(query: Query, outcome: Outcome) -> Row:
+    """A row without a plan, whose plan columns show the pins."""
+    return {**query.target.pin_cells(query.pins), "status": outcome.status, "reason": outcome.reason}
+
+
+def proof_cells(gap: float) -> Row:
+    return {"status": "feasible" if gap > 0 else "optimal", "gap": ratio(max(0.0, gap))}
+
+
+def compared(request: Request, answer: Cells) -> Row:
+    """How the plan's predicted time stands to its measured time, and to the best plan's."""
+    cells: Row = {}
+    time_us, measured_us = answer.get("time_us"), request.own.get("measured_us")
+    if measured_us and not request.times_its_plan:
+        # Marked, or the next command would take the blocks filled in here for those that were timed.
+        cells["measured_plan"], time_us = UNKNOWN_PLAN, measured_us
+    elif measured_us and time_us:
+        cells["error"] = ratio(time_us / measured_us - 1)
+    if time_us and answer.get("best_us"):
+        cells["saving_us"] = round(request.own["count"] * max(0.0, time_us - answer["best_us"]), 6)
+    return cells
+
+
+def ratio(value: float) -> float:
+    """Rounded so that a table is free of noise in the last digits."""
+    return float(f"{value:.8g}")
+
+
+def _status_cells(result: Result, goal: Goal) -> Row:
+    if not goal.judge:
+        return proof_cells(result.gap)
+    # A gap belongs to the search that filled the open fields.
+    return {"status": "legal", **({} if result.query.stated_plan else {"gap": ratio(result.gap)})}
