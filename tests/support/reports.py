@@ -23,7 +23,7 @@ CALLS = {
     "full load": {"m": 20000, "k": 256, "n": 256, "pins": "strategy=b_full_load", **ASCEND},
     "both overlaps": {"m": 8192, "k": 128, "n": 4096, "pins": {"dbL0C": 2, "unit_flag": 1}, **ASCEND},
     "long k": {"m": 1024, "k": 2**20, "n": 1024, "hw": "ascend-910b3", "dtype": "int8"},
-    "no flag": {"m": 999, "k": 512, "n": 777, "hw": "ascend-910b1", "template": "basic-block", "bias": 1},
+    "no flag": {"m": 999, "k": 512, "n": 777, "hw": "ascend-910b1", "template": "special-mdl", "bias": 1},
     "split": {"m": 32, "k": 1536, "n": 4608, **COOPERATIVE},
     "multicast": {
         "m": 32,

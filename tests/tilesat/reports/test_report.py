@@ -5,9 +5,9 @@ import pytest
 import tilesat as library
 from support.commands import TARGETS, assert_wrong_call, table_file, tilesat
 from support.reports import CALLS, Report, priced, report_of, solved
-from tilesat.solver.registry import search_for
 from tilesat.reports import details
 from tilesat.reports.drawing.pictures import drawings_of
+from tilesat.solver.registry import search_for
 
 SHAPES = ("name,m,k,n,count,tokens", "up,32,256,512,3,32", "down,32,512,256,2,32", "up,256,256,512,3,256")
 
