@@ -41,11 +41,10 @@ def command(table: str, language: str | None, **flags: Any) -> int:
     export = export_table(*options.inputs_of([table], flags), chosen)
     content = export.content
     faults = [(number, f"not exported: {reason}") for number, reason in export.refusals.items()]
-    status = report_faults(faults, None, "no export")
     if not export.exported and keeps_old_file(path):
-        return 1
+        return report_faults(faults, None, "no export") or 1
     with replacing(path) as file:
         file.write(content if isinstance(content, bytes) else content.encode(errors="backslashreplace"))
     if path is not None:
         Console().note(f"Wrote {path}, as {export.language}.")
-    return status
+    return report_faults(faults, None, "no export")

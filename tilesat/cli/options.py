@@ -18,6 +18,7 @@ from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.columns import SHAPE_COLUMNS
 from tilesat.tables.output import Output
 from tilesat.tables.queries import MATMUL_PARSERS, SIZES
+from tilesat.tables.writers import check_fits_xlsx
 
 Decorator: TypeAlias = Callable[[Any], Any]
 # A command's flags, by keyword.
@@ -155,6 +156,8 @@ def inputs_of(
     check_overwrites(
         [flags["output"], flags.get("curve")], workload, settings, runner.cache, refreshed=refreshed
     )
+    if output and output.format == "xlsx":
+        check_fits_xlsx(len(workload.rows) * (len(settings.profiles) or 1), len(workload.columns))
     return workload, settings, runner
 
 

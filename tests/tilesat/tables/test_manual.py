@@ -22,8 +22,8 @@ def test_every_column_is_documented_in_its_order():
 
 
 def test_the_meaning_of_differ_is_documented():
-    for target in TARGETS:
-        assert f"| {', '.join(target.distinct_fields)} | {', '.join(target.block_fields)} |" in page(
+    for family in (family for target in TARGETS for family in target.families):
+        assert f"| {', '.join(family.distinct_fields)} | {', '.join(family.block_fields)} |" in page(
             "table.md"
         )
 
