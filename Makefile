@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint results fit bench check-install check-ttnn
+.PHONY: demo test lint results fit bench check-install check-ttnn check-ascend
 
 $(VENV)/.runtime: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tilesat needs Python 3.11 or later: set PYTHON")'
@@ -44,3 +44,6 @@ check-install:
 
 check-ttnn: $(VENV)/.runtime
 	PYTHON=$(BIN)/python bash .ci/check-ttnn $(REFEREE_FLAGS)
+
+check-ascend: $(VENV)/.runtime
+	PYTHON=$(BIN)/python bash .ci/check-ascend

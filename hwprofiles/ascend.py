@@ -20,7 +20,10 @@ Slowdown = Annotated[float, Field(ge=1, le=50)]
 
 
 class AscendChip(Chip):
-    """Rates in cycles follow the clock; those in GB/s and us do not."""
+    """Rates in cycles follow the clock; those in GB/s and us do not.
+
+    A constant with a default may be left out of a profile, and then has no effect.
+    """
 
     cores: Annotated[int, Field(ge=1, le=128)]
     # The block that the vendor recommends: the baseline, and the start of the tie-break.
@@ -31,6 +34,7 @@ class AscendChip(Chip):
     l0b_bytes: BufferBytes
     l0c_bytes: BufferBytes
     l1_bytes: BufferBytes
+    api_reserved_l1_bytes: Annotated[int, Field(ge=0, le=2**23)] = 0
     ub_bytes: BufferBytes
     bias_table_bytes: BufferBytes
     fixpipe_reaches_ub: bool

@@ -1,10 +1,11 @@
-"""The full account of one legal plan: its limits, its two credits, and the plan in words."""
+"""The breakdown of one legal plan: its limits, its two credits, and the plan in words."""
 
 from dataclasses import dataclass, replace
 
 from tilesat.costmodel.algebra import PS_PER_US, ps_per_byte, round_up
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
 from tilesat.costmodel.ascend.evidence import evidence
+from tilesat.costmodel.ascend.kernels import as_run
 from tilesat.costmodel.ascend.memory import footprint_of
 from tilesat.costmodel.ascend.pipes import ps_of
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
@@ -31,17 +32,17 @@ def credits_of(problem: AscendProblem, plan: Plan, work: CoreWork, plan_ps: int)
     return Credits(neither_ps - no_flag_ps, no_flag_ps - plan_ps)
 
 
-def account(problem: AscendProblem, plan: Plan) -> Cost:
-    work = core_work(problem, plan)
-    time_ps = total_ps(problem, plan, work)
-    busy_ps, saved = _busy_ps(problem, plan, work), credits_of(problem, plan, work, time_ps)
+def breakdown(problem: AscendProblem, plan: Plan) -> Cost:
+    work, run = core_work(problem, plan), as_run(problem, plan)
+    time_ps = total_ps(problem, run, work)
+    busy_ps, saved = _busy_ps(problem, run, work), credits_of(problem, run, work, time_ps)
     roofline = _roofline(problem)
     return Cost(
         time_ps=time_ps,
         roofline=roofline,
         utilization=roofline.compute_ps / time_ps,
         limited_by=max(busy_ps, key=busy_ps.__getitem__),
-        evidence=evidence(problem, plan, work),
+        evidence=evidence(problem, run, work),
         busy_ps=busy_ps,
         buffers=tuple(
             Buffer(rule.name, rule.needed, rule.available)
@@ -63,19 +64,19 @@ def account(problem: AscendProblem, plan: Plan) -> Cost:
 
 
 def _busy_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> dict[str, int]:
-    """The pipes of the busiest core, the chip's walls, and the fixed costs."""
+    """The pipes of the busiest core, L2 and HBM, and the fixed costs."""
 
     def on_core(pipe: str) -> int:
         return int((work.blocks - 1) * getattr(work.steady, pipe) + getattr(work.last, pipe))
 
     traffic = work.traffic
-    hbm_binds = traffic.wall_ps == traffic.hbm_ps
+    hbm_binds = traffic.memory_ps == traffic.hbm_ps
     busy_ps = {
         "cube": on_core("cube_ps"),
         "mte1": on_core("mte1_ps"),
         "mte2": on_core("load_ps") + work.resident_load_ps,
         "fixpipe": on_core("fixpipe_ps"),
-        "l2": traffic.l2_ps if hbm_binds else traffic.wall_ps,
+        "l2": traffic.l2_ps if hbm_binds else traffic.memory_ps,
         "hbm": traffic.hbm_ps,
         "launch": ps_of(problem.chip.launch_us),
     }
@@ -85,11 +86,11 @@ def _busy_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> dict[str, in
 def _roofline(problem: AscendProblem) -> Roofline:
     chip, matmul, footprint = problem.chip, problem.matmul, footprint_of(problem)
     macs_per_ps = INPUT_TYPES[matmul.dtype].macs_per_cycle(chip) * chip.cores / chip.cycle_ps
-    walls = (
+    levels = (
         (footprint.least_hbm_bytes, chip.hbm_gb_s),
         (footprint.a.size_bytes + footprint.b.size_bytes, chip.l2_gb_s),
     )
-    memory_ps, memory_bytes = max((int(size * ps_per_byte(gb_s)), size) for size, gb_s in walls)
+    memory_ps, memory_bytes = max((int(size * ps_per_byte(gb_s)), size) for size, gb_s in levels)
     return Roofline(max(1, int(matmul.macs / macs_per_ps)), memory_ps, memory_bytes)
 
 

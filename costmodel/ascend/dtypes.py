@@ -8,6 +8,8 @@ from tilesat.costmodel.problem import UnsupportedError
 from tilesat.hwprofiles.ascend import AscendChip
 
 ACCUMULATOR_BYTES = 4
+# The unit in which the transfer engines address memory.
+DATA_BLOCK_BYTES = 32
 # An MX type has one scale byte for this many elements along K.
 MX_GROUP = 32
 OUTPUT_BYTES = {"fp32": 4, "int32": 4, "fp16": 2, "bf16": 2, "int8": 1, "fp8": 1}
@@ -27,6 +29,11 @@ class InputType:
     @property
     def data_bytes(self) -> float:
         return self.bits / 8
+
+    @property
+    def strip(self) -> int:
+        """The elements of one data block: the vendor's C0."""
+        return DATA_BLOCK_BYTES * 8 // self.bits
 
     @property
     def stored_bytes(self) -> float:

@@ -59,6 +59,7 @@ def evidence(problem: AscendProblem, plan: Plan, work: CoreWork) -> str:
             INPUT_TYPES[matmul.dtype].bytes_of(shortest_row) < SHORT_ROW_BYTES,
             f"rows under {SHORT_ROW_BYTES} B",
         ),
+        (min(plan.baseM, plan.baseN) < INPUT_TYPES[matmul.dtype].strip, "a block side under 32 B"),
         (matmul.dtype not in coverage.dtypes, matmul.dtype),
         (matmul.trans_a, "a transposed A"),
         (matmul.batch > 1, "a batch"),

@@ -1,62 +1,116 @@
-"""What each kernel can be told to do."""
+"""What each kernel can be told to do, and what it then runs."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 from tilesat.costmodel.algebra import round_up
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
-from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan, Strategy
+from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan, Strategy, Template
 
 MATMUL_V3, MATMUL_API, CATLASS = KERNELS = ("matmul-v3", "matmul-api", "catlass")
-# CATLASS does not compile unless every side of a tile is a multiple of this.
-CATLASS_SIDE_BYTES = 32
+MDL_TEMPLATES = (Template.MDL, Template.SPECIAL_MDL)
 
 
 @dataclass(frozen=True)
 class Abilities:
-    strategies: tuple[Strategy, ...]
-    independent_steps: bool
-    most_stages: int
-    splits_last_round: bool
-    writes_through_ub: bool
-    stacks_flag_on_two_buffers: bool
-    flags_int8: bool
-    bias_slots: int
-    # Of baseM and baseN, and of baseK.
-    block_multiple: int
+    """The defaults are those of the plainest kernel."""
+
+    # Of baseK, and of baseM and baseN.
     base_k_multiple: int
+    block_multiple: int = FRACTAL
+    strategies: tuple[Strategy, ...] = (Strategy.BASIC,)
+    independent_steps: bool = False
+    # Otherwise each transfer to L1 moves one base block, whatever the steps are.
+    loads_many_steps: bool = True
+    takes_edge_blocks: bool = True
+    most_stages: int = 2
+    splits_last_round: bool = False
+    # Its scheduler works the split out, and takes no counts.
+    computes_split: bool = False
+    writes_through_ub: bool = False
+    stacks_flag_on_two_buffers: bool = False
+    # UnitFlag is compiled in. It takes any dbL0C, and uses one buffer.
+    always_flags: bool = False
+    bias_slots: int = 1
+    # How often it allocates each L0C buffer.
+    l0c_copies: int = 1
+    reserved_l1_bytes: int = 0
 
 
-def as_run(problem: AscendProblem, plan: Plan) -> Plan:
-    """A StreamK slice may be one ragged step, which fills buffers and cube like the next size up."""
-    base_k = round_up(plan.baseK, abilities(problem).base_k_multiple)
-    return plan if type(base_k) is int and base_k == plan.baseK else replace(plan, baseK=base_k)
+def is_950(problem: AscendProblem) -> bool:
+    """Whether the core is the 950's and not the 910B's, also under a profile of another name."""
+    return problem.chip.fixpipe_reaches_ub
 
 
 def abilities(problem: AscendProblem) -> Abilities:
-    chip, matmul = problem.chip, problem.matmul
-    k_is_contiguous = not matmul.trans_a and matmul.trans_b
-    return _abilities(
-        problem.kernel, matmul.dtype, k_is_contiguous, chip.splits_last_round, chip.fixpipe_reaches_ub
-    )
+    return _ABILITIES_OF_KERNEL[problem.kernel](problem)
 
 
-@cache
-def _abilities(kernel: str, dtype: str, k_is_contiguous: bool, splits: bool, reaches_ub: bool) -> Abilities:
-    is_v3, is_api = kernel == MATMUL_V3, kernel == MATMUL_API
-    kind = INPUT_TYPES[dtype]
-    side = int(CATLASS_SIDE_BYTES / kind.data_bytes) if kernel == CATLASS else FRACTAL
-    # Only the Matmul API moves 32-bit types in units of 8, and only with K contiguous in both operands.
-    in_half_fractals = is_api and k_is_contiguous
+def as_run(problem: AscendProblem, plan: Plan) -> Plan:
+    """The plan without what the kernel ignores. A ragged baseK fills the cube like the next size up."""
+    kernel = abilities(problem)
+    ignored = {} if kernel.loads_many_steps else {"stepKa": 1, "stepKb": 1}
+    ignored |= {"dbL0C": 1} if kernel.always_flags else {}
+    return replace(plan, baseK=round_up(plan.baseK, kernel.base_k_multiple), **ignored)
+
+
+def _base_k_multiple(problem: AscendProblem) -> int:
+    return max(INPUT_TYPES[problem.matmul.dtype].k_grain, FRACTAL)
+
+
+def _api_base_k_multiple(problem: AscendProblem) -> int:
+    """The Matmul API moves 32-bit types in units of 8, but only with K contiguous in both operands."""
+    matmul = problem.matmul
+    in_half_fractals = not matmul.trans_a and matmul.trans_b
+    return INPUT_TYPES[matmul.dtype].k_grain if in_half_fractals else _base_k_multiple(problem)
+
+
+def _matmul_v3(problem: AscendProblem) -> Abilities:
+    if not is_950(problem):
+        # It is built on the Matmul API's MDL template, but leaves the vector cores alone and fills L1.
+        return Abilities(
+            base_k_multiple=_api_base_k_multiple(problem), independent_steps=True, always_flags=True
+        )
     return Abilities(
-        strategies=tuple(Strategy) if is_v3 else (Strategy.BASIC,),
-        independent_steps=is_api,
-        most_stages=2 if is_api else 4,
-        splits_last_round=not is_api and splits,
-        writes_through_ub=not is_api and reaches_ub,
-        stacks_flag_on_two_buffers=is_v3,
-        flags_int8=kernel != CATLASS,
-        bias_slots=2 if is_v3 else 1,
-        block_multiple=max(side, FRACTAL),
-        base_k_multiple=kind.k_grain if in_half_fractals else max(kind.k_grain, FRACTAL),
+        base_k_multiple=_base_k_multiple(problem),
+        strategies=tuple(Strategy),
+        most_stages=4,
+        splits_last_round=problem.chip.splits_last_round,
+        writes_through_ub=problem.chip.fixpipe_reaches_ub,
+        stacks_flag_on_two_buffers=True,
+        bias_slots=2,
     )
+
+
+def _matmul_api(problem: AscendProblem) -> Abilities:
+    template = problem.options.template
+    # IBShare keeps the shared operand in L1.
+    full_loads = (Strategy.A_FULL_LOAD, Strategy.B_FULL_LOAD)
+    return Abilities(
+        base_k_multiple=_api_base_k_multiple(problem),
+        strategies=full_loads if template == Template.IBSHARE else (Strategy.BASIC,),
+        independent_steps=True,
+        loads_many_steps=template in MDL_TEMPLATES,
+        takes_edge_blocks=template != Template.BASIC_BLOCK,
+        l0c_copies=2 if template == Template.SPECIAL_MDL else 1,
+        reserved_l1_bytes=problem.chip.api_reserved_l1_bytes,
+    )
+
+
+def _catlass(problem: AscendProblem) -> Abilities:
+    chip, matmul, kind = problem.chip, problem.matmul, INPUT_TYPES[problem.matmul.dtype]
+    # For the 910B it does not compile unless every side of a tile is a multiple of 32 B.
+    side = FRACTAL if is_950(problem) else kind.strip
+    # The kernels that split a round or write through UB take one matrix. The MX kernel splits only fp8.
+    is_single = matmul.batch == 1
+    return Abilities(
+        base_k_multiple=_base_k_multiple(problem),
+        block_multiple=max(side, FRACTAL),
+        # The stages of A and B may total 8, or 7 with a bias.
+        most_stages=2 if matmul.bias else 4,
+        splits_last_round=chip.splits_last_round and is_single and matmul.dtype != "mxfp4",
+        computes_split=True,
+        writes_through_ub=chip.fixpipe_reaches_ub and is_single and not kind.scaled,
+    )
+
+
+_ABILITIES_OF_KERNEL = {MATMUL_V3: _matmul_v3, MATMUL_API: _matmul_api, CATLASS: _catlass}

@@ -14,15 +14,13 @@ from tilesat.costmodel.algebra import (
     tabulate,
     where,
 )
-from tilesat.costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES, InputType
+from tilesat.costmodel.ascend.dtypes import DATA_BLOCK_BYTES, INPUT_TYPES, OUTPUT_BYTES, InputType
 from tilesat.costmodel.ascend.kernels import abilities
 from tilesat.costmodel.ascend.plan import AscendProblem, L2State, Plan
 from tilesat.costmodel.ascend.tiles import WINDOW_ROWS, Walk
 from tilesat.hwprofiles.ascend import AscendChip
 
 MIB = 2**20
-# The unit in which the transfer engines address memory.
-DATA_BLOCK_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class Traffic:
     l2_ps: Value
     hbm_ps: Value
     # The least time in which the memory system moves it all.
-    wall_ps: Value
+    memory_ps: Value
 
 
 def spilled_share(chip: AscendChip, size_bytes: float) -> float:
@@ -95,12 +93,12 @@ def footprint_of(problem: AscendProblem) -> Footprint:
 
 
 @dataclass(frozen=True)
-class RowCuts:
-    """The loads cut each stored row of an operand into `count` runs."""
+class RowSegments:
+    """The loads cut each stored row of an operand into `count` contiguous segments."""
 
     count: Value
-    run_bytes: Value
-    # A power of two that divides `run_bytes`; up to the L2 line, the largest.
+    segment_bytes: Value
+    # A power of two that divides `segment_bytes`; up to the L2 line, the largest.
     alignment_bytes: Value
 
 
@@ -126,35 +124,37 @@ def loads_along_k(problem: AscendProblem, plan: Plan) -> tuple[Value, Value]:
     )
 
 
-def row_cuts(chip: AscendChip, operand: Operand, count: Value, base: Value, repeats: Value) -> RowCuts:
+def row_segments(
+    chip: AscendChip, operand: Operand, count: Value, base: Value, repeats: Value
+) -> RowSegments:
     base_bytes = operand.kind.bytes_of(base)
 
     def alignment(size: int) -> int:
         return math.gcd(size, chip.l2_line_bytes)
 
-    return RowCuts(
+    return RowSegments(
         count=count,
-        run_bytes=base_bytes * repeats,
+        segment_bytes=base_bytes * repeats,
         alignment_bytes=tabulate(alignment, base_bytes) * tabulate(alignment, repeats),
     )
 
 
-def partial_line_bytes(chip: AscendChip, operand: Operand, cuts: RowCuts) -> Value:
-    """L2 serves whole lines, so a run that starts or ends inside one pays for bytes that it does not use."""
+def partial_line_bytes(chip: AscendChip, operand: Operand, segments: RowSegments) -> Value:
+    """L2 serves whole lines, so a segment that starts or ends inside one pays for unused bytes."""
     line = chip.l2_line_bytes
     pitch_alignment = math.gcd(operand.pitch_bytes, line)
     best_alignment = line if operand.pitch_bytes % chip.row_alignment_bytes == 0 else pitch_alignment
     unused = where(
-        cuts.count > 1,
-        maximum(cuts.count, 2) * (line - minimum(cuts.alignment_bytes, best_alignment)),
+        segments.count > 1,
+        maximum(segments.count, 2) * (line - minimum(segments.alignment_bytes, best_alignment)),
         line - pitch_alignment,
     )
     return scale(unused, operand.rows * chip.partial_line_share)
 
 
-def short_row_bytes(chip: AscendChip, operand: Operand, cuts: RowCuts, miss_share: float) -> Value:
-    """HBM slows down when a row is cut into runs shorter than its bursts."""
-    lacking = (cuts.count - 1) * maximum(0, chip.hbm_row_bytes - cuts.run_bytes)
+def short_row_bytes(chip: AscendChip, operand: Operand, segments: RowSegments, miss_share: float) -> Value:
+    """HBM slows down when a row is cut into segments shorter than its bursts."""
+    lacking = (segments.count - 1) * maximum(0, chip.hbm_row_bytes - segments.segment_bytes)
     return scale(lacking, operand.rows * chip.hbm_short_row_share * miss_share)
 
 
@@ -195,23 +195,26 @@ def traffic_of(problem: AscendProblem, plan: Plan, walk: Walk) -> Traffic:
     chip, footprint = problem.chip, footprint_of(problem)
     a, b, miss_share = footprint.a, footprint.b, footprint.first_miss_share
     a_loads, b_loads = loads_along_k(problem, plan)
-    a_runs = (a_loads, plan.baseK, plan.stepKa) if a.k_is_contiguous else (walk.block_rows, plan.baseM, 1)
-    b_runs = (b_loads, plan.baseK, plan.stepKb) if b.k_is_contiguous else (walk.block_columns, plan.baseN, 1)
-    a_cuts, b_cuts = row_cuts(chip, a, *a_runs), row_cuts(chip, b, *b_runs)
+    a_shape = (a_loads, plan.baseK, plan.stepKa) if a.k_is_contiguous else (walk.block_rows, plan.baseM, 1)
+    b_shape = (b_loads, plan.baseK, plan.stepKb) if b.k_is_contiguous else (walk.block_columns, plan.baseN, 1)
+    a_segments, b_segments = row_segments(chip, a, *a_shape), row_segments(chip, b, *b_shape)
 
     # A resident operand is read once by each core; a streamed one again for every block that it meets.
     a_reads = where(plan.keeps_a, minimum(walk.block_columns, plan.usedCoreNum), walk.block_columns)
     b_reads = where(plan.keeps_b, minimum(walk.block_rows, plan.usedCoreNum), walk.block_rows)
-    a_l2_bytes = a_reads * (a.size_bytes + partial_line_bytes(chip, a, a_cuts))
-    b_l2_bytes = b_reads * (b.size_bytes + partial_line_bytes(chip, b, b_cuts))
+    a_l2_bytes = a_reads * (a.size_bytes + partial_line_bytes(chip, a, a_segments))
+    b_l2_bytes = b_reads * (b.size_bytes + partial_line_bytes(chip, b, b_segments))
     miss_bytes = (
         (first_read_bytes(chip, a, miss_share) + first_read_bytes(chip, b, miss_share))
         + (a_reread_bytes(problem, a, walk) + b_reread_bytes(problem, b, walk))
-        + (short_row_bytes(chip, a, a_cuts, miss_share) + short_row_bytes(chip, b, b_cuts, miss_share))
+        + (
+            short_row_bytes(chip, a, a_segments, miss_share)
+            + short_row_bytes(chip, b, b_segments, miss_share)
+        )
     )
     written_back = math.ceil(footprint.c_bytes * footprint.write_back_share)
     l2_ps = scale(a_l2_bytes + b_l2_bytes, ps_per_byte(chip.l2_gb_s))
     hbm_ps = scale(miss_bytes + written_back, ps_per_byte(chip.hbm_gb_s))
     # A load that waits for HBM holds up the hits queued behind it.
-    wall_ps = maximum(hbm_ps, l2_ps + scale(hbm_ps, chip.hbm_exposed_share))
-    return Traffic(a_l2_bytes, b_l2_bytes, miss_bytes, l2_ps, hbm_ps, wall_ps)
+    memory_ps = maximum(hbm_ps, l2_ps + scale(hbm_ps, chip.hbm_exposed_share))
+    return Traffic(a_l2_bytes, b_l2_bytes, miss_bytes, l2_ps, hbm_ps, memory_ps)

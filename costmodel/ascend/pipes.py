@@ -1,4 +1,4 @@
-"""What one block costs each pipe of a core. How the pipes overlap is the business of `timing`."""
+"""What one block costs each pipe of a core. How the pipes overlap is the business of `time`."""
 
 from dataclasses import dataclass
 
@@ -13,8 +13,14 @@ from tilesat.costmodel.algebra import (
     scale,
     where,
 )
-from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, MX_GROUP, OUTPUT_BYTES, InputType
-from tilesat.costmodel.ascend.memory import DATA_BLOCK_BYTES
+from tilesat.costmodel.ascend.dtypes import (
+    ACCUMULATOR_BYTES,
+    DATA_BLOCK_BYTES,
+    INPUT_TYPES,
+    MX_GROUP,
+    OUTPUT_BYTES,
+    InputType,
+)
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
 from tilesat.costmodel.ascend.tiles import Extent
 from tilesat.hwprofiles.ascend import AscendChip
@@ -52,7 +58,7 @@ class Block:
 
     @property
     def compute_ps(self) -> Value:
-        """L0A and L0B are double-buffered, so MTE1 runs beside the cube."""
+        """L0A and L0B are double-buffered, so MTE1 segments beside the cube."""
         return maximum(self.cube_ps, self.mte1_ps)
 
     @property
@@ -101,11 +107,11 @@ def mte1_ps(chip: AscendChip, kind: InputType, extent: Extent, padded_k: Value, 
     return a_ps + b_ps + steps * round(chip.mte1_head_cycles * chip.cycle_ps)
 
 
-def priced_length(problem: AscendProblem, length: Value, runs: Value = 1) -> Value:
-    """The elements that MTE2 could move in the time of a row that it fetches in `runs` parts."""
+def effective_length(problem: AscendProblem, length: Value, segments: Value = 1) -> Value:
+    """The elements that MTE2 could move in the time of a row that it fetches in `segments` parts."""
     chip, element_bytes = problem.chip, INPUT_TYPES[problem.matmul.dtype].data_bytes
-    priced = maximum(length, runs * round(chip.least_row_bytes / element_bytes))
-    is_tiny = length <= runs * int(DATA_BLOCK_BYTES / element_bytes)
+    priced = maximum(length, segments * round(chip.least_row_bytes / element_bytes))
+    is_tiny = length <= segments * int(DATA_BLOCK_BYTES / element_bytes)
     return priced * where(is_tiny, chip.tiny_row_slowdown, 1)
 
 
@@ -119,9 +125,9 @@ def load_ps(problem: AscendProblem, k_is_contiguous: bool, outer: Value, depth: 
     """One operand on its way to L1, in `loads` transfers."""
     chip, kind = problem.chip, INPUT_TYPES[problem.matmul.dtype]
     elements = (
-        outer * priced_length(problem, depth, loads)
+        outer * effective_length(problem, depth, loads)
         if k_is_contiguous
-        else priced_length(problem, outer) * depth
+        else effective_length(problem, outer) * depth
     )
     return loads * load_latency_ps(problem) + scale(elements, kind.stored_bytes * ps_per_byte(chip.load_gb_s))
 

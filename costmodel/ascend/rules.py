@@ -1,10 +1,11 @@
-"""The hard rules of an Ascend plan: the chip's buffers, and what each kernel can run."""
+"""The hard rules of an Ascend plan: alignment, the chip's buffers, UnitFlag and the last round."""
 
 from collections.abc import Callable, Mapping
 
-from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, negate, round_up, where
+from tilesat.costmodel.algebra import Value, ceil_div, maximum, negate, round_up, where
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES, l0c_bytes
-from tilesat.costmodel.ascend.kernels import Abilities, abilities, as_run
+from tilesat.costmodel.ascend.kernel_rules import kernel_rules
+from tilesat.costmodel.ascend.kernels import CATLASS, MATMUL_API, MATMUL_V3, abilities
 from tilesat.costmodel.ascend.plan import FRACTAL, TEMPLATE_LABELS, AscendProblem, Plan, Template
 from tilesat.costmodel.ascend.tiles import walk_of
 from tilesat.costmodel.column import Cell
@@ -19,12 +20,12 @@ _AMOUNTS = "needs {needed} B; the chip has {available} B"
 
 
 def rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
-    kernel = abilities(problem)
+    too_many_cores = "usedCoreNum needs {needed} cube cores; the chip has {available}"
     return [
-        *_alignment_rules(problem, kernel, plan),
+        *_alignment_rules(problem, plan),
         *buffer_rules(problem, plan),
-        *_kernel_rules(problem, kernel, plan),
-        *_step_rules(problem, kernel, plan),
+        Rule("cores", plan.usedCoreNum, problem.chip.cores, too_many_cores),
+        *kernel_rules(problem, plan),
         *_flag_rules(problem, plan.unit_flag, plan.dbL0C),
         *_last_round_rules(problem, plan),
         *_streamk_rules(plan),
@@ -36,7 +37,8 @@ def _multiple_rule(field: str, value: Value, multiple: int, applies: Value = Tru
     return Rule(f"{field} alignment", ceil_div(value, multiple) * multiple, value, breach, applies)
 
 
-def _alignment_rules(problem: AscendProblem, kernel: Abilities, plan: Plan) -> list[Rule]:
+def _alignment_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
+    kernel = abilities(problem)
     is_whole_slice = plan.is_streamk & (plan.baseK == plan.skSingleCoreK)
     may_be_ragged = False if INPUT_TYPES[problem.matmul.dtype].scaled else is_whole_slice
     return [
@@ -46,47 +48,77 @@ def _alignment_rules(problem: AscendProblem, kernel: Abilities, plan: Plan) -> l
     ]
 
 
+def _padded_base_k(problem: AscendProblem, plan: Plan) -> Value:
+    return round_up(plan.baseK, abilities(problem).base_k_multiple)
+
+
 def l1_bytes(problem: AscendProblem, plan: Plan) -> Value:
     matmul, kind = problem.matmul, INPUT_TYPES[problem.matmul.dtype]
     padded_m, padded_n = round_up(matmul.m, FRACTAL), round_up(matmul.n, FRACTAL)
     padded_k = round_up(matmul.k, max(FRACTAL, kind.k_grain))
-    staged_k = as_run(problem, plan).baseK * plan.l1BufferNum
-    a_elements = where(plan.keeps_a, padded_m * padded_k, plan.baseM * staged_k * plan.stepKa)
-    b_elements = where(plan.keeps_b, padded_n * padded_k, plan.baseN * staged_k * plan.stepKb)
+    if problem.kernel == MATMUL_API:
+        # It holds a resident operand as whole base blocks.
+        padded_m, padded_n = round_up(matmul.m, plan.baseM), round_up(matmul.n, plan.baseN)
+        padded_k = round_up(matmul.k, plan.baseK)
+    # L1 holds the contiguous axis in strips of 32 B, which are wider than a fractal in types under 16 bits.
+    a_strip = kind.strip if matmul.trans_a else 1
+    b_strip = 1 if matmul.trans_b else kind.strip
+    staged_k = _padded_base_k(problem, plan) * plan.l1BufferNum
+    a_elements = where(
+        plan.keeps_a,
+        round_up(padded_m, a_strip) * padded_k,
+        round_up(plan.baseM, a_strip) * staged_k * plan.stepKa,
+    )
+    b_elements = where(
+        plan.keeps_b,
+        round_up(padded_n, b_strip) * padded_k,
+        round_up(plan.baseN, b_strip) * staged_k * plan.stepKb,
+    )
     # StreamK applies the size of its bias area, in bytes, as an offset in elements.
     bias_rows = plan.l1BufferNum * where(plan.is_streamk, max(1, kind.bits // 8), 1)
     bias_elements = where(plan.keeps_b, padded_n, plan.baseN * bias_rows) if matmul.bias else 0
     return kind.stored_bytes_of(a_elements + b_elements) + bias_elements * BIAS_BYTES
 
 
+def shares_ub_rows(problem: AscendProblem, plan: Plan) -> Value:
+    """Whether two vector cores share the rows of a 32-bit result. MatMulV3 gives 16-bit inputs one core."""
+    has_one_core = problem.kernel == MATMUL_V3 and INPUT_TYPES[problem.matmul.dtype].bits == 16
+    return plan.is_streamk | (not has_one_core)
+
+
+def _ub_block_bytes(problem: AscendProblem, plan: Plan) -> Value:
+    out_bytes = OUTPUT_BYTES[problem.matmul.out_dtype]
+    return plan.baseM * plan.baseN * where(shares_ub_rows(problem, plan), min(2, out_bytes), out_bytes)
+
+
 def ub_buffers(problem: AscendProblem, plan: Plan) -> Value:
-    """The struct's ubDB."""
-    fits_twice = ACCUMULATOR_BYTES * plan.baseM * plan.baseN <= problem.chip.ub_bytes
-    return where(fits_twice & negate(plan.is_streamk), 2, 1)
+    """The struct's ubDB: 2 if the block fits UB as fp32, and twice as it is stored."""
+    needed = maximum(ACCUMULATOR_BYTES * plan.baseM * plan.baseN, 2 * _ub_block_bytes(problem, plan))
+    return where((needed <= problem.chip.ub_bytes) & negate(plan.is_streamk), 2, 1)
 
 
 def buffer_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
     chip, matmul, kernel = problem.chip, problem.matmul, abilities(problem)
     # L0A and L0B are always two halves.
-    row_bytes = 2 * INPUT_TYPES[matmul.dtype].bytes_of(as_run(problem, plan).baseK)
-    area = plan.baseM * plan.baseN
-    # Two vector cores share the rows of a 32-bit result.
-    ub_element_bytes = min(2, OUTPUT_BYTES[matmul.out_dtype])
+    row_bytes = 2 * INPUT_TYPES[matmul.dtype].bytes_of(_padded_base_k(problem, plan))
+    l0c_note = ", allocated twice by the special-mdl template," * (kernel.l0c_copies == 2)
+    l1_note = f" after the {kernel.reserved_l1_bytes} B that the Matmul API reserves (api_reserved_l1_bytes)"
     return [
         Rule("L0A", plan.baseM * row_bytes, chip.l0a_bytes, _l0_breach("baseM")),
         Rule("L0B", plan.baseN * row_bytes, chip.l0b_bytes, _l0_breach("baseN")),
         Rule(
             "L0C",
-            l0c_bytes(plan.baseM, plan.baseN, plan.dbL0C),
+            l0c_bytes(plan.baseM, plan.baseN, plan.dbL0C * kernel.l0c_copies),
             chip.l0c_bytes,
-            "dbL0C={dbL0C} with a {baseM}x{baseN} block " + _AMOUNTS,
+            "dbL0C={dbL0C} with a {baseM}x{baseN} block" + f"{l0c_note} {_AMOUNTS}",
         ),
         Rule(
             "L1",
             l1_bytes(problem, plan),
-            chip.l1_bytes,
+            chip.l1_bytes - kernel.reserved_l1_bytes,
             "{strategy} with a {baseM}x{baseN}x{baseK} block, steps {stepKa}/{stepKb}, {l1BufferNum} stages "
-            + _AMOUNTS,
+            + _AMOUNTS
+            + (l1_note if kernel.reserved_l1_bytes else ""),
         ),
         Rule(
             "bias table",
@@ -97,7 +129,7 @@ def buffer_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
         ),
         Rule(
             "UB",
-            ub_buffers(problem, plan) * area * ub_element_bytes,
+            ub_buffers(problem, plan) * _ub_block_bytes(problem, plan),
             chip.ub_bytes,
             "output=ub with a {baseM}x{baseN} block " + _AMOUNTS,
             plan.through_ub,
@@ -116,66 +148,13 @@ def _l0_breach(field: str) -> Callable[[Mapping[str, Cell]], str]:
     return breach
 
 
-def _kernel_rules(problem: AscendProblem, kernel: Abilities, plan: Plan) -> list[Rule]:
-    name, stages = problem.kernel, plan.l1BufferNum
-    stage_counts = "2" if kernel.most_stages == 2 else "2 or 4"
-    return [
-        Rule(
-            "cores",
-            plan.usedCoreNum,
-            problem.chip.cores,
-            "usedCoreNum needs {needed} cube cores; the chip has {available}",
-        ),
-        require(
-            "strategy",
-            plan.strategy <= max(kernel.strategies).value,
-            f"{name} runs only the basic strategy, not {{strategy}}",
-        ),
-        require(
-            "L1 stages",
-            (stages == 2) | (stages == kernel.most_stages),
-            f"{name} takes l1BufferNum={stage_counts}, not {{l1BufferNum}}",
-        ),
-        require(
-            "output path",
-            kernel.writes_through_ub,
-            f"{name} cannot send its output through UB on this chip",
-            plan.through_ub,
-        ),
-        require(
-            "last-round split",
-            kernel.splits_last_round,
-            f"{name} cannot split the last round on this chip, so mTailCnt and nTailCnt must be 1",
-            plan.mTailCnt * plan.nTailCnt > 1,
-        ),
-    ]
-
-
-def _step_rules(problem: AscendProblem, kernel: Abilities, plan: Plan) -> list[Rule]:
-    if not kernel.independent_steps:
-        breach = f"{problem.kernel} loads A and B together, so stepKa={{stepKa}} must equal stepKb={{stepKb}}"
-        return [require("equal steps", plan.stepKa == plan.stepKb, breach)]
-    steps = ceil_div(problem.matmul.k, plan.baseK)
-    loads = ceil_div(steps, plan.stepKa), ceil_div(steps, plan.stepKb)
-    more, fewer = maximum(*loads), minimum(*loads)
-    return [
-        Rule(
-            "MDL steps",
-            more % fewer,
-            0,
-            "with baseK={baseK}, stepKa={stepKa} and stepKb={stepKb} cut K into numbers of L1 loads of which "
-            "neither divides the other (the remainder is {needed})",
-            problem.options.template in (Template.MDL, Template.SPECIAL_MDL),
-        )
-    ]
-
-
 def allows_flag(problem: AscendProblem, l0c_buffers: int) -> bool:
     return not broken(_flag_rules(problem, 1, l0c_buffers))
 
 
 def _flag_rules(problem: AscendProblem, unit_flag: Value, l0c_buffers: Value) -> list[Rule]:
-    options, kernel, name = problem.options, abilities(problem), problem.kernel
+    options, matmul, name = problem.options, problem.matmul, problem.kernel
+    kernel, k_is_contiguous = abilities(problem), not matmul.trans_a and matmul.trans_b
     exclusions = (
         (
             "template",
@@ -184,10 +163,15 @@ def _flag_rules(problem: AscendProblem, unit_flag: Value, l0c_buffers: Value) ->
         ),
         ("l1_to_gm", not options.l1_to_gm, "cannot be used in a kernel that also copies from L1 to GM"),
         ("l0c_accumulate", not options.l0c_accumulate, "cannot be used when several calls add up in L0C"),
-        ("int8", kernel.flags_int8 or problem.matmul.dtype != "int8", f"is not allowed for int8 in {name}"),
+        ("int8", (name, matmul.dtype) != (CATLASS, "int8"), f"is not allowed for int8 in {name}"),
+        (
+            "mxfp8",
+            (name, matmul.dtype) != (MATMUL_API, "mxfp8") or k_is_contiguous,
+            f"is ignored for mxfp8 in {name}, unless A is plain and B transposed",
+        ),
         (
             "dbL0C",
-            (l0c_buffers == 1) | kernel.stacks_flag_on_two_buffers,
+            (l0c_buffers == 1) | kernel.stacks_flag_on_two_buffers | kernel.always_flags,
             f"and dbL0C=2 exclude each other in {name}",
         ),
     )

@@ -14,6 +14,7 @@ import numpy as np
 
 from tilesat.costmodel.algebra import ceil_div, round_up
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES
+from tilesat.costmodel.ascend.kernels import as_run
 from tilesat.costmodel.ascend.pipes import (
     UNIT_BYTES,
     fixpipe_ps,
@@ -68,7 +69,7 @@ def simulate(
     problem: AscendProblem, plan: Plan, *, core: int = 0, most_blocks: int | None = None
 ) -> Timeline:
     """A legal plan on one core whose loads all hit L2. The work grows with the K steps simulated."""
-    machine, passes = _Core(problem, plan), passes_of(problem.matmul, plan, core)
+    machine, passes = _Core(problem, as_run(problem, plan)), passes_of(problem.matmul, plan, core)
     for block, work in enumerate(itertools.islice(passes, most_blocks)):
         machine.run(block, work)
     end_ps = machine.free_ps[Pipe.FIXPIPE]

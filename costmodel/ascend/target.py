@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from tilesat.costmodel.algebra import Value, round_up
-from tilesat.costmodel.ascend.breakdown import account
+from tilesat.costmodel.ascend.breakdown import breakdown
 from tilesat.costmodel.ascend.dtypes import l0c_bytes, with_types
-from tilesat.costmodel.ascend.kernels import KERNELS, abilities
+from tilesat.costmodel.ascend.kernels import KERNELS, Abilities, abilities
 from tilesat.costmodel.ascend.plan import (
     OPTION_COLUMNS,
     PLAN_COLUMNS,
@@ -59,7 +59,7 @@ class Tiled(PlanFamily[Plan]):
         return plan.usedCoreNum
 
     def cost(self, problem: AscendProblem, plan: Plan) -> Cost:
-        return account(problem, plan)
+        return breakdown(problem, plan)
 
 
 class AscendTarget(Target):
@@ -89,12 +89,12 @@ class AscendTarget(Target):
 
     def baseline(self, problem: AscendProblem) -> Pins:
         """The usual block, a second L0C buffer whenever it fits, and UnitFlag where that is then legal."""
-        chip, matmul, multiple = problem.chip, problem.matmul, abilities(problem).block_multiple
-        base_m = round_up(min(chip.usual_base_m, matmul.m), multiple)
-        base_n = round_up(min(chip.usual_base_n, matmul.n), multiple)
-        buffers = 2 if l0c_bytes(base_m, base_n, 2) <= chip.l0c_bytes else 1
+        chip, matmul, kernel = problem.chip, problem.matmul, abilities(problem)
+        base_m = _usual_side(kernel, matmul.m, chip.usual_base_m)
+        base_n = _usual_side(kernel, matmul.n, chip.usual_base_n // kernel.l0c_copies)
+        buffers = 2 if l0c_bytes(base_m, base_n, 2 * kernel.l0c_copies) <= chip.l0c_bytes else 1
         return {
-            "strategy": Strategy.BASIC.value,
+            **({"strategy": Strategy.BASIC.value} if Strategy.BASIC in kernel.strategies else {}),
             "baseM": base_m,
             "baseN": base_n,
             "dbL0C": buffers,
@@ -102,3 +102,9 @@ class AscendTarget(Target):
             "mTailCnt": 1,
             "nTailCnt": 1,
         }
+
+
+def _usual_side(kernel: Abilities, size: int, usual: int) -> int:
+    longest = round_up(min(usual, size), kernel.block_multiple)
+    sides = range(longest, 0, -kernel.block_multiple)
+    return int(next((side for side in sides if kernel.takes_edge_blocks or size % side == 0), longest))

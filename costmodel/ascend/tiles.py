@@ -1,5 +1,6 @@
 """How a plan cuts the output into tiles and deals them to the cores, round by round."""
 
+import math
 from dataclasses import dataclass, replace
 
 from tilesat.costmodel.algebra import Value, ceil_div, known_at_least, maximum, minimum, round_up, where
@@ -55,10 +56,32 @@ class Walk:
         return self.rounds * self.blocks_per_tile
 
 
+def _edge(size: int, base: Value) -> Value:
+    """The size of the last block."""
+    return (size - 1) % base + 1
+
+
 def _pieces(size: int, base: Value, asked: Value) -> Value:
     """The kernel sizes the pieces on the edge block, so a thin edge weakens the split of every tile."""
-    edge = (size - 1) % base + 1
+    edge = _edge(size, base)
     return ceil_div(edge, ceil_div(edge, asked))
+
+
+def scheduled_split(
+    matmul: Matmul, base_m: Value, base_n: Value, cores: Value, most_cores: int
+) -> tuple[Value, Value]:
+    """The pieces along M and N into which CATLASS's sliding window cuts each tile of the last round.
+
+    It starts each count at the cores that a tile can have, or at the edge block's size if that is less, and
+    takes one off the larger, M on a tie, until the pieces have a core each. This is where that loop ends.
+    """
+    tiles = ceil_div(matmul.m, base_m) * ceil_div(matmul.n, base_n)
+    share = cores // ((tiles - 1) % cores + 1)
+    root = 1 + sum((share >= side**2) * 1 for side in range(2, math.isqrt(most_cores) + 1))
+    m_start, n_start = minimum(share, _edge(matmul.m, base_m)), minimum(share, _edge(matmul.n, base_n))
+    m_count = minimum(m_start, where(n_start <= root, share // n_start, root))
+    n_count = minimum(n_start, where(m_start <= root, share // m_start, minimum(root + 1, share // root)))
+    return _pieces(matmul.m, base_m, m_count), _pieces(matmul.n, base_n, n_count)
 
 
 def _mean_width(n: int, base: Value, columns: Value, visits: Value) -> Value:

@@ -13,7 +13,7 @@ from tilesat.costmodel.algebra import (
     where,
 )
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, OUTPUT_BYTES, l0c_bytes
-from tilesat.costmodel.ascend.kernels import as_run
+from tilesat.costmodel.ascend.kernels import abilities, as_run
 from tilesat.costmodel.ascend.memory import Traffic, footprint_of, traffic_of
 from tilesat.costmodel.ascend.pipes import Block, block_of, fixpipe_ps, load_ps, ps_of, stage_load_ps, unit_ps
 from tilesat.costmodel.ascend.plan import AscendProblem, L2State, Plan
@@ -77,16 +77,18 @@ def cube_stall_ps(problem: AscendProblem, plan: Plan, block: Block) -> Value:
     """
     hidden_ps = plan.unit_flag * minimum(block.final_cube_ps + block.step_cube_ps, block.cube_ps)
     stall_ps = maximum(0, block.fixpipe_ps - hidden_ps)
-    fits_twice = l0c_bytes(plan.baseM, plan.baseN, 2) <= problem.chip.l0c_bytes
+    fits_twice = (
+        l0c_bytes(plan.baseM, plan.baseN, 2 * abilities(problem).l0c_copies) <= problem.chip.l0c_bytes
+    )
     return known_at_least(where(plan.dbL0C == 2, 0, stall_ps), where(fits_twice, 0, stall_ps))
 
 
-def feeding_period_ps(block: Block, stall_ps: Value) -> Value:
+def mte1_period_ps(block: Block, stall_ps: Value) -> Value:
     """MTE1 works through a stall of the cube until it has filled both halves of L0A and L0B."""
     return block.mte1_ps + maximum(0, stall_ps - 2 * (block.step_ps - block.step_cube_ps))
 
 
-def loading_period_ps(plan: Plan, block: Block, stage_ps: Value, stall_ps: Value) -> Value:
+def mte2_period_ps(plan: Plan, block: Block, stage_ps: Value, stall_ps: Value) -> Value:
     """MTE2 works through a stall until it has filled every L1 stage."""
     # Stages of one or two steps move whole into the halves of L0, and so free their slots early.
     in_l0 = 2 // block.stage_steps
@@ -107,8 +109,8 @@ def period_ps(problem: AscendProblem, plan: Plan, block: Block, stage_ps: Value)
     return maximum(
         block.cube_ps + stall_ps,
         block.fixpipe_ps,
-        feeding_period_ps(block, stall_ps),
-        loading_period_ps(plan, block, stage_ps, stall_ps),
+        mte1_period_ps(block, stall_ps),
+        mte2_period_ps(plan, block, stage_ps, stall_ps),
         refill_period_ps(plan, block, stage_ps),
     )
 
@@ -120,7 +122,7 @@ def drain_ps(problem: AscendProblem, plan: Plan, block: Block) -> Value:
     return left_ps + plan.through_ub * ps_of(chip.ub_latency_us)
 
 
-def lone_block_ps(problem: AscendProblem, plan: Plan, block: Block, first_load_ps: Value) -> Value:
+def block_latency_ps(problem: AscendProblem, plan: Plan, block: Block, first_load_ps: Value) -> Value:
     """With the pipeline filling: the cube starts one load late, and ends one stage after the loads."""
     busy_ps = maximum(first_load_ps + block.compute_ps, block.load_ps + block.stage_compute_ps)
     return busy_ps + block.step_lag_ps + drain_ps(problem, plan, block)
@@ -128,7 +130,7 @@ def lone_block_ps(problem: AscendProblem, plan: Plan, block: Block, first_load_p
 
 def queued_output_ps(problem: AscendProblem, plan: Plan, work: CoreWork, period: Value) -> Value:
     """However small the last piece, it leaves only after the block before it has."""
-    steady_ps = lone_block_ps(problem, plan, work.steady, work.stage_load_ps)
+    steady_ps = block_latency_ps(problem, plan, work.steady, work.stage_load_ps)
     return where(work.blocks > 1, maximum(0, work.blocks - 2) * period + steady_ps + work.last.fixpipe_ps, 0)
 
 
@@ -159,23 +161,23 @@ def reduction_ps(problem: AscendProblem, plan: Plan, walk: Walk) -> Value:
 
 def rounds_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
     """Whole rounds and the last one each take the longer of the core's path and their share of traffic."""
-    walk, wall_ps = work.walk, work.traffic.wall_ps
-    tile_wall_ps = wall_ps // walk.tiles
+    walk, memory_ps = work.walk, work.traffic.memory_ps
+    tile_memory_ps = memory_ps // walk.tiles
     period = period_ps(problem, plan, work.steady, work.stage_load_ps)
     whole_rounds = walk.rounds - 1
-    whole_ps = whole_rounds * maximum(walk.blocks_per_tile * period, plan.usedCoreNum * tile_wall_ps)
+    whole_ps = whole_rounds * maximum(walk.blocks_per_tile * period, plan.usedCoreNum * tile_memory_ps)
     start_ps = cold_start_ps(problem) + work.resident_load_ps
     last_path_ps = (
         start_ps
         + (walk.blocks_per_tile - 1) * period
-        + lone_block_ps(problem, plan, work.last, work.first_load_ps)
+        + block_latency_ps(problem, plan, work.last, work.first_load_ps)
     )
-    last_ps = maximum(last_path_ps, walk.last_tiles * (tile_wall_ps + split_reload_ps(problem, work)))
-    return maximum(wall_ps, whole_ps + last_ps, start_ps + queued_output_ps(problem, plan, work, period))
+    last_ps = maximum(last_path_ps, walk.last_tiles * (tile_memory_ps + split_reload_ps(problem, work)))
+    return maximum(memory_ps, whole_ps + last_ps, start_ps + queued_output_ps(problem, plan, work, period))
 
 
 def time_ps(problem: AscendProblem, plan: Plan) -> Value:
-    return total_ps(problem, plan, core_work(problem, plan))
+    return total_ps(problem, as_run(problem, plan), core_work(problem, plan))
 
 
 def total_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:

@@ -14,6 +14,7 @@ The rules and the time are the cost model's own functions, run on these variable
 from dataclasses import replace
 
 from tilesat.costmodel.algebra import Value, all_of, ceil_div, negate, tabulate
+from tilesat.costmodel.ascend.kernel_rules import scheduler_rules
 from tilesat.costmodel.ascend.kernels import abilities
 from tilesat.costmodel.ascend.plan import Plan
 from tilesat.costmodel.ascend.rules import allows_flag, rules
@@ -89,11 +90,13 @@ class Model(TileSpace):
         pieces = plan.mTailCnt * plan.nTailCnt * walk.k_slices
         # StreamK needs a partial round, and so one idle core if it has a single slice.
         busy_cores = walk.tiles * pieces + (plan.is_streamk & (pieces == 1))
+        twin = replace(plan, usedCoreNum=busy_cores)
+        # With fewer cores the twin may get another split from its scheduler, or miss a requirement.
+        twin_conditions = [rule.holds for rule in scheduler_rules(self.problem, twin)]
         if self.query.constrains("usedCoreNum", "cores_used"):
-            twin_is_allowed = all_of(
-                self.query.requirements_met(replace(plan, usedCoreNum=busy_cores)).values()
-            )
-            return [(plan.usedCoreNum <= busy_cores) | negate(twin_is_allowed)]
+            twin_conditions += self.query.requirements_met(twin).values()
+        if twin_conditions:
+            return [(plan.usedCoreNum <= busy_cores) | negate(all_of(twin_conditions))]
         return [
             plan.usedCoreNum <= busy_cores,
             # This follows from the line above and the rules, but is known before the pieces are.

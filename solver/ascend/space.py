@@ -43,7 +43,8 @@ class TileSpace(PlanModel):
         fitting = max(1, min(self.problem.chip.l1_bytes // (2 * load_bytes), MAX_COUNT))
         covering = ceil_div(matmul.k, base_k)
         is_required = not self.query.required_fields.isdisjoint(STEP_FIELDS)
-        return _nearest_first(range(1, (fitting if is_required else min(fitting, covering)) + 1), USUAL_STEPS)
+        useful = min(fitting, covering) if kernel.loads_many_steps else 1
+        return _nearest_first(range(1, (fitting if is_required else useful) + 1), USUAL_STEPS)
 
     @cached_property
     def cuts(self) -> list[tuple[int, int, int]]:
@@ -69,14 +70,15 @@ class TileSpace(PlanModel):
         unpinned = type(self)(replace(self.query, pins={}), self.family)
         pins, k = self.pins, self.problem.matmul.k
         domains = {name: set(values) for name, values in unpinned.domains().items() if name != "cut"}
-        # A finer cut, or more steps than any pin asks for, makes a plan legal only for a requirement.
+        # A finer cut, or more steps than any pin asks for, makes a plan legal only for a requirement or
+        # for a scheduler that insists on it.
         steps = range(1, max(pins.get(name, 1) for name in STEP_FIELDS) + 1)
         domains |= {"mTailCnt": {1}, "nTailCnt": {1}, "skSingleCoreK": {k, pins.get("baseK", k)}}
         domains |= {name: set(steps) for name in STEP_FIELDS}
         required = unpinned.query.required_fields
         if not required.isdisjoint(STEP_FIELDS):
             domains |= {name: {*steps, *unpinned.steps()} for name in STEP_FIELDS}
-        if not required.isdisjoint(("baseK", *CUT_FIELDS)):
+        if abilities(self.problem).computes_split or not required.isdisjoint(("baseK", *CUT_FIELDS)):
             for name, column in zip(CUT_FIELDS, zip(*unpinned.cuts, strict=True), strict=True):
                 domains[name].update(column)
         if not abilities(self.problem).independent_steps and "baseK" not in required:

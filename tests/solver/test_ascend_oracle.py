@@ -1,7 +1,7 @@
 """The Ascend search against enumeration that knows nothing of what the search leaves out."""
 
 import random
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ from support.promises import watch_promises
 from tilesat.costmodel.algebra import all_of
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
 from tilesat.costmodel.ascend.kernels import abilities
-from tilesat.costmodel.ascend.plan import Plan, Strategy
+from tilesat.costmodel.ascend.plan import Options, Plan, Strategy
 from tilesat.costmodel.query import Query
 
 # Buffers and walls so small that every rule and every term matters on a small matrix.
@@ -25,7 +25,7 @@ SPEEDS = (
     "@fixpipe_gb_s=4@clock_mhz=400",
 )
 KERNELS = [("ascend-950pr", kernel) for kernel in TARGET.kernels]
-KERNELS += [("ascend-910b3", "matmul-api"), ("ascend-910b1", "catlass")]
+KERNELS += [("ascend-910b3", "matmul-api"), ("ascend-910b1", "catlass"), ("ascend-910b2", "matmul-v3")]
 NO_PLAN = np.iinfo(np.int64).max
 
 
@@ -41,7 +41,7 @@ def random_problem(rng, chip, kernel):
         dtype=dtype,
         batch=rng.choice([1, 1, 3]),
         l2=rng.choice(["cold", "warm"]),
-        template=rng.choice(["mdl", "mdl", "norm", "basic-block"]),
+        template=rng.choice(["mdl", "mdl", "norm", "basic-block", "ibshare", "special-mdl"]),
         **{name: rng.random() < 0.4 for name in ("trans_a", "trans_b", "bias")},
     )
 
@@ -122,10 +122,19 @@ def test_optimum_of_each_strategy_equals_enumeration(strategy, seed):
     check_against_enumeration(case, {**random_pins(rng, case, strategy), "strategy": strategy.value})
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_optimum_under_the_catlass_scheduler_equals_enumeration(seed):
+    rng = random.Random(seed)
+    hw = f"ascend-950pr@cores={rng.randint(5, 9)}{SMALL_BUFFERS}{rng.choice(SPEEDS)}"
+    case = problem(rng.randint(1, 40), 20, rng.randint(1, 40), hw, "catlass")
+    for pins in ({"output": 1}, {"mTailCnt": 2}, {"nTailCnt": 3, "baseN": 16}):
+        check_against_enumeration(case, pins)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_ties_go_the_same_way_as_in_enumeration(seed):
     rng = random.Random(seed)
-    query = Query(random_problem(rng, *KERNELS[seed]))
+    query = Query(replace(random_problem(rng, *KERNELS[seed]), options=Options()))
     model = SEARCH.models(query)[0]
     choice, _ = exhaustive_best(model.space())
     assert SEARCH.best(query).plan == model.plan(choice)

@@ -57,7 +57,7 @@ def test_a_refused_pin_names_its_rule_and_amounts(case, pins, rule, amounts):
     "case",
     [
         problem(8192, 64, 4096, trans_b=True, l1_to_gm=1),
-        problem(15682, 615, 631, trans_b=True, template="basic-block"),
+        problem(15682, 615, 631, trans_b=True, template="special-mdl"),
         problem(1024, 64, 4096, kernel="catlass", dtype="int8"),
         problem(29211, 48601, 8028, "ascend-910b1", trans_b=True, bias=True),
     ],

@@ -3,11 +3,6 @@
 from tilesat.exports.exporter import ExportRow
 
 
-def is_950(row: ExportRow) -> bool:
-    """Whether the core is the 950's and not the 910B's, also under a profile of another name."""
-    return bool(row.problem.chip.fixpipe_reaches_ub)
-
-
 def boolean(value: object) -> str:
     return "true" if value else "false"
 

@@ -3,12 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tilesat.exports.ascend import boolean, dequantisation_notes, is_950
+from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
+from tilesat.costmodel.ascend.kernels import is_950
+from tilesat.exports.ascend import boolean, dequantisation_notes
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, comment
 
 _L0_STAGES = 2
 # Bands of four block rows: the walk that the predicted time assumes.
 _SWIZZLE = "Catlass::Gemm::Block::GemmIdentityBlockSwizzle<4, 0>"
+# It works out the split of the last round from the cores launched.
+_SLIDING_WINDOW = "Catlass::Gemm::Block::BlockSchedulerAswt<L1TileShape, L0TileShape>"
+# The L1 loads whose MX scales are held at once. The library's default of 16 takes more of L1.
+_SCALE_LOADS = 1
 _APPLY = (
     "In a CATLASS matmul, use these types for the BlockMmad and the block scheduler, rebuild, and launch",
     "usedCoreNum cores. Tile shapes are M, N, K. Include this after the CATLASS headers.",
@@ -20,7 +26,7 @@ class CatlassExporter(Exporter):
     families = ("tiled",)
 
     def preamble(self, language: Language) -> str:
-        return "".join(comment(line, language) + "\n" for line in _APPLY)
+        return "".join(comment(line, language) + "\n" for line in _APPLY) + "#include <cstdint>\n"
 
     def render(self, row: ExportRow, language: Language) -> Piece:
         plan = row.plan
@@ -29,16 +35,18 @@ class CatlassExporter(Exporter):
             "L0TileShape": [plan.baseM, plan.baseN, plan.baseK],
         }
         types = {
-            "ArchTag": f"Catlass::Arch::{'Ascend950' if is_950(row) else 'AtlasA2'}",
+            "ArchTag": f"Catlass::Arch::{'Ascend950' if is_950(row.problem) else 'AtlasA2'}",
             "DispatchPolicy": _policy(row),
-            "BlockScheduler": _SWIZZLE,
+            "BlockScheduler": _SLIDING_WINDOW if _has_sliding_window(row) else _SWIZZLE,
         }
+        if row.problem.matmul.bias:
+            types["ElementBias"] = "int32_t" if row.problem.matmul.dtype == "int8" else "float"
         constants = {"usedCoreNum": plan.usedCoreNum}
-        if _splits_last_round(row):
+        if _has_sliding_window(row):
             constants |= {"mTailCnt": plan.mTailCnt, "nTailCnt": plan.nTailCnt}
         if language == "json":
             return {**types, **shapes, **constants, "notes": _notes(row), "apply": " ".join(_APPLY)}
-        types |= {name: _shape_type(row, sizes) for name, sizes in shapes.items()}
+        types = {name: _shape_type(row, sizes) for name, sizes in shapes.items()} | types
         lines = [
             *(comment(note, language) for note in _notes(row)),
             f"namespace {row.identifier} {{",
@@ -52,17 +60,20 @@ class CatlassExporter(Exporter):
 def _needs_tla(row: ExportRow) -> bool:
     """The plain policy is for the 910B, with two L1 stages, one L0C buffer and no HF32."""
     plan = row.plan
-    return is_950(row) or (plan.l1BufferNum, plan.dbL0C) != (2, 1) or row.problem.matmul.dtype == "hf32"
+    return (
+        is_950(row.problem) or (plan.l1BufferNum, plan.dbL0C) != (2, 1) or row.problem.matmul.dtype == "hf32"
+    )
 
 
 def _policy(row: ExportRow) -> str:
-    plan = row.plan
+    plan, matmul = row.plan, row.problem.matmul
     if not _needs_tla(row):
-        return f"Catlass::Gemm::MmadAtlasA2Pingpong<{boolean(plan.unit_flag)}>"
-    is_hf32, is_l1_resident = row.problem.matmul.dtype == "hf32", False
-    arguments: list[Any] = ["ArchTag", boolean(plan.unit_flag), boolean(is_hf32), plan.dbL0C]
+        return f"Catlass::Gemm::MmadAtlasA2Pingpong{'Bias' * matmul.bias}<{boolean(plan.unit_flag)}>"
+    is_mx, is_l1_resident = INPUT_TYPES[matmul.dtype].scaled, False
+    name, third = ("MmadMx", _SCALE_LOADS) if is_mx else ("MmadPingpong", boolean(matmul.dtype == "hf32"))
+    arguments: list[Any] = ["ArchTag", boolean(plan.unit_flag), third, plan.dbL0C]
     arguments += [boolean(is_l1_resident), plan.l1BufferNum, plan.l1BufferNum, _L0_STAGES, _L0_STAGES]
-    return f"Catlass::Gemm::MmadPingpong<{', '.join(map(str, arguments))}>"
+    return f"Catlass::Gemm::{name}<{', '.join(map(str, arguments))}>"
 
 
 def _shape_type(row: ExportRow, sizes: Sequence[int]) -> str:
@@ -71,23 +82,19 @@ def _shape_type(row: ExportRow, sizes: Sequence[int]) -> str:
     return f"Catlass::GemmShape<{', '.join(map(str, sizes))}>"
 
 
-def _splits_last_round(row: ExportRow) -> bool:
-    return bool(row.plan.mTailCnt * row.plan.nTailCnt > 1)
+def _has_sliding_window(row: ExportRow) -> bool:
+    return bool(row.plan.through_ub or row.plan.mTailCnt * row.plan.nTailCnt > 1)
 
 
 def _notes(row: ExportRow) -> list[str]:
-    """What the types alone do not bring about."""
+    """The kernel that takes these types, where it is not the basic one."""
     matmul = row.problem.matmul
     needs = {
-        "The last round is split: use the sliding-window (ASWT) scheduler in place of BlockScheduler, "
-        "with mTailCnt and nTailCnt.": _splits_last_round(row),
-        "The output goes through UB: use a kernel whose epilogue writes C from the vector cores.": (
-            row.cells["output"] == "ub"
-        ),
-        "MX types have a block of their own: give it this policy's flag and stages.": (
-            matmul.dtype.startswith("mx")
-        ),
+        "Use a kernel that drives the ASWT scheduler; BasicMatmulTla does not compile with it. "
+        "On usedCoreNum cores it cuts the last round's tiles mTailCnt x nTailCnt.": _has_sliding_window(row),
+        "The output goes through UB: use the kernel of matmul_mix_fixpipe_opti.hpp.": row.plan.through_ub,
+        "Use the MX kernel of mx_matmul_tla.hpp.": INPUT_TYPES[matmul.dtype].scaled,
         f"Use a batched kernel, for {matmul.batch} matrices.": matmul.batch > 1,
-        "Use a block and a kernel that add a bias.": matmul.bias,
+        "Use a kernel that adds a bias, and give it the bias as ElementBias.": matmul.bias,
     }
     return [*(note for note, applies in needs.items() if applies), *dequantisation_notes(row)]

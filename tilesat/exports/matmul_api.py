@@ -1,8 +1,11 @@
 """An Ascend plan as calls to the Ascend C Matmul API's tiler, and the kernel's MatmulConfig."""
 
 from tilesat.costmodel.algebra import ceil_div, round_up
+from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
+from tilesat.costmodel.ascend.kernels import is_950
 from tilesat.costmodel.ascend.plan import FRACTAL
-from tilesat.exports.ascend import boolean, dequantisation_notes, is_950
+from tilesat.costmodel.ascend.rules import l1_bytes
+from tilesat.exports.ascend import boolean, dequantisation_notes
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, comment
 
 _DATA_TYPES = {
@@ -25,11 +28,19 @@ _TEMPLATES = {
     "special-mdl": ("GetSpecialMDLConfig()", 1),
 }
 _LONGEST_UNCHECKED_ROW = 65535
+# Four factors of a byte each: the scales of one L1 load are held at a time.
+_SCALES_OF_ONE_LOAD = 0x01010101
+# What a plan can set in TCubeTiling.
+_FIELDS = (
+    *("usedCoreNum", "singleCoreM", "singleCoreN", "singleCoreK", "baseM", "baseN", "baseK"),
+    *("stepM", "stepN", "stepKa", "stepKb", "depthA1", "depthB1", "dbL0A", "dbL0B", "dbL0C"),
+    *("shareL1Size", "mxTypePara"),
+)
 
 _APPLY = (
     "For a kernel of your own. On the host, call <name>_tiling and launch usedCoreNum cube cores (a mixed",
     "kernel's SetDim counts vector cores: double it). In the kernel, give <name>_config to the Matmul",
-    "object. Its single-core shape is one block, so the loop is yours: core c takes blocks c,",
+    "object. Its single-core shape is one tile, so the loop is yours: core c takes tiles c,",
     "c + usedCoreNum, ..., each at the place that tilesat_block gives.",
 )
 _PREAMBLE = """\
@@ -51,6 +62,22 @@ __aicore__ inline TilesatBlock tilesat_block(uint64_t index, uint64_t rows, uint
 }
 #endif
 """
+_MEMBER_SETTERS = "".join(
+    f"    void set_{name}(int32_t value) {{ data.{name} = value; }}\n" for name in _FIELDS
+)
+_SETTERS = f"""
+#if !defined(TILESAT_KERNEL_ONLY) && !defined(TILESAT_SETTERS)
+#define TILESAT_SETTERS
+// optiling::TCubeTiling has setters, and AscendC::tiling::TCubeTiling plain members. This serves both.
+template <class CubeTiling> struct TilesatSetters {{
+    CubeTiling &data;
+{_MEMBER_SETTERS}}};
+template <class CubeTiling>
+auto tilesat_setters(CubeTiling &data, int) -> decltype(data.set_baseK(0), data) {{ return data; }}
+template <class CubeTiling>
+TilesatSetters<CubeTiling> tilesat_setters(CubeTiling &data, long) {{ return {{data}}; }}
+#endif
+"""
 
 
 class MatmulApiExporter(Exporter):
@@ -58,7 +85,7 @@ class MatmulApiExporter(Exporter):
     families = ("tiled",)
 
     def preamble(self, language: Language) -> str:
-        return "".join(comment(line, language) + "\n" for line in _APPLY) + _PREAMBLE
+        return "".join(comment(line, language) + "\n" for line in _APPLY) + _PREAMBLE + _SETTERS
 
     def render(self, row: ExportRow, language: Language) -> Piece:
         if language == "json":
@@ -67,6 +94,7 @@ class MatmulApiExporter(Exporter):
                 "tiling": _tiling(row),
                 "config": {"base": _base_config(row), **_config_fields(row)},
                 **_grid(row),
+                **_shared_operand(row),
                 "notes": _notes(row),
                 "apply": " ".join(_APPLY),
             }
@@ -74,27 +102,41 @@ class MatmulApiExporter(Exporter):
         return notes + _host_text(row) + _kernel_text(row)
 
 
+def _tile(row: ExportRow) -> tuple[int, int]:
+    """A core's share of one round: a block, or a whole line of them along the operand that stays in L1."""
+    plan, matmul = row.plan, row.problem.matmul
+    return (
+        matmul.m if plan.keeps_a else min(plan.baseM, matmul.m),
+        matmul.n if plan.keeps_b else min(plan.baseN, matmul.n),
+    )
+
+
 def _tiling(row: ExportRow) -> dict[str, int]:
     """The fields of TCubeTiling that the plan decides."""
-    plan, matmul = row.plan, row.problem.matmul
+    plan, matmul, (height, width) = row.plan, row.problem.matmul, _tile(row)
+    step_m, step_n = ceil_div(height, plan.baseM), ceil_div(width, plan.baseN)
+    all_steps = ceil_div(matmul.k, plan.baseK)
     return {
         "usedCoreNum": plan.usedCoreNum,
-        "singleCoreM": min(plan.baseM, matmul.m),
-        "singleCoreN": min(plan.baseN, matmul.n),
+        "singleCoreM": height,
+        "singleCoreN": width,
         "singleCoreK": matmul.k,
         # The API takes no block beyond the single-core shape, padded to the fractal.
         "baseM": min(plan.baseM, round_up(matmul.m, FRACTAL)),
         "baseN": min(plan.baseN, round_up(matmul.n, FRACTAL)),
         "baseK": plan.baseK,
-        "stepM": 1,
-        "stepN": 1,
-        "stepKa": plan.stepKa,
-        "stepKb": plan.stepKb,
-        "depthA1": plan.stepKa * plan.l1BufferNum,
-        "depthB1": plan.stepKb * plan.l1BufferNum,
+        "stepM": step_m,
+        "stepN": step_n,
+        "stepKa": all_steps if plan.keeps_a else plan.stepKa,
+        "stepKb": all_steps if plan.keeps_b else plan.stepKb,
+        "depthA1": step_m * all_steps if plan.keeps_a else plan.stepKa * plan.l1BufferNum,
+        "depthB1": step_n * all_steps if plan.keeps_b else plan.stepKb * plan.l1BufferNum,
         "dbL0A": 2,
         "dbL0B": 2,
         "dbL0C": plan.dbL0C,
+        # The kernel's own L1 buffers start here.
+        "shareL1Size": l1_bytes(row.problem, plan),
+        **({"mxTypePara": _SCALES_OF_ONE_LOAD} if INPUT_TYPES[matmul.dtype].scaled else {}),
     }
 
 
@@ -103,11 +145,17 @@ def _calls(row: ExportRow) -> list[str]:
     matmul, tiling = row.problem.matmul, _tiling(row)
     sizes = f"{matmul.m}, {matmul.n}, {matmul.k}"
     bias_type = "int32" if matmul.dtype == "int8" else "fp32"
+    scale_calls = [
+        "SetMadType(mt::MatrixMadType::MXMODE)",
+        f"SetScaleAType(mt::TPosition::GM, mt::CubeFormat::ND, {boolean(matmul.trans_a)})",
+        f"SetScaleBType(mt::TPosition::GM, mt::CubeFormat::ND, {boolean(matmul.trans_b)})",
+    ]
     return [
         f"SetAType({_tensor(matmul.dtype)}, {boolean(matmul.trans_a)})",
         f"SetBType({_tensor(matmul.b_dtype)}, {boolean(matmul.trans_b)})",
         f"SetCType({_tensor(matmul.out_dtype)})",
         *([f"SetBiasType({_tensor(bias_type)})"] if matmul.bias else []),
+        *(scale_calls if INPUT_TYPES[matmul.dtype].scaled else []),
         f"EnableBias({boolean(matmul.bias)})",
         f"SetOrgShape({sizes})",
         f"SetShape({sizes})",
@@ -127,14 +175,20 @@ def _base_config(row: ExportRow) -> str:
 def _config_fields(row: ExportRow) -> dict[str, bool]:
     matmul = row.problem.matmul
     rows = (matmul.m if matmul.trans_a else matmul.k, matmul.k if matmul.trans_b else matmul.n)
-    needs_check = max(rows) > _LONGEST_UNCHECKED_ROW and not is_950(row)
+    needs_check = max(rows) > _LONGEST_UNCHECKED_ROW and not is_950(row.problem)
     return {"enUnitFlag": bool(row.plan.unit_flag), **({"intrinsicsCheck": True} if needs_check else {})}
 
 
 def _grid(row: ExportRow) -> dict[str, int]:
-    matmul = row.problem.matmul
-    rows, columns = ceil_div(matmul.m, row.plan.baseM), ceil_div(matmul.n, row.plan.baseN)
+    matmul, (height, width) = row.problem.matmul, _tile(row)
+    rows, columns = ceil_div(matmul.m, height), ceil_div(matmul.n, width)
     return {"block_rows": rows, "block_columns": columns, "blocks": matmul.batch * rows * columns}
+
+
+def _shared_operand(row: ExportRow) -> dict[str, bool]:
+    """The ibShare argument of each operand's MatmulType."""
+    is_shared = {"a_ib_share": bool(row.plan.keeps_a), "b_ib_share": bool(row.plan.keeps_b)}
+    return is_shared if any(is_shared.values()) else {}
 
 
 def _notes(row: ExportRow) -> list[str]:
@@ -142,9 +196,8 @@ def _notes(row: ExportRow) -> list[str]:
     matmul = row.problem.matmul
     needs = {
         "Turn HF32 on in the kernel.": matmul.dtype == "hf32",
-        "Add the MX scale operands on both sides, and check that mxTypePara suits these steps.": (
-            matmul.dtype.startswith("mx")
-        ),
+        "Give the kernel the MX scales of both operands, laid out like them.": matmul.dtype.startswith("mx"),
+        "Use a mixed kernel, with a_ib_share and b_ib_share in the operands' types.": _shared_operand(row),
         "The bias is taken to be of the accumulator's type.": matmul.bias,
     }
     return [*(note for note, applies in needs.items() if applies), *dequantisation_notes(row)]
@@ -152,14 +205,15 @@ def _notes(row: ExportRow) -> list[str]:
 
 def _host_text(row: ExportRow) -> str:
     calls = "".join(f"    tiler.{call};\n" for call in _calls(row))
-    settings = "".join(f"    data.set_{name}({value});\n" for name, value in _tiling(row).items())
+    settings = "".join(f"    fields.set_{name}({value});\n" for name, value in _tiling(row).items())
     return (
         "#ifndef TILESAT_KERNEL_ONLY\n"
         "template <class Platform, class CubeTiling>\n"
         f"bool {row.identifier}_tiling(const Platform &platform, CubeTiling &data) {{\n"
         "    namespace mt = matmul_tiling;\n"
         f"    mt::MultiCoreMatmulTiling tiler(platform);\n{calls}"
-        f"    if (tiler.GetTiling(data) == -1) return false;\n{settings}"
+        f"    if (tiler.GetTiling(data) == -1) return false;\n"
+        f"    auto &&fields = tilesat_setters(data, 0);\n{settings}"
         "    return true;\n}\n#endif\n"
     )
 
@@ -168,8 +222,12 @@ def _kernel_text(row: ExportRow) -> str:
     fields = _config_fields(row)
     settings = "".join(f"    config.{name} = {boolean(value)};\n" for name, value in fields.items())
     grid = "".join(f"constexpr uint64_t {row.identifier}_{name} = {n};\n" for name, n in _grid(row).items())
+    shares = "".join(
+        f"constexpr bool {row.identifier}_{name} = {boolean(value)};\n"
+        for name, value in _shared_operand(row).items()
+    )
     return (
-        f"#ifndef TILESAT_HOST_ONLY\n{grid}"
+        f"#ifndef TILESAT_HOST_ONLY\n{grid}{shares}"
         f"__aicore__ constexpr MatmulConfig {row.identifier}_make_config() {{\n"
         f"    MatmulConfig config = {_base_config(row)};\n{settings}"
         "    return config;\n}\n"

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 from tilesat.costmodel.algebra import round_up
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES
+from tilesat.costmodel.ascend.kernels import is_950
 from tilesat.costmodel.ascend.memory import MIB
 from tilesat.costmodel.ascend.plan import FRACTAL
-from tilesat.costmodel.ascend.rules import STREAMK_SLOT_FLOATS, ub_buffers
+from tilesat.costmodel.ascend.rules import STREAMK_SLOT_FLOATS, shares_ub_rows, ub_buffers
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, RefusedError, comment
 
 # MatMulV3BasicTilingData, in order, with each field's code for `struct`.
@@ -64,6 +65,8 @@ class MatmulV3Exporter(Exporter):
 
 def _check_expressible(row: ExportRow) -> None:
     matmul = row.problem.matmul
+    if not is_950(row.problem):
+        raise RefusedError("this struct is the 950's; on the 910B, MatMulV3 has another")
     if matmul.batch > 1:
         raise RefusedError(
             f"the MatMulV3 struct has no batch (batch={matmul.batch}); BatchMatMulV3 is another operator. "
@@ -153,10 +156,11 @@ def _tiling_key(row: ExportRow) -> int:
     is_streamk, is_direct = strategy == "streamk", row.cells["output"] == "direct"
     # Long fp32 sums are cut into chunks, to keep their precision.
     summed_k = row.plan.skSingleCoreK if is_streamk else matmul.k
-    is_chunked = matmul.dtype == "fp32" and summed_k >= _LEAST_CHUNKED_K and (is_direct or is_streamk)
+    has_chunked_kernel = is_streamk or (strategy == "basic" and is_direct)
+    is_chunked = matmul.dtype == "fp32" and summed_k >= _LEAST_CHUNKED_K and has_chunked_kernel
     model = _STREAMK * is_streamk + _K_CHUNKS * is_chunked
-    # StreamK's partial sums are fp32, whatever the output is.
-    path = 0 if is_direct else 2 if is_streamk or matmul.out_dtype == "fp32" else 1
+    # The vector cores that take each block.
+    path = 0 if is_direct else 2 if shares_ub_rows(row.problem, row.plan) else 1
     layout = matmul.trans_a << 4 | matmul.trans_b << 6
     return int(_BLAZE_KERNELS | layout | model << 12 | _FULL_LOADS.get(strategy, 0) << 16 | path << 20)
 

@@ -13,6 +13,9 @@ HALF = {"baseN": 128}
 ON_910B = {"usedCoreNum": 20, "baseM": 128}
 # Forty tiles: a whole round, and eight left over.
 LEFT_OVER = problem(1024, 4096, 2560)
+CATLASS_LEFT_OVER = problem(1024, 4096, 2560, kernel="catlass")
+IBSHARE = problem(64, 3072, 4096, kernel="matmul-api", template="ibshare")
+BASIC_BLOCK = problem(*SQUARE, kernel="matmul-api", template="basic-block")
 STREAMK = {"strategy": "streamk", "skSingleCoreK": 1024}
 BIASED = {"baseM": 16, "baseK": 16}
 
@@ -20,8 +23,13 @@ BIASED = {"baseM": 16, "baseK": 16}
 EDGES = [
     ("baseM alignment", V3, {}, {"baseM": 248}),
     ("baseN alignment", V3, {}, {"baseN": 248}),
-    ("baseM alignment", problem(*SQUARE, kernel="catlass", dtype="fp8"), {"baseM": 224}, {"baseM": 240}),
-    ("baseN alignment", problem(*SQUARE, kernel="catlass", dtype="mxfp4"), {"baseN": 192}, {"baseN": 224}),
+    (
+        "baseM alignment",
+        problem(*SQUARE, "ascend-910b3", "catlass", dtype="int8"),
+        {**ON_910B, "unit_flag": 0},
+        {"baseM": 112},
+    ),
+    ("baseN alignment", problem(*SQUARE, kernel="catlass", dtype="mxfp4"), {"baseN": 16}, {"baseN": 24}),
     ("baseK alignment", V3, {"baseK": 48}, {"baseK": 40}),
     ("baseK alignment", problem(*SQUARE, dtype="int8"), {"baseK": 96}, {"baseK": 80}),
     ("baseK alignment", problem(*SQUARE, dtype="mxfp8"), {"baseK": 64}, {"baseK": 32}),
@@ -36,7 +44,56 @@ EDGES = [
     ("L0B", V3, {"baseM": 64, "stepKa": 1, "stepKb": 1}, {"baseK": 80}),
     ("L0C", V3, {**HALF, "dbL0C": 2}, {"baseN": 144}),
     ("L0C", problem(*SQUARE, "ascend-910b3"), ON_910B, {"baseM": 144}),
+    (
+        "L0C",
+        problem(*SQUARE, kernel="matmul-api", template="special-mdl"),
+        {**HALF, "unit_flag": 0},
+        {"baseN": 144},
+    ),
     ("L1", V3, {}, {"stepKa": 5, "stepKb": 5}),
+    # 524288 B, of which the Matmul API reserves 256.
+    (
+        "L1",
+        problem(*SQUARE, "ascend-910b3"),
+        {**ON_910B, "baseN": 128, "stepKa": 4, "stepKb": 8},
+        {"stepKa": 8},
+    ),
+    # Huawei's compiler needs 541696 B for this, since it pads the 240 to 256.
+    (
+        "L1",
+        problem(*SQUARE, dtype="int8"),
+        {"baseM": 112, "baseN": 224, "baseK": 32, "stepKa": 23, "stepKb": 23},
+        {"baseN": 240},
+    ),
+    ("L1", IBSHARE, {"strategy": "a_full_load", "baseM": 32, "stepKb": 2}, {"baseM": 48}),
+    ("strategy", IBSHARE, {"strategy": "a_full_load", "baseM": 32, "stepKb": 2}, {"strategy": "basic"}),
+    ("whole blocks along m", BASIC_BLOCK, {"unit_flag": 0}, {"baseM": 160}),
+    ("whole blocks along n", BASIC_BLOCK, {"unit_flag": 0}, {"baseN": 192}),
+    ("full load of A and UB", problem(32, 512, 4096), {"strategy": "a_full_load"}, {"output": "ub"}),
+    (
+        "L1 stages",
+        problem(*SQUARE, kernel="catlass", bias=True),
+        {"stepKa": 1, "stepKb": 1},
+        {"l1BufferNum": 4},
+    ),
+    ("output path", problem(*SQUARE, kernel="catlass", dtype="mxfp8"), {}, {"output": "ub"}),
+    ("last-round split", problem(1024, 4096, 2560, kernel="catlass", dtype="mxfp4"), {}, {"mTailCnt": 2}),
+    ("scheduler's split", CATLASS_LEFT_OVER, {"mTailCnt": 2, "nTailCnt": 2}, {"mTailCnt": 4, "nTailCnt": 1}),
+    ("scheduler's split", CATLASS_LEFT_OVER, {}, {"output": "ub"}),
+    ("UB", problem(*SQUARE, out_dtype="fp32"), {"baseN": 240, "output": "ub"}, {"baseN": 256}),
+    (
+        "UnitFlag and mxfp8",
+        problem(*SQUARE, kernel="matmul-api", dtype="mxfp8"),
+        {"unit_flag": 0},
+        {"unit_flag": 1},
+    ),
+    # The stock operator runs these steps, in 9 and 17 loads.
+    (
+        "MDL steps",
+        problem(4096, 4352, 4096, "ascend-910b3"),
+        {**ON_910B, "stepKa": 8, "baseM": 112},
+        {"stepKa": 7},
+    ),
     ("L1", V3, {"stepKa": 2, "stepKb": 2, "l1BufferNum": 4}, {"stepKa": 3, "stepKb": 3}),
     ("L1", problem(*SQUARE, bias=True), {"stepKa": 3, "stepKb": 3}, {"stepKa": 4, "stepKb": 4}),
     (
@@ -50,6 +107,7 @@ EDGES = [
     ("bias table", problem(*SQUARE, bias=True), {**BIASED, "baseN": 512}, {"baseN": 528}),
     ("bias table", problem(*SQUARE, "ascend-910b3", bias=True), {**ON_910B, **BIASED}, {"baseN": 272}),
     ("UB", problem(*SQUARE, "ascend-950pr@ub_bytes=65536"), {**HALF, "output": "ub"}, {"baseN": 144}),
+    ("UnitFlag", problem(*SQUARE, "ascend-910b3", "matmul-v3"), {**ON_910B, "stepKa": 8}, {"unit_flag": 0}),
     ("cores", V3, {}, {"usedCoreNum": 33}),
     ("strategy", problem(32, 512, 4096, kernel="catlass"), {}, {"strategy": "a_full_load"}),
     ("L1 stages", V3, {"stepKa": 1, "stepKb": 1, "l1BufferNum": 4}, {"l1BufferNum": 3}),
@@ -131,7 +189,9 @@ def test_the_output_type_defaults_to_the_usual_one(dtype, usual):
         (V3, (256, 256), 1, 1),
         (problem(100, 4096, 4096), (112, 256), 2, 1),
         (problem(100, 4096, 4096, kernel="catlass"), (112, 256), 2, 0),
-        (problem(100, 4096, 8, kernel="catlass", dtype="int8"), (128, 32), 2, 0),
+        (problem(100, 4096, 8, "ascend-910b3", "catlass", dtype="int8"), (128, 32), 2, 0),
+        (problem(480, 64, 4096, kernel="matmul-api", template="basic-block"), (240, 256), 1, 0),
+        (problem(*SQUARE, kernel="matmul-api", template="special-mdl"), (256, 128), 1, 0),
         (problem(*SQUARE, "ascend-910b1"), (128, 256), 1, 1),
         (problem(*SQUARE, template="basic-block"), (256, 256), 1, 0),
     ],

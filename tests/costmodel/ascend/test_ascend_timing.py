@@ -96,7 +96,7 @@ def test_128x256_beats_256x128_on_the_910b3_with_untransposed_b():
 
 def test_rows_of_32_bytes_take_about_as_long_as_was_measured():
     # JINX0004/op_opt timed this plan at 858 us. It is not among the rows of the fit.
-    case = problem(16, 102400, 16, "ascend-910b3", dtype="fp16", l2="warm")
+    case = problem(16, 102400, 16, "ascend-910b3", "matmul-v3", dtype="fp16", l2="warm")
     assert time_us(case, usedCoreNum=1, baseM=16, baseN=16, baseK=1024) == pytest.approx(858, rel=0.15)
 
 
@@ -168,3 +168,10 @@ def test_padding_of_k_is_shown():
     cost = TARGET.cost(problem(64, 80, 128, dtype="int8"), plan(baseM=64, baseN=128))
     assert cost.cells["padded_k"] == 96
     assert dict(cost.notes)["padding"] == "k pads to 96; the last K step holds 16 of 64"
+
+
+@pytest.mark.parametrize("template", ["norm", "basic-block"])
+def test_outside_mdl_each_transfer_moves_one_base_block(template):
+    cells = {"usedCoreNum": 16, "baseM": 32, "baseK": 32, "unit_flag": 0}
+    other, mdl = (problem(32, 4096, 4096, "ascend-910b3", template=name) for name in (template, "mdl"))
+    assert time_us(other, stepKa=16, stepKb=6, **cells) == time_us(mdl, stepKa=1, stepKb=1, **cells)

@@ -21,17 +21,23 @@ struct Data {
     SHOWN(set_usedCoreNum) SHOWN(set_singleCoreM) SHOWN(set_singleCoreN) SHOWN(set_singleCoreK)
     SHOWN(set_baseM) SHOWN(set_baseN) SHOWN(set_baseK) SHOWN(set_stepM) SHOWN(set_stepN) SHOWN(set_stepKa)
     SHOWN(set_stepKb) SHOWN(set_depthA1) SHOWN(set_depthB1) SHOWN(set_dbL0A) SHOWN(set_dbL0B) SHOWN(set_dbL0C)
+    SHOWN(set_shareL1Size) SHOWN(set_mxTypePara)
+};
+struct PlainData {
+    int usedCoreNum, singleCoreM, singleCoreN, singleCoreK, baseM, baseN, baseK, stepM, stepN, stepKa, stepKb;
+    int depthA1, depthB1, dbL0A, dbL0B, dbL0C, shareL1Size;
 };
 namespace matmul_tiling {
 enum class TPosition { GM };
 enum class CubeFormat { ND };
-enum class DataType { DT_FLOAT, DT_FLOAT16, DT_BFLOAT16, DT_INT8, DT_INT32 };
+enum class DataType { DT_FLOAT, DT_FLOAT16, DT_BFLOAT16, DT_INT8, DT_INT32, DT_FLOAT8_E4M3FN };
+enum class MatrixMadType { NORMAL, MXMODE };
 struct MultiCoreMatmulTiling {
     MultiCoreMatmulTiling(int) {}
-    int GetTiling(Data &) { std::cout << "GetTiling\n"; return 0; }
+    template <class T> int GetTiling(T &) { std::cout << "GetTiling\n"; return 0; }
     SHOWN(SetAType) SHOWN(SetBType) SHOWN(SetCType) SHOWN(SetBiasType) SHOWN(EnableBias) SHOWN(SetOrgShape)
     SHOWN(SetShape) SHOWN(SetBufferSpace) SHOWN(SetDim) SHOWN(SetSingleShape) SHOWN(SetFixSplit)
-    SHOWN(SetMatmulConfigParams)
+    SHOWN(SetMatmulConfigParams) SHOWN(SetMadType) SHOWN(SetScaleAType) SHOWN(SetScaleBType)
 };
 }
 """
@@ -43,8 +49,11 @@ template <int, int, int> struct GemmShape;
 namespace Arch { struct AtlasA2; struct Ascend950; }
 namespace Gemm {
 template <bool> struct MmadAtlasA2Pingpong;
+template <bool> struct MmadAtlasA2PingpongBias;
+template <class, bool, int, int, bool, int, int, int, int> struct MmadMx;
 template <class, bool, bool, int, bool, int, int, int, int> struct MmadPingpong;
 namespace Block { template <int, int> struct GemmIdentityBlockSwizzle; }
+namespace Block { template <class, class> struct BlockSchedulerAswt; }
 }
 }
 using namespace Catlass;
@@ -53,7 +62,7 @@ using namespace tla;
 """
 ROW = {"name": "up", "m": 1024, "k": 2048, "n": 4096, "trans_b": 1, "hw": "ascend-910b3", "usedCoreNum": 20}
 ROW |= {"baseM": 128, "baseN": 256, "baseK": 64, "stepKa": 4, "stepKb": 4, "l1BufferNum": 2, "unit_flag": 1}
-API_ROW = {**ROW, "kernel": "matmul-api", "stepKa": 8}
+API_ROW = {**ROW, "kernel": "matmul-api", "stepKa": 8, "stepKb": 2}
 CATLASS_ROW = {**ROW, "kernel": "catlass"}
 
 
@@ -67,18 +76,39 @@ def as_json(row):
 
 def test_the_host_pins_the_block_and_then_overwrites_the_steps(tmp_path):
     main = "Data data; mm_up_m1024_tiling(0, data); static_assert(mm_up_m1024_config.enUnitFlag);"
-    calls = api_output(tmp_path, {**API_ROW, "bias": 1, "stepKb": 2}, main)
+    calls = api_output(tmp_path, {**API_ROW, "bias": 1}, main)
     before, after = set(calls[: calls.index("GetTiling")]), set(calls[calls.index("GetTiling") :])
     assert before >= {"SetOrgShape 1024 4096 2048", "SetFixSplit 128 256 -1", "SetDim 20", "EnableBias 1"}
     assert before >= {"SetAType 0 0 2 0", "SetBType 0 0 2 1", "SetMatmulConfigParams 1"}
     assert after >= {"set_baseK 64", "set_stepKa 8", "set_depthA1 16", "set_depthB1 4", "set_dbL0C 1"}
 
 
-@pytest.mark.parametrize("template", ["norm", "ibshare", "basic-block", "special-mdl"])
+@pytest.mark.parametrize("template", ["norm", "basic-block", "special-mdl"])
 def test_the_flag_is_turned_off_whatever_the_templates_default(tmp_path, template):
-    row = {**API_ROW, "template": template, "unit_flag": 0, "baseN": 128, "dbL0C": 2}
+    row = {**API_ROW, "template": template, "unit_flag": 0, "baseN": 64, "dbL0C": 2}
     main = "Data data; mm_up_m1024_tiling(0, data); static_assert(!mm_up_m1024_config.enUnitFlag);"
     assert "set_dbL0C 2" in api_output(tmp_path, row, main)
+
+
+def test_the_host_also_fills_a_struct_of_plain_members(tmp_path):
+    main = "PlainData data; mm_up_m1024_tiling(0, data); std::cout << data.stepKa << ' ' << data.shareL1Size;"
+    assert api_output(tmp_path, API_ROW, main)[-1] == f"8 {2 * 2 * 64 * (128 * 8 + 256 * 2)}"
+
+
+def test_the_tiler_is_told_of_mx_scales_and_then_held_to_those_of_one_load(tmp_path):
+    row = {**API_ROW, "hw": "ascend-950pr", "dtype": "mxfp8"}
+    calls = api_output(tmp_path, row, "Data data; mm_up_m1024_tiling(0, data);")
+    assert {"SetMadType 1", "SetScaleAType 0 0 0", "SetScaleBType 0 0 1"} <= set(
+        calls[: calls.index("GetTiling")]
+    )
+    assert calls[-1] == f"set_mxTypePara {0x01010101}"
+
+
+def test_ibshare_marks_one_operand_and_keeps_all_of_it(tmp_path):
+    row = {**API_ROW, "template": "ibshare", "m": 40, "baseM": 32}
+    main = """Data data; mm_up_m40_tiling(0, data);
+        static_assert(mm_up_m40_a_ib_share && !mm_up_m40_b_ib_share && mm_up_m40_blocks == 16);"""
+    assert set(api_output(tmp_path, row, main)) >= {"set_singleCoreM 40", "set_stepKa 32", "set_depthA1 64"}
 
 
 def test_the_exported_walk_is_the_simulated_one(tmp_path):
@@ -114,6 +144,12 @@ def test_a_block_larger_than_the_matrix_is_clipped_for_the_api():
     ("change", "policy", "l1_shape"),
     [
         ({}, "MmadAtlasA2Pingpong<true>", "GemmShape<128, 256, 256>"),
+        ({"bias": 1}, "MmadAtlasA2PingpongBias<true>", "GemmShape<128, 256, 256>"),
+        (
+            {"hw": "ascend-950pr", "dtype": "mxfp8", "dbL0C": 1, "mTailCnt": 1, "nTailCnt": 2},
+            "MmadMx<Arch::Ascend950, true, 1, 1, false, 2, 2, 2, 2>",
+            "Shape<Int<128>, Int<256>, Int<256>>",
+        ),
         (
             {"baseN": 128, "dbL0C": 2, "unit_flag": 0},
             "MmadPingpong<Arch::AtlasA2, false, false, 2, false, 2, 2, 2, 2>",
@@ -135,9 +171,10 @@ def test_catlass_gets_the_policy_that_can_run_the_plan(tmp_path, change, policy,
 
 
 def test_catlass_says_what_a_split_round_and_the_ub_path_take():
-    row = {**CATLASS_ROW, "hw": "ascend-950pr", "mTailCnt": 2, "nTailCnt": 1, "output": "ub"}
+    row = {**CATLASS_ROW, "hw": "ascend-950pr", "output": "ub"}
     exported = as_json(row)
-    assert (exported["L0TileShape"], exported["mTailCnt"]) == ([128, 256, 64], 2)
+    assert (exported["L0TileShape"], exported["mTailCnt"], exported["nTailCnt"]) == ([128, 256, 64], 1, 2)
+    assert "BlockSchedulerAswt" in exported["BlockScheduler"]
     assert ["ASWT" in exported["notes"][0], "UB" in exported["notes"][1]] == [True, True]
 
 

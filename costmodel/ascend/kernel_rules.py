@@ -1,0 +1,125 @@
+"""The rules that come from a kernel's code, not from the chip."""
+
+from collections.abc import Mapping
+
+from tilesat.costmodel.algebra import Value, any_of, ceil_div, maximum, minimum, negate
+from tilesat.costmodel.ascend.kernels import MATMUL_API, abilities
+from tilesat.costmodel.ascend.plan import STRATEGY_LABELS, TEMPLATE_LABELS, AscendProblem, Plan
+from tilesat.costmodel.ascend.tiles import scheduled_split
+from tilesat.costmodel.column import Cell
+from tilesat.costmodel.rule import Rule, require
+
+
+def kernel_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
+    return [
+        *_feature_rules(problem, plan),
+        *_whole_block_rules(problem, plan),
+        *_step_rules(problem, plan),
+        *scheduler_rules(problem, plan),
+    ]
+
+
+def _feature_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
+    kernel, name, matmul = abilities(problem), problem.kernel, problem.matmul
+    if name == MATMUL_API:
+        name += f" with the {TEMPLATE_LABELS[problem.options.template]} template"
+    strategies = " or ".join(STRATEGY_LABELS[strategy] for strategy in kernel.strategies)
+    stage_counts = "2" if kernel.most_stages == 2 else "2 or 4"
+    case = f"{matmul.dtype}{' in a batch' * (matmul.batch > 1)} on this chip"
+    return [
+        require(
+            "strategy",
+            any_of(plan.strategy == strategy.value for strategy in kernel.strategies),
+            f"{name} runs {strategies}, not {{strategy}}",
+        ),
+        require(
+            "L1 stages",
+            (plan.l1BufferNum == 2) | (plan.l1BufferNum == kernel.most_stages),
+            f"{name} takes l1BufferNum={stage_counts}{' with a bias' * matmul.bias}, not {{l1BufferNum}}",
+        ),
+        require(
+            "output path",
+            kernel.writes_through_ub,
+            f"{name} cannot send its output through UB for {case}",
+            plan.through_ub,
+        ),
+        require(
+            "UnitFlag",
+            plan.unit_flag == 1,
+            f"{name} always has it on, so unit_flag must be 1",
+            kernel.always_flags,
+        ),
+        require(
+            "full load of A and UB",
+            negate(plan.keeps_a),
+            f"{name} has no kernel for a_full_load with output=ub",
+            plan.through_ub,
+        ),
+        require(
+            "last-round split",
+            kernel.splits_last_round,
+            f"{name} cannot split the last round for {case}, so mTailCnt and nTailCnt must be 1",
+            plan.mTailCnt * plan.nTailCnt > 1,
+        ),
+    ]
+
+
+def _whole_block_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
+    if abilities(problem).takes_edge_blocks:
+        return []
+    sides = (("baseM", "m", problem.matmul.m), ("baseN", "n", problem.matmul.n))
+    return [
+        Rule(
+            f"whole blocks along {axis}",
+            size % getattr(plan, field),
+            0,
+            f"the basic-block template has no edge blocks, and {field}={{{field}}} leaves {{needed}} of "
+            f"{axis}={size}",
+        )
+        for field, axis, size in sides
+    ]
+
+
+def _step_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
+    if not abilities(problem).independent_steps:
+        breach = f"{problem.kernel} loads A and B together, so stepKa={{stepKa}} must equal stepKb={{stepKb}}"
+        return [require("equal steps", plan.stepKa == plan.stepKb, breach)]
+    # The manual allows loads whose counts divide. The stock operator runs steps that divide, at any K.
+    steps = ceil_div(problem.matmul.k, plan.baseK)
+    loads = ceil_div(steps, plan.stepKa), ceil_div(steps, plan.stepKb)
+    return [
+        require(
+            "MDL steps",
+            _one_divides_the_other(plan.stepKa, plan.stepKb) | _one_divides_the_other(*loads),
+            "neither of stepKa={stepKa} and stepKb={stepKb} divides the other, and with baseK={baseK} nor do "
+            "their numbers of L1 loads",
+            abilities(problem).loads_many_steps,
+        )
+    ]
+
+
+def _one_divides_the_other(first: Value, second: Value) -> Value:
+    return maximum(first, second) % minimum(first, second) == 0
+
+
+def scheduler_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
+    """CATLASS's plain swizzle never splits. Its sliding window, which the UB kernel has, always does."""
+    kernel = abilities(problem)
+    if not (kernel.computes_split and kernel.splits_last_round):
+        return []
+
+    def split(block_m: Value, block_n: Value, cores: Value) -> tuple[Value, Value]:
+        return scheduled_split(problem.matmul, block_m, block_n, cores, problem.chip.cores)
+
+    def breach(cells: Mapping[str, Cell]) -> str:
+        m_pieces, n_pieces = split(*(cells[name] for name in ("baseM", "baseN", "usedCoreNum")))
+        return (
+            f"with {cells['baseM']}x{cells['baseN']} blocks on {cells['usedCoreNum']} cores, "
+            f"{problem.kernel} cuts the last round's tiles {m_pieces}x{n_pieces}, "
+            f"not {cells['mTailCnt']}x{cells['nTailCnt']}; only direct output can leave them whole"
+        )
+
+    m_pieces, n_pieces = split(plan.baseM, plan.baseN, plan.usedCoreNum)
+    is_as_scheduled = (plan.mTailCnt == m_pieces) & (plan.nTailCnt == n_pieces)
+    has_sliding_window = plan.through_ub | (plan.mTailCnt * plan.nTailCnt > 1)
+    return [require("scheduler's split", is_as_scheduled, breach, has_sliding_window)]
