@@ -25,6 +25,8 @@ class CooperativeChip(TensixChip):
     # The west and the east DRAM column, and the NoC row of each port of one column's banks.
     dram_x: tuple[Coordinate, Coordinate]
     port_y: Annotated[tuple[tuple[Coordinate, Coordinate, Coordinate], ...], Field(min_length=1)]
+    # On a card that lacks a bank: which one, as a whole card numbers them.
+    missing_bank: Annotated[int, Field(ge=0, le=7)] = 7
 
     max_members: Annotated[int, Field(ge=1, le=64)]
     max_multicast_destinations: Annotated[int, Field(ge=0, le=1024)]

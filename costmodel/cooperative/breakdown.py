@@ -9,11 +9,12 @@ from tilesat.costmodel.algebra import ceil_div, ps_per_byte, scale
 from tilesat.costmodel.cooperative import geometry
 from tilesat.costmodel.cooperative.outline import Outline, row_collisions
 from tilesat.costmodel.cooperative.plan import CooperativeProblem, Mode, Plan, per_member
-from tilesat.costmodel.cooperative.time import GroupTime, Rates, busiest_by_wall, time_ps
-from tilesat.costmodel.cooperative.traffic import WALLS, loads_by_wall, streams_of
+from tilesat.costmodel.cooperative.time import GroupTime, Rates, busiest_by_resource, time_ps
+from tilesat.costmodel.cooperative.traffic import RESOURCES, loads_by_resource, streams_of
 from tilesat.costmodel.cooperative.work import Work, work_of
 from tilesat.costmodel.cost import Buffer, Cost, Roofline
 from tilesat.costmodel.tensix import FIDELITIES, PADDED_COLUMNS, TILE, padded_cells
+from tilesat.hwprofiles.cooperative import CooperativeChip
 
 COST_COLUMNS = {
     "member_columns": "the output tile columns of each member, in order",
@@ -28,6 +29,8 @@ MEASURED_CLOCK_MHZ = 800
 MEASURED_DEPTH = 48
 MEASURED_SPLIT_MEMBERS = 8
 MEASURED_COOPERATIVE_MEMBERS = 4
+# The card that the driver is built for (Foundry tt/ft_tt_memmap.h).
+STOCK_CORES, STOCK_BANKS = 140, 8
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,11 @@ def read_loads(problem: CooperativeProblem, plan: Plan) -> dict[str, dict[Any, L
     """What each "port" (by endpoint), "row" (by NoC 0 y) and "bank" that is read carries, batch included."""
     rates, batch = Rates(problem), problem.matmul.batch
     return {
-        wall: {
-            place: Load(batch * load * rates.work.steps, batch * rates.wall_ps(wall, load))
+        resource: {
+            place: Load(batch * load * rates.work.steps, batch * rates.transfer_ps(resource, load))
             for place, load in sorted(loads.items())
         }
-        for wall, loads in loads_by_wall(problem.chip, streams_of(rates.work, plan)).items()
+        for resource, loads in loads_by_resource(problem.chip, streams_of(rates.work, plan)).items()
     }
 
 
@@ -67,7 +70,7 @@ def cost(problem: CooperativeProblem, plan: Plan) -> Cost:
     busy_ps = {
         "reader": group.reader_ps,
         "compute": group.compute_ps,
-        **busiest_by_wall(rates, plan),
+        **busiest_by_resource(rates, plan),
         "card": group.card_ps,
         "stalls": group.stall_ps,
         "multicast": group.multicast_ps,
@@ -117,7 +120,12 @@ def _roofline(rates: Rates, batch: int) -> Roofline:
 
 def _critical_path(busy_ps: dict[str, int]) -> list[str]:
     """The terms that add up to the time: the slowest way through the reads, and all that overlaps nothing."""
-    reads = [["reader", "stagger"], ["compute", "stagger"], ["card"], *([wall, "stalls"] for wall in WALLS)]
+    reads = [
+        ["reader", "stagger"],
+        ["compute", "stagger"],
+        ["card"],
+        *([resource, "stalls"] for resource in RESOURCES),
+    ]
     slowest = max(reads, key=lambda terms: sum(busy_ps[term] for term in terms))
     return [term for term in (*slowest, "multicast", "output", "A copies", "launch") if busy_ps[term]]
 
@@ -143,6 +151,8 @@ def _evidence(problem: CooperativeProblem, plan: Plan, outline: Outline) -> str:
     }
     leans_on = [effect for effect, applies in unmeasured.items() if applies]
     words = f"unmeasured: {', '.join(leans_on)}" if leans_on else "like the plans timed on a p150a"
+    if driver_warning(chip):
+        words += "; the driver must be rebuilt for this card"
     return words + ("; the bias needs a separate op, which is not priced" if matmul.bias else "")
 
 
@@ -158,7 +168,22 @@ def _plan_notes(work: Work, plan: Plan) -> Iterator[tuple[str, str]]:
         )
 
 
+def driver_warning(chip: CooperativeChip) -> str:
+    """What must be done before the driver runs on this card; empty if nothing."""
+    cores = geometry.core_count(chip)
+    if (cores, chip.banks) == (STOCK_CORES, STOCK_BANKS):
+        return ""
+    return (
+        f"the stock driver refuses any card but one of {STOCK_CORES} cores and {STOCK_BANKS} banks. Set "
+        f"FT_TT_KERNEL_BUILD_L1_BANK_COUNT and TT_NUM_L1_BANKS to {cores}, "
+        f"FT_TT_KERNEL_BUILD_DRAM_BANK_COUNT and TT_NUM_DRAM_BANKS to {chip.banks}, "
+        "and rebuild its kernels; or use --kernel ttnn"
+    )
+
+
 def _warnings(problem: CooperativeProblem, plan: Plan) -> Iterator[tuple[str, str]]:
+    if warning := driver_warning(problem.chip):
+        yield "warning", warning
     if plan.mode == Mode.INDEPENDENT:
         yield (
             "warning",

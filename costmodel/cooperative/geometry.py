@@ -31,24 +31,32 @@ def endpoints(chip: CooperativeChip) -> list[Endpoint]:
     return [Endpoint(bank, port) for bank in range(chip.banks) for port in range(PORTS_PER_BANK)]
 
 
+def _position(chip: CooperativeChip, bank: int) -> tuple[int, int]:
+    """A bank's DRAM column and its place there. The driver's numbers skip a missing bank."""
+    is_past_gap = chip.banks < 2 * len(chip.port_y) and bank >= chip.missing_bank
+    return divmod(bank + is_past_gap, len(chip.port_y))
+
+
 def west_banks(chip: CooperativeChip) -> int:
-    """Banks below this number are in the west column. Bank b shares its rows with bank b plus this number."""
-    return len(chip.port_y)
+    """Banks below this number are in the west column."""
+    return sum(_position(chip, bank)[0] == 0 for bank in range(chip.banks))
+
+
+def bank_pairs(chip: CooperativeChip) -> list[list[int]]:
+    """The banks that share each set of rows: a west and an east one, or one alone."""
+    pairs: dict[int, list[int]] = {}
+    for bank in range(chip.banks):
+        pairs.setdefault(_position(chip, bank)[1], []).append(bank)
+    return list(pairs.values())
 
 
 def endpoint_x(chip: CooperativeChip, endpoint: Endpoint) -> int:
-    return chip.dram_x[endpoint.bank >= west_banks(chip)]
+    return chip.dram_x[_position(chip, endpoint.bank)[0] > 0]
 
 
 def endpoint_row(chip: CooperativeChip, endpoint: Endpoint) -> int:
     """The NoC 0 y of an endpoint."""
-    return chip.port_y[endpoint.bank % west_banks(chip)][endpoint.port]
-
-
-def row_partner(chip: CooperativeChip, endpoint: Endpoint) -> Endpoint:
-    """The other endpoint on this one's row, whether or not the card has its bank."""
-    west = west_banks(chip)
-    return Endpoint(endpoint.bank + (west if endpoint.bank < west else -west), endpoint.port)
+    return chip.port_y[_position(chip, endpoint.bank)[1]][endpoint.port]
 
 
 def live_xs(chip: CooperativeChip) -> tuple[int, ...]:

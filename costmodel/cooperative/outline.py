@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tilesat.costmodel.algebra import Value, maximum
+from tilesat.costmodel.algebra import Value, maximum, minimum
 from tilesat.costmodel.cooperative import geometry
 from tilesat.costmodel.cooperative.geometry import Core, Endpoint
 from tilesat.costmodel.cooperative.plan import Plan
@@ -87,6 +87,8 @@ class Outline:
 
 def row_collisions(chip: CooperativeChip, used: Mapping[Endpoint, Value]) -> Value:
     """Pairs of endpoints in use that share a NoC row."""
-    west = [endpoint for endpoint in used if endpoint.bank < geometry.west_banks(chip)]
-    pairs = [(endpoint, geometry.row_partner(chip, endpoint)) for endpoint in west]
-    return sum(maximum(used[one] + used[other] - 1, 0) for one, other in pairs if other in used)
+    by_row: dict[int, list[Value]] = {}
+    for endpoint, is_used in used.items():
+        if endpoint.bank < chip.banks:
+            by_row.setdefault(geometry.endpoint_row(chip, endpoint), []).append(is_used)
+    return sum(minimum(*pair) for pair in by_row.values() if len(pair) == 2)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from tilesat.costmodel.cooperative import breakdown, time
-from tilesat.costmodel.cooperative.geometry import west_banks
 from tilesat.costmodel.cooperative.outline import Outline
 from tilesat.costmodel.cooperative.plan import (
     MODES,
@@ -26,6 +25,7 @@ from tilesat.costmodel.problem import Pins, Problem, UnsupportedError
 from tilesat.costmodel.rule import Rule
 from tilesat.costmodel.target import Target, WhatIf
 from tilesat.costmodel.tensix import TILE, with_tile_types
+from tilesat.costmodel.ttnn.target import TtnnTarget
 from tilesat.hwprofiles.cooperative import PORTS_PER_BANK
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.profile import Profile
@@ -79,11 +79,22 @@ class CooperativeTarget(Target):
         return {"mode": Mode.SPLIT.value, "members": 1, "placement": Placement.SINGLE_PORT.value}
 
     def what_ifs(self, problem: CooperativeProblem, plan: Plan) -> list[WhatIf]:
-        return [*_with_collisions(problem), *_with_padded_k(problem, plan)]
+        return [*_with_collisions(problem), *_with_padded_k(problem, plan), *_with_ttnn(problem)]
+
+
+def _with_ttnn(problem: CooperativeProblem) -> list[WhatIf]:
+    """TT-NN reuses tiles from L1, which this driver never does, so it is often several times faster."""
+    if "ttnn" not in problem.profile.kernels:
+        return []
+    try:
+        other = TtnnTarget().problem(problem.matmul, problem.profile, "ttnn", {})
+    except UnsupportedError:
+        return []
+    return [WhatIf("TT-NN on this card (--kernel ttnn)", other, always_told=True)]
 
 
 def _with_collisions(problem: CooperativeProblem) -> list[WhatIf]:
-    every_row = west_banks(problem.chip) * PORTS_PER_BANK
+    every_row = len(problem.chip.port_y) * PORTS_PER_BANK
     if problem.options.max_row_collisions >= every_row:
         return []
     allowed = replace(problem, options=replace(problem.options, max_row_collisions=every_row))

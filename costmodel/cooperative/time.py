@@ -6,7 +6,7 @@ from functools import cached_property
 from tilesat.costmodel.algebra import PS_PER_US, Value, integer_ratio, maximum, ps_per_byte, scale, where
 from tilesat.costmodel.cooperative.outline import Usage
 from tilesat.costmodel.cooperative.plan import CooperativeProblem, Mode, Plan
-from tilesat.costmodel.cooperative.traffic import WALLS, loads_by_wall, streams_of
+from tilesat.costmodel.cooperative.traffic import RESOURCES, loads_by_resource, streams_of
 from tilesat.costmodel.cooperative.work import Work, work_of
 from tilesat.costmodel.tensix import phases_of
 
@@ -19,21 +19,21 @@ class Rates:
         self.work = work_of(problem.matmul)
         self.cycle_ps = PS_PER_US / chip.clock_mhz
         self.phases = phases_of(problem.options.fidelity)
-        self.wall_ps_per_byte = {
+        self.ps_per_byte = {
             "port": self.cycle_ps / chip.port_bytes_per_cycle,
             "row": self.cycle_ps / chip.row_bytes_per_cycle,
             "bank": ps_per_byte(chip.bank_gb_s),
             "card": ps_per_byte(chip.card_read_gb_s),
         }
 
-    def wall_ps(self, wall: str, load: Value) -> Value:
-        """The time that a load, in bytes a step, takes to pass a wall."""
-        return scale(load * self.work.steps, self.wall_ps_per_byte[wall])
+    def transfer_ps(self, resource: str, load: Value) -> Value:
+        """The time that a load, in bytes a step, takes through a port, a row, a bank or the card."""
+        return scale(load * self.work.steps, self.ps_per_byte[resource])
 
-    def exact_step_ps(self, wall: str) -> float:
-        """What `wall_ps` charges for each byte a step, before it rounds up."""
-        numerator, denominator = integer_ratio(self.wall_ps_per_byte[wall])
-        return self.work.steps * numerator / denominator
+    def capacity(self, resource: str, time_ps: int) -> int:
+        """The greatest load that `transfer_ps` prices at this time or less."""
+        numerator, denominator = integer_ratio(self.ps_per_byte[resource])
+        return time_ps * denominator // (numerator * self.work.steps)
 
     def write_ps(self, size_bytes: Value) -> Value:
         return scale(size_bytes, ps_per_byte(self.chip.card_write_gb_s))
@@ -106,7 +106,7 @@ class GroupTime:
         a_columns = where(
             self.mode == Mode.COOPERATIVE, work.most_columns(self.mode, self.members), b_columns
         )
-        return self.rates.wall_ps("card", a_columns * work.a_tile_bytes + b_columns * work.b_tile_bytes)
+        return self.rates.transfer_ps("card", a_columns * work.a_tile_bytes + b_columns * work.b_tile_bytes)
 
     @cached_property
     def multicast_ps(self) -> Value:
@@ -133,7 +133,7 @@ class GroupTime:
         return once_ps + scale(self.members, chip.member_poll_us * PS_PER_US)
 
     @cached_property
-    def floor_ps(self) -> Value:
+    def least_reads_ps(self) -> Value:
         """What the reads take however well their endpoints are chosen."""
         return maximum(self.member_ps + self.stagger_ps, self.card_ps)
 
@@ -144,18 +144,20 @@ class GroupTime:
 
     def total_ps(self, busiest_ps: Value, a_banks: Value) -> Value:
         """One launch, given the time of the busiest port, row or bank, and the banks that hold A."""
-        reads_ps = maximum(self.floor_ps, busiest_ps + self.stall_ps)
+        reads_ps = maximum(self.least_reads_ps, busiest_ps + self.stall_ps)
         return reads_ps + self.serial_ps + self.rates.copies_ps(a_banks)
 
 
-def busiest_by_wall(rates: Rates, plan: Plan) -> dict[str, int]:
-    loads = loads_by_wall(rates.chip, streams_of(rates.work, plan))
-    return {wall: rates.wall_ps(wall, max(loads[wall].values())) for wall in WALLS}
+def busiest_by_resource(rates: Rates, plan: Plan) -> dict[str, int]:
+    loads = loads_by_resource(rates.chip, streams_of(rates.work, plan))
+    return {resource: rates.transfer_ps(resource, max(loads[resource].values())) for resource in RESOURCES}
 
 
 def launch_time_ps(rates: Rates, plan: Plan) -> int:
     group = GroupTime(rates, plan.mode, plan.members, plan.depth)
-    return group.total_ps(max(busiest_by_wall(rates, plan).values()), Usage.of(plan.a_endpoints).bank_count)
+    return group.total_ps(
+        max(busiest_by_resource(rates, plan).values()), Usage.of(plan.a_endpoints).bank_count
+    )
 
 
 def time_ps(problem: CooperativeProblem, plan: Plan) -> int:

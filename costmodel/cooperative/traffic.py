@@ -13,7 +13,7 @@ from tilesat.costmodel.cooperative.plan import Mode, Plan, per_member
 from tilesat.costmodel.cooperative.work import Work
 from tilesat.hwprofiles.cooperative import CooperativeChip
 
-WALLS = ("port", "row", "bank")
+RESOURCES = ("port", "row", "bank")
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,13 @@ class Stream:
     load: Value
 
 
-def loads_by_wall(chip: CooperativeChip, streams: list[Stream]) -> Mapping[str, Mapping[Any, Value]]:
-    """For each of WALLS, the load on each endpoint, row or bank that has any."""
-    loads: dict[str, dict[Any, Value]] = {wall: {} for wall in WALLS}
+def loads_by_resource(chip: CooperativeChip, streams: list[Stream]) -> Mapping[str, Mapping[Any, Value]]:
+    """For each of RESOURCES, the load on each endpoint, row or bank that has any."""
+    loads: dict[str, dict[Any, Value]] = {resource: {} for resource in RESOURCES}
     for stream in streams:
         places = stream.endpoint, endpoint_row(chip, stream.endpoint), stream.endpoint.bank
-        for at_wall, place in zip(loads.values(), places, strict=True):
-            at_wall[place] = at_wall[place] + stream.load if place in at_wall else stream.load
+        for at_resource, place in zip(loads.values(), places, strict=True):
+            at_resource[place] = at_resource[place] + stream.load if place in at_resource else stream.load
     return loads
 
 

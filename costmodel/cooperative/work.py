@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from math import gcd
 
 from tilesat.costmodel.algebra import Value, ceil_div, where
 from tilesat.costmodel.cooperative.plan import Mode
@@ -26,6 +27,11 @@ class Work:
         return self.rows * self.inner
 
     @property
+    def grain_bytes(self) -> int:
+        """Every load is a multiple of this."""
+        return gcd(self.a_tile_bytes, self.b_tile_bytes)
+
+    @property
     def a_bytes(self) -> int:
         return self.steps * self.a_tile_bytes
 
@@ -43,6 +49,10 @@ class Work:
 
     def most_columns(self, mode: Value, members: Value) -> Value:
         return where(mode == Mode.INDEPENDENT, self.columns, ceil_div(self.columns, members))
+
+    def longer_members(self, mode: Value, members: Value) -> Value:
+        """How many members have the most columns. The others have one fewer."""
+        return where(mode == Mode.INDEPENDENT, members, (self.columns - 1) % members + 1)
 
     def member_columns(self, mode: int, members: int) -> list[int]:
         """How many output columns each member computes. The longer shares come first."""

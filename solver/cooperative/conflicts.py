@@ -1,4 +1,4 @@
-"""Why no cooperative plan meets some pins. Imports OR-Tools."""
+"""Why no cooperative plan meets some pins and requirements. Imports OR-Tools."""
 
 from collections.abc import Callable
 from dataclasses import astuple, fields
@@ -11,22 +11,22 @@ from tilesat.costmodel.cooperative.outline import Footprint, Outline, Usage
 from tilesat.costmodel.cooperative.plan import CooperativeProblem, Mode, Placement
 from tilesat.costmodel.cooperative.rules import rules
 from tilesat.costmodel.cooperative.work import work_of
-from tilesat.costmodel.problem import Pins
-from tilesat.costmodel.query import Conflict
-from tilesat.costmodel.target import Target
+from tilesat.costmodel.query import Conflict, Query
 from tilesat.costmodel.tensix import divisors
-from tilesat.solver.cooperative.group import A, B
+from tilesat.solver.cooperative.group import SCALAR_FIELDS, A, B, modes_of, requirements_met
 from tilesat.solver.engine.conflicts import name_conflict
 from tilesat.solver.engine.graph import Graph
 from tilesat.solver.engine.lowering import Lowering
 
-SCALAR_FIELDS = ("mode", "members", "depth", "placement", "leader")
+# Up to this size, the numbers in a requirement are tried as values, to name the rule that they break.
+MAX_NAMED = 2**12
 
 
-def find_conflict(target: Target, problem: CooperativeProblem, pins: Pins) -> Conflict:
-    """Every field is a variable here, and every rule and pin an assumption."""
+def find_conflict(query: Query) -> Conflict:
+    """Every field is a variable here, and every rule, pin and requirement an assumption."""
+    target, problem, pins = query.target, query.problem, query.pins
     lowering = Lowering()
-    outline = _free_outline(problem, pins)
+    outline = _free_outline(query)
     for usage in (outline.a_endpoints, outline.b_endpoints):
         lowering.require(sum(usage.used.values()) >= 1)
     _mapped(outline, lowering.term)
@@ -37,18 +37,21 @@ def find_conflict(target: Target, problem: CooperativeProblem, pins: Pins) -> Co
         return next(rule for rule in rules(problem, nearest) if rule.name == name).reason(cells)
 
     pin_holds = {name: _pin_holds(problem, outline, name, value) for name, value in pins.items()}
-    return name_conflict(lowering, rules(problem, outline), pin_holds, target.pin_cells(pins), breach_of)
+    met = requirements_met(query, vars(outline))
+    return name_conflict(lowering, rules(problem, outline), pin_holds, target.pin_cells(pins), breach_of, met)
 
 
-def _free_outline(problem: CooperativeProblem, pins: Pins) -> Outline:
+def _free_outline(query: Query) -> Outline:
     """Domains are wide enough for any legal plan, for the pins, and for what the pins imply."""
-    chip, work, graph = problem.chip, work_of(problem.matmul), Graph()
+    chip, work, pins, graph = query.problem.chip, work_of(query.problem.matmul), query.pins, Graph()
+    named = {near for each in query.requirements for value in each.integers for near in (value, value + 1)}
+    named = {value for value in named if 0 < value <= MAX_NAMED}
     implied = {len(pins[name]) for name in (A, B, "cores") if name in pins}
     implied |= {pins.get("members", 1), pins.get("leader", 0) + 1}
     if "cores" in pins:
         width, height = geometry.bounding_size(pins["cores"])
         implied |= {width, height, width * height}
-    sizes = sorted({*range(1, chip.max_members + 2), *divisors(work.columns)[:2], *implied})
+    sizes = sorted({*range(1, chip.max_members + 2), *divisors(work.columns)[:2], *implied, *named})
 
     def usage(name: str) -> Usage:
         endpoints = sorted({*geometry.endpoints(chip), *pins.get(name, ())})
@@ -57,9 +60,9 @@ def _free_outline(problem: CooperativeProblem, pins: Pins) -> Outline:
 
     roomiest = Footprint.placed(chip, 1, 1, 1)
     return Outline(
-        mode=graph.field("mode", sorted({Mode.COOPERATIVE, Mode.SPLIT, pins.get("mode", Mode.SPLIT)})),
+        mode=graph.field("mode", sorted({Mode.COOPERATIVE, Mode.SPLIT, *modes_of(query)})),
         members=graph.field("members", sizes),
-        depth=graph.field("depth", sorted({*divisors(work.inner), pins.get("depth", 1)})),
+        depth=graph.field("depth", sorted({*divisors(work.inner), pins.get("depth", 1), *named})),
         placement=graph.field("placement", list(Placement)),
         a_endpoints=usage(A),
         b_endpoints=usage(B),

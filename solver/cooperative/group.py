@@ -1,148 +1,118 @@
-"""A mode and a member count under some pins: what is left to choose, and the reads to be placed."""
+"""The groups that a query allows: each a mode and a member count, with the reads that it has to place."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
-from tilesat.costmodel.algebra import Value
+import numpy as np
+
+from tilesat.costmodel.algebra import Value, all_of
 from tilesat.costmodel.cooperative import geometry
 from tilesat.costmodel.cooperative.geometry import Endpoint
 from tilesat.costmodel.cooperative.outline import Footprint, Outline, Usage
-from tilesat.costmodel.cooperative.plan import CooperativeProblem, Mode, Placement, per_member
+from tilesat.costmodel.cooperative.plan import Mode, Placement, per_member
 from tilesat.costmodel.cooperative.rules import legal_depths, rules
 from tilesat.costmodel.cooperative.time import GroupTime, Rates
 from tilesat.costmodel.cooperative.traffic import Stream, a_readers
-from tilesat.costmodel.problem import Pins
+from tilesat.costmodel.query import Query
+from tilesat.costmodel.requirement import CORES_USED
 from tilesat.costmodel.rule import broken
 from tilesat.costmodel.tensix import divisors
 
 A, B = "a_endpoints", "b_endpoints"
+SCALAR_FIELDS = ("mode", "members", "depth", "placement", "leader")
 
 
-@dataclass(frozen=True)
-class Kind:
-    """Members that read the same amount of one operand, and so are interchangeable."""
-
-    operand: str
-    count: int
-    columns: int
-    # In bytes a step, of one member.
-    load: int
+def modes_of(query: Query) -> list[int]:
+    """Independent members gain nothing, so a pin or a requirement has to name that mode."""
+    if "mode" in query.pins:
+        return [query.pins["mode"]]
+    is_named = any("independent" in each.text.lower() for each in query.requirements)
+    return [mode.value for mode in Mode if mode != Mode.INDEPENDENT or is_named]
 
 
-class Request:
-    """A problem and its pins, with what all of its groups share."""
-
-    def __init__(self, problem: CooperativeProblem, pins: Pins) -> None:
-        self.problem, self.pins = problem, pins
-        self.chip, self.rates = problem.chip, Rates(problem)
-        self.work = self.rates.work
-        # Deepest first: no term grows with depth, so the first gives every group's bound.
-        self.depths = [
-            depth
-            for depth in reversed(legal_depths(self.chip, self.work))
-            if depth == pins.get("depth", depth)
-        ]
-        named = (*pins.get(A, ()), *pins.get(B, ()))
-        self.pinned_endpoints = frozenset(endpoint for endpoint in named if endpoint.bank < self.chip.banks)
-        self.may_shard = pins.get("placement", Placement.SHARDED) == Placement.SHARDED
-
-    def modes(self) -> list[int]:
-        """Independent members gain nothing, so only a pin asks for them."""
-        return [self.pins["mode"]] if "mode" in self.pins else [Mode.SPLIT.value, Mode.COOPERATIVE.value]
-
-    def member_counts(self, mode: int) -> list[int]:
-        """In rising order. Most counts that the rules refuse are left out; `is_legal` finds the rest."""
-        most = self.chip.max_members
-        if mode != Mode.INDEPENDENT:
-            most = min(most, self.work.columns)
-        counts = list(range(1, most + 1)) if self.depths else []
-        if mode == Mode.COOPERATIVE:
-            counts = counts[1 : self.chip.max_multicast_destinations + 1]
-            counts = [count for count in counts if self.work.columns % count == 0]
-        stated = {len(self.pins[name]) for name in (A, B) if len(self.pins.get(name, ())) > 1}
-        stated |= {len(self.pins["cores"])} if "cores" in self.pins else set()
-        stated |= {self.pins["members"]} if "members" in self.pins else set()
-        return [count for count in counts if stated <= {count}]
-
-    def groups(self, mode: int, members: int) -> Iterator["Group"]:
-        """Who leads matters only where pins give the members different A endpoints: a group for each."""
-        listed = self.pins.get(A, ())
-        if mode == Mode.COOPERATIVE and len(listed) > 1 and "leader" not in self.pins:
-            for endpoint in dict.fromkeys(listed):
-                yield Group(self, mode, members, listed.index(endpoint))
-        else:
-            yield Group(self, mode, members, self.pins.get("leader"))
+def requirements_met(query: Query, fields: Mapping[str, Value]) -> dict[str, Value]:
+    return query.requirements_met_by({**fields, CORES_USED.name: fields["members"]})
 
 
+def pinned_endpoints(query: Query) -> set[Endpoint]:
+    named = (*query.pins.get(A, ()), *query.pins.get(B, ()))
+    return {endpoint for endpoint in named if endpoint.bank < query.problem.chip.banks}
+
+
+@dataclass(frozen=True, eq=False)
 class Group:
-    def __init__(self, request: Request, mode: int, members: int, leader: int | None) -> None:
-        self.request, self.mode, self.members, self.leader = request, mode, members, leader
-        self.time = GroupTime(request.rates, mode, members, request.depths[0])
+    query: Query
+    rates: Rates
+    mode: int
+    members: int
+    # The deepest that is allowed: no term grows with depth.
+    depth: int
+    placement: int
+    leader: int
 
     @cached_property
-    def kinds(self) -> list[Kind]:
-        """A's and then B's, the longer share first."""
-        work, members = self.request.work, self.members
-        most = work.most_columns(self.mode, members)
-        longer = members if self.mode == Mode.INDEPENDENT else work.columns - (most - 1) * members
-        shares = [
-            (count, columns) for count, columns in ((longer, most), (members - longer, most - 1)) if count
-        ]
-        a_shares = [(1, most)] if self.mode == Mode.COOPERATIVE else shares
-        return [
-            *(Kind(A, count, columns, columns * work.a_tile_bytes) for count, columns in a_shares),
-            *(Kind(B, count, columns, columns * work.b_tile_bytes) for count, columns in shares),
-        ]
-
-    @cached_property
-    def free_kinds(self) -> list[Kind]:
-        return [kind for kind in self.kinds if kind.operand not in self.request.pins]
+    def time(self) -> GroupTime:
+        return GroupTime(self.rates, self.mode, self.members, self.depth)
 
     @cached_property
     def pinned_streams(self) -> list[Stream]:
-        pins, work = self.request.pins, self.request.work
-        readers = {A: a_readers(self.mode, self.members, self.leader or 0), B: range(self.members)}
-        streams = []
-        for operand, tile_bytes in ((A, work.a_tile_bytes), (B, work.b_tile_bytes)):
-            if operand in pins:
-                listed = per_member(pins[operand], self.members)
-                columns = work.member_columns(self.mode, self.members)
-                streams += [
-                    Stream(listed[member], columns[member] * tile_bytes) for member in readers[operand]
-                ]
-        return streams
-
-    @cached_property
-    def a_bank_counts(self) -> range:
-        request = self.request
-        if A in request.pins:
-            pinned = Usage.of(request.pins[A]).bank_count
-            return range(pinned, pinned + 1)
-        spreads = request.may_shard and self.mode != Mode.COOPERATIVE
-        return range(1, (min(self.members, request.chip.banks) if spreads else 1) + 1)
-
-    def footprint(self, width: Value, height: Value) -> Footprint:
-        chip, pins = self.request.chip, self.request.pins
-        if "cores" in pins:
-            return Footprint.of(chip, pins["cores"])
-        return Footprint.placed(chip, self.members, width, height)
+        pins, work = self.query.pins, self.rates.work
+        columns = work.member_columns(self.mode, self.members)
+        readers = {A: a_readers(self.mode, self.members, self.leader), B: range(self.members)}
+        return [
+            Stream(per_member(pins[operand], self.members)[member], columns[member] * tile_bytes)
+            for operand, tile_bytes in ((A, work.a_tile_bytes), (B, work.b_tile_bytes))
+            if operand in pins
+            for member in readers[operand]
+        ]
 
     @cached_property
     def is_legal(self) -> bool:
         """Whether any plan is: the one that asks least of each rule, reading all it can through one port."""
-        chip, pins = self.request.chip, self.request.pins
-        shared = (min(self.request.pinned_endpoints, default=Endpoint(0, 0)),)
+        chip, pins = self.rates.chip, self.query.pins
+        shared = (min(pinned_endpoints(self.query), default=Endpoint(0, 0)),)
+        usages = Usage.of(pins.get(A, shared)), Usage.of(pins.get(B, shared))
         room = geometry.room_from(chip, geometry.roomiest_x(chip))
         width = max(width for width in divisors(self.members) if width <= room)
-        outline = Outline(
-            self.mode,
-            self.members,
-            self.request.depths[0],
-            pins.get("placement", Placement.SHARDED),
-            Usage.of(pins.get(A, shared)),
-            Usage.of(pins.get(B, shared)),
-            self.footprint(width, self.members // width),
-            self.leader or 0,
-        )
-        return not broken(rules(self.request.problem, outline))
+        placed = Footprint.placed(chip, self.members, width, self.members // width)
+        cores = Footprint.of(chip, pins["cores"]) if "cores" in pins else placed
+        outline = Outline(self.mode, self.members, self.depth, self.placement, *usages, cores, self.leader)
+        return not broken(rules(self.query.problem, outline))
+
+
+def groups_of(query: Query) -> Iterator[Group]:
+    """Any plan that meets the query is matched by one of these. `is_legal` may still refuse some."""
+    pins, rates = query.pins, Rates(query.problem)
+    depths = [depth for depth in legal_depths(rates.chip, rates.work) if depth == pins.get("depth", depth)]
+    # `sharded` allows all that the others do, so only a requirement can make them matter.
+    placements = [pins.get("placement", Placement.SHARDED)]
+    if "placement" in query.required_fields:
+        placements = list(Placement)
+    for (mode, members), placement in product(_sizes(query, rates) if depths else (), placements):
+        leaders = [pins["leader"]] if "leader" in pins else range(members)
+        # Who leads changes the time only where pins give the members different A endpoints.
+        leader_matters = mode == Mode.COOPERATIVE and len(pins.get(A, ())) > 1
+        for alike in [[leader] for leader in leaders] if leader_matters else [leaders]:
+            depth, leader = depths[-1], alike[0]
+            if query.requirements:
+                depth_grid, leader_grid = np.meshgrid(depths[::-1], alike, indexing="ij")
+                fields = zip(SCALAR_FIELDS, (mode, members, depth_grid, placement, leader_grid), strict=True)
+                is_met = all_of(requirements_met(query, dict(fields)).values()) & (depth_grid > 0)
+                if not is_met.any():
+                    continue
+                depth, leader = (int(grid.flat[is_met.argmax()]) for grid in (depth_grid, leader_grid))
+            yield Group(query, rates, mode, members, depth, placement, leader)
+
+
+def _sizes(query: Query, rates: Rates) -> Iterator[tuple[int, int]]:
+    pins, columns = query.pins, rates.work.columns
+    stated = {len(pins[name]) for name in (A, B, "cores") if len(pins.get(name, ())) > 1}
+    stated |= {pins["members"]} if "members" in pins else set()
+    for mode, members in product(modes_of(query), range(1, rates.chip.max_members + 1)):
+        has_columns = mode == Mode.INDEPENDENT or members <= columns
+        can_multicast = 1 < members <= rates.chip.max_multicast_destinations + 1 and columns % members == 0
+        is_wanted = stated <= {members} and (mode, members) not in query.excluded
+        if is_wanted and has_columns and (mode != Mode.COOPERATIVE or can_multicast):
+            yield mode, members

@@ -1,190 +1,140 @@
-"""A tight lower bound on the busiest wall, and the cuts that let CP-SAT prove it.
+"""Placing a group's reads is bin packing with four kinds of item: A or B, of the longer or shorter share.
 
-Placing reads is bin packing with at most four kinds of item. Give each kind any worth. If the banks,
-each filled with the most valuable items that it can take, hold less than all are worth, nothing fits.
+A dual-feasible function gives each kind a value. If the banks, each filled with the most value that it can
+take, hold less than all the items have, then nothing fits. That is a lower bound, and a cut for CP-SAT.
 """
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tilesat.costmodel.cooperative.geometry import endpoint_row
-from tilesat.costmodel.cooperative.traffic import WALLS, loads_by_wall
-from tilesat.solver.cooperative.doors import Bank, Doors
-from tilesat.solver.cooperative.group import A, B, Group, Kind
+from tilesat.costmodel.cooperative.plan import Mode, Placement
+from tilesat.costmodel.cooperative.traffic import RESOURCES, loads_by_resource
+from tilesat.solver.cooperative.group import A, B, Group
+from tilesat.solver.cooperative.ports import Bank, PortSet
 
 Integers: TypeAlias = NDArray[np.int64]
 
-# A valuation is a worth for each operand times a worth for each length of share; the true sizes come first.
-OPERAND_WORTHS = ((1, 0), (0, 1), (1, 1), (2, 1), (3, 2), (3, 1), (1, 2), (4, 1))
-LENGTH_WORTHS = ((1, 1), (1, 0), (2, 1), (3, 2))
-# Every tile is a multiple of this.
-TILE_GRAIN_BYTES = 64
+# Beside the true sizes, a function is a value for (A, B) times a value for (longer, shorter).
+OPERAND_VALUES = ((1, 0), (0, 1), (1, 1), (2, 1), (3, 2), (3, 1), (1, 2), (4, 1))
+SHARE_VALUES = ((1, 1), (1, 0), (2, 1), (3, 2))
 CUTS = 5
 
 
-@dataclass(frozen=True)
-class Cut:
-    """Under one valuation: the most each bank holds without and with A, and the room left over in all."""
-
-    worths: dict[Kind, int]
-    most_by_bank: dict[int, tuple[int, int]]
+class Cut(NamedTuple):
+    # Of A's longer and shorter items, and then of B's.
+    values: list[int]
+    # The most value that each bank holds, without A and with it.
+    most_by_bank: list[list[int]]
+    # What all banks together can hold beyond the items' value.
     slack: int
 
 
-def _subsets(kinds: list[Kind], length_worths: Integers) -> tuple[Integers, Integers]:
-    """Every subset of one operand's items, lightest first: its load, and its worth under each length pair."""
-    counts, loads = ([*(getattr(kind, name) for kind in kinds), 0, 0][:2] for name in ("count", "load"))
-    taken = np.indices((counts[0] + 1, counts[1] + 1)).reshape(2, -1)
-    subset_loads = np.array(loads) @ taken
-    order = np.argsort(subset_loads, kind="stable")
-    return subset_loads[order], length_worths @ taken[:, order]
-
-
 class Packing:
-    def __init__(self, group: Group, doors: Doors) -> None:
-        self._group, self._doors = group, doors
-        request = group.request
-        self._rates, work = request.rates, request.work
-        most = group.kinds[-1].columns + 1 if len(group.kinds) == 4 else 1
-        self._lengths = np.array([(most, most - 1), *LENGTH_WORTHS] if most > 1 else [(1, 0)])
-        true_worths = work.a_tile_bytes // TILE_GRAIN_BYTES, work.b_tile_bytes // TILE_GRAIN_BYTES
-        self._operands = np.array([true_worths, *OPERAND_WORTHS])
-        self._free = {name: [kind for kind in group.free_kinds if kind.operand == name] for name in (A, B)}
-        self._a_loads, self._a_worths = _subsets(self._free[A], self._lengths)
-        self._b_loads, b_worths = _subsets(self._free[B], self._lengths)
-        self._b_best = np.maximum.accumulate(b_worths, axis=1)
-        self._needed = self._combined(self._a_worths[:, -1:], b_worths[:, -1:])
-        self._pinned = loads_by_wall(request.chip, group.pinned_streams)
-        self._rows = len({endpoint_row(request.chip, endpoint) for endpoint in doors.endpoints})
-        self._most_cache: dict[int, Integers] = {}
-        # The loads that a wall can see come from pinned items too.
-        self._sums = [
-            _subsets([kind for kind in group.kinds if kind.operand == name], self._lengths)[0]
-            for name in (A, B)
-        ]
+    """Loads are in bytes a step. An array of values has an entry for each function."""
 
-    def capacities(self, wall_ps: int) -> dict[str, int]:
-        """The greatest load that passes each wall in this time."""
-        rates, capacities = self._rates, {}
-        everything = int(self._sums[0][-1] + self._sums[1][-1])
-        for wall in WALLS:
-            load = min(everything, int(wall_ps / rates.exact_step_ps(wall)) + 1)
-            while rates.wall_ps(wall, load) > wall_ps:
-                load -= 1
-            capacities[wall] = load
-        return capacities
+    def __init__(self, group: Group, ports: PortSet) -> None:
+        self._group, self._ports = group, ports
+        chip, work = group.rates.chip, group.rates.work
+        share = work.most_columns(group.mode, group.members)
+        longer = work.longer_members(group.mode, group.members)
+        counts = {A: (longer, group.members - longer), B: (longer, group.members - longer)}
+        if group.mode == Mode.COOPERATIVE:
+            counts[A] = 1, 0
+        counts |= {operand: (0, 0) for operand in (A, B) if operand in group.query.pins}
+        sizes = work.a_tile_bytes // work.grain_bytes, work.b_tile_bytes // work.grain_bytes
+        share_values = [(share, share - 1), *SHARE_VALUES] if longer < group.members else [(1, 0)]
+        functions = product([sizes, *OPERAND_VALUES], share_values)
+        self._values = np.array(
+            [[a * long, a * short, b * long, b * short] for (a, b), (long, short) in functions]
+        )
 
-    def next_wall_ps(self, wall_ps: int) -> int | None:
-        """The least longer time that a wall can take; None if all items together take no longer."""
-        a_sums, b_sums = self._sums
-        times = []
-        for wall, capacity in self.capacities(wall_ps).items():
-            heavier = np.searchsorted(b_sums, capacity - a_sums, side="right")
-            exists = heavier < len(b_sums)
-            if exists.any():
-                times.append(self._rates.wall_ps(wall, int((a_sums[exists] + b_sums[heavier[exists]]).min())))
-        return min(times, default=None)
+        def subsets(operand: str, tile_bytes: int, values: Integers) -> tuple[Integers, Integers]:
+            """The load and the values of every subset of an operand's items, lightest first."""
+            taken = np.indices(np.add(counts[operand], 1).tolist()).reshape(2, -1)
+            loads = np.array([share, share - 1]) @ taken * tile_bytes
+            order = np.argsort(loads, kind="stable")
+            return loads[order], values @ taken[:, order]
 
-    def least_wall_ps(self, a_banks: int, low_ps: int, high_ps: int | None) -> int | None:
-        """The least time from `low_ps` to `high_ps` that no valuation rules out."""
-        for wall in WALLS:
-            low_ps = max(low_ps, self._rates.wall_ps(wall, max(self._pinned[wall].values(), default=0)))
-        if high_ps is not None and (low_ps > high_ps or not self._may_fit(a_banks, high_ps)):
-            return None
-        stride_ps, probe_ps = low_ps // 256, low_ps
-        while high_ps is None or low_ps < high_ps:
-            if self._may_fit(a_banks, probe_ps):
-                high_ps = probe_ps
-            elif (longer_ps := self.next_wall_ps(probe_ps)) is None:
-                return None
-            else:
-                low_ps, stride_ps = longer_ps, 2 * stride_ps + 1
-            if high_ps is not None and (
-                low_ps >= high_ps or (self.next_wall_ps(low_ps) or high_ps) >= high_ps
-            ):
-                return low_ps if low_ps >= high_ps or self._may_fit(a_banks, low_ps) else high_ps
-            probe_ps = low_ps + (stride_ps if high_ps is None else min(stride_ps, (high_ps - low_ps) // 2))
-        return low_ps
+        self._a_loads, self._a_values = subsets(A, work.a_tile_bytes, self._values[:, :2])
+        self._b_loads, b_values = subsets(B, work.b_tile_bytes, self._values[:, 2:])
+        self._b_best = np.maximum.accumulate(b_values, axis=1)
+        self._needed = self._a_values[:, -1] + b_values[:, -1]
+        self._pinned = loads_by_resource(chip, group.pinned_streams)
+        self._row_of = {endpoint: endpoint_row(chip, endpoint) for endpoint in ports.endpoints}
+        self.total_load = int(self._a_loads[-1] + self._b_loads[-1]) + sum(self._pinned["bank"].values())
+        self._most_within: dict[int, Integers] = {}
+        self._fits: dict[tuple[int, ...], bool] = {}
 
-    def cuts(self, a_banks: int, wall_ps: int) -> list[Cut]:
-        """For the true sizes, and for the valuations that leave the least room."""
-        by_bank = self._most_by_bank(self.capacities(wall_ps))
-        slack = _total(by_bank, a_banks) - self._needed
-        tightness = np.where(self._needed > 0, slack / np.maximum(self._needed, 1), np.inf)
-        tightness[0] = -1
-        cuts = []
-        for index in np.argsort(tightness, kind="stable")[:CUTS]:
-            operand_worths, length_worths = (
-                self._operands[index // len(self._lengths)],
-                self._lengths[index % len(self._lengths)],
-            )
-            worths = {
-                kind: int(operand_worth * length_worth)
-                for name, operand_worth in zip((A, B), operand_worths, strict=True)
-                for kind, length_worth in zip(self._free[name], length_worths, strict=False)
-            }
-            most = {
-                bank.number: (int(without_a), int(with_a))
-                for bank, (without_a, with_a) in zip(self._doors.banks, by_bank[:, :, index], strict=True)
-            }
-            cuts.append(Cut(worths, most, int(slack[index])))
-        return cuts
+    def may_fit(self, a_banks: int, busiest_ps: int) -> bool:
+        """False if no packing, with A in so many banks, keeps every port, row and bank within this time."""
+        capacities = self._capacities(busiest_ps)
+        key = (a_banks, *capacities.values())
+        if key not in self._fits:
+            self._fits[key] = self._may_fit(a_banks, capacities)
+        return self._fits[key]
 
-    def _combined(self, a_worths: Integers, b_worths: Integers) -> Integers:
-        """The best of some pairs of subsets, under each valuation."""
-        operands = self._operands[:, :, None, None]
-        return (operands[:, 0] * a_worths + operands[:, 1] * b_worths).max(axis=2).ravel()
+    def cuts(self, a_banks: int, busiest_ps: int) -> Iterator[Cut]:
+        """For the true sizes, and for the functions that leave the least room."""
+        by_bank = self._most_by_bank(self._capacities(busiest_ps))
+        slack = _most_in_all(by_bank, a_banks) - self._needed
+        room = np.where(self._needed > 0, slack / np.maximum(self._needed, 1), np.inf)
+        room[0] = -1
+        for index in np.argsort(room, kind="stable")[:CUTS]:
+            if self._needed[index]:
+                yield Cut(self._values[index].tolist(), by_bank[:, :, index].tolist(), int(slack[index]))
 
-    def _most(self, capacity: int) -> Integers:
-        """The most worth within a load, without and with A, under each valuation."""
-        if capacity not in self._most_cache:
-            fitting = np.searchsorted(self._a_loads, capacity, side="right")
-            b_best = self._b_best[
-                :, np.searchsorted(self._b_loads, capacity - self._a_loads[:fitting], "right") - 1
-            ]
-            without_a = self._combined(self._a_worths[:, :1], b_best[:, :1])
-            self._most_cache[capacity] = np.array(
-                [without_a, self._combined(self._a_worths[:, :fitting], b_best)]
-            )
-        return self._most_cache[capacity]
-
-    def _most_by_bank(self, capacities: dict[str, int]) -> Integers:
-        chip, pinned = self._group.request.chip, self._pinned
-
-        def rooms(bank: Bank) -> tuple[int, ...]:
-            ports = (
-                min(
-                    capacities["port"] - pinned["port"].get(endpoint, 0),
-                    capacities["row"] - pinned["row"].get(endpoint_row(chip, endpoint), 0),
-                )
-                for endpoint in bank.endpoints[: bank.useful_ports]
-            )
-            return capacities["bank"] - pinned["bank"].get(bank.number, 0), *ports
-
-        by_bank = [rooms(bank) for bank in self._doors.banks]
-        most = {
-            room: np.minimum(self._most(room[0]), sum(map(self._most, room[1:]))) for room in set(by_bank)
+    def _capacities(self, time_ps: int) -> dict[str, int]:
+        rates, grain = self._group.rates, self._group.rates.work.grain_bytes
+        return {
+            name: min(rates.capacity(name, time_ps) // grain * grain, self.total_load) for name in RESOURCES
         }
-        return np.array([most[room] for room in by_bank])
 
-    def _may_fit(self, a_banks: int, wall_ps: int) -> bool:
-        capacities = self.capacities(wall_ps)
+    def _may_fit(self, a_banks: int, capacities: dict[str, int]) -> bool:
+        if any(load > capacities[name] for name in RESOURCES for load in self._pinned[name].values()):
+            return False
         by_bank = self._most_by_bank(capacities)
-        most = _total(by_bank, a_banks)
-        if not self._group.request.may_shard:
-            b_only = np.repeat(self._operands[:, 0] == 0, len(self._lengths))
-            most = np.where(b_only, by_bank[:, 0].max(axis=0), most)
-        ports = self._rows + self._doors.max_collisions
-        if len(self._doors.endpoints) > self._rows:
-            most = np.minimum(most, self._rows * self._most(capacities["row"])[1])
-            most = np.minimum(most, ports * self._most(min(capacities["port"], capacities["row"]))[1])
+        most = _most_in_all(by_bank, a_banks)
+        if self._group.placement != Placement.SHARDED:
+            most = np.where(self._values[:, 0] == 0, by_bank[:, 0].max(axis=0), most)
+        rows = len(set(self._row_of.values()))
+        if len(self._row_of) > rows:
+            in_a_port = self._most(min(capacities["port"], capacities["row"]))[1]
+            most = np.minimum(most, (rows + self._ports.max_collisions) * in_a_port)
+            most = np.minimum(most, rows * self._most(capacities["row"])[1])
         return bool((most >= self._needed).all())
 
+    def _most(self, capacity: int) -> Integers:
+        """The most value within a load, without A and with it."""
+        if capacity not in self._most_within:
+            fitting = self._a_loads.searchsorted(capacity, "right")
+            rest = self._b_loads.searchsorted(capacity - self._a_loads[:fitting], "right") - 1
+            values = self._a_values[:, :fitting] + self._b_best[:, rest]
+            self._most_within[capacity] = np.array([values[:, 0], values.max(axis=1)])
+        return self._most_within[capacity]
 
-def _total(most_by_bank: Integers, a_banks: int) -> Integers:
-    """The most worth in all banks, when A is in those that gain most by it."""
+    def _most_by_bank(self, capacities: dict[str, int]) -> Integers:
+        def room(resource: str, place: object) -> int:
+            return capacities[resource] - self._pinned[resource].get(place, 0)
+
+        def rooms(bank: Bank) -> tuple[int, ...]:
+            useful = bank.endpoints[: bank.useful_ports]
+            return room("bank", bank.number), *(
+                min(room("port", end), room("row", self._row_of[end])) for end in useful
+            )
+
+        by_bank = [rooms(bank) for bank in self._ports.banks]
+        most = {
+            each: np.minimum(self._most(each[0]), sum(map(self._most, each[1:]))) for each in set(by_bank)
+        }
+        return np.array([most[each] for each in by_bank])
+
+
+def _most_in_all(most_by_bank: Integers, a_banks: int) -> Integers:
+    """The most value in all banks, when A is in those that gain most by it."""
     gains = np.sort(most_by_bank[:, 1] - most_by_bank[:, 0], axis=0)
     return most_by_bank[:, 0].sum(axis=0) + gains[-a_banks:].sum(axis=0)

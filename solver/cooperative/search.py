@@ -1,39 +1,28 @@
 """The cooperative target's side of the search protocol."""
 
-from collections.abc import Sequence
-
-from tilesat.costmodel.problem import UnsupportedError
 from tilesat.costmodel.query import Conflict, Query, Result
+from tilesat.solver.cooperative.group import groups_of
 from tilesat.solver.search import Search
 
 
 class CooperativeSearch(Search):
     def best(self, query: Query) -> Result | None:
-        from tilesat.solver.cooperative.branching import BranchAndBound
-        from tilesat.solver.cooperative.group import Request
+        from tilesat.solver.cooperative.optimize import fastest
 
-        request, batch = Request(query.problem, query.pins), query.problem.matmul.batch
-        classes = [
-            (mode, members)
-            for mode in request.modes()
-            for members in request.member_counts(mode)
-            if (mode, members) not in query.excluded
-        ]
-        rounds: Sequence[list[tuple[int, int]]] = [classes]
-        deadline_ps = None
+        groups = list(groups_of(query))
+        rounds = [groups]
         if query.deadline_ps is not None:
-            deadline_ps = query.deadline_ps // batch
-            sizes = sorted({members for _, members in classes})
-            rounds = [[(mode, members) for mode, members in classes if members == size] for size in sizes]
-        for candidates in rounds:
-            if answer := BranchAndBound(request, deadline_ps).best(candidates):
-                return self.checked(query, answer.plan, batch * answer.bound_ps)
-        return None
+            sizes = sorted({group.members for group in groups})
+            rounds = [[group for group in groups if group.members == size] for size in sizes]
+        found = next(filter(None, (fastest(query, of_round) for of_round in rounds)), None)
+        return found and self.checked(query, *found)
 
     def conflict(self, query: Query) -> Conflict:
         from tilesat.solver.cooperative.conflicts import find_conflict
 
-        return find_conflict(self.target, query.problem, query.pins)
+        return find_conflict(query)
 
     def model_text(self, query: Query) -> str:
-        raise UnsupportedError("the cooperative target has no single model to write")
+        from tilesat.solver.cooperative.optimize import model_text
+
+        return model_text(query)

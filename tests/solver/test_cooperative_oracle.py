@@ -4,8 +4,17 @@ from itertools import product
 from random import Random
 
 import pytest
+from ortools.sat.python import cp_model
 
-from support.cooperative import SEARCH, TARGET, exhaustive_ranking, pins_of, problem_of, small_profile
+from support.cooperative import (
+    SEARCH,
+    TARGET,
+    exhaustive_ranking,
+    pins_of,
+    problem_of,
+    required,
+    small_profile,
+)
 from tilesat.costmodel.cooperative import geometry
 from tilesat.costmodel.query import Query
 from tilesat.costmodel.tensix import TILE_BYTES
@@ -70,6 +79,63 @@ def test_the_best_pinned_plan_is_that_of_enumeration(seed):
     for name, pinned in pins.items() if found else ():
         value = getattr(found.plan, name)
         assert value == pinned or value == pinned * found.plan.members
+
+
+CONDITIONS = (
+    "members % 2 == 1",
+    "cores_used in (2, 4)",
+    "depth <= 2",
+    "depth * members < 7",
+    "depth == 1 or placement == 'single-port'",
+    "placement != 'sharded' or members == 1",
+    "placement == 'ports'",
+    "leader == members - 1",
+    "leader > depth or mode == 'cooperative'",
+    "mode != 'split'",
+)
+
+
+def random_query(seed):
+    random = Random(seed)
+    problem, texts = random_problem(random), random.sample(CONDITIONS, random.choice([1, 2]))
+    query = Query(problem, random_pins(random, problem, share=0.12), required(*texts))
+    return query, exhaustive_ranking(problem, query.pins, texts)
+
+
+@pytest.mark.parametrize("seed", range(4000, 4040))
+def test_required_plans_are_those_of_filtered_enumeration(seed):
+    query, ranking = random_query(seed)
+    assert [summary(query.problem, found) for found in SEARCH.ranked(query, 2)] == ranking[:2]
+    if ranking:
+        (leanest,) = SEARCH.fewest_cores(SEARCH.best(query), 0.5)
+        assert leanest.plan.members == min(each[1] for each in ranking if each[0] <= 1.5 * ranking[0][0])
+    elif SEARCH.best(Query(query.problem, query.pins)):
+        assert SEARCH.conflict(query).requirements
+
+
+@pytest.mark.parametrize("seed", range(5000, 5012))
+def test_the_written_model_has_the_optimum_of_enumeration(seed):
+    query, ranking = random_query(seed)
+    model, solver = cp_model.CpModel(), cp_model.CpSolver()
+    assert model.proto.parse_text_format(SEARCH.model_text(query))
+    solver.parameters.num_workers = 1
+    assert solver.solve(model) == (cp_model.OPTIMAL if ranking else cp_model.INFEASIBLE)
+    if ranking:
+        names = (variable.name for variable in model.proto.variables)
+        values = dict(zip(names, solver.response_proto.solution, strict=True))
+        assert values["time_ps"] == ranking[0][0]
+        fields = {name: values[name] for name in ("mode", "members", "depth", "placement", "leader")}
+        assert SEARCH.best(query.pinning(fields)).time_ps == ranking[0][0]
+
+
+def test_a_requirement_can_name_the_independent_mode():
+    found = SEARCH.best(Query(problem_of(), {}, required("mode == 'independent' and members == 3")))
+    assert (TARGET.plan_cells(found.plan)["mode"], found.plan.members) == ("independent", 3)
+
+
+def test_a_conflict_names_the_requirement_and_its_rule():
+    conflict = SEARCH.conflict(Query(problem_of(), {}, required("depth > 1", "cores_used == 100")))
+    assert (conflict.rules, conflict.requirements) == (("group size",), ("cores_used == 100",))
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -1,13 +1,23 @@
 """Weights that keep one layout for every token count, within the banks' capacity."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import product
 from random import Random
 
 import numpy as np
 import pytest
 
-from support.cooperative import SEARCH, TARGET, classes_of, group_table, pins_of, problem_of, small_profile
+from support.cooperative import (
+    SEARCH,
+    TARGET,
+    classes_of,
+    group_table,
+    pins_of,
+    problem_of,
+    required,
+    small_profile,
+)
 from tilesat.costmodel.cooperative.work import work_of
 from tilesat.costmodel.query import Query
 from tilesat.solver.joint.choose import joint_plans
@@ -31,10 +41,10 @@ def panels_of(problem, members, b_endpoints):
 
 
 def best_by_layout(row):
-    best = {}
+    best, texts = {}, [each.text for each in row.query.requirements]
     for mode, members in classes_of(row.query.problem, row.query.pins):
         for listed, time_ps, _ in zip(
-            *group_table(row.query.problem, row.query.pins, mode, members), strict=True
+            *group_table(row.query.problem, row.query.pins, mode, members, texts), strict=True
         ):
             panels = panels_of(row.query.problem, members, listed)
             best[panels] = min(best.get(panels, np.inf), row.weight * time_ps)
@@ -111,6 +121,21 @@ def test_the_total_is_that_of_brute_force(seed):
         assert answer.bound_ps == answer.total_ps
 
 
+@pytest.mark.parametrize(
+    ("seed", "text"),
+    [
+        (0, "members != 2"),
+        (2, "placement != 'sharded' or depth == 1"),
+        (3, "leader == 1"),
+    ],
+)
+def test_every_row_meets_a_requirement_at_the_least_total(seed, text):
+    rows = [replace(row, query=replace(row.query, requirements=required(text))) for row in random_rows(seed)]
+    answer = joint_plans(rows, None)
+    assert not any(row.query.breaches(plan) for row, plan in zip(rows, answer.plans, strict=False))
+    assert (answer.total_ps or np.inf) == pytest.approx(brute_force_ps(rows), rel=1e-9)
+
+
 @pytest.mark.parametrize("seed", range(30, 36))
 def test_the_single_model_of_all_rows_reaches_brute_force_unaided(seed):
     rows = random_rows(seed)
@@ -118,7 +143,7 @@ def test_the_single_model_of_all_rows_reaches_brute_force_unaided(seed):
     sizes = {weight: list(weight.row_bounds_ps) for weight in weights}
     result = solve_together(rows[0].query.problem.chip, sizes, 2.0, with_capacity=True)
     total_ps = sum(layout.total_ps for layout in result.layouts) if result.layouts else np.inf
-    assert result.proven
+    assert result.bound_ps == total_ps
     assert total_ps == pytest.approx(brute_force_ps(rows), rel=1e-9)
 
 

@@ -1,15 +1,12 @@
 """The cooperative search on whole cards."""
 
-from dataclasses import replace
-
 import pytest
 
 from support.cooperative import SEARCH, TARGET, pins_of, problem_of, solved
 from tilesat.costmodel.cooperative.geometry import Endpoint, bounding_size
 from tilesat.costmodel.cooperative.plan import Mode, Placement
 from tilesat.costmodel.query import Query
-from tilesat.solver.cooperative import branching
-from tilesat.solver.cooperative.probe import PROBE_WORK_LIMIT, Outcome
+from tilesat.solver.cooperative import optimize
 
 AT_800 = "@clock_mhz=800"
 SINGLE_PORT = pins_of(placement="single-port")
@@ -77,34 +74,62 @@ def test_the_same_problem_gives_the_same_plan():
     assert solved(problem) == solved(problem)
 
 
-def test_a_work_limit_shows_as_a_gap_around_the_optimum(monkeypatch):
-    problem = problem_of(64, 48, 145)
+def undecided_below(monkeypatch, time_ps):
+    """Make CP-SAT give up on every model whose ceiling is lower. Returns the list of the ceilings."""
+    ceilings, real = [], optimize._minimize
+
+    def minimize(model, least_ps, ceiling_ps):
+        ceilings.append(ceiling_ps)
+        if ceiling_ps < time_ps:
+            return optimize.Outcome(None, least_ps, optimize.SOLVE_WORK_LIMIT)
+        return real(model, least_ps, ceiling_ps)
+
+    monkeypatch.setattr(optimize, "_minimize", minimize)
+    return ceilings
+
+
+@pytest.mark.parametrize("share", [1.002, 1.2])
+def test_a_work_limit_shows_as_a_gap_around_the_optimum(monkeypatch, share):
+    problem = problem_of(nt=4096)
     optimum = solved(problem)
-    outcomes, real_probe = iter([False] * 3), branching.probe
-
-    def undecided_at_first(*subproblem):
-        outcome = real_probe(*subproblem)
-        return outcome if next(outcomes, True) else replace(outcome, plan=None, decided=False)
-
-    monkeypatch.setattr(branching, "probe", undecided_at_first)
+    ceilings = undecided_below(monkeypatch, optimum.time_ps * share)
     limited = solved(problem)
     assert limited.gap > 0
-    assert limited.bound_ps <= optimum.time_ps <= limited.time_ps
+    assert limited.bound_ps <= optimum.time_ps <= limited.time_ps < 2 * optimum.time_ps
+    assert len(ceilings) < 60
 
 
-def test_bounds_that_no_plan_comes_near_do_not_hold_up_the_first_plan(monkeypatch):
-    problem, real_probe, probes = problem_of(nt=4096), branching.probe, []
-    too_fast_ps = solved(problem).time_ps * 1.2
+def test_a_missing_west_bank_changes_which_banks_share_rows():
+    cells = {"a_endpoints": "b2p0", "b_endpoints": "b6p0"}
+    assert solved(problem_of(hw="@banks=7@missing_bank=1"), **cells) is None
+    cells["b_endpoints"] = "b3p0"
+    assert solved(problem_of(hw="@banks=7@missing_bank=1"), **cells)
+    cells["a_endpoints"] = "b0p0"
+    assert solved(problem_of(hw="@banks=7@missing_bank=1"), **cells) is None
+    assert solved(problem_of(hw="@banks=7"), **cells)
 
-    def undecided_near_the_bound(group, doors, packing, a_banks, wall_ps):
-        probes.append(wall_ps)
-        if group.time.total_ps(wall_ps, a_banks) < too_fast_ps:
-            return Outcome(None, decided=False, work=PROBE_WORK_LIMIT)
-        return real_probe(group, doors, packing, a_banks, wall_ps)
 
-    monkeypatch.setattr(branching, "probe", undecided_near_the_bound)
-    assert solved(problem).time_ps < 2 * too_fast_ps
-    assert len(probes) < 50
+@pytest.mark.parametrize("missing", range(8))
+def test_no_two_ports_of_a_plan_share_a_row_whichever_bank_is_missing(missing):
+    problem = problem_of(64, 128, 448, f"@banks=7@missing_bank={missing}")
+    plan, live = solved(problem).plan, [bank for bank in range(8) if bank != missing]
+    used = {*plan.a_endpoints, *plan.b_endpoints}
+    assert len({(live[end.bank] % 4, end.port) for end in used}) == len(used) > 4
+
+
+def test_ttnn_is_offered_with_its_flag():
+    problem = problem_of(1, 128, 448)
+    (other,) = (
+        each for each in TARGET.what_ifs(problem, solved(problem).plan) if "--kernel ttnn" in each.label
+    )
+    assert (other.problem.kernel, other.problem.matmul) == ("ttnn", problem.matmul)
+
+
+@pytest.mark.parametrize(("hw", "is_warned"), [("", False), ("@tensix_columns=12", True), ("@banks=7", True)])
+def test_a_card_that_the_stock_driver_refuses_is_warned_of(hw, is_warned):
+    cost = solved(problem_of(hw=hw)).cost
+    assert any("TT_NUM_L1_BANKS" in text for _, text in cost.notes) == is_warned
+    assert ("rebuilt" in cost.evidence) == is_warned
 
 
 def test_presolve_settles_a_packing_on_shared_rows():

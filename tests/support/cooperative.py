@@ -8,13 +8,14 @@ import numpy as np
 from tilesat.costmodel.algebra import all_of, maximum
 from tilesat.costmodel.cooperative import geometry
 from tilesat.costmodel.cooperative.outline import Footprint, Outline, Usage, row_collisions
-from tilesat.costmodel.cooperative.plan import Mode, Placement, Plan, per_member
+from tilesat.costmodel.cooperative.plan import MODES, PLACEMENTS, Mode, Placement, Plan, per_member
 from tilesat.costmodel.cooperative.rules import rules
 from tilesat.costmodel.cooperative.time import GroupTime, Rates
-from tilesat.costmodel.cooperative.traffic import WALLS, Stream, loads_by_wall
+from tilesat.costmodel.cooperative.traffic import RESOURCES, Stream, loads_by_resource
 from tilesat.costmodel.cooperative.work import work_of
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.query import Query
+from tilesat.costmodel.requirement import Requirement
 from tilesat.costmodel.tensix import divisors
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.solver.registry import search_for
@@ -48,6 +49,10 @@ def solved(problem, **cells):
     return SEARCH.best(Query(problem, pins_of(**cells)))
 
 
+def required(*texts):
+    return tuple(map(Requirement.parse, texts))
+
+
 def plan_of(problem, **cells):
     """By default as in the published sweep: a split behind port 0 of banks 5 and 6, at depth 48."""
     defaults = {"mode": "split", "members": 1, "depth": 48, "placement": "single-port", "leader": 0}
@@ -57,7 +62,7 @@ def plan_of(problem, **cells):
 
 
 def small_profile(random, banks, max_members, **values):
-    """A card with few banks, some of which share rows, and speeds that let any wall be the one that binds."""
+    """A card with few banks, some of which share rows, and speeds that let any resource bind."""
     pairs = random.choice([(banks + 1) // 2, min(banks, 2)])
     return cached_profile("blackhole-p150a").with_values(
         {
@@ -101,7 +106,7 @@ def _operand(lists, loads, axis):
     return Usage(len(loads), used), streams
 
 
-def group_table(problem, pins, mode, members):
+def group_table(problem, pins, mode, members, texts=()):
     """Every B list of a group, and the least time and then collisions of a legal plan with each (or inf)."""
     chip, work, rates = problem.chip, work_of(problem.matmul), Rates(problem)
     shares = work.member_columns(mode, members)
@@ -120,20 +125,32 @@ def group_table(problem, pins, mode, members):
         footprints = [Footprint.of(chip, pins["cores"])]
     b_usage, b_streams = _operand(b_lists, [share * work.b_tile_bytes for share in shares], 1)
     fewest = best
-    for leader in [pins["leader"]] if "leader" in pins else range(members if leader_matters else 1):
+    for leader in [pins["leader"]] if "leader" in pins else range(members if leader_matters or texts else 1):
         reads = [
             share * work.a_tile_bytes * (not leader_matters or i == leader) for i, share in enumerate(shares)
         ]
         if leader_matters and "a_endpoints" not in pins and leader < members:
             reads.sort(reverse=True)
         a_usage, a_streams = _operand(a_lists, reads, 0)
-        loads = loads_by_wall(chip, a_streams + b_streams)
-        busiest = maximum(*(rates.wall_ps(wall, maximum(*loads[wall].values())) for wall in WALLS))
-        placements = [pins["placement"]] if "placement" in pins else [Placement.SHARDED]
+        loads = loads_by_resource(chip, a_streams + b_streams)
+        busiest = maximum(
+            *(rates.transfer_ps(resource, maximum(*loads[resource].values())) for resource in RESOURCES)
+        )
+        placements = (
+            [pins["placement"]] if "placement" in pins else Placement if texts else [Placement.SHARDED]
+        )
         depths = [pins["depth"]] if "depth" in pins else divisors(work.inner)
         for depth, placement, footprint in product(
             depths, placements, footprints[: None if leader_matters else 1]
         ):
+            fields = {
+                "mode": MODES[mode],
+                "depth": depth,
+                "placement": PLACEMENTS[placement],
+                "leader": leader,
+            }
+            if not all(eval(text, fields | {"members": members, "cores_used": members}) for text in texts):
+                continue
             outline = Outline(mode, members, depth, placement, a_usage, b_usage, footprint, leader)
             legal = all_of(rule.holds for rule in rules(problem, outline))
             if not np.any(legal):
@@ -159,11 +176,14 @@ def classes_of(problem, pins):
     ]
 
 
-def exhaustive_ranking(problem, pins):
-    """The best (time, members, collisions, mode) of each mode and member count, best first."""
+def exhaustive_ranking(problem, pins, texts=()):
+    """The best (time, members, collisions, mode) of each mode and member count, best first.
+
+    `texts` are requirements, which Python itself evaluates.
+    """
     ranking = []
     for mode, members in classes_of(problem, pins):
-        _, times, collisions = group_table(problem, pins, mode, members)
+        _, times, collisions = group_table(problem, pins, mode, members, texts)
         if np.isfinite(times).any():
             time_ps, fewest = min(zip(times, collisions, strict=True))
             ranking.append((int(time_ps), members, int(fewest), mode))

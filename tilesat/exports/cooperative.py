@@ -7,6 +7,7 @@ from enum import IntEnum
 from importlib.resources import files
 from typing import Any
 
+from tilesat.costmodel.cooperative.breakdown import driver_warning
 from tilesat.costmodel.cooperative.geometry import Endpoint, endpoint_row, endpoint_x
 from tilesat.costmodel.cooperative.plan import Mode, per_member
 from tilesat.costmodel.cooperative.work import work_of
@@ -15,11 +16,14 @@ from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, comme
 from tilesat.hwprofiles.cooperative import PORTS_PER_BANK, CooperativeChip
 
 _APPLY = (
-    "Copy `request` into the driver's request, field by field, and plan it with `cores`, `member_count` and "
-    "`leader`. Addresses, the output's bank and spin_limit are yours to set: a shard's address is "
-    "its `offset` plus the operand's base in that bank. Store the weight N-major, and a whole copy of the "
-    "activation in every bank that it is read from. Build the compute kernel for `fidelity`, and run the "
-    "plan `launches` times. Cores are translated coordinates; an endpoint's x and y are on NoC 0."
+    "Copy the sizes, operands and mode of `request` into the driver's request, and plan it with `cores` "
+    "(translated coordinates), `member_count` and `leader`. Do not copy endpoints: for each, call "
+    "ft_tt_dram_port_set_build for its `bank` and take the entry for its `port`, which has the driver's own "
+    "`coord` and `noc_row`. The `x` and `y` here are on NoC 0, for checking: `y` must equal `noc_row`. "
+    "A wrong DRAM coordinate hangs the chip. Addresses, the output's bank and spin_limit are yours to set: a "
+    "shard's address is its `offset` plus the operand's base in that bank. Store the weight N-major, and a "
+    "whole copy of the activation in every bank that it is read from. Build the compute kernel for "
+    "`fidelity`, and run the plan `launches` times."
 )
 _LINE_WIDTH = 100
 
@@ -29,15 +33,23 @@ class CooperativeExporter(Exporter):
     families = ("group",)
 
     def preamble(self, language: Language) -> str:
-        how = "".join(f"{comment(line, language)}\n" for line in textwrap.wrap(_APPLY, _LINE_WIDTH))
-        return how + (files(__package__) / "cooperative_types.h").read_text(encoding="utf-8")
+        return _comments(_APPLY, language) + (files(__package__) / "cooperative_types.h").read_text(
+            encoding="utf-8"
+        )
 
     def render(self, row: ExportRow, language: Language) -> Piece:
         launch = _launch(row)
+        warning = driver_warning(row.problem.chip)
         if language == "json":
-            return {**launch, "mode": Mode(row.plan.mode).name.lower(), "apply": _APPLY}
+            notes = {"apply": _APPLY} | ({"warning": warning} if warning else {})
+            return {**launch, "mode": Mode(row.plan.mode).name.lower(), **notes}
         launch["request"]["mode"] = Mode(row.plan.mode)
-        return f"static const tilesat_coop_launch {row.identifier} TILESAT_MAYBE_UNUSED = {_c(launch)};\n"
+        declared = f"static const tilesat_coop_launch {row.identifier} TILESAT_MAYBE_UNUSED"
+        return f"{_comments(warning, language)}{declared} = {_c(launch)};\n"
+
+
+def _comments(text: str, language: Language) -> str:
+    return "".join(f"{comment(line, language)}\n" for line in textwrap.wrap(text, _LINE_WIDTH))
 
 
 def _launch(row: ExportRow) -> dict[str, Any]:

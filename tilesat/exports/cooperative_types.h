@@ -12,6 +12,7 @@ enum { TILESAT_COOP_MEMBERS = 64, TILESAT_COOP_PORTS = 3 };
 enum { TILESAT_COOP_COOPERATIVE = 0, TILESAT_COOP_SPLIT = 1, TILESAT_COOP_INDEPENDENT = 2 };
 
 typedef struct { uint16_t x, y; } tilesat_coop_core;
+// Look up the driver's endpoint by bank and port. x and y are on NoC 0, and are not its coord.
 typedef struct { uint16_t bank, port, x, y; } tilesat_coop_endpoint;
 typedef struct { uint32_t tile_bytes; } tilesat_coop_operand;
 typedef struct { tilesat_coop_endpoint endpoint; uint64_t offset; } tilesat_coop_shard;

@@ -6,11 +6,11 @@ time and no collision, so that is all the freedom that is used.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import permutations
 
 from ortools.sat.python import cp_model
 
-from tilesat.costmodel.cooperative.geometry import Endpoint, west_banks
+from tilesat.costmodel.cooperative.geometry import Endpoint, bank_pairs
 from tilesat.costmodel.cooperative.plan import Plan
 from tilesat.hwprofiles.cooperative import CooperativeChip
 from tilesat.solver.engine.cpsat import new_solver, solve
@@ -67,17 +67,16 @@ def _moves(
     used = sorted({end.bank for plan in layout.plans for end in (*plan.a_endpoints, *plan.b_endpoints)})
     if is_pinned:
         return [({bank: bank for bank in used}, pick)]
-    west = west_banks(chip)
+    pairs = bank_pairs(chip)
     moves: list[Move] = []
-    arrivals: list[list[cp_model.IntVar]] = [[] for _ in range(west)]
-    for source in sorted({bank % west for bank in used}):
-        departures = []
-        for target, flip in product(range(west), (0, 1)):
-            sent = {bank: target + west * (bank // west ^ flip) for bank in used if bank % west == source}
-            if max(sent.values()) < chip.banks:
+    arrivals: list[list[cp_model.IntVar]] = [[] for _ in pairs]
+    for source in (pair for pair in pairs if set(pair) & set(used)):
+        leaving, departures = [bank for bank in source if bank in used], []
+        for target, arriving in zip(pairs, arrivals, strict=True):
+            for order in permutations(target, len(leaving)):
                 departures.append(model.new_bool_var(""))
-                arrivals[target].append(departures[-1])
-                moves.append((sent, departures[-1]))
+                arriving.append(departures[-1])
+                moves.append((dict(zip(leaving, order, strict=True)), departures[-1]))
         model.add(sum(departures) == pick)
     for literals in arrivals:
         model.add_at_most_one(literals)

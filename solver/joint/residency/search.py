@@ -13,7 +13,7 @@ from tilesat.solver.joint.plans import JointPlans, JointRow
 from tilesat.solver.joint.residency.arrangement import arranged
 from tilesat.solver.joint.residency.storage import evenest_storage
 from tilesat.solver.joint.residency.together import solve_together
-from tilesat.solver.joint.residency.weight import Layout, Weight
+from tilesat.solver.joint.residency.weight import Layout, Weight, total_ps
 from tilesat.solver.search import Search
 
 # In CP-SAT's deterministic seconds.
@@ -47,13 +47,9 @@ def resident_plans(search: Search, rows: Sequence[JointRow]) -> JointPlans:
         for of_weight, layout in zip(indices.values(), layouts, strict=True)
         for index, plan in zip(of_weight, layout.plans, strict=True)
     }
-    total_ps = _total_ps(layouts)
+    best_ps = total_ps(layouts)
     ordered = tuple(plans[index] for index in range(len(rows)))
-    return JointPlans(ordered, total_ps, min(bound_ps, total_ps), notes=_notes(chip, weights, layouts))
-
-
-def _total_ps(layouts: Sequence[Layout]) -> float:
-    return math.fsum(layout.total_ps for layout in layouts)
+    return JointPlans(ordered, best_ps, min(bound_ps, best_ps), notes=_notes(chip, weights, layouts))
 
 
 def _size(size_bytes: int) -> str:
@@ -79,7 +75,7 @@ def _check_storable(chip: CooperativeChip, weights: Sequence[Weight]) -> None:
 
 def _pins_disagree(weight: Weight) -> _NoPlansError:
     return _NoPlansError(
-        f"residency: the pins leave the rows of {weight.rows[0].matrix_key!r} no common layout"
+        f"residency: pins and requirements leave the rows of {weight.rows[0].matrix_key!r} no common layout"
     )
 
 
@@ -91,9 +87,8 @@ def _solve_alone(chip: CooperativeChip, weight: Weight) -> dict[int, float]:
     sizes = _most_promising(bounds, best_ps, MAX_ROW_OPTIONS // len(weight.rows))
     if sizes:
         result = solve_together(chip, {weight: sizes}, WEIGHT_WORK_LIMIT, with_capacity=False)
-        proven_ps = _total_ps(result.layouts) if result.layouts else math.inf
         for members in sizes:
-            bounds[members] = max(bounds[members], proven_ps if result.proven else result.bound_ps)
+            bounds[members] = max(bounds[members], result.bound_ps)
     if not weight.layouts:
         raise _pins_disagree(weight)
     return bounds
@@ -112,27 +107,26 @@ def _fit(chip: CooperativeChip, bounds: dict[Weight, dict[int, float]]) -> tuple
     if _fullest_bytes(weights, unconstrained) <= chip.bank_bytes:
         return unconstrained, bound_ps
     moved = arranged(chip, weights, unconstrained)
-    if moved and _total_ps(moved) <= _total_ps(unconstrained):
+    if moved and total_ps(moved) <= total_ps(unconstrained):
         return moved, bound_ps
     evenest = [_evenest_layout(chip, weight) for weight in weights]
     fitting = [found for found in (moved, arranged(chip, weights, evenest)) if found]
-    layouts = min(fitting, key=_total_ps) if fitting else _any_fit(chip, weights)
-    total_ps = _total_ps(layouts) if layouts else math.inf
-    if total_ps <= _total_ps(unconstrained):
+    layouts = min(fitting, key=total_ps) if fitting else _any_fit(chip, weights)
+    best_ps = total_ps(layouts) if layouts else math.inf
+    if best_ps <= total_ps(unconstrained):
         return layouts, bound_ps
 
     # What the other weights take at least, and so the most that this one may take in a better total.
     others_ps = {weight: bound_ps - min(bounds[weight].values()) for weight in weights}
     count = MAX_ROW_OPTIONS // sum(len(weight.rows) for weight in weights)
-    sizes = {w: _most_promising(bounds[w], total_ps - others_ps[w], count) for w in weights}
+    sizes = {w: _most_promising(bounds[w], best_ps - others_ps[w], count) for w in weights}
     if count and all(sizes.values()):
         result = solve_together(chip, sizes, MODEL_WORK_LIMIT, with_capacity=True)
-        proven_ps = _total_ps(result.layouts) if result.layouts else math.inf
         left_out = [
             others_ps[w] + bounds[w][size] for w in weights for size in bounds[w] if size not in sizes[w]
         ]
-        bound_ps = max(bound_ps, min([proven_ps if result.proven else result.bound_ps, *left_out]))
-        if result.layouts and proven_ps < total_ps:
+        bound_ps = max(bound_ps, min([result.bound_ps, *left_out]))
+        if result.layouts and total_ps(result.layouts) < best_ps:
             layouts = result.layouts
     if not layouts:
         raise _NoPlansError("DRAM: no layouts were found that both fit the banks and meet the pins")
@@ -141,9 +135,10 @@ def _fit(chip: CooperativeChip, bounds: dict[Weight, dict[int, float]]) -> tuple
 
 def _in_banks(chip: CooperativeChip, weight: Weight, banks: Sequence[int]) -> Layout | None:
     """The panels in these banks, through ports that share no row."""
-    port_0_only = any(row.query.pins.get("placement") == Placement.SINGLE_PORT for row in weight.rows)
-    east_port = 0 if port_0_only else 1
-    return weight.try_layout(tuple(Endpoint(bank, east_port * (bank >= west_banks(chip))) for bank in banks))
+    has_port_1 = weight.placement(len(banks)) != Placement.SINGLE_PORT
+    return weight.try_layout(
+        tuple(Endpoint(bank, int(has_port_1 and bank >= west_banks(chip))) for bank in banks)
+    )
 
 
 def _evenest_layout(chip: CooperativeChip, weight: Weight) -> Layout:

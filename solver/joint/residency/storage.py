@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tilesat.costmodel.algebra import Value, ceil_div
+from tilesat.costmodel.algebra import Value, ceil_div, tabulate
+from tilesat.costmodel.cooperative.plan import Mode, Placement
 from tilesat.hwprofiles.cooperative import CooperativeChip
 from tilesat.solver.cooperative.group import B
 from tilesat.solver.engine.cpsat import new_solver, solve
@@ -68,16 +69,12 @@ def _panels(
     ]
     # Implied, but the solver does not see it through the products.
     lowering.require(sum(columns) == total)
-    for request in weight.requests:
-        if not request.may_shard:
-            lowering.require(sum(held > 0 for held in columns) == 1)
-        if B in request.pins:
-            listed = [endpoint.bank for endpoint in request.pins[B]]
-            for bank in set(range(chip.banks)) - set(listed):
-                lowering.require(columns[bank] == 0)
-            if len(listed) > 1:
-                shares = weight.work.member_columns(request.modes()[0], len(listed))
-                for bank in dict.fromkeys(listed):
-                    pinned = sum(share for at, share in zip(listed, shares, strict=True) if at == bank)
-                    lowering.require(columns[bank] == pinned)
+    may_shard = tabulate(lambda size: weight.placement(size) == Placement.SHARDED, members)
+    lowering.require(may_shard | (sum(held > 0 for held in columns) == 1))
+    for pinned in (query.pins[B] for query in weight.queries if B in query.pins):
+        shares = weight.work.member_columns(Mode.SPLIT, len(pinned))
+        for bank, held in enumerate(columns):
+            lowering.require(
+                held == sum(share for end, share in zip(pinned, shares, strict=True) if end.bank == bank)
+            )
     return columns, [longer, shorter]

@@ -1,155 +1,86 @@
 """Several weights and all their rows as one CP-SAT model. Importing it imports OR-Tools."""
 
-from collections import Counter
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ortools.sat.python import cp_model
 
-from tilesat.costmodel.algebra import maximum
-from tilesat.costmodel.cooperative import geometry
+from tilesat.costmodel.algebra import tabulate
 from tilesat.costmodel.cooperative.geometry import Endpoint
-from tilesat.costmodel.cooperative.plan import Plan, per_member
-from tilesat.costmodel.cooperative.traffic import WALLS
+from tilesat.costmodel.cooperative.plan import Placement, Plan
 from tilesat.hwprofiles.cooperative import CooperativeChip
-from tilesat.solver.cooperative.doors import door_choices, useful_ports
-from tilesat.solver.cooperative.group import B, Group, Request
-from tilesat.solver.cooperative.variables import PlanVariables
+from tilesat.solver.cooperative.group import B
+from tilesat.solver.cooperative.model import PlanModel, domains_of
+from tilesat.solver.cooperative.ports import port_sets, useful_ports
 from tilesat.solver.engine.cpsat import new_solver, solve
-from tilesat.solver.engine.graph import Graph
-from tilesat.solver.engine.lowering import Lowering, Term, TooLargeError
-from tilesat.solver.joint.residency.weight import Layout, Weight
+from tilesat.solver.engine.lowering import TooLargeError
+from tilesat.solver.joint.residency.weight import Layout, Weight, total_ps
 
 
 @dataclass(frozen=True)
 class Together:
-    """`layouts` is None if none were found. `proven` then says that there are none."""
+    """`layouts` is None if none were found. No layouts have a total below `bound_ps`."""
 
     layouts: list[Layout] | None
-    proven: bool
     bound_ps: float
-
-
-@dataclass(frozen=True)
-class _Option:
-    """One group for one row, and the literal that picks it."""
-
-    row: int
-    picked: Term
-    variables: PlanVariables
 
 
 def solve_together(
     chip: CooperativeChip, sizes: Mapping[Weight, Sequence[int]], work_limit: float, *, with_capacity: bool
 ) -> Together:
     """The least total when each weight takes one of its member counts in `sizes`."""
-    builder = _Builder(chip)
-    solver = new_solver(work_limit)
+    model, solver = cp_model.CpModel(), new_solver(work_limit)
     try:
-        options = {weight: builder.add(weight, counts) for weight, counts in sizes.items()}
-        solved = solve(solver, builder.finished(with_capacity))
+        rows = {weight: _rows(model, weight, counts) for weight, counts in sizes.items()}
+        for bank in range(chip.banks) if with_capacity else ():
+            held = (weight.column_bytes * rows[weight][0].in_bank(B, bank).columns for weight in rows)
+            model.add(sum(held) <= chip.bank_bytes)
+        model.minimize(
+            sum(
+                float(row.weight * row.query.problem.matmul.batch) * plan.term(plan.launch_ps)
+                for weight in rows
+                for row, plan in zip(weight.rows, rows[weight], strict=True)
+            )
+        )
+        solved = solve(solver, model)
     except TooLargeError:
         solved = None
     if not solved:
-        return Together(None, solved is False, 0.0)
-    layouts = []
-    for weight, of_weight in options.items():
-        picked = sorted(
-            (option for option in of_weight if solver.value(option.picked)), key=lambda one: one.row
-        )
-        plans = _aligned(weight, [option.variables.plan(solver) for option in picked])
-        layouts.append(weight.add(weight.settled(plans)))
-    return Together(layouts, solver.response_proto.status == cp_model.OPTIMAL, solver.best_objective_bound)
+        return Together(None, math.inf if solved is False else 0.0)
+    layouts = [
+        weight.add(weight.settled(_aligned(weight, [row.plan(solver) for row in rows[weight]])))
+        for weight in rows
+    ]
+    is_proven = solver.response_proto.status == cp_model.OPTIMAL
+    return Together(layouts, total_ps(layouts) if is_proven else solver.best_objective_bound)
 
 
-class _Builder:
-    def __init__(self, chip: CooperativeChip) -> None:
-        self._chip, self._graph, self._lowering = chip, Graph(), Lowering()
-        self._model = self._lowering.model
-        self._held: list[list[Term]] = [[] for _ in range(chip.banks)]
-        self._objective: list[Term] = []
-
-    def finished(self, with_capacity: bool) -> cp_model.CpModel:
-        for parts in self._held if with_capacity else ():
-            self._model.add(sum(parts) <= self._chip.bank_bytes)
-        self._model.minimize(sum(self._objective))
-        return self._model
-
-    def add(self, weight: Weight, sizes: Sequence[int]) -> list[_Option]:
-        model = self._model
-        picks = {members: model.new_bool_var("") for members in sizes}
-        model.add_exactly_one(picks.values())
-        panels = {members: self._panels(weight, members, pick) for members, pick in picks.items()}
-        options = []
-        for index, (row, request) in enumerate(zip(weight.rows, weight.requests, strict=True)):
-            batch, times = row.query.problem.matmul.batch, []
-            for members, pick in picks.items():
-                of_size = []
-                for group in weight.groups(request, members):
-                    option = self._option(index, group, panels[members])
-                    times.append((option.picked, _launch_ps(option.variables)))
-                    of_size.append(option)
-                model.add(sum(option.picked for option in of_size) == pick)
-                options += of_size
-            launch = self._lowering.term(
-                self._graph.variable("launch", 0, max(_high(time) for _, time in times))
-            )
-            for picked, time in times:
-                model.add(launch >= self._lowering.term(time)).only_enforce_if(picked)
-            model.add(
-                launch >= sum(weight.row_bounds_ps[size][index] // batch * picks[size] for size in sizes)
-            )
-            self._objective.append(float(row.weight * batch) * launch)
-        return options
-
-    def _panels(self, weight: Weight, members: int, pick: Term) -> dict[tuple[int, int], Term]:
-        """How many panels of each width every bank holds; none unless this member count is picked."""
-        panels = {}
-        for columns, count in Counter(
-            weight.work.member_columns(weight.requests[0].modes()[0], members)
-        ).items():
-            in_banks = [self._model.new_int_var(0, count, "") for _ in self._held]
-            self._model.add(sum(in_banks) == count * pick)
-            for bank, in_bank in enumerate(in_banks):
-                panels[columns, bank] = in_bank
-                self._held[bank].append(columns * weight.column_bytes * in_bank)
-        return panels
-
-    def _option(self, row: int, group: Group, panels: Mapping[tuple[int, int], Term]) -> _Option:
-        request, picked = group.request, self._model.new_bool_var("")
-        variables = PlanVariables(group, _endpoints(request), self._graph, self._lowering, picked)
-        variables.require(variables.outline.depth == group.time.depth)
-        pinned: Counter[tuple[int, int]] = Counter()
-        if B in request.pins:
-            banks = (endpoint.bank for endpoint in per_member(request.pins[B], group.members))
-            pinned.update(zip(request.work.member_columns(group.mode, group.members), banks, strict=True))
-        free = {kind.columns: kind for kind in group.free_kinds if kind.operand == B}
-        for (columns, bank), stored in panels.items():
-            readers = variables.in_bank(free[columns], bank) if free else pinned[columns, bank]
-            self._model.add(stored == readers).only_enforce_if(picked)
-        return _Option(row, picked, variables)
-
-
-def _endpoints(request: Request) -> list[Endpoint]:
-    """Banks are not interchangeable here, so ports are fixed only where one a bank always suffices."""
-    if useful_ports(request) == 1 and not request.pinned_endpoints:
-        return door_choices(request)[0].endpoints
-    return geometry.endpoints(request.chip)
-
-
-def _launch_ps(variables: PlanVariables) -> Term:
-    time = variables.group.time
-    walls = (time.rates.wall_ps(wall, maximum(*variables.loads[wall].values())) for wall in WALLS)
-    return time.total_ps(maximum(*walls), variables.outline.a_endpoints.bank_count)
-
-
-def _high(value: Term) -> int:
-    return value if isinstance(value, int) else value.high
+def _rows(model: cp_model.CpModel, weight: Weight, sizes: Sequence[int]) -> list[PlanModel]:
+    """Each row's own model, tied to the first by its member count and by the panels in every bank."""
+    plans: list[PlanModel] = []
+    for index, query in enumerate(weight.queries):
+        groups = [group for group in weight.groups[index] if group.members in sizes]
+        domains = domains_of(groups)
+        # Banks are not interchangeable here, so ports are fixed only where one a bank always suffices.
+        has_any_port = all(group.placement != Placement.SINGLE_PORT for group in groups)
+        if has_any_port and not weight.is_pinned and useful_ports(groups[0].rates) == 1:
+            domains["endpoints"] = port_sets(replace(groups[0], placement=Placement.SHARDED))[0].endpoints
+        plan = PlanModel(query, domains, model)
+        plans.append(plan)
+        members, first = plan.fields["members"], plans[0]
+        bounds_ps = {size: weight.row_bounds_ps[size][index] // query.problem.matmul.batch for size in sizes}
+        plan.require(plan.launch_ps >= tabulate(bounds_ps.__getitem__, members))
+        model.add(plan.term(members) == first.term(first.fields["members"]))
+        for bank in range(query.problem.chip.banks):
+            for own, stored in zip(plan.in_bank(B, bank), first.in_bank(B, bank), strict=True):
+                model.add(own == stored)
+    return plans
 
 
 def _aligned(weight: Weight, plans: Sequence[Plan]) -> list[Plan]:
     """Reorder members of equal share so that each has its panel in the same bank in every row."""
-    pinned = [plan for plan, request in zip(plans, weight.requests, strict=True) if B in request.pins]
+    pinned = [plan for plan, query in zip(plans, weight.queries, strict=True) if B in query.pins]
     model = (pinned or plans)[0]
     shares = weight.work.member_columns(model.mode, model.members)
     aligned = []

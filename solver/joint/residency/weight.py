@@ -4,16 +4,16 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from tilesat.costmodel.cooperative.geometry import Endpoint
-from tilesat.costmodel.cooperative.plan import Plan
+from tilesat.costmodel.cooperative.plan import Mode, Plan
 from tilesat.costmodel.cooperative.work import work_of
 from tilesat.costmodel.query import Query, Result
-from tilesat.solver.cooperative.branching import BranchAndBound
-from tilesat.solver.cooperative.group import B, Group, Request
+from tilesat.solver.cooperative.bounds import Bounds
+from tilesat.solver.cooperative.group import B, groups_of, pinned_endpoints
 from tilesat.solver.joint.plans import JointRow
 from tilesat.solver.search import Search
 
@@ -30,34 +30,40 @@ class Layout:
         return self.plans[0].members
 
 
+def total_ps(layouts: Sequence[Layout]) -> float:
+    return math.fsum(layout.total_ps for layout in layouts)
+
+
 class Weight:
     def __init__(self, search: Search, rows: Sequence[JointRow]) -> None:
         self._search, self.rows = search, rows
-        self.requests = [Request(row.query.problem, row.query.pins) for row in rows]
+        # Independent members have no column split to keep.
+        independent = tuple(
+            (Mode.INDEPENDENT, size + 1) for size in range(rows[0].query.problem.chip.max_members)
+        )
+        self.queries = [replace(row.query, excluded=independent) for row in rows]
+        self.groups = [[group for group in groups_of(query) if group.is_legal] for query in self.queries]
         self.work = work_of(rows[0].query.problem.matmul)
         # One tile column, in every layer.
         self.column_bytes = self.work.b_column_bytes * max(row.copies for row in rows)
-        self.is_pinned = any(request.pinned_endpoints for request in self.requests)
+        self.is_pinned = any(map(pinned_endpoints, self.queries))
         self.layouts: list[Layout] = []
         self._alone: dict[int, list[Result]] = {}
 
     @cached_property
     def row_bounds_ps(self) -> dict[int, list[int]]:
         """For each member count that every row can take, a bound on each row's time."""
-        bounds = {}
-        for members in range(1, self.requests[0].chip.max_members + 1):
-            floors = [
-                BranchAndBound(request).floor_ps(self.groups(request, members)) for request in self.requests
-            ]
-            if all(floor is not None for floor in floors):
-                batches = (row.query.problem.matmul.batch for row in self.rows)
-                bounds[members] = [batch * (floor or 0) for batch, floor in zip(batches, floors, strict=True)]
-        return bounds
+        by_row: list[dict[int, int]] = []
+        for query, groups in zip(self.queries, self.groups, strict=True):
+            slowest_first = sorted(Bounds(groups).regions, key=lambda region: -region.bound_ps)
+            batch = query.problem.matmul.batch
+            by_row.append({region.group.members: batch * int(region.bound_ps) for region in slowest_first})
+        common = sorted(set(by_row[0]).intersection(*by_row))
+        return {members: [bounds[members] for bounds in by_row] for members in common}
 
-    @staticmethod
-    def groups(request: Request, members: int) -> list[Group]:
-        modes = [mode for mode in request.modes() if members in request.member_counts(mode)]
-        return [group for mode in modes for group in request.groups(mode, members) if group.is_legal]
+    def placement(self, members: int) -> int:
+        """The most spread that every row allows with this many members."""
+        return min(max(group.placement for group in row if group.members == members) for row in self.groups)
 
     def bound_ps(self, members: int) -> float:
         return self._weighted(self.row_bounds_ps[members])
@@ -81,7 +87,7 @@ class Weight:
         while queue and (self.best is None or queue[0] < (self.best.total_ps, self.best.members)):
             _, members = heapq.heappop(queue)
             if members not in self._alone:
-                answers = [self._solve(row, members=members) for row in self.rows]
+                answers = [self._solve(query, members=members) for query in self.queries]
                 self._alone[members] = [found for found in answers if found]
                 self.row_bounds_ps[members] = [found.bound_ps for found in self._alone[members]]
                 heapq.heappush(queue, (self.bound_ps(members), members))
@@ -95,11 +101,11 @@ class Weight:
         """Every row's best plan with B read through these endpoints, or through the row's own if pinned."""
         members, plans = len(b_endpoints), []
         alone = self._alone.get(members)
-        for index, row in enumerate(self.rows):
+        for index, query in enumerate(self.queries):
             if alone and _banks(alone[index].plan.b_endpoints) == _banks(b_endpoints):
                 found: Result | None = alone[index]
             else:
-                found = self._solve(row, members=members, **{B: b_endpoints})
+                found = self._solve(query, members=members, **{B: b_endpoints})
             if found is None or _banks(found.plan.b_endpoints) != _banks(b_endpoints):
                 return None
             plans.append(found.plan)
@@ -115,13 +121,13 @@ class Weight:
         """The same groups and endpoints, with the other fields as the tie-break gives them."""
         kept = ("mode", "members", "a_endpoints", B)
         answers = [
-            self._solve(row, **{name: getattr(plan, name) for name in kept})
-            for row, plan in zip(self.rows, plans, strict=True)
+            self._solve(query, **{name: getattr(plan, name) for name in kept})
+            for query, plan in zip(self.queries, plans, strict=True)
         ]
         return [found.plan if found else plan for found, plan in zip(answers, plans, strict=True)]
 
-    def _solve(self, row: JointRow, **pins: Any) -> Result | None:
-        return self._search.best(Query(row.query.problem, {**pins, **row.query.pins}))
+    def _solve(self, query: Query, **pins: Any) -> Result | None:
+        return self._search.best(query.pinning({**pins, **query.pins}))
 
     def _weighted(self, times_ps: Sequence[int]) -> float:
         return math.fsum(row.weight * time_ps for row, time_ps in zip(self.rows, times_ps, strict=True))
