@@ -1,15 +1,17 @@
 """Names a minimal set of rules and pins that no plan meets, with CP-SAT's assumptions. Imports OR-Tools."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import TypeAlias
 
 from ortools.sat.python import cp_model
 
 from tilesat.costmodel.algebra import Value
-from tilesat.costmodel.column import Cell
+from tilesat.costmodel.column import Cell, Column
 from tilesat.costmodel.family import AnyFamily
 from tilesat.costmodel.query import Conflict, Query
 from tilesat.costmodel.rule import Rule, broken
+from tilesat.hwprofiles.errors import InputError
 from tilesat.solver.engine.cpsat import new_solver, solve
 from tilesat.solver.engine.errors import SearchError
 from tilesat.solver.engine.graph import Graph
@@ -133,9 +135,20 @@ def _foreign_pins(query: Query) -> Conflict:
     return Conflict(("plan family",), tuple(pins), f"plan family: no kind of plan has {stated}")
 
 
+def _named_values(query: Query, column: Column) -> set[int]:
+    """Those that a requirement spells out. With an illegal one in the domain, the conflict names its rule."""
+    values = set()
+    for requirement in query.requirements:
+        for number in requirement.integers if column.name in requirement.fields else ():
+            with suppress(InputError):
+                values.add(column.parse(number))
+    return values
+
+
 def _model_conflict(model: PlanModel) -> Conflict:
     query, family, target = model.query, model.family, model.query.target
-    domains = {name: sorted(values) for name, values in model.conflict_domains().items()}
+    named = {column.name: _named_values(query, column) for column in target.columns_of(family)}
+    domains = {name: sorted(values | named[name]) for name, values in model.conflict_domains().items()}
     graph, lowering = Graph(), Lowering()
     fields = {name: graph.field(name, values) for name, values in domains.items()}
     indices = {name: lowering.index(name, len(values)) for name, values in domains.items()}

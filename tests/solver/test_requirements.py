@@ -160,3 +160,15 @@ def test_every_ranked_and_every_lean_plan_meets_the_requirement():
     search, query = ascend_plans.SEARCH, requiring(ascend_plans.problem(512, 1536, 4608), "baseN % 128 == 0")
     results = [*search.ranked(query, 3), *search.fewest_cores(search.best(query), 0.2, 2)]
     assert [result.plan.baseN % 128 for result in results] == [0] * 5
+
+
+def test_a_conflict_names_the_rule_that_a_required_value_breaks():
+    query = requiring(ttnn.problem(32, 4096, 1024), "in0_block_w == 3")
+    assert ttnn.SEARCH.conflict(query).rules == ("K block",)
+
+
+def test_a_required_grid_gives_the_optimum_of_that_grid_at_full_size():
+    problem = ttnn.problem(2048, 4096, 14336)
+    required = ttnn.SEARCH.best(requiring(problem, "grid_x <= 8 and grid_y <= 8"))
+    pinned = ttnn.SEARCH.best(Query(problem, {"grid_x": 8, "grid_y": 8}))
+    assert (required.time_ps, required.gap) == (pinned.time_ps, 0)
