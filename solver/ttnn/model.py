@@ -32,6 +32,7 @@ class Model(PlanModel):
         "transpose_mcast",
         *("cores_m", "per_core_M"),
         *("cores_n", "per_core_N"),
+        *GRID_FIELDS,
         "in0_block_w",
         "out_block_w",
         "out_block_h",
