@@ -25,7 +25,7 @@ MOST_TRACED_ROWS = 512
 # The best variants of this many rows, evenly spread, are candidates from the start. Each span adds a few.
 MOST_OWN_VARIANTS, MOST_ADDED = 64, 4
 # Boxes that the search for one span may bound, and that one sweep of it splits on each level.
-SPAN_WORK, SWEEP_WIDTH = 3_000_000, 4096
+SPAN_WORK, SWEEP_WIDTH = 3_000_000, 16_384
 COVER_WORK_LIMIT = 2.0
 # The greatest loss of any row becomes this many units.
 LOSS_UNITS = 100_000
