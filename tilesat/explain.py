@@ -138,7 +138,9 @@ def _what_ifs(best: Result) -> Iterator[Line]:
     own = query.target.what_ifs(query.problem, best.plan)
     taken = [what_if.problem for what_if in own]
     for what_if in [*own, *(padding for padding in _paddings(query.problem) if padding.problem not in taken)]:
-        found = _best_or_none(replace(query.pinning(what_if.pins), problem=what_if.problem))
+        # Pins and requirements name the fields of one target, and mean nothing to another.
+        limited = query if what_if.problem.kernel in query.target.kernels else Query(query.problem)
+        found = _best_or_none(replace(limited.pinning(what_if.pins), problem=what_if.problem))
         if found is None:
             continue
         gain = 1 - found.time_ps / best.time_ps

@@ -29,6 +29,11 @@ def test_every_plan_of_a_list_meets_them_all(flags):
     assert rows and all(row["baseN"] in (48, 80) and row["cores_used"] <= 16 for row in rows)
 
 
+def test_a_what_if_on_another_target_leaves_out_pins_and_requirements():
+    held = library.solve(m=32, k=4096, n=14336, hw=BLACKHOLE, pins="depth=2", require="members <= 4")
+    assert held.members <= 4 and "--kernel ttnn" in " ".join(held.explain().split())
+
+
 def test_a_conflict_names_it():
     refused = library.solve(**SHAPE, pins="baseN=64", require=ODD)
     assert refused.status == "infeasible" and ODD in refused.reason
