@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from tilesat.costmodel.algebra import Value, maximum, minimum
 from tilesat.costmodel.cooperative import geometry
@@ -22,14 +23,14 @@ class Usage:
     def of(cls, listed: Sequence[Endpoint]) -> "Usage":
         return cls(len(listed), dict.fromkeys(listed, 1))
 
-    @property
+    @cached_property
     def banks_used(self) -> dict[int, Value]:
         by_bank: dict[int, list[Value]] = {}
         for endpoint, used in self.used.items():
             by_bank.setdefault(endpoint.bank, []).append(used)
         return {bank: maximum(*ports) for bank, ports in by_bank.items()}
 
-    @property
+    @cached_property
     def bank_count(self) -> Value:
         return sum(self.banks_used.values())
 
@@ -76,7 +77,7 @@ class Outline:
         footprint = Footprint.of(chip, plan.cores)
         return cls(plan.mode, plan.members, plan.depth, plan.placement, *usages, footprint, plan.leader)
 
-    @property
+    @cached_property
     def used(self) -> dict[Endpoint, Value]:
         """Endpoints of either operand. As in the driver, a receiver's unread A endpoint counts."""
         either = dict(self.a_endpoints.used)

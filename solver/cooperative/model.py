@@ -20,7 +20,7 @@ from tilesat.costmodel.cooperative.work import work_of
 from tilesat.costmodel.query import Query
 from tilesat.costmodel.tensix import divisors
 from tilesat.solver.cooperative.group import SCALAR_FIELDS, A, B, Group, modes_of, requirements_met
-from tilesat.solver.engine.graph import Graph
+from tilesat.solver.engine.graph import Expression, Graph
 from tilesat.solver.engine.lowering import Lowering, Term
 
 
@@ -205,8 +205,8 @@ class PlanModel:
 
 
 def highest(value: Value) -> int:
-    return int(getattr(value, "high", value))
+    return value.high if isinstance(value, Expression) else int(value)
 
 
 def lowest(value: Value) -> int:
-    return int(getattr(value, "low", value))
+    return value.low if isinstance(value, Expression) else int(value)

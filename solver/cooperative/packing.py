@@ -85,7 +85,8 @@ class Packing:
         room = np.where(self._needed > 0, slack / np.maximum(self._needed, 1), np.inf)
         room[0] = -1
         for index in np.argsort(room, kind="stable")[:CUTS]:
-            if self._needed[index]:
+            # With a whole bank to spare, a cut rules out too little to pay for its constraints.
+            if self._needed[index] and slack[index] < by_bank[:, 1, index].max():
                 yield Cut(self._values[index].tolist(), by_bank[:, :, index].tolist(), int(slack[index]))
 
     def _capacities(self, time_ps: int) -> dict[str, int]:
