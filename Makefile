@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint results fit bench check-install check-ttnn check-ascend
+.PHONY: demo test lint results fit bench check-install check-models check-ttnn check-ascend
 
 $(VENV)/.runtime: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tilesat needs Python 3.11 or later: set PYTHON")'
@@ -38,6 +38,9 @@ fit: $(VENV)/.runtime
 
 bench: $(VENV)/.extra-bench
 	$(BIN)/python -m benchmarks.solving
+
+check-models:
+	PYTHON=$(PYTHON) bash .ci/check-models
 
 check-install:
 	PYTHON=$(PYTHON) bash .ci/check-install

@@ -14,6 +14,7 @@ _HUB_PREFIX = "hf:"
 _HUB_ID = re.compile(r"[A-Za-z0-9][\w.-]*/[A-Za-z0-9][\w.-]*", re.ASCII)
 _FILE_SUFFIXES = frozenset(
     {".csv", ".tsv", ".txt", ".json", ".jsonl", ".md", ".xlsx", ".xls", ".parquet", ".gz", ".log", ".toml"}
+    | {".onnx", ".db"}
 )
 
 

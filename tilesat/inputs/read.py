@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.files import binary, objects, text
 from tilesat.inputs.locate import locate
-from tilesat.inputs.models.rows import is_model_config, read_model
+from tilesat.inputs.models.rows import is_model_config, is_module, read_model, read_module
 from tilesat.inputs.recognise import read_first_table
 from tilesat.inputs.sheet import Sheet, fold
 from tilesat.inputs.source import ModelOptions, Source
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 SourceLike: TypeAlias = (
     "str | os.PathLike[str] | pandas.DataFrame | Iterable[Mapping[str, Any]] | Mapping[str, Any]"
+    " | tuple[Any, Any]"  # A torch module and its example inputs.
 )
 
 _STDIN = "-"
@@ -48,6 +49,8 @@ def read_source(
     A table's headers take the spelling of `known_columns`. It may lack the sizes in `given_columns`.
     """
     wanted = WantedColumns(known_columns, given_columns)
+    if is_module(source):
+        return read_module(source, options)
     if not isinstance(source, str | os.PathLike):
         return _read_objects(source, options, wanted)
     label = "standard input" if source == _STDIN else os.fspath(source) or "''"

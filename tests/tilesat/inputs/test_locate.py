@@ -64,6 +64,7 @@ def test_without_the_hub_package_its_extra_is_named(monkeypatch):
         ("models/smal", "did you mean 'models/small'"),
         ("modles/small", "no such file"),
         ("data/shapes.csv", "no such file"),
+        ("data/model.onnx", "no such file"),
         ("zzz", "built in: deepseek-v3"),
         ("models", "no config.json"),
         ("", "empty"),

@@ -1,10 +1,13 @@
 import json
 import re
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
 
 import tilesat
+from support.models import MORE_MODELS, expected_weights, listed_weights
 from support.sources import MODELS, csv_rows, read, said
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs import builtin_models
@@ -14,6 +17,11 @@ WEIGHTS = csv_rows(MODELS / "weights.csv")
 NAMES = sorted(path.stem for path in MODELS.glob("*.json"))
 VARIATIONS = [json.loads(line) for line in (MODELS / "variations.jsonl").read_text().splitlines()]
 ENOUGH_TO_REACH_EVERY_EXPERT = (4096,)
+
+
+@pytest.fixture(autouse=True)
+def no_torch(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
 
 
 def config(model, **changes):
@@ -54,7 +62,29 @@ def test_other_sizes_and_defaults_have_the_weights_that_transformers_builds(case
 
 def test_every_family_of_transformers_has_a_variation():
     covered = {case["config"]["model_type"].removesuffix("_text") for case in VARIATIONS}
-    assert set(families()) - covered == {"RefinedWeb", "RefinedWebModel"}
+    assert set(families()) - covered == {"RefinedWeb", "RefinedWebModel", "kimi_k2"}
+
+
+@pytest.mark.parametrize("path", sorted(MORE_MODELS.glob("*.json")), ids=lambda path: path.stem)
+def test_without_torch_a_model_is_exact_or_its_refusal_names_the_extra(path):
+    if path.stem.startswith(("Kimi", "DeepSeek-V3.2", "GLM", "MiniMax", "Devstral", "Granite", "SmolLM")):
+        assert listed_weights(read(path).rows, path.stem) == expected_weights(path.stem)
+    else:
+        with pytest.raises(InputError, match=r"unknown architecture.*pip install \"\.\[torch\]\""):
+            read(path)
+
+
+def test_the_indexer_stays_whole():
+    rows = read(MORE_MODELS / "DeepSeek-V3.2.json", tp=8).rows
+    assert [row["n"] for row in rows if "indexer" in row["name"]] == [8192, 128, 64]
+
+
+def test_a_built_in_family_imports_nothing_that_traces():
+    program = (
+        "import sys; from tilesat.inputs import *; read_source('deepseek-v3', ModelOptions(), ()); "
+        "sys.exit(any('torch' in name or 'traced' in name for name in sys.modules))"
+    )
+    assert subprocess.run([sys.executable, "-c", program], cwd=MODELS.parents[2]).returncode == 0
 
 
 @pytest.mark.parametrize("name", builtin_models())

@@ -57,6 +57,17 @@ def latent(net: Network, count: int) -> None:
     net.note("MLA is listed unabsorbed: kv_b_proj is one matmul over the new tokens")
 
 
+def indexer(net: Network, count: int) -> None:
+    """Scores the keys for DeepSeek's sparse attention. Every device computes it whole."""
+    config, hidden = net.config, net.config.hidden
+    heads, head_dim = config.size("index_n_heads"), config.size("index_head_dim")
+    net.add(
+        Weight("self_attn.indexer.wq_b", config.size("q_lora_rank"), heads * head_dim, count),
+        Weight("self_attn.indexer.wk", hidden, head_dim, count),
+        Weight("self_attn.indexer.weights_proj", hidden, heads, count),
+    )
+
+
 def gated_delta_net(net: Network, count: int, *, packed: bool) -> None:
     """Qwen's linear attention. With `packed`, its four input projections are stored as two."""
     config, hidden = net.config, net.config.hidden

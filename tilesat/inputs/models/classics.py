@@ -1,9 +1,8 @@
 """The layers of the families with an ungated MLP: GPT-2, Falcon and BERT."""
 
-from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.models.attention import even_head_dim
 from tilesat.inputs.models.feed_forward import plain_mlp
-from tilesat.inputs.models.network import Network, Weight
+from tilesat.inputs.models.network import Network, NotBuiltInError, Weight
 
 
 def gpt2(net: Network) -> None:
@@ -45,5 +44,5 @@ def bert(net: Network) -> None:
 
 def _self_attention_width(net: Network) -> int:
     if net.config.flag("add_cross_attention"):
-        raise InputError("add_cross_attention is not supported: its sizes depend on another model's output")
+        raise NotBuiltInError("add_cross_attention is not built in")
     return net.split_heads(net.config.heads) * even_head_dim(net.config)

@@ -57,6 +57,13 @@ class Config:
             raise InputError(f"{key} must be a list, not {value!r}")
         return value
 
+    def layers_of_kind(self, key: str, kind: str, other: str) -> int | None:
+        """How often `kind` stands in a list that names each layer as one of two kinds."""
+        kinds = self.sequence(key)
+        if kinds is not None and not len(kinds) == self.layers == kinds.count(kind) + kinds.count(other):
+            raise InputError(f"{key} must name {self.layers} layers, each {kind} or {other}")
+        return None if kinds is None else kinds.count(kind)
+
     def layer_indices(self, key: str) -> set[int] | None:
         listed = self.sequence(key)
         return None if listed is None else {_whole_number(key, index, 0) for index in listed}

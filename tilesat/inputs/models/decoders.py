@@ -1,9 +1,10 @@
 """The layers of each family of Llama-like decoders, dense or with experts."""
 
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs.models.attention import gated_delta_net, grouped_query, latent
+from tilesat.inputs.models.attention import gated_delta_net, grouped_query, indexer, latent
+from tilesat.inputs.models.config import Config
 from tilesat.inputs.models.feed_forward import gated_mlp, routed_experts
-from tilesat.inputs.models.network import Network, Weight
+from tilesat.inputs.models.network import Network, NotBuiltInError, Weight
 
 
 def llama(net: Network) -> None:
@@ -51,10 +52,14 @@ def llama4(net: Network) -> None:
 
 
 def deepseek(net: Network) -> None:
-    if net.config.optional_size("moe_layer_freq") not in (None, 1):
-        raise InputError("moe_layer_freq must be 1: implementations disagree on what other values mean")
     latent(net, net.config.layers)
     _dense_layers_then_experts(net)
+
+
+def deepseek_sparse(net: Network) -> None:
+    latent(net, net.config.layers)
+    indexer(net, _indexed_layers(net.config))
+    _dense_layers_then_experts(net, net.config.layers_of_kind("mlp_layer_types", "dense", "sparse"))
 
 
 def glm4_moe(net: Network) -> None:
@@ -95,24 +100,32 @@ def _attention_with_optional_bias(net: Network, count: int, *, gated: bool = Fal
 
 def _hybrid_attention(net: Network, *, packed: bool) -> None:
     config, layers = net.config, net.config.layers
-    kinds = config.sequence("layer_types")
-    if kinds is None:
+    full = config.layers_of_kind("layer_types", "full_attention", "linear_attention")
+    if full is None:
         full = layers // config.size("full_attention_interval")
-    else:
-        full = kinds.count("full_attention")
-        if len(kinds) != layers or full + kinds.count("linear_attention") != layers:
-            raise InputError(
-                f"layer_types must name {layers} layers, each full_attention or linear_attention"
-            )
     if full < layers:
         gated_delta_net(net, layers - full, packed=packed)
     if full:
         _attention_with_optional_bias(net, full, gated=True)
 
 
-def _dense_layers_then_experts(net: Network) -> None:
+def _indexed_layers(config: Config) -> int:
+    """The layers with an indexer of their own. In GLM, the others reuse an earlier layer's choice."""
+    if (listed := config.layers_of_kind("indexer_types", "full", "shared")) is not None:
+        return listed
+    if config.values.get("index_topk_pattern") is not None:
+        raise NotBuiltInError("index_topk_pattern is not built in")
+    step = config.optional_size("index_topk_freq", 0) or 1
+    offset = config.size("index_skip_topk_offset", 0) if step > 1 else 0
+    return sum(max(layer - offset + 1, 0) % step == 0 for layer in range(config.layers))
+
+
+def _dense_layers_then_experts(net: Network, dense: int | None = None) -> None:
     config, bias = net.config, net.config.flag("mlp_bias")
-    dense = min(config.layers, config.size("first_k_dense_replace", 0))
+    if config.optional_size("moe_layer_freq") not in (None, 1):
+        raise InputError("moe_layer_freq must be 1: implementations disagree on what other values mean")
+    if dense is None:
+        dense = min(config.layers, config.size("first_k_dense_replace", 0))
     sparse = config.layers - dense
     gated_mlp(net, dense, bias=bias)
     routed_experts(net, sparse, "moe_intermediate_size")

@@ -10,7 +10,7 @@ from typing import Any
 
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.models import classics, decoders, heads
-from tilesat.inputs.models.network import Network
+from tilesat.inputs.models.network import Network, NotBuiltInError
 
 _CLASS_NAME = re.compile(r"(.+?)(For[A-Z].*|LMHeadModel|Model)")
 
@@ -21,6 +21,7 @@ class Family:
     add_head: Callable[[Network, str], None]
     classes: tuple[str, ...]
     defaults: Mapping[str, object]
+    ignored_keys: list[str]
 
 
 @cache
@@ -42,6 +43,7 @@ def _family(table: dict[str, Any]) -> Family:
         add_head=heads.bert_head if layers == "bert" else heads.decoder_head,
         classes=tuple(prefix.lower() for prefix in table["classes"]),
         defaults=table["defaults"],
+        ignored_keys=table.get("ignores", []),
     )
 
 
@@ -49,6 +51,8 @@ def identify(config: Mapping[str, object]) -> tuple[Family, str]:
     """The family and the task (such as "ForCausalLM"). Each name that the config gives must be known."""
     model_type, listed = config.get("model_type"), config.get("architectures")
     class_name = listed[0] if isinstance(listed, list) and listed else listed
+    if "_class_name" in config:
+        raise _unknown(repr(config["_class_name"]))
     if not model_type and not class_name:
         raise InputError("the config has neither model_type nor architectures, so its family is unknown")
     by_type = families().get(str(model_type).removesuffix("_text"))
@@ -70,6 +74,5 @@ def _by_class_name(class_name: str) -> tuple[Family | None, str]:
     return next((each for each in families().values() if match[1].lower() in each.classes), None), match[2]
 
 
-def _unknown(names: str) -> InputError:
-    known = ", ".join(sorted(name for name in families() if name.islower()))
-    return InputError(f"unknown architecture {names}; list its matmuls in a table instead (known: {known})")
+def _unknown(names: str) -> NotBuiltInError:
+    return NotBuiltInError(f"unknown architecture {names}")

@@ -59,9 +59,5 @@ def routed_experts(
         Weight(f"{prefix}.experts.gate_up_proj", hidden, 2 * share, count, bias, stored_nk, routing),
         Weight(f"{prefix}.experts.down_proj", share, hidden, count, bias, stored_nk, routing),
     )
-    net.note(
-        f"even routing is assumed: each token goes to {routing.top_k} of {routing.experts} experts; "
-        "batch is the experts reached and m the tokens for each, rounded up"
-    )
     if net.options.tp > 1:
         net.note("every device holds a slice of every expert (no expert parallelism)")

@@ -1,7 +1,6 @@
 """What follows the last layer. The task is the end of the class name under `architectures`."""
 
-from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs.models.network import Network, Weight
+from tilesat.inputs.models.network import Network, NotBuiltInError, Weight
 
 _GENERATING = ("", "ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
 
@@ -48,7 +47,7 @@ def _token_head(net: Network, task: str, classifier: str, answer_width: int) -> 
         "ForQuestionAnswering": ("qa_outputs", answer_width),
     }
     if task not in outputs:
-        raise InputError(f"the output head of a ...{task} architecture is not known")
+        raise NotBuiltInError(f"the output head of a ...{task} architecture is not known")
     name, width = outputs[task]
     net.add(Weight(name, net.config.hidden, width, 1, bias=True, is_head=True))
 

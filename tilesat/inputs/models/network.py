@@ -7,6 +7,10 @@ from tilesat.inputs.models.config import Config
 from tilesat.inputs.source import ModelOptions
 
 
+class NotBuiltInError(InputError):
+    """No built-in family describes the model, though transformers may."""
+
+
 @dataclass(frozen=True)
 class Routing:
     experts: int
@@ -33,6 +37,14 @@ class Weight:
     is_head: bool = False
     # A pooler or classifier sees one row of each sequence, not every token.
     per_sequence: bool = False
+    # The rest is what only a forward pass tells. The rows that it sees, if not the tokens:
+    rows: int | None = None
+    # Matrices side by side in one call, each with its own rows.
+    batch: int = 1
+    # How many distinct weights the `count` uses share.
+    matrices: int | None = None
+    # Of x and W, as torch names them.
+    dtypes: tuple[str, str] | None = None
 
 
 @dataclass

@@ -1,37 +1,86 @@
 """From a parsed config to table rows."""
 
+import sys
 from collections.abc import Mapping
+from typing import Any
 
 from tilesat.costmodel.cells import parse_dtype
+from tilesat.extras import require
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.models.config import Config
 from tilesat.inputs.models.families import identify, text_family
-from tilesat.inputs.models.network import Network, Weight
+from tilesat.inputs.models.network import Network, NotBuiltInError, Weight
 from tilesat.inputs.source import DEFAULT_TOKENS, ModelOptions, Row, Source
 
 _USUAL_DTYPE = "bf16"
+_CONFIG_KEYS = ("model_type", "architectures", "hidden_size", "text_config", "_class_name")
 
 
 def is_model_config(document: Mapping[str, object]) -> bool:
-    return any(key in document for key in ("model_type", "architectures", "hidden_size", "text_config"))
+    return any(key in document for key in _CONFIG_KEYS)
+
+
+def is_module(source: object) -> bool:
+    """Whether this is a torch module, alone or with its inputs. Whoever has one has imported torch."""
+    first = source[0] if isinstance(source, tuple | list) and source else source
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(first, torch.nn.Module)
 
 
 def read_model(document: Mapping[str, object], options: ModelOptions) -> Source:
-    net = _build(document, options)
+    try:
+        net = _build(document, options)
+    except NotBuiltInError as refusal:
+        try:
+            require("torch", "torch")
+        except InputError as missing:
+            raise InputError(f"{refusal}; list its matmuls in a table, or have it built: {missing}") from None
+        return read_traced(document, options)
+    return _source(net, document, dict.fromkeys(options.tokens, net.weights))
+
+
+def read_traced(document: Mapping[str, object], options: ModelOptions) -> Source:
+    from tilesat.inputs.models.traced.weights import of_config
+
+    text = document.get("text_config")
+    net = Network(Config(text if isinstance(text, Mapping) else document, {}, nested=False), options)
+    return _source(net, document, of_config(document, net))
+
+
+def read_module(source: Any, options: ModelOptions) -> Source:
+    from tilesat.inputs.models.traced.weights import of_module
+
+    if not isinstance(source, tuple | list) or len(source) != 2:
+        raise InputError("give a module together with its inputs, as the pair (module, example_inputs)")
+    net = Network(Config({}, {}, nested=False), options)
+    weights = of_module(source[0], source[1], net)
+    _note_layout(net, weights)
+    if options.tokens != DEFAULT_TOKENS or options.head_rows:
+        net.note("tokens and head_rows do not change a module's sizes: its example inputs set them")
+    rows = []
+    for weight in weights:
+        dtype, b_dtype = (parse_dtype(name, weight.name) for name in weight.dtypes or ())
+        row = _row(weight, 1, dtype, options) | ({"b_dtype": b_dtype} if b_dtype != dtype else {})
+        rows.append({column: value for column, value in row.items() if column != "tokens"})
+    return Source(rows, net.notes)
+
+
+def _source(net: Network, document: Mapping[str, object], by_tokens: dict[int, list[Weight]]) -> Source:
+    _note_layout(net, [weight for weights in by_tokens.values() for weight in weights])
     dtype = _dtype(net, document)
     _note_assumptions(net)
-    rows = [_row(weight, tokens, dtype, options) for tokens in options.tokens for weight in net.weights]
+    rows = [_row(each, tokens, dtype, net.options) for tokens in by_tokens for each in by_tokens[tokens]]
     return Source(rows, net.notes)
 
 
 def _build(document: Mapping[str, object], options: ModelOptions) -> Network:
     family, task = identify(document)
     text = document.get("text_config")
-    if isinstance(text, Mapping):
-        family = text_family(family, text)
-        config = Config(text, family.defaults, nested=True)
-    else:
-        config = Config(document, family.defaults, nested=False)
+    scope = text if isinstance(text, Mapping) else document
+    if scope is text:
+        family = text_family(family, scope)
+    values = {key: value for key, value in scope.items() if key not in family.ignored_keys}
+    config = Config(values, family.defaults, nested=scope is text)
     net = Network(config, options)
     if config.nested or "vision_config" in document or task == "ForConditionalGeneration":
         net.note("a vision-language model: only its text tower is listed, not the vision tower")
@@ -62,6 +111,16 @@ def _dtype(net: Network, document: Mapping[str, object]) -> str:
     return dtype
 
 
+def _note_layout(net: Network, weights: list[Weight]) -> None:
+    for routing in (weight.routing for weight in weights if weight.routing):
+        net.note(
+            f"even routing is assumed: each token goes to {routing.top_k} of {routing.experts} experts; "
+            "batch is the experts reached and m the tokens for each, rounded up"
+        )
+    if net.options.tp > 1:
+        net.note(f"shapes are those of one device of {net.options.tp}")
+
+
 def _note_assumptions(net: Network) -> None:
     config, options = net.config, net.options
     if config.defaulted:
@@ -71,14 +130,15 @@ def _note_assumptions(net: Network) -> None:
         net.note("the multi-token-prediction layer is not listed")
     if options.tokens == DEFAULT_TOKENS:
         net.note(f"shapes are for {DEFAULT_TOKENS[0]} tokens; --tokens sets other counts")
-    if options.tp > 1:
-        net.note(f"shapes are those of one device of {options.tp}")
     if options.head_rows is not None and options.head_rows > min(options.tokens):
         net.note(f"the head has {options.head_rows} rows only where there are that many tokens")
 
 
 def _row(weight: Weight, tokens: int, dtype: str, options: ModelOptions) -> Row:
-    batch, m = weight.routing.spread(tokens) if weight.routing else (1, tokens)
+    rows = weight.rows or tokens
+    batch, m = weight.routing.spread(rows) if weight.routing else (weight.batch, rows)
+    # Experts that no token reaches still take memory, and a weight that is used twice takes it once.
+    copies = (weight.matrices or weight.count) * (weight.routing.experts if weight.routing else batch)
     if weight.per_sequence:
         m = min(tokens, options.head_rows or 1)
     elif weight.is_head:
@@ -95,6 +155,5 @@ def _row(weight: Weight, tokens: int, dtype: str, options: ModelOptions) -> Row:
         "bias": int(weight.bias),
         "count": weight.count,
         "tokens": tokens,
-        # Experts that no token reaches still take memory.
-        **({"weight_copies": weight.count * weight.routing.experts} if weight.routing else {}),
+        **({"weight_copies": copies} if weight.routing or copies != weight.count * batch else {}),
     }

@@ -1,0 +1,1 @@
+"""Any PyTorch model's matmuls, found by watching a forward pass. Only this package imports torch."""
