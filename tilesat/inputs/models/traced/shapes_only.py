@@ -52,7 +52,8 @@ class ShapesOnly(TorchDispatchMode):
         if func.is_view:
             return func(*args, **kwargs)
         # Recurrent layers insist that their first state is on the device of their weights.
-        is_state = func is aten.zeros.default and (kwargs.get("dtype") or torch.int).is_floating_point
+        is_float = (kwargs.get("dtype") or torch.int).is_floating_point
+        is_state = func is aten.zeros.default and is_float and len(args[0]) > 1
         is_known = not is_state and all(map(self._is_known, tensors_in(args, kwargs)))
         if is_known and self._is_small(func, args, kwargs):
             with suppress(NotImplementedError):  # The CPU lacks a few operations on integers.
