@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from decimal import Decimal
 
 from tilesat.hwprofiles.errors import InputError, unknown
@@ -43,10 +44,11 @@ _DTYPE_OF = {name.replace("_", ""): name for name in DTYPES + OTHER_DTYPES} | {
 _FLAGS = dict.fromkeys(("1", "1.0", "1,0", "true", "t", "yes", "y", "on", "是", "wahr", "vrai"), True)
 _FLAGS |= dict.fromkeys(("0", "0.0", "0,0", "false", "f", "no", "n", "off", "否", "falsch", "faux"), False)
 
-_PLAIN = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+_PLAIN = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([,. _'\u2019])[0-9]{3}(?:\1[0-9]{3})*(?!\1)([.,][0-9]+)?")
 # The one mark in 4.096 or 4,096 may group thousands or begin a fraction.
 _ONE_MARK = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_FRACTION = re.compile(r"[+-]?[0-9]*([.,])[0-9]+(?:[eE][+-]?[0-9]+)?")
 _MAX_DIGITS = 64
 
 
@@ -76,6 +78,26 @@ def parse_int(cell: object, column: str) -> int:
     if number.adjusted() >= _MAX_DIGITS:
         raise InputError(f"{column} is far too large: {number:.3g}")
     return int(number)
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The marks that these cells show to be decimal: 5,5 and 1.048.576 show a comma, and 1.234 shows none."""
+    marks = set()
+    for text in cells:
+        if text.isdigit() or _ONE_MARK.fullmatch(text):
+            continue
+        if fraction := _FRACTION.fullmatch(text):
+            marks.add(fraction[1])
+        elif grouped := _GROUPED.fullmatch(text):
+            marks.add(grouped[2][0] if grouped[2] else {".": ",", ",": "."}.get(grouped[1], ""))
+    return marks - {""}
+
+
+def with_decimal_mark(text: str, mark: str) -> str:
+    """A cell that could be read two ways, such as 1.234, as a plain number. Any other is left as it is."""
+    if not _ONE_MARK.fullmatch(text):
+        return text
+    return text.replace(mark, ".") if mark in text else re.sub("[.,]", "", text)
 
 
 def parse_flag(cell: object, column: str) -> bool:
@@ -111,5 +133,6 @@ def _without_grouping(text: str, column: str, expected: str) -> str:
     grouped = _GROUPED.fullmatch(text)
     plain = (text.replace(grouped[1], "") if grouped else text).replace(",", ".")
     if not _PLAIN.fullmatch(plain):
-        raise InputError(f"{column} must be {expected}, not {text!r}")
+        kind = "the formula " if text.startswith("=") else ""
+        raise InputError(f"{column} must be {expected}, not {kind}{text!r}")
     return plain

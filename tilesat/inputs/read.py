@@ -16,9 +16,12 @@ from itertools import chain
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from tilesat.extras import require
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.files import binary, objects, text
+from tilesat.inputs.limits import CHUNK
 from tilesat.inputs.locate import locate
+from tilesat.inputs.logs.profiler_trace import is_trace, read_trace
 from tilesat.inputs.models.rows import is_model_config, is_module, read_model, read_module
 from tilesat.inputs.recognise import read_first_table
 from tilesat.inputs.sheet import Sheet, fold
@@ -35,6 +38,8 @@ SourceLike: TypeAlias = (
 
 _STDIN = "-"
 _GZIP_MAGIC = b"\x1f\x8b"
+# ONNX has no magic number. Its first protobuf field is a small version, and one of the next seven follows.
+_ONNX_START = re.compile(rb"\x08[\x01-\x3f][\x12\x1a\x22\x28\x32\x3a\x42]")
 
 
 def read_source(
@@ -89,10 +94,18 @@ def _open(path: Path | None, stack: ExitStack) -> io.BufferedReader:
 def _read_stream(
     stream: io.BufferedReader, options: ModelOptions, wanted: WantedColumns, encoding: str | None
 ) -> Source:
+    if _ONNX_START.match(stream.peek()):
+        require("onnx", "onnx")
+        from tilesat.inputs.onnx_graphs.matmuls import read_onnx
+
+        return read_onnx(stream, options)
     if sheets := binary.sheets(stream):
         return _read_table(sheets, options, wanted)
     with text.decoded(stream, encoding) as decoded:
-        if text.looks_like_json(decoded):
+        head = text.from_start(decoded).read(CHUNK)
+        if text.looks_like_json(head) and is_trace(head):
+            result = _with_table_notes(read_trace(text.from_start(decoded)), options, wanted)
+        elif text.looks_like_json(head):
             result = _read_objects(text.parse_json(decoded), options, wanted)
         else:
             result = _read_table(text.sheets(decoded), options, wanted)
@@ -113,7 +126,7 @@ def _read_objects(data: Any, options: ModelOptions, wanted: WantedColumns) -> So
     header = next(records, None)
     if header is None:
         return Source([], ["the table has no rows"])
-    sheet = Sheet(chain([header], records), is_whole_file=not objects.holds_more_than_rows(data))
+    sheet = Sheet(chain([header], records), [], is_whole_file=not objects.holds_more_than_rows(data))
     return _read_table([sheet], options, wanted)
 
 
@@ -128,7 +141,10 @@ def _read_model(config: Mapping[str, Any], options: ModelOptions, wanted: Wanted
 
 
 def _read_table(sheets: Iterable[Sheet], options: ModelOptions, wanted: WantedColumns) -> Source:
-    result = read_first_table(sheets, wanted)
+    return _with_table_notes(read_first_table(sheets, wanted), options, wanted)
+
+
+def _with_table_notes(result: Source, options: ModelOptions, wanted: WantedColumns) -> Source:
     if options != ModelOptions():
         result.notes.append(
             "--tokens, --tp, --fuse and --head-rows apply to models: they do not change the sizes in a table"

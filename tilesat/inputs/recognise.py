@@ -1,39 +1,74 @@
 """Finds the header of a known format, and runs that format's reader from there."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs.logs.ascend import AscendLog
+from tilesat.inputs.limits import MOST_CELLS, MOST_COLUMNS, check_limit
+from tilesat.inputs.logs.ascend import AscendLog, AscendOperatorTable
 from tilesat.inputs.logs.log_format import LogFormat, read_log
 from tilesat.inputs.logs.tenstorrent import OpsPerfLog, PerfReport
 from tilesat.inputs.logs.tunableop import TunableOpLog
-from tilesat.inputs.sheet import HEADER_SEARCH_ROWS, Header, Record, Sheet, cell_text
+from tilesat.inputs.sheet import (
+    HEADER_SEARCH_ROWS,
+    Header,
+    Record,
+    Sheet,
+    cell_text,
+    filled_width,
+)
 from tilesat.inputs.source import Source
 from tilesat.inputs.tables import WantedColumns, missing_sizes, read_table
 from tilesat.tables.numbers import counted
 from tilesat.tables.queries import SIZES, is_empty
 
-_LOG_FORMATS: tuple[type[LogFormat], ...] = (AscendLog, OpsPerfLog, PerfReport, TunableOpLog)
+_LOG_FORMATS: tuple[type[LogFormat], ...] = (
+    AscendLog,
+    AscendOperatorTable,
+    OpsPerfLog,
+    PerfReport,
+    TunableOpLog,
+)
 _SHOWN_CHARACTERS = 70
+# Files that are easily given by mistake, by headers that they all have.
+_WRONG_FILES = {
+    ("model_dim", "inter_dim"): (
+        "this list of expert layers has no columns m, k and n; give the model's config.json instead"
+    ),
+    ("IFMAP Height",): "this table describes convolutions; tilesat needs columns m, k and n",
+    ("Input Shapes", "Host Self Duration(us)"): (
+        "this is an Ascend profile's operator_details.csv; give the kernel_details.csv beside it"
+    ),
+    ("OP Type", "Core Type", "Total Time(us)"): (
+        "this is an Ascend profile's op_statistic; give the kernel_details.csv or op_summary beside it"
+    ),
+}
 
 
 def read_first_table(sheets: Iterable[Sheet], wanted: WantedColumns) -> Source:
     seen: list[Header] = []
     for sheet in sheets:
-        above = 0
-        for record in islice(sheet.records, HEADER_SEARCH_ROWS):
-            if all(map(is_empty, record.cells)):
-                continue
+        for above, record in enumerate(islice(_filled_records(sheet), HEADER_SEARCH_ROWS)):
             header = Header(record.cells)
             if result := _read_from(record, header, sheet, wanted):
-                notes = [sheet.note, above and f"ignored {counted(above, 'line')} above the table"]
-                result.notes[:0] = (note for note in notes if note)
+                ignored = [f"ignored {counted(above, 'line')} above the table"] if above else []
+                result.notes[:0] = [*sheet.notes, *ignored]
                 return replace(result, is_plain_table=False) if above else result
-            above += 1
             seen.append(header)
     raise InputError(_why_unrecognised(seen, wanted))
+
+
+def _filled_records(sheet: Sheet) -> Iterator[Record]:
+    """The records among which the header is looked for, without their empty ends."""
+    cells = 0
+    for record in islice(sheet.records, sheet.head_rows):
+        cells += len(record.cells)
+        check_limit(cells, MOST_CELLS, "cells")
+        width = filled_width(record.cells)
+        check_limit(width, MOST_COLUMNS, "columns")
+        if not all(map(is_empty, record.cells[:width])):
+            yield record._replace(cells=record.cells[:width])
 
 
 def _read_from(first: Record, header: Header, sheet: Sheet, wanted: WantedColumns) -> Source | None:
@@ -51,15 +86,14 @@ def _read_from(first: Record, header: Header, sheet: Sheet, wanted: WantedColumn
 
 def _why_unrecognised(seen: list[Header], wanted: WantedColumns) -> str:
     if not seen:
-        return "there is nothing in it"
+        return "there is nothing in it, or no header near its start"
+    for names, message in _WRONG_FILES.items():
+        if any(all(map(header.has, names)) for header in seen):
+            return message
     nearest = min(seen, key=lambda header: len(missing_sizes(header, wanted)))
     missing = missing_sizes(nearest, wanted)
     if len(missing) < len(SIZES):
         return f"the table has no column {' or '.join(missing)}; its header is {_shown(nearest.cells)}"
-    if any(header.has("model_dim") and header.has("inter_dim") for header in seen):
-        return "this list of expert layers has no columns m, k and n; give the model's config.json instead"
-    if any(header.has("IFMAP Height") for header in seen):
-        return "this table describes convolutions; tilesat needs columns m, k and n"
     if "\0" in str(seen[0].cells[0]) or "\ufffd" in str(seen[0].cells[0]):
         return "it is not text in this encoding, xlsx or Parquet"
     if any(sum(name.isdigit() for name in header.folded) >= len(SIZES) for header in seen):

@@ -3,11 +3,12 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-# Titles and notes may stand above a header, but not without end.
+# Titles, notes and empty rows may stand above a header, but not without end.
 HEADER_SEARCH_ROWS = 200
+EMPTY_SEARCH_ROWS = 5000
 _SPACING = re.compile(r"[\s_\-\ufeff\u200b]|^\s*#")
 
 
@@ -22,11 +23,15 @@ class Sheet(NamedTuple):
     """One way to see a source as a grid: a worksheet, or a text file under one separator."""
 
     records: Iterator[Record]
-    # What to tell the user if this is the sheet that is read.
-    note: str = ""
+    # What to tell the user if this is the sheet that is read. Reading the records may add to it.
+    notes: list[str]
     separator: str | None = None
     # False if the file also holds other sheets, prose or formulas.
     is_whole_file: bool = True
+    # The header is among so many first records.
+    head_rows: int = EMPTY_SEARCH_ROWS
+    # Given a limit and what to call it, quickly refuses a sheet that has more rows.
+    check_rows: Callable[[int, str], None] | None = None
 
 
 class Header:
@@ -50,6 +55,11 @@ def fold(name: object) -> str:
 
 def cell_text(cell: object) -> str:
     return "" if cell is None else str(cell).strip()
+
+
+def filled_width(cells: Sequence[object]) -> int:
+    """Spreadsheets may save thousands of empty cells after the last column."""
+    return next((at for at in range(len(cells), 0, -1) if cells[at - 1] not in (None, "")), 0)
 
 
 def has_no_numbers(cells: Sequence[object]) -> bool:

@@ -1,4 +1,4 @@
-"""A table with columns m, k and n. Its rows are never merged, and its cells are not interpreted."""
+"""A table with columns m, k and n. Its rows are never merged, and its cells are parsed later."""
 
 import re
 from collections import Counter
@@ -7,13 +7,19 @@ from typing import NamedTuple
 
 from tilesat.costmodel.cells import parse_int
 from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs.columns import (
+    EMPTY_MARKS,
+    carried_note,
+    explain_spreadsheet_cells,
+    settle_decimal_marks,
+    take_loose_names,
+)
+from tilesat.inputs.limits import MOST_CELLS, MOST_COLUMNS, MOST_ROWS, check_limit
 from tilesat.inputs.sheet import Header, Record, Sheet, cell_text, fold, has_no_numbers
 from tilesat.inputs.source import ROW_FAULT, Row, Source
 from tilesat.tables.numbers import counted
 from tilesat.tables.queries import SIZES, is_empty
 
-# How R, pandas, databases and people write an empty cell.
-_EMPTY_MARKS = frozenset({"na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "\\n"})
 _FREE_TEXT = frozenset({"name", "reason"})
 _RESULT_COLUMNS = ("limited_by", "previous_us", "measured_us", "best_us")
 _TOTAL_LABELS = frozenset({"total", "totals", "sum", "grand total", "合计", "总计"})
@@ -57,6 +63,9 @@ def read_table(header: Header, sheet: Sheet, wanted: WantedColumns) -> Source:
             "the text view of a result leaves columns out; write it with -o FILE.csv and read that"
         )
     names, renamed = _name_columns(header, wanted.known)
+    columns = dict.fromkeys(names)
+    if sheet.check_rows:
+        sheet.check_rows(*_row_limit(len(names)))
     typed = set(wanted.known) - _FREE_TEXT
     rows: list[Row] = []
     skipped: Counter[str] = Counter()
@@ -68,6 +77,8 @@ def read_table(header: Header, sheet: Sheet, wanted: WantedColumns) -> Source:
             if not missing_sizes(header := Header(record.cells), wanted):
                 names, also_renamed = _name_columns(header, wanted.known)
                 renamed |= also_renamed
+                columns |= dict.fromkeys(names)
+                check_limit(len(columns), MOST_COLUMNS, "columns")
                 skipped["further header"] += 1
                 continue
         if _is_comment(record.cells):
@@ -77,8 +88,27 @@ def read_table(header: Header, sheet: Sheet, wanted: WantedColumns) -> Source:
     if _ends_in_totals(rows):
         rows.pop()
         skipped["total"] += 1
+    cautions = _read_columns(rows, list(columns), wanted.known, renamed)
     is_plain = sheet.is_whole_file and not (skipped["comment"] or skipped["total"])
-    return Source(rows, _notes(len(rows), skipped, renamed), is_plain_table=is_plain)
+    return Source(rows, [*_notes(len(rows), skipped, renamed), *cautions], is_plain_table=is_plain)
+
+
+def _read_columns(
+    rows: list[Row], columns: list[str], known: Collection[str], renamed: dict[str, str]
+) -> list[str]:
+    """Settles what depends on whole columns, adding to `renamed`. Gives the notes."""
+    typed = set(known) - _FREE_TEXT
+    numeric = [name for name in columns if name in typed or fold(name).startswith("measured")]
+    notes = settle_decimal_marks(rows, numeric)
+    renamed |= take_loose_names(rows, columns, known)
+    notes += explain_spreadsheet_cells(rows, [name for name in columns if name in typed])
+    return notes + carried_note(columns, (*known, *SIZES))
+
+
+def _row_limit(columns: int) -> tuple[int, str]:
+    if columns * MOST_ROWS <= MOST_CELLS:
+        return MOST_ROWS, "rows"
+    return MOST_CELLS // columns, f"rows of {columns} columns"
 
 
 def _is_comment(cells: Sequence[object]) -> bool:
@@ -91,7 +121,7 @@ def _row(record: Record, names: list[str], typed: set[str], marks_empty_cells: b
     for name, cell in zip(names, record.cells, strict=False):
         if isinstance(cell, str):
             cell = cell.strip()
-            if not cell or (name in typed and cell.lower() in _EMPTY_MARKS):
+            if not cell or (name in typed and cell.lower() in EMPTY_MARKS):
                 continue
         row[name] = cell
     if record.fault:
@@ -110,11 +140,14 @@ def _ends_in_totals(rows: list[Row]) -> bool:
     """Whether the last row is a spreadsheet's line of sums, which must not pass for a shape."""
     if len(rows) < 2 or str(next(iter(rows[-1].values()))).lower().rstrip(":") not in _TOTAL_LABELS:
         return False
+    label = next(iter(rows[-1].values()))
+    # The label may be merged over the sizes, and the sums may be formulas.
+    sums = {size: cell for size in SIZES if (cell := rows[-1].get(size)) not in (None, label)}
     try:
         return all(
-            rows[-1].get(size) is None
-            or parse_int(rows[-1][size], size) == sum(parse_int(row.get(size), size) for row in rows[:-1])
-            for size in SIZES
+            str(cell).startswith("=")
+            or parse_int(cell, size) == sum(parse_int(row.get(size), size) for row in rows[:-1])
+            for size, cell in sums.items()
         )
     except InputError:
         return False
@@ -147,6 +180,7 @@ def _name_columns(header: Header, known_columns: Collection[str]) -> tuple[list[
     given = [cell_text(cell).lstrip("\ufeff") for cell in header.cells]
     while not given[-1]:
         given.pop()
+    check_limit(len(given), MOST_COLUMNS, "columns")
     known = _known_positions(header, given, known_columns)
     taken = {*known_columns, *SIZES, ROW_FAULT}
     names = [known.get(at) or _unused(text or f"column_{at + 1}", taken) for at, text in enumerate(given)]

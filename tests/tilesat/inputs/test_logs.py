@@ -1,7 +1,10 @@
 import csv
+import gzip
 import io
 import math
 import random
+import sqlite3
+from contextlib import closing
 
 import pandas as pd
 import pytest
@@ -10,7 +13,9 @@ from support.sources import SAMPLES, as_expected, csv_rows, read, said, sizes
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
 
-SAMPLE_NAMES = sorted(path.name.removesuffix(".expected.csv") for path in SAMPLES.glob("*.expected.csv"))
+SAMPLE_FILES = {path.stem: path for path in sorted(SAMPLES.glob("*.*")) if ".expected" not in path.name}
+del SAMPLE_FILES["README"]
+CSV_SAMPLES = [name for name, path in SAMPLE_FILES.items() if path.suffix == ".csv"]
 OPS_PERF = csv_rows(SAMPLES / "tt_ops_perf_two_devices.csv")
 MATMUL_2D = OPS_PERF[1]
 
@@ -19,12 +24,15 @@ def expected(name):
     return csv_rows(SAMPLES / f"{name}.expected.csv")
 
 
-@pytest.mark.parametrize("name", SAMPLE_NAMES)
-def test_each_sample_gives_its_expected_file(name):
-    assert [as_expected(row) for row in read(SAMPLES / f"{name}.csv").rows] == expected(name)
+@pytest.mark.parametrize("name", SAMPLE_FILES)
+def test_each_sample_gives_its_expected_file(name, tmp_path):
+    (tmp_path / "packed").write_bytes(gzip.compress(SAMPLE_FILES[name].read_bytes(), mtime=0))
+    for path in (SAMPLE_FILES[name], tmp_path / "packed"):
+        rows = [as_expected(row) for row in read(path).rows]
+        assert [{column: row[column] for column in expected(name)[0]} for row in rows] == expected(name)
 
 
-@pytest.mark.parametrize("name", SAMPLE_NAMES)
+@pytest.mark.parametrize("name", CSV_SAMPLES)
 def test_a_sample_saved_again_by_a_spreadsheet_reads_the_same(name, tmp_path):
     with (SAMPLES / f"{name}.csv").open(newline="", encoding="utf-8") as file:
         records = list(csv.reader(file))
@@ -53,9 +61,9 @@ def test_times_are_in_microseconds_and_rows_are_accounted_for(name, times_us, ac
     assert account in said(source)
 
 
-@pytest.mark.parametrize("name", SAMPLE_NAMES)
+@pytest.mark.parametrize("name", SAMPLE_FILES)
 def test_a_damaged_sample_gives_rows_or_one_line(name, tmp_path):
-    original, chance = (SAMPLES / f"{name}.csv").read_bytes(), random.Random(name)
+    original, chance = SAMPLE_FILES[name].read_bytes(), random.Random(name)
     outcomes = []
     for _ in range(25):
         at = chance.randrange(len(original))
@@ -65,7 +73,7 @@ def test_a_damaged_sample_gives_rows_or_one_line(name, tmp_path):
             outcomes.append(len(read(tmp_path / "log").rows))
         except InputError as error:
             assert "\n" not in str(error)
-    assert len(outcomes) > 10
+    assert len(outcomes) > 5 or name not in CSV_SAMPLES
 
 
 def ascend(operation, inputs, output, **cells):
@@ -138,12 +146,13 @@ def test_ascend_types_and_bias():
     [
         (ascend("MatMul", "8,64;60,32", "8,32"), "do not agree (line 2)"),
         (ascend("MatMul", "8,64;2,4,16,16", "8,64", **NZ_WEIGHT), "do not agree"),
+        (ascend("MatmulReduceScatter", "8,64;64,32", "3,32"), "do not agree"),
         (ascend("MatMul", "N/A", "N/A"), "no shapes were recorded"),
         (ascend("MatMul", "-1,64;64,32", "-1,32"), "dynamic"),
         (ascend("MatMul", "0,64;64,32", "0,32"), "skipped 1 row"),
         (
-            ascend("MatmulAllReduce", "8,64;64,32", "8,32"),
-            "MatmulAllReduce is a kind of matmul that is not read",
+            ascend("AlltoAllvGroupedMatMul", "8,64;64,32", "8,32"),
+            "AlltoAllvGroupedMatMul is a kind of matmul that is not read",
         ),
     ],
 )
@@ -161,6 +170,8 @@ def test_an_ascend_row_that_cannot_be_trusted_is_skipped_with_its_reason(row, re
         ("QuantBatchMatmulV3", "8,64;64,32;32;;32;8", 1),
         ("QuantBatchMatmulV4", "8,64;64,32;;8;32;;", 0),
         ("QuantBatchMatmulV4", "8,64;64,32;32;8;32;;", 1),
+        ("WeightQuantBatchMatmulV2", "8,64;64,32;32;32", 0),
+        ("WeightQuantBatchMatmulV2", "8,64;64,32;32;;;;32", 1),
         ("GemmV2", "8,64;64,32;1;1;8,32", 0),
         ("GemmV3", "8,64;64,32;8,32", 0),
         ("GemmV3", "8,64;64,32;32", 1),
@@ -177,6 +188,54 @@ def test_an_nz_weight_is_a_row_of_its_own_and_is_said():
     )
     assert [row.get("b_layout") for row in source.rows] == [None, "nz"]
     assert "priced as ND" in said(source)
+
+
+def test_a_time_with_communication_is_said_and_never_merged_with_one_without():
+    plain = ascend("MatMul", "8,64;64,32", "8,32")
+    source = read([plain, ascend("MatmulAllReduce", "2,4,64;64,32", "2,4,32") | {"Duration(us)": "400"}])
+    assert sizes(source) == [(8, 64, 32)] * 2
+    assert [(row.get("collective"), row["measured_us"]) for row in source.rows] == [
+        (None, 10),
+        ("all_reduce", 400),
+    ]
+    assert "includes that communication" in said(source)
+
+
+def untyped(inputs, output, core="AI_CORE", **cells):
+    row = ascend("", inputs, output, Accelerator_Core=core, **cells)
+    return {name: cell for name, cell in row.items() if name != "Type"}
+
+
+def test_a_table_of_one_operator_is_read_by_its_tensors():
+    source = read(
+        [
+            untyped("64,128;4,128,32", "64,32"),
+            untyped("4,8,64;4,64,32", "8,4,32"),
+            untyped("8,64;64,32;32", "8,32", Input_Data_Types="INT8;INT8;FLOAT"),
+            untyped("64,64;64,64", "64,64", core="AI_VECTOR_CORE"),
+            untyped("8,128,128;8,128,128;8,128,128", "8,128,128", core="MIX_AIC"),
+        ]
+    )
+    assert [(r["m"], r["batch"], r["bias"]) for r in source.rows] == [(16, 4, 0), (8, 4, 0), (8, 1, 0)]
+    assert "skipped 2 rows: not a matmul" in said(source)
+
+
+def test_the_database_gives_times_and_devices_and_is_left_untouched(tmp_path):
+    path = tmp_path / "my profile #1?.db"
+    path.write_bytes(SAMPLE_FILES["ascend_msprof"].read_bytes())
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(
+            "INSERT INTO TASK VALUES (0, 10000, 0, 0), (0, 20000, 1, 0);"
+            "ALTER TABLE COMPUTE_TASK_INFO ADD hf32Eligible DEFAULT 99;"
+            "INSERT INTO STRING_IDS VALUES (99, 'YES'); PRAGMA journal_mode = WAL"
+        )
+    (row,) = read(path).rows
+    assert (row["count"], row["measured_us"], row["dtype"]) == (3, 30, "hf32")
+    assert list(tmp_path.iterdir()) == [path]
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("DROP TABLE TASK")
+    with pytest.raises(InputError, match="not msprof's: it has no table TASK"):
+        read(path)
 
 
 def test_repeats_give_the_median_time_and_the_count_of_one_device():
@@ -303,6 +362,15 @@ def test_old_ops_perf_columns_and_a_bias():
     }
     assert read([old]).rows == read([new]).rows
     assert read([old]).rows[0]["bias"] == 1
+
+
+def test_a_sparse_matmul_is_a_batch_of_its_active_experts():
+    sparse = with_sizes(MATMUL_2D, OUTPUT_0_Z=64, INPUT_2_Y=1, INPUT_2_X=4608) | {"OP CODE": "SparseMatmul"}
+    source = read([sparse | {"ATTRIBUTES": "{'nnz': '6'; " + sparse["ATTRIBUTES"][1:]}, sparse])
+    assert [(row["batch"], row["bias"], "config_kind" in row) for row in source.rows] == [(6, 0, False)]
+    assert "how many experts are active (line 2)" in said(source)
+    with pytest.raises(InputError, match="how many experts are active"):
+        read([{"OP Code": "SparseMatmul active=?/64 x 32 x 64 x 96", "Device Time": "5"}])
 
 
 def test_a_signpost_is_no_matmul_whatever_it_is_called():

@@ -3,15 +3,14 @@ import io
 import json
 import subprocess
 import sys
-import zipfile
 
-import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.sources import read, said, sizes
+from support.workbooks import workbook
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs import ROW_FAULT, ModelOptions, read_source
 from tilesat.tables.formula_guard import guard, unguard
@@ -19,37 +18,6 @@ from tilesat.tables.formula_guard import guard, unguard
 CLEAN = "name,m,k,n\n注意力,1,4096,1024\nup,32,1536,4608\n"
 NAMES, SIZES = ["注意力", "up"], [(1, 4096, 1024), (32, 1536, 4608)]
 FRAME = pd.read_csv(io.StringIO(CLEAN))
-
-
-@pytest.fixture
-def saved(tmp_path):
-    def read_saved(content):
-        path = tmp_path / "table"
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read(path)
-
-    return read_saved
-
-
-def workbook(**sheets):
-    book, file = openpyxl.Workbook(), io.BytesIO()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(file)
-    return without_dates(file)
-
-
-def without_dates(file):
-    """A saved workbook, less the times at which it and its parts were written."""
-    undated = io.BytesIO()
-    with zipfile.ZipFile(file) as dated, zipfile.ZipFile(undated, "w") as archive:
-        for name in dated.namelist():
-            if name != "docProps/core.xml":
-                archive.writestr(zipfile.ZipInfo(name), dated.read(name))
-    return undated.getvalue()
 
 
 SAVED_FORMS = {
@@ -68,6 +36,10 @@ SAVED_FORMS = {
     "parquet with an index": FRAME.set_index("name").to_parquet(),
     "xlsx": workbook(about=[["Shapes"]], shapes=[["Title"], [], list(FRAME), *FRAME.to_numpy().tolist()]),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
+    "many empty lines": "\n" * 300 + CLEAN,
+    "a long line of spaces": " " * 20_000 + "\n" + CLEAN,
+    "empty columns to the sheet's edge": CLEAN.replace("\n", "," * 16_380 + "\n"),
+    "markdown after empty lines": "\n" * 300 + "name|m|k|n\n-|-|-|-\n" + CLEAN[11:].replace(",", "|"),
     "title": 'sep=,\nShapes of "my model, v2\n\n' + CLEAN,
     "comments": "```csv\n# " + CLEAN + "# the end\n```\n",
     "other order and case": 'Layer Name, N, M, K (depth),\n注意力,"1,024",1.0,"4,096"\nup,4608,32,1536',
@@ -206,6 +178,10 @@ def test_the_formula_guard_loses_nothing(text):
         ("name,m,n\nq,1,2\n", "no column k"),
         ("m,M,k,n\n1,2,3,4\n", "two columns mean m"),
         ("token,model_dim,inter_dim,expert,topk\n1,2,3,4,5\n", "expert layers"),
+        ("Name,Input Shapes,Call Stack,Host Self Duration(us)\naten::mm,,,4\n", "kernel_details.csv"),
+        ("OP Type,Core Type,Count,Total Time(us)\nMatMul,AI_CORE,1,4\n", "kernel_details.csv"),
+        (b"SQLite format 3\0 cut short", "not a readable SQLite"),
+        (b"\x08\x07\x12\x7f cut short", "not a readable ONNX"),
         ("transA,transB,grouped_gemm,batch_count,m,n,k\nT,N,0,1,1,2,3\n", "column-major"),
         ('{"model_type": "llama",', "not valid JSON"),
         ('// shapes\n[{"m": 1}]', "not valid JSON"),

@@ -1,12 +1,18 @@
-"""The Ascend profiler's kernel_details.csv and op_summary*.csv."""
+"""The Ascend profiler's kernel_details.csv and op_summary*.csv, and tables of one operator."""
 
 import math
 import re
 from itertools import product, zip_longest
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from tilesat.costmodel.algebra import ceil_div
-from tilesat.inputs.logs.log_format import LogCells, LogFormat, SkipRowError, logged_dtype, other_operation
+from tilesat.inputs.logs.log_format import (
+    NOT_A_MATMUL,
+    LogCells,
+    LogFormat,
+    SkipRowError,
+    logged_dtype,
+    other_operation,
+)
 from tilesat.inputs.sheet import Header
 from tilesat.inputs.source import Row
 
@@ -16,13 +22,22 @@ _Matrix: TypeAlias = tuple[range, range]
 _TENSOR_COLUMNS = [
     f"{side} {what}" for side in ("Input", "Output") for what in ("Shapes", "Data Types", "Formats")
 ]
-_OPERATION = re.compile(
-    r"((?:batch|transposebatch|quantbatch|grouped)?matmul|groupedmatmulswigluquant|gemm)(v\d)?"
+# The fused operators whose time includes an exchange between devices.
+_COLLECTIVES = {
+    "matmulallreduce": "all_reduce",
+    "matmulreducescatter": "reduce_scatter",
+    "allgathermatmul": "all_gather",
+}
+_KINDS = (
+    *("matmul", "batchmatmul", "transposebatchmatmul", "gemm", "quantbatchmatmul", "weightquantbatchmatmul"),
+    *("groupedmatmul", "groupedmatmulswigluquant", *_COLLECTIVES),
 )
+_OPERATION = re.compile(rf"({'|'.join(_KINDS)})(v\d|nd|common)?")
 _NO_SHAPES = "no shapes were recorded (profile at level 1 or above)"
 _NZ_ROWS = 16
 _NZ_COLUMNS = (8, 16, 32, 64)
 _QUANT_BIAS_SLOT = 4
+_WEIGHT_QUANT_BIAS_SLOT = 6
 
 
 class _Tensor(NamedTuple):
@@ -54,7 +69,7 @@ class AscendLog(LogFormat):
     title = "Ascend profile"
     columns = {"type": ("OP Type", "Type")} | {name: (name,) for name in ("HF32 Eligible", *_TENSOR_COLUMNS)}
     name_headers = ("Op Name", "Name")
-    time_headers = ("Task Duration(us)", "Duration(us)")
+    time_headers: ClassVar[tuple[str, ...]] = ("Task Duration(us)", "Duration(us)")
     device_headers = ("Device_id",)
 
     @staticmethod
@@ -81,11 +96,15 @@ class AscendLog(LogFormat):
             "out_dtype": output.dtype,
             "bias": int(_has_bias(operation[0], inputs)),
             **({"b_layout": "nz"} if "NZ" in b.layout.upper() else {}),
+            **({"collective": _COLLECTIVES[operation[1]]} if operation[1] in _COLLECTIVES else {}),
         }
 
     def _sizes(self, kind: str, a: _Tensor, b: _Tensor, output: _Tensor) -> dict[str, Any]:
         if kind == "transposebatchmatmul":
             return _product(*_batch_first(a, b, output))
+        if kind in _COLLECTIVES:
+            self.note("where `collective` is filled, measured_us includes that communication")
+            return _product(*_with_all_rows(a, b, output))
         if not kind.startswith("grouped"):
             return _product(a, b, output)
         if len(b.batch_dims) != 1 or len(output.dims) != 2:
@@ -93,12 +112,47 @@ class AscendLog(LogFormat):
         if kind.endswith("swigluquant"):
             output = output._replace(dims=(output.dims[0], 2 * output.dims[1]))
         sizes = _product(a, b, output)
-        reached = min(b.batch_dims[0], sizes["m"])
-        self.note(
-            "a grouped matmul does not record how its rows are shared: an even split over the experts is "
-            "assumed, and the rows may be a buffer's size rather than the tokens routed"
-        )
-        return sizes | {"m": ceil_div(sizes["m"], reached), "batch": reached}
+        return sizes | self.even_split(sizes["m"], b.batch_dims[0])
+
+
+class AscendOperatorTable(AscendLog):
+    """The timings of one operator, which only the file's name names."""
+
+    title = "Ascend per-operator table"
+    columns: ClassVar = {**AscendLog.columns, "core": ("Accelerator Core", "Task Type")}
+    time_headers = ("Average Duration(us)", "Profiling Average Duration(us)", *AscendLog.time_headers)
+
+    @staticmethod
+    def recognises(header: Header) -> bool:
+        return all(map(header.has, ("Input Shapes", "Input Data Types", "Output Shapes")))
+
+    def matmul(self, cells: LogCells) -> Row:
+        inputs, outputs = _tensors(cells, "Input"), _tensors(cells, "Output")
+        # Attention also runs on the cube, with a key and a value of one shape.
+        is_attention = len(inputs) > 2 and len(inputs[1].dims) > 1 and inputs[1].dims == inputs[2].dims
+        if len(inputs) < 2 or is_attention or re.search("VECTOR|AIV|CPU", cells["core"].upper()):
+            raise SkipRowError(NOT_A_MATMUL)
+        row = super().matmul({**cells, "type": _likely_kind(inputs[0], inputs[1], outputs[0])})
+        self.note("no column names the operator: a row whose shapes fit a matmul is taken for one")
+        return row | {"name": ""}
+
+
+def _likely_kind(a: _Tensor, b: _Tensor, output: _Tensor) -> str:
+    if b.batch_dims and not output.batch_dims:
+        return "groupedmatmul"
+    if len(output.dims) == 3 and output.dims[:1] != b.batch_dims == output.dims[1:2]:
+        return "transposebatchmatmul"
+    if b.dtype in ("int8", "int4", "fp8"):
+        return "quantbatchmatmul" if a.dtype == b.dtype else "weightquantbatchmatmul"
+    return "batchmatmul"
+
+
+def _with_all_rows(a: _Tensor, b: _Tensor, output: _Tensor) -> tuple[_Tensor, _Tensor, _Tensor]:
+    """Before a gather, A is one device's share of the rows. After a scatter, so is the output."""
+    fewer, rows = sorted(math.prod(each.dims[:-1]) for each in (a, output))
+    if min(len(a.dims), len(output.dims)) < 2 or rows % fewer:
+        raise SkipRowError("the shapes of its inputs and output do not agree")
+    return a._replace(dims=(rows, a.dims[-1])), b, output._replace(dims=(rows, output.dims[-1]))
 
 
 def _batch_first(a: _Tensor, b: _Tensor, output: _Tensor) -> tuple[_Tensor, _Tensor, _Tensor]:
@@ -143,6 +197,8 @@ def _has_bias(operation: str, inputs: list[_Tensor]) -> bool:
     if operation.startswith("gemm"):
         # The last input is added to the product. A whole matrix is no bias.
         return len(inputs) > 2 and inputs[-1].dims != (1,) and len(inputs[-1].dims) == 1
+    if operation.startswith("weightquant"):
+        return len(inputs) > _WEIGHT_QUANT_BIAS_SLOT and bool(inputs[_WEIGHT_QUANT_BIAS_SLOT].dims)
     if operation.startswith("quantbatchmatmul") and operation < "quantbatchmatmulv4":
         # Scales come first, and unused inputs may be left out: in a short list only int32 marks a bias.
         in_its_slot = len(inputs) > _QUANT_BIAS_SLOT + 1 and bool(inputs[_QUANT_BIAS_SLOT].dims)

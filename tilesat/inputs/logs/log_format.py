@@ -10,8 +10,10 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import ClassVar, TypeAlias, cast
 
+from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.cells import parse_dtype, parse_float
 from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs.limits import MOST_LOGGED_MATMULS, check_limit
 from tilesat.inputs.sheet import Header, Record, cell_text, has_no_numbers
 from tilesat.inputs.source import Row, Source
 from tilesat.tables.numbers import counted
@@ -20,7 +22,7 @@ from tilesat.tables.queries import EXTENTS, is_empty
 # One row of a log, by the keys of its format's `columns`. A missing cell is "".
 LogCells: TypeAlias = Mapping[str, str]
 # The cells that make two calls the same matmul, as hashable pairs.
-_Shape: TypeAlias = tuple[tuple[str, object], ...]
+Shape: TypeAlias = tuple[tuple[str, object], ...]
 
 NOT_A_MATMUL = "not a matmul"
 # A log repeats a few matmuls many times, so this many parsed ones are remembered.
@@ -36,6 +38,9 @@ class SkipRowError(InputError):
 
 class LogFormat(ABC):
     title: ClassVar[str]
+    # What notes call a row, and its position.
+    row_name: ClassVar[str] = "row"
+    place_name: ClassVar[str] = "line"
     # The columns that say which matmul a row is, each with the headers that it may have.
     columns: ClassVar[Mapping[str, Sequence[str]]]
     # The headers of what may differ between calls of one matmul.
@@ -51,8 +56,8 @@ class LogFormat(ABC):
         self.notes: dict[str, None] = {}
 
     @staticmethod
-    @abstractmethod
-    def recognises(header: Header) -> bool: ...
+    def recognises(header: Header) -> bool:
+        return False
 
     @abstractmethod
     def matmul(self, cells: LogCells) -> Row:
@@ -60,6 +65,15 @@ class LogFormat(ABC):
 
     def note(self, text: str) -> None:
         self.notes[text] = None
+
+    def even_split(self, rows: int, experts: int) -> Row:
+        """The m and batch of a grouped matmul."""
+        self.note(
+            "a grouped matmul does not record how its rows are shared: an even split over the experts is "
+            "assumed, and the rows may be a buffer's size rather than the tokens routed"
+        )
+        reached = min(experts, rows)
+        return {"m": ceil_div(rows, max(reached, 1)), "batch": reached}
 
     def time_us(self, text: str) -> float:
         """A logged time, or 0 if there is none."""
@@ -83,9 +97,9 @@ def logged_dtype(text: str) -> str | None:
         return text
 
 
-def other_operation(operation: str) -> SkipRowError:
-    if "matmul" in operation.lower() or "gemm" in operation.lower():
-        return SkipRowError(f"{operation[:60]} is a kind of matmul that is not read")
+def other_operation(operation: str, *, is_matmul: bool = False) -> SkipRowError:
+    if is_matmul or "matmul" in operation.lower() or "gemm" in operation.lower():
+        return SkipRowError(f"{' '.join(operation[:60].split())} is a kind of matmul that is not read")
     return SkipRowError(NOT_A_MATMUL)
 
 
@@ -95,9 +109,9 @@ class _Merged:
     calls_by_device: Counter[str] = field(default_factory=Counter)
     times_us: "array[float]" = field(default_factory=lambda: array("d"))
 
-    def row(self, shape: _Shape) -> Row:
+    def row(self, shape: Shape) -> Row:
         return {
-            "name": self.name,
+            "name": self.name or None,
             **dict(shape),
             "count": max(self.calls_by_device.values()),
             "measured_us": round(statistics.median(self.times_us), 6) if self.times_us else None,
@@ -105,7 +119,8 @@ class _Merged:
 
 
 class _Skipped:
-    def __init__(self) -> None:
+    def __init__(self, log: LogFormat) -> None:
+        self._log = log
         self.counts: Counter[str] = Counter()
         self._lines: dict[str, list[str]] = {}
 
@@ -119,13 +134,17 @@ class _Skipped:
 
     def describe(self) -> Iterable[str]:
         for reason, count in self.counts.most_common():
-            where = "" if reason == NOT_A_MATMUL else f" (line {', '.join(self._lines[reason])})"
-            yield f"skipped {counted(count, 'row')}: {reason}{where}"
+            where = (
+                ""
+                if reason == NOT_A_MATMUL
+                else f" ({self._log.place_name} {', '.join(self._lines[reason])})"
+            )
+            yield f"skipped {counted(count, self._log.row_name)}: {reason}{where}"
 
 
 def read_log(log: LogFormat, header: Header, records: Iterable[Record]) -> Source:
-    merged: dict[_Shape, _Merged] = {}
-    skipped = _Skipped()
+    merged: dict[Shape, _Merged] = {}
+    skipped = _Skipped(log)
     read_call = _call_reader(log, header)
     for record in records:
         try:
@@ -142,19 +161,21 @@ def read_log(log: LogFormat, header: Header, records: Iterable[Record]) -> Sourc
         except InputError as skip:
             skipped.add(str(skip), record.number)
             continue
-        entry = merged.get(shape) or merged.setdefault(shape, _Merged(name))
+        if (entry := merged.get(shape)) is None:
+            entry = merged[shape] = _Merged(name)
+            check_limit(len(merged), MOST_LOGGED_MATMULS, "different matmuls")
         entry.calls_by_device[device] += 1
         if time_us > 0:
             entry.times_us.append(time_us)
     if not merged:
         raise InputError("; ".join([f"no matmul could be read from this {log.title}", *skipped.describe()]))
-    notes = [*_summary(log.title, list(merged.values()), skipped), *log.notes]
+    notes = [*_summary(log, list(merged.values()), skipped), *log.notes]
     return Source([entry.row(shape) for shape, entry in merged.items()], notes)
 
 
 def _call_reader(
     log: LogFormat, header: Header
-) -> Callable[[Sequence[object]], tuple[str, _Shape, float, str]]:
+) -> Callable[[Sequence[object]], tuple[str, Shape, float, str]]:
     """What gives the name, shape, time and device of each row under this header."""
     # Rows are padded with empty cells, the last of which stands for any column that the header lacks.
     padding = [None] * (len(header.cells) + 1)
@@ -166,11 +187,11 @@ def _call_reader(
     call_cells = getter(log.name_headers, log.time_headers, log.device_headers)
 
     @lru_cache(_REMEMBERED_SHAPES)
-    def named_shape(*cells: object) -> tuple[str, _Shape]:
+    def named_shape(*cells: object) -> tuple[str, Shape]:
         row = log.matmul(dict(zip(log.columns, map(cell_text, cells), strict=True)))
-        return str(row.pop("name")), _shape_of(row)
+        return str(row.pop("name")), shape_of(row)
 
-    def read_call(cells: Sequence[object]) -> tuple[str, _Shape, float, str]:
+    def read_call(cells: Sequence[object]) -> tuple[str, Shape, float, str]:
         padded = [*cells, *padding]
         operation, shape = named_shape(*matmul_cells(padded))
         name, time, device = map(cell_text, call_cells(padded))
@@ -179,7 +200,7 @@ def _call_reader(
     return read_call
 
 
-def _shape_of(row: Row) -> _Shape:
+def shape_of(row: Row) -> Shape:
     if any(cast(int, row[size]) < 1 for size in EXTENTS):
         raise SkipRowError("a size is zero or negative")
     # Types that are the default anyway stay empty, so that --dtype changes them all.
@@ -190,12 +211,14 @@ def _shape_of(row: Row) -> _Shape:
     return tuple(row.items())
 
 
-def _summary(title: str, merged: list[_Merged], skipped: _Skipped) -> list[str]:
+def _summary(log: LogFormat, merged: list[_Merged], skipped: _Skipped) -> list[str]:
     used = sum(entry.calls_by_device.total() for entry in merged)
     repeats = used - len(merged)
-    why_merged = " as repeats (measured_us is the median)" if repeats else ""
+    why_merged = " as repeats" if repeats else ""
+    if repeats and log.time_headers:
+        why_merged += " (measured_us is the median)"
     notes = [
-        f"{title}: used {counted(used, 'row')} for {counted(len(merged), 'matmul')}, "
+        f"{log.title}: used {counted(used, log.row_name)} for {counted(len(merged), 'matmul')}, "
         f"merged {repeats}{why_merged}, skipped {skipped.counts.total()}",
         *skipped.describe(),
     ]

@@ -13,7 +13,7 @@ from tilesat.inputs.logs.ttnn_attributes import compute_config, fidelity, progra
 from tilesat.inputs.sheet import Header
 from tilesat.inputs.source import Row
 
-_MATMUL_CODE = re.compile(r"(?:\w+::)*(?:Minimal)?Matmul(?:DeviceOperation|Op)?", re.IGNORECASE)
+_MATMUL_CODE = re.compile(r"(?:\w+::)*(?:Minimal|Sparse)?Matmul(?:DeviceOperation|Op)?", re.IGNORECASE)
 _TENSORS = ("INPUT_0", "INPUT_1", "INPUT_2", "OUTPUT_0")
 _FIELDS = ("W", "Z", "Y", "X", "DATATYPE", "MEMORY")
 _TENSOR_COLUMNS = [f"{tensor}_{field}" for tensor in _TENSORS for field in _FIELDS]
@@ -29,12 +29,13 @@ _PADDED_AND_LOGICAL = re.compile(r"\d+\s*\[\s*(\d+)\s*\]")
 _DEVICE_PREFIX = re.compile(r"^dev_\d+_")
 _GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
 _NS_PER_US = 1000
+_NO_ACTIVE_COUNT = "a sparse matmul that does not say how many experts are active"
 # For each architecture, its usual card and the columns and rows of its largest grid.
 _CARDS = {"blackhole": ("blackhole-p150a", 13, 10), "wormhole": ("wormhole-n150", 8, 8)}
 
 _SIZE = r"(\d{1,18})"
 _REPORT_SIZES = re.compile(
-    rf"(?:b=\{{?{_SIZE}\}}? x )?{_SIZE} x {_SIZE} x {_SIZE}(?: \(.*\))?", re.IGNORECASE
+    rf"(?:(?:b|active)=\{{?{_SIZE}(?:/\d+)?\}}? x )?{_SIZE} x {_SIZE} x {_SIZE}(?: \(.*\))?", re.IGNORECASE
 )
 _REPORT_TYPES = {"dtype": "Input 0 Datatype", "b_dtype": "Input 1 Datatype", "out_dtype": "Output Datatype"}
 _TIME_UNIT = re.compile(r"[u\u00b5\u03bc]s$")
@@ -77,6 +78,11 @@ class OpsPerfLog(LogFormat):
         trans_a, trans_b = _transposes(a, b, output, attributes)
         (m, k), n = a.oriented(trans_a), b.oriented(trans_b)[1]
         plan = program_config(attributes)
+        if _is_sparse(cells["OP CODE"]):
+            if (active := setting(attributes, "nnz")) is None:
+                raise SkipRowError(_NO_ACTIVE_COUNT)
+            # Its third input says which experts are active, and its config is not one of ttnn.matmul.
+            output, bias, plan = output._replace(batch=active), None, {}
         if not plan:
             self.note("some matmuls state no multicast program config: their plan columns are left empty")
         elif output.batch > 1 and b.batch == 1 and setting(attributes, "fuse_batch"):
@@ -128,6 +134,8 @@ class PerfReport(LogFormat):
         code, _, rest = " ".join(cells["OP Code"].split()).partition(" ")
         _check_operation(code, is_signpost=rest.endswith("(signpost)"))
         sizes = _REPORT_SIZES.fullmatch(rest)
+        if _is_sparse(code) and not re.match(r"active=\d", rest):
+            raise SkipRowError(_NO_ACTIVE_COUNT)
         if sizes is None:
             raise SkipRowError("its OP Code does not end in M x K x N")
         batch, m, k, n = map(int, sizes.groups("1"))
@@ -144,8 +152,14 @@ def _check_operation(code: str, *, is_signpost: bool) -> None:
         raise other_operation("" if is_signpost else code)
 
 
+def _is_sparse(code: str) -> bool:
+    return "sparse" in code.lower()
+
+
 def _operation_cells(log: LogFormat, code: str, m: int, k: int, n: int, batch: int) -> Row:
     row: Row = {"name": code, "m": m, "k": k, "n": n, "batch": batch, "kernel": "ttnn"}
+    if _is_sparse(code):
+        log.note("a sparse matmul is listed as a dense batch of its active experts")
     if "minimal" not in code.lower():
         return row
     if batch > 1:

@@ -1,0 +1,131 @@
+"""What only a whole column of a table can tell: its decimal mark, and whether a loose name fits it."""
+
+import difflib
+import re
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+from tilesat.costmodel.cells import decimal_marks, parse_dtype, parse_float, parse_int, with_decimal_mark
+from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs.sheet import fold
+from tilesat.inputs.source import ROW_FAULT, Row
+
+# How R, pandas, databases and people write an empty cell.
+EMPTY_MARKS = frozenset({"na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "\\n"})
+_MONTH = r"(?:jan|feb|m[aä]r|mrz|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*"
+_DATE = re.compile(
+    rf"\d{{4}}([-/])\d\d?\1\d\d?(?: 00:00:00)?|\d\d?([./])\d\d?\2\d{{4}}|\d\d?[-. ]+{_MONTH}|{_MONTH}[- ]\d+"
+    r"|\d+月\d+日",
+    re.IGNORECASE,
+)
+_CARRIED_SHOWN = 10
+_CARRIED_COMPARED = 200
+
+_Reader = Callable[[object, str], object]
+
+
+def _time_in(us_per_unit: float) -> _Reader:
+    return lambda cell, column: round(parse_float(cell, column) * us_per_unit, 6)
+
+
+# Names that may also mean something else, as `precision` does in a table of accuracies. Such a column is
+# taken where the one that it stands for is absent, if any of its cells can be read as that.
+_LOOSE_NAMES: tuple[tuple[str, _Reader, str], ...] = (
+    ("dtype", parse_dtype, "precision atype inputtype intype actdtype activationdtype type"),
+    ("b_dtype", parse_dtype, "btype weighttype wtype"),
+    ("out_dtype", parse_dtype, "outtype outputtype ctype"),
+    ("batch", parse_int, "bs bsz"),
+    ("count", parse_int, "occurrences numcalls"),
+    ("measured_us", _time_in(1e3), "measuredms measured(ms)"),
+    ("measured_us", _time_in(1e-3), "measuredns measured(ns)"),
+    ("measured_us", _time_in(1e6), "measureds measured(s)"),
+)
+
+
+def settle_decimal_marks(rows: list[Row], columns: Collection[str]) -> list[str]:
+    """Rewrites cells such as 1.234 and 26,125 by the mark that their column's other cells show."""
+    texts = {name: _texts(rows, name) for name in columns}
+    marks = {name: decimal_marks(cells) for name, cells in texts.items()}
+    marks_of_times = {mark for name in columns if _is_time(name) for mark in marks[name]}
+    notes = []
+    for name, cells in texts.items():
+        shown = marks[name] or (marks_of_times if _is_time(name) else set())
+        if len(shown) == 1:
+            _replace(rows, name, {cell: with_decimal_mark(cell, *shown) for cell in cells})
+        elif not shown and marks_of_times == {","}:
+            # In a table with decimal commas, a point in a size groups its digits.
+            _replace(rows, name, {cell: with_decimal_mark(cell, ",") for cell in cells if "." in cell})
+        elif shown and any(with_decimal_mark(cell, ",") != cell for cell in cells):
+            notes.append(f"{name} has decimal points and decimal commas: 1.234 is read as a fraction")
+    return notes
+
+
+def explain_spreadsheet_cells(rows: list[Row], columns: Collection[str]) -> list[str]:
+    """Notes on dates and formulas, which no column takes. A date's cell is worded for its row's reason."""
+    notes = []
+    for name in columns:
+        texts = _texts(rows, name)
+        if dates := {
+            text: f"the date {text.removesuffix(' 00:00:00')}" for text in texts if _DATE.fullmatch(text)
+        }:
+            _replace(rows, name, dates)
+            notes.append(
+                f"{name} holds {min(dates.values())}: a spreadsheet makes a date of text such as 1-2; "
+                "format the column as text and enter it again"
+            )
+        if formulas := [text for text in texts if text.startswith("=")]:
+            notes.append(
+                f"{name} holds the formula {min(formulas)[:60]!r} with no stored value: "
+                "open the file in a spreadsheet and save it"
+            )
+    return notes
+
+
+def take_loose_names(rows: list[Row], columns: list[str], known: Collection[str]) -> dict[str, str]:
+    """Renames columns, in `rows` and in `columns`. Gives the table's own word for each."""
+    renamed = {}
+    for name, read, loose_names in _LOOSE_NAMES:
+        for given in [each for each in columns if fold(each) in loose_names.split()]:
+            if name in known and name not in columns and (values := _readable(rows, given, read)):
+                empty = {cell: None for cell in _texts(rows, given) if cell.lower() in EMPTY_MARKS}
+                _replace(rows, given, values | empty)
+                rows[:] = [{name if key == given else key: cell for key, cell in row.items()} for row in rows]
+                columns[columns.index(given)], renamed[name] = name, given
+    return renamed
+
+
+def carried_note(columns: list[str], known: Collection[str]) -> list[str]:
+    carried = [name for name in columns if name not in known and name != ROW_FAULT]
+    absent = {fold(name): name for name in known if name not in columns}
+    near_misses = {
+        name: f"{name[:40]!r} (did you mean {absent[nearest[0]]}?)"
+        for name in carried[:_CARRIED_COMPARED]
+        if (nearest := difflib.get_close_matches(fold(name), absent, n=1, cutoff=0.75))
+    }
+    words = [*near_misses.values(), *(repr(name[:40]) for name in carried if name not in near_misses)]
+    more = f" and {len(words) - _CARRIED_SHOWN} more" if len(words) > _CARRIED_SHOWN else ""
+    return [f"only carried along, not read: {', '.join(words[:_CARRIED_SHOWN])}{more}"] if words else []
+
+
+def _is_time(column: str) -> bool:
+    return fold(column).rstrip(")").endswith("us") or fold(column).startswith("measured")
+
+
+def _texts(rows: list[Row], column: str) -> set[str]:
+    return {cell for cell in {row.get(column) for row in rows} if isinstance(cell, str)}
+
+
+def _readable(rows: list[Row], column: str, read: _Reader) -> dict[object, object]:
+    values = {}
+    for cell in {row.get(column) for row in rows} - {None}:
+        with suppress(InputError):
+            values[cell] = read(cell, column)
+    return values
+
+
+def _replace(rows: list[Row], column: str, new_cells: Mapping[Any, object]) -> None:
+    if changes := {old: new for old, new in new_cells.items() if old != new}:
+        for row in rows:
+            if row.get(column) in changes:
+                row[column] = changes[row[column]]

@@ -1,0 +1,1 @@
+"""ONNX files: the shapes of a graph, and its matmuls. Needs the `onnx` extra."""
