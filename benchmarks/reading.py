@@ -1,5 +1,6 @@
 """Time and peak memory of reading a large profiler log: `python -m benchmarks.reading [--megabytes 500]`."""
 
+import json
 import os
 import subprocess
 import sys
@@ -10,15 +11,25 @@ from pathlib import Path
 import click
 
 SAMPLES = Path(__file__).parents[1] / "tests" / "data" / "samples"
-LOGS = ("ascend_kernel_details", "tt_ops_perf_two_devices")
+LOGS = ("ascend_kernel_details.csv", "tt_ops_perf_two_devices.csv", "torch_trace.json")
 # The samples' most common size is replaced by this many others, so that the log is not one shape repeated.
 VARIED_SIZES = 200
 BYTES_PER_MB = 10**6
 
 
+def parts(sample: str) -> tuple[bytes, list[bytes], bytes]:
+    """What comes before a sample's rows or events, these themselves, and what comes after."""
+    content = (SAMPLES / sample).read_bytes()
+    if sample.endswith(".json"):
+        events = [json.dumps(event).encode() + b",\n" for event in json.loads(content)["traceEvents"]]
+        return b'{"traceEvents": [\n', events, b"{}]}"
+    header, *rows = content.splitlines(keepends=True)
+    return header, rows, b""
+
+
 def write_log(sample: str, megabytes: float, path: Path) -> int:
     """Repeat a sample's rows up to the size asked for, and return how many were written."""
-    header, *rows = (SAMPLES / f"{sample}.csv").read_bytes().splitlines(keepends=True)
+    header, rows, footer = parts(sample)
     blocks = [b"".join(rows).replace(b"1536", b"%d" % (8192 + 32 * step)) for step in range(VARIED_SIZES)]
     with path.open("wb") as file:
         file.write(header)
@@ -26,6 +37,7 @@ def write_log(sample: str, megabytes: float, path: Path) -> int:
             if file.tell() >= megabytes * BYTES_PER_MB:
                 break
             file.write(blocks[written % VARIED_SIZES])
+        file.write(footer)
     return written * len(rows)
 
 
@@ -55,7 +67,7 @@ def main(megabytes: float) -> None:
         times_s: list[float] = []
         for size_mb in (megabytes / 10, megabytes):
             with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder) / "log.csv"
+                path = Path(folder) / sample
                 rows = write_log(sample, size_mb, path)
                 matmuls, cpu_s, peak_mb = measure(path)
             times_s.append(cpu_s)
