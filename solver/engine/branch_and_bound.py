@@ -7,22 +7,25 @@ parts that must break a constraint, and gives each other part a lower bound on t
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tilesat.costmodel.algebra import Value, all_of
-from tilesat.solver.engine.box_bounds import BoxBounds, Indices
+from tilesat.costmodel.algebra import Value
+from tilesat.solver.engine.compile import HIGH, LOW, BoundProgram, Decided, Indices
 from tilesat.solver.engine.graph import Expression
 from tilesat.solver.engine.space import Space
 
 Times: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
 
-# Boxes handled in one call: few enough for their arrays to stay in cache.
+# The boxes that count as one pass of work.
 CHUNK_BOXES = 8192
+# Limits the memory of one split.
+MOST_PARTS = 2**19
 # Bounding has a fixed cost a pass, so fields are split together until the boxes number this many.
 PASS_BOXES = 256
 # The work of checking a box against the constraints, where bounding it is 1.
@@ -58,7 +61,14 @@ class Boxes:
         return len(self.bounds)
 
     def __getitem__(self, selection: Value) -> "Boxes":
-        return Boxes(self.fields, self.indices[:, selection], self.bounds[selection], self.roots[selection])
+        if isinstance(selection, slice):
+            return Boxes(
+                self.fields, self.indices[:, selection], self.bounds[selection], self.roots[selection]
+            )
+        # Several times as fast as indexing each array by a mask.
+        positions = selection.nonzero()[0] if selection.dtype == bool else selection
+        indices = self.indices.take(positions, axis=1)
+        return Boxes(self.fields, indices, self.bounds.take(positions), self.roots.take(positions))
 
     @property
     def decided(self) -> dict[str, Indices]:
@@ -83,7 +93,7 @@ class BranchAndBound(ABC):
         self.order = [name for name in dict.fromkeys((*bounding_order, *self.sizes)) if name in self.sizes]
         self.is_satisfiable = all(isinstance(each, Expression) or each for each in self._conditions)
         self._work = work
-        self._condition_on: dict[int, Value] = {}
+        self._constraints_on: dict[int, BoundProgram] = {}
 
     @abstractmethod
     def prune(self, boxes: Boxes) -> Boxes:
@@ -119,37 +129,49 @@ class BranchAndBound(ABC):
 
         With no fields, the boxes stay whole and face every constraint.
         """
-        count, condition = self.count(fields), self._condition(self.graph.mask_of(fields or self.sizes))
-        combinations = np.indices([self.sizes[name] for name in fields]).reshape(len(fields), count)
-        new = dict(zip(fields, combinations[:, :, np.newaxis], strict=True))
-        # By broadcasting, what does not depend on the new fields is computed once a box.
+        count, constraints = self.count(fields), self._constraints(self.graph.mask_of(fields or self.sizes))
+        combinations = _combinations(tuple(self.sizes[name] for name in fields))
         is_possible = [
-            np.broadcast_to(
-                BoxBounds(self.graph, chunk.decided | new).high(condition) > 0, (count, len(chunk))
-            )
-            for chunk in boxes.chunks(4 * CHUNK_BOXES // count)
+            constraints.run(HIGH, Decided(boxes.fields, indices), Decided(fields, combinations)) > 0
+            for indices in _chunks(boxes.indices, MOST_PARTS // count)
         ]
         self._work.done += len(boxes) * count * SPLIT_WORK + self._work.per_pass // 4
-        taken, parents = np.divmod(np.flatnonzero(np.hstack(is_possible)), max(len(boxes), 1))
-        indices = np.vstack([boxes.indices.take(parents, axis=1), combinations.take(taken, axis=1)])
-        return Boxes((*boxes.fields, *fields), indices, boxes.bounds[parents], boxes.roots[parents])
+        taken, parents = np.divmod(
+            np.concatenate(is_possible, axis=1).ravel().nonzero()[0], max(len(boxes), 1)
+        )
+        indices = np.concatenate([boxes.indices.take(parents, axis=1), combinations.take(taken, axis=1)])
+        return Boxes((*boxes.fields, *fields), indices, boxes.bounds.take(parents), boxes.roots.take(parents))
 
     def bound(self, boxes: Boxes) -> Boxes:
         """The same boxes, with the bounds that their decided fields now give."""
         if len(boxes) == 0:
             return boxes
-        bounds = [
-            np.maximum(chunk.bounds, BoxBounds(self.graph, chunk.decided).low(self._objective))
-            for chunk in boxes.chunks(CHUNK_BOXES)
-        ]
-        self._work.done += len(boxes) + len(bounds) * self._work.per_pass
-        return replace(boxes, bounds=np.hstack(bounds))
+        bounds = self._objective_bounds.run(LOW, Decided(boxes.fields, boxes.indices))[0]
+        self._work.done += len(boxes) + math.ceil(len(boxes) / CHUNK_BOXES) * self._work.per_pass
+        return Boxes(boxes.fields, boxes.indices, np.maximum(boxes.bounds, bounds), boxes.roots)
 
     def count(self, fields: Sequence[str]) -> int:
         return math.prod(self.sizes[name] for name in fields)
 
-    def _condition(self, mask: int) -> Value:
-        if mask not in self._condition_on:
-            varying = (each for each in self._conditions if isinstance(each, Expression))
-            self._condition_on[mask] = all_of(each for each in varying if each.field_mask & mask)
-        return self._condition_on[mask]
+    @cached_property
+    def _objective_bounds(self) -> BoundProgram:
+        return BoundProgram(self.graph, [self._objective])
+
+    def _constraints(self, mask: int) -> BoundProgram:
+        if mask not in self._constraints_on:
+            varying = [
+                each for each in self._conditions if isinstance(each, Expression) and each.field_mask & mask
+            ]
+            self._constraints_on[mask] = BoundProgram(self.graph, varying or [1], are_constraints=True)
+        return self._constraints_on[mask]
+
+
+@lru_cache(maxsize=256)
+def _combinations(sizes: tuple[int, ...]) -> Indices:
+    return np.indices(sizes).reshape(len(sizes), math.prod(sizes))
+
+
+def _chunks(indices: Indices, size: int) -> Iterator[Indices]:
+    """At least one, even of no boxes."""
+    size = max(size, 1)
+    return (indices[:, start : start + size] for start in range(0, max(indices.shape[1], 1), size))

@@ -10,17 +10,28 @@ from itertools import repeat
 from typing import Any
 
 from tilesat.costmodel.algebra import Symbolic, Value
-from tilesat.solver.engine.operations import OPERATIONS
+from tilesat.solver.engine.operations import OPERATIONS, Bounds
 
 
 def _binary(operation: str, *, swapped: bool = False) -> Callable[["Expression", Value], Value]:
     if swapped:
-        return lambda self, other: self.graph.combine(operation, (other, self))
-    return lambda self, other: self.graph.combine(operation, (self, other))
+        return lambda self, other: self.graph.pair(operation, other, self)
+    return lambda self, other: self.graph.pair(operation, self, other)
 
 
 class Expression(Symbolic):
-    __slots__ = ("field_mask", "graph", "high", "low", "number", "operands", "operation", "table")
+    __slots__ = (
+        "bounds",
+        "field_mask",
+        "graph",
+        "high",
+        "key",
+        "low",
+        "number",
+        "operands",
+        "operation",
+        "table",
+    )
     # Makes a NumPy scalar on the left defer to the reflected operator.
     __array_ufunc__ = None
 
@@ -36,10 +47,12 @@ class Expression(Symbolic):
         self.graph = graph
         self.operation = operation
         self.operands = operands
-        self.low, self.high = bounds
+        self.low, self.high = self.bounds = bounds
         self.field_mask = field_mask
         self.table = table
         self.number = graph.size
+        # Stands for it in the key of another. The half keeps it apart from an integer operand.
+        self.key = graph.size + 0.5
         graph.size += 1
 
     @property
@@ -48,6 +61,8 @@ class Expression(Symbolic):
         return self.graph.field_names[self.field_mask.bit_length() - 1]
 
     def apply(self, operation: str, *operands: Value) -> Value:
+        if len(operands) == 2:
+            return self.graph.pair(operation, *operands)
         return self.graph.combine(operation, operands)
 
     def tabulate(self, function: Callable[[int], int]) -> Value:
@@ -71,7 +86,7 @@ class Expression(Symbolic):
     __gt__ = _binary("below", swapped=True)
 
     def __eq__(self, other: object) -> Any:
-        return self.graph.combine("equal", (self, other))
+        return self.graph.pair("equal", self, other)
 
     def __ne__(self, other: object) -> Any:
         return 1 - (self == other)
@@ -89,17 +104,15 @@ class Graph:
     def __init__(self) -> None:
         self.size = 0
         self.field_names: list[str] = []
+        self.field_positions: dict[str, int] = {}
         self._made: dict[tuple[Any, ...], Value] = {}
-        # Compiled bounds, which live as long as the expressions that they bound.
-        self.programs: dict[tuple[int, int, int], Any] = {}
 
     def forget(self) -> None:
-        """Drop the caches. They form the graph's only cycles, so it is then freed without the collector."""
+        """Drop the cache. It forms the graph's only cycles, so it is then freed without the collector."""
         self._made.clear()
-        self.programs.clear()
 
     def mask_of(self, fields: Iterable[str]) -> int:
-        return sum(1 << self.field_names.index(name) for name in fields)
+        return sum(1 << self.field_positions[name] for name in fields)
 
     def field(self, name: str, candidates: Sequence[int]) -> Value:
         """A plan field that takes one of a few values."""
@@ -111,6 +124,7 @@ class Graph:
         return low if low == high else Expression(self, "variable", (), (low, high), mask)
 
     def _new_field_mask(self, name: str) -> int:
+        self.field_positions[name] = len(self.field_names)
         self.field_names.append(name)
         return 1 << (len(self.field_names) - 1)
 
@@ -123,36 +137,64 @@ class Graph:
             self._made[key] = made
         return made
 
-    def combine(self, operation: str, operands: tuple[Value, ...]) -> Value:
-        key: list[Any] = [operation]
-        for operand in operands:
-            # A one-element tuple keeps an expression's number apart from the same integer.
-            key.append((operand.number,) if type(operand) is Expression else operand)
-        made = self._made.get(frozen_key := tuple(key))
+    def pair(self, name: str, left: Value, right: Value) -> Value:
+        """`combine` for two operands, without its loops. Most of a trace's time is spent here."""
+        key: tuple[Any, ...]
+        tables: tuple[Any, Any]
+        if type(left) is not Expression:
+            left = left if type(left) is int else _integer(left)
+            key = name, left, right.key
+            masks, tables, bounds = (
+                right.field_mask,
+                (repeat(left), right.table),
+                ((left, left), right.bounds),
+            )
+        elif type(right) is not Expression:
+            right = right if type(right) is int else _integer(right)
+            key = name, left.key, right
+            masks, tables, bounds = (
+                left.field_mask,
+                (left.table, repeat(right)),
+                (left.bounds, (right, right)),
+            )
+        else:
+            key = name, left.key, right.key
+            masks, tables = left.field_mask | right.field_mask, (left.table, right.table)
+            bounds = left.bounds, right.bounds
+        made = self._made.get(key)
         if made is None:
-            made = self._made[frozen_key] = self._make(operation, operands)
+            made = self._made[key] = self._make(name, (left, right), bounds, masks, tables)
         return made
 
-    def _make(self, name: str, given: tuple[Value, ...]) -> Value:
-        operands, bounds, field_mask, tabulated = [], [], 0, True
-        for operand in given:
-            if type(operand) is Expression:
-                bounds.append((operand.low, operand.high))
-                field_mask |= operand.field_mask
-                tabulated = tabulated and operand.table is not None
-            else:
-                operand = _integer(operand)
-                bounds.append((operand, operand))
-            operands.append(operand)
+    def combine(self, operation: str, operands: tuple[Value, ...]) -> Value:
+        operands = tuple(each if type(each) is Expression else _integer(each) for each in operands)
+        key = operation, *(getattr(each, "key", each) for each in operands)
+        made = self._made.get(key)
+        if made is None:
+            bounds = [each.bounds if type(each) is Expression else (each, each) for each in operands]
+            tables = [each.table if type(each) is Expression else repeat(each) for each in operands]
+            field_mask = 0
+            for each in operands:
+                field_mask |= getattr(each, "field_mask", 0)
+            made = self._made[key] = self._make(operation, operands, bounds, field_mask, tables)
+        return made
+
+    def _make(
+        self,
+        name: str,
+        operands: tuple[Value, ...],
+        bounds: Sequence[Bounds],
+        field_mask: int,
+        tables: Sequence[Any],
+    ) -> Value:
         operation = OPERATIONS[name]
         kept = operation.decided_by(*bounds)
         if kept is not None:
             return operands[kept]
-        if tabulated and field_mask.bit_count() == 1:
-            columns = [getattr(item, "table", None) or repeat(item) for item in operands]
-            return self.table(field_mask, tuple(map(operation.exact, *columns)))
-        low, high = operation.bounds(*bounds)
-        return low if low == high else Expression(self, name, tuple(operands), (low, high), field_mask)
+        if field_mask.bit_count() == 1 and None not in tables:
+            return self.table(field_mask, tuple(map(operation.exact, *tables)))
+        low, high = own_bounds = operation.bounds(*bounds)
+        return low if low == high else Expression(self, name, operands, own_bounds, field_mask)
 
 
 def _integer(operand: Value) -> int:

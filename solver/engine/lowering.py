@@ -18,6 +18,11 @@ class TooLargeError(OverflowError):
     """The formula's bounds do not fit CP-SAT's integers."""
 
 
+class LeanModel(cp_model.CpModel):
+    def _add_pre_pep8_methods(self) -> None:
+        """OR-Tools binds its deprecated names anew on every model, which costs as much as a small solve."""
+
+
 class Lowering:
     """One CP-SAT model. A field becomes the index of its candidate, and each operation a small constraint."""
 
@@ -25,7 +30,7 @@ class Lowering:
         self, model: cp_model.CpModel | None = None, *, prefix: str = "", max_value: int | None = None
     ) -> None:
         """With `max_value`, no variable may pass it, so that nothing overflows."""
-        self.model = model or cp_model.CpModel()
+        self.model = model or LeanModel()
         self._prefix, self._max_value = prefix, max_value
         self._indices: dict[str, Term] = {}
         self._terms: dict[int, Term] = {}

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilesat.solver.engine.branch_and_bound import Boxes, BranchAndBound, Mask, Times
+from tilesat.solver.engine.branch_and_bound import MOST_PARTS, Boxes, BranchAndBound, Mask, Times
 
-# These two limit the memory of one split.
+# Limits the memory of one search.
 CHUNK_ROOTS = 1024
-MOST_PARTS = 2**19
 # A dive is worth its passes once this many plans are left.
 DIVE_PLANS = 12_000
 

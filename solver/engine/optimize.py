@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilesat.solver.engine.errors import SearchError, UndecidedError
-from tilesat.solver.engine.shortlist import EXACT_BELOW, SLACK, Narrowed, narrow
+from tilesat.solver.engine.shortlist import EXACT_BELOW, SLACK, Incumbent, Narrowed, narrow
 from tilesat.solver.engine.space import Choice, Space
 
 # A longer list of surviving boxes costs CP-SAT more than it saves; the cut domains alone then stand for it.
@@ -47,8 +47,11 @@ def _unproven(space: Space, narrowed: Narrowed, cause: str) -> Optimum:
     """The incumbent, for when CP-SAT gives no answer."""
     if narrowed.incumbent is None:
         raise UndecidedError(cause, _least_bound(narrowed))
-    indices = dict(zip(space.candidates, narrowed.incumbent.indices, strict=True))
-    return Optimum(space.choice(indices), _least_bound(narrowed))
+    return Optimum(_choice_of(space, narrowed.incumbent), _least_bound(narrowed))
+
+
+def _choice_of(space: Space, incumbent: Incumbent) -> Choice:
+    return space.choice(dict(zip(space.candidates, incumbent.indices, strict=True)))
 
 
 def decide(space: Space, narrowed: Narrowed) -> Optimum | None:
@@ -79,7 +82,9 @@ def decide(space: Space, narrowed: Narrowed) -> Optimum | None:
 
     if minimum.indices is not None:
         choice = cut.choice(minimum.indices)
-        priced = space.objective_of(choice)
+        # The incumbent has been checked already.
+        is_incumbent = incumbent and choice == _choice_of(space, incumbent)
+        priced = incumbent.objective if incumbent and is_incumbent else space.objective_of(choice)
         if priced is None or (minimum.proven and priced != minimum.bound):
             raise SearchError("the solver's plan fails the check without the solver; please report this")
         return Optimum(choice, None if minimum.proven else minimum.bound)

@@ -62,14 +62,17 @@ class _BestPlanSearch(BranchAndBound):
         best = self.incumbent.objective
         if best >= EXACT_BELOW:
             return boxes[boxes.bounds <= best * (1 + SLACK)]
-        boxes = boxes[boxes.bounds <= best]
-        kept, level = boxes.bounds < best, boxes.bounds == best
-        decided = boxes.decided
+        kept, tied = boxes.bounds < best, (boxes.bounds == best).nonzero()[0]
         for name, best_index in zip(self.space.candidates, self.incumbent.indices, strict=True):
-            index = decided.get(name, 0)
-            kept |= level & (index < best_index)
-            level &= index == best_index
-        return boxes[kept | level]
+            # Where the field is open, each of the tied boxes may hold an earlier plan.
+            if len(tied) == 0 or (name not in boxes.fields and best_index > 0):
+                break
+            if name in boxes.fields:
+                index = boxes.indices[boxes.fields.index(name)].take(tied)
+                kept[tied[index < best_index]] = True
+                tied = tied[index == best_index]
+        kept[tied] = True
+        return boxes[kept]
 
     def dive(self, boxes: Boxes) -> Boxes:
         if self.incumbent and len(boxes) <= DIVE_AGAIN_BOXES:

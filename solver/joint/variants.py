@@ -14,8 +14,8 @@ import numpy as np
 from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.problem import Pins
 from tilesat.costmodel.query import Query, Result
-from tilesat.solver.engine.box_bounds import Indices
 from tilesat.solver.engine.branch_and_bound import Boxes, Times, Work
+from tilesat.solver.engine.compile import Indices
 from tilesat.solver.engine.errors import SearchError
 from tilesat.solver.engine.minima import MinimaSearch
 from tilesat.solver.engine.model import PlanModel

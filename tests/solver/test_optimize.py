@@ -19,7 +19,7 @@ from tilesat.costmodel.algebra import (
     where,
 )
 from tilesat.solver.engine import cpsat
-from tilesat.solver.engine.box_bounds import BoxBounds
+from tilesat.solver.engine.compile import HIGH, LOW, WHOLE_BOX, BoundProgram, Decided
 from tilesat.solver.engine.optimize import decide, optimize
 from tilesat.solver.engine.shortlist import Incumbent, Narrowed, narrow
 from tilesat.solver.engine.space import Formula, Space
@@ -70,15 +70,21 @@ def test_bounds_enclose_every_plan_of_a_box_and_are_exact_for_whole_plans():
     for seed in range(60):
         space = random_space(seed)
         graph, (_, objective) = space.traced
-        grid = np.ix_(*(range(len(values)) for values in space.candidates.values()))
+        grid = np.indices([len(values) for values in space.candidates.values()]).reshape(
+            len(space.candidates), -1
+        )
         indices = dict(zip(space.candidates, grid, strict=True))
         exact = space.formula({name: np.array(space.candidates[name])[indices[name]] for name in indices})[1]
+        program = BoundProgram(graph, [objective])
         for count in range(5):
-            for decided in itertools.combinations(indices, count):
-                bounds = BoxBounds(graph, {name: indices[name] for name in decided})
-                assert np.all(bounds.low(objective) <= exact), (seed, decided)
-                assert np.all(bounds.high(objective) >= exact), (seed, decided)
-        assert np.all(bounds.low(objective) == exact), seed
+            for fields in itertools.combinations(indices, count):
+                decided = Decided(
+                    fields, np.array([indices[name] for name in fields]).reshape(count, grid.shape[1])
+                )
+                assert np.all(program.run(LOW, decided) <= exact), (seed, fields)
+                assert np.all(program.run(HIGH, decided) >= exact), (seed, fields)
+        assert np.all(program.run(LOW, decided) == exact), seed
+        assert np.all(exact == program.run(LOW, WHOLE_BOX, decided).T), seed
 
 
 def blocks_space(size, rate=1.0):
