@@ -1,7 +1,10 @@
 """The search of any target whose plans are a handful of integers. Its families compete for the least time."""
 
+import heapq
 import importlib
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.family import AnyFamily
@@ -11,8 +14,12 @@ from tilesat.solver.engine.errors import UndecidedError
 from tilesat.solver.engine.garbage import garbage_collection_paused
 from tilesat.solver.engine.model import PlanModel, Variables
 from tilesat.solver.engine.optimize import optimize
+from tilesat.solver.engine.ranking import best_of_each_class
 from tilesat.solver.engine.space import Space
-from tilesat.solver.search import Search
+from tilesat.solver.search import Search, class_of
+
+# A tenth of a second: plans a hundred times as slow still have exact bounds.
+SHARED_RANKING_BELOW_PS = 10**11
 
 
 class FamilySearch(Search):
@@ -57,6 +64,27 @@ class FamilySearch(Search):
         if incumbent is None and undecided:
             raise undecided[0]
         return incumbent and replace(incumbent, bound_ps=min(bounds_ps))
+
+    @garbage_collection_paused()
+    def ranked(self, query: Query, count: int) -> list[Result]:
+        """The same plans as by excluding each answer and solving again, but with the bounds' work shared."""
+        best = self.best(query) if query.deadline_ps is None else None
+        # Sharing needs bounds that are exact for whole plans, and a search that no work limit cut short.
+        if best is None or best.gap or best.time_ps >= SHARED_RANKING_BELOW_PS:
+            return super().ranked(query, count)
+        streams = [self._in_order(model, best.time_ps) for model in self.models(query)]
+        results: dict[tuple[Any, ...], Result] = {}
+        for result in heapq.merge(*streams, key=lambda result: result.time_ps):
+            results.setdefault(class_of(result), result)
+            if len(results) == count:
+                break
+        return list(results.values())
+
+    def _in_order(self, model: PlanModel, least_ps: int) -> Iterator[Result]:
+        space = model.space()
+        if all(len(values) > 0 for values in space.candidates.values()):
+            for optimum in best_of_each_class(space, model.bounding_order, model.class_variables(), least_ps):
+                yield self.checked(model.query, model.plan_of(optimum.choice), optimum.bound)
 
     def _with_fewest_cores(self, query: Query, fastest: Result) -> Result:
         """Bisects on a cap, because bounds on the time guide a search far better than bounds on the cores."""

@@ -9,6 +9,11 @@ from tilesat.costmodel.target import Target
 from tilesat.solver.engine.errors import SearchError
 
 
+def class_of(result: Result) -> tuple[Any, ...]:
+    """Plans of one class do not differ, for `--top`."""
+    return tuple(getattr(result.plan, name) for name in result.family.distinct_fields)
+
+
 class Search(ABC):
     """Constructing one imports no solver; only searching does."""
 
@@ -40,8 +45,7 @@ class Search(ABC):
         rest = query
         while len(results) < count and (result := self.best(rest)):
             results.append(replace(result, query=query))
-            taken = tuple(getattr(result.plan, name) for name in result.family.distinct_fields)
-            rest = replace(rest, excluded=(*rest.excluded, taken))
+            rest = replace(rest, excluded=(*rest.excluded, class_of(result)))
         return results
 
     def fewest_cores(self, best: Result, within: float, count: int = 1) -> list[Result]:

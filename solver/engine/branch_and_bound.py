@@ -95,6 +95,10 @@ class BranchAndBound(ABC):
         self._work = work
         self._constraints_on: dict[int, BoundProgram] = {}
 
+    @property
+    def whole_space(self) -> Boxes:
+        return Boxes.of((), np.zeros((0, int(self.is_satisfiable)), dtype=np.intp))
+
     @abstractmethod
     def prune(self, boxes: Boxes) -> Boxes:
         """The boxes that may still hold a plan that matters."""

@@ -29,6 +29,16 @@ class MinimaSearch(BranchAndBound):
             )
         return self._least
 
+    def boxes_below(self, fields: Sequence[str], cutoff: float) -> tuple[Boxes, bool]:
+        """The combinations of `fields` whose bound is below the cutoff, and whether it dropped none."""
+        self._cutoff, self._least, self._may_dive = cutoff, np.full(1, np.inf), False
+        boxes = self.whole_space
+        while boxes.open_among(fields):
+            boxes = self.bound(self.split(boxes, boxes.open_among(fields)[:1]))
+            self._record(boxes[boxes.bounds >= cutoff])
+            boxes = boxes[boxes.bounds < cutoff]
+        return boxes, bool(np.isinf(self._least[0]))
+
     def part_bounds(self, roots: Boxes, fields: Sequence[str], is_wanted: Mask, cutoff: float) -> Times:
         """Lower bounds, by root and by combination of `fields`. Unwanted roots only face the constraints."""
         # An incumbent in one part of a root says nothing about the other parts.

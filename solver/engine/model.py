@@ -10,6 +10,7 @@ import numpy as np
 from tilesat.costmodel.algebra import Value, any_of
 from tilesat.costmodel.family import AnyFamily
 from tilesat.costmodel.query import Query
+from tilesat.solver.engine.graph import Graph
 from tilesat.solver.engine.space import Formula, Space
 
 # The values that each variable may take. Ties go to the earliest, by variable and then by value.
@@ -95,6 +96,14 @@ class PlanModel(ABC):
             for name, values in self.domains().items()
         }
         return Space(domains, self._formula, self.query.deadline_ps)
+
+    def class_variables(self) -> set[str]:
+        """Those that the family's `distinct_fields` depend on."""
+        graph = Graph()
+        domains = self.space().candidates
+        plan = self.plan_of({name: graph.field(name, values) for name, values in domains.items()})
+        masks = [getattr(getattr(plan, name), "field_mask", 0) for name in self.family.distinct_fields]
+        return {name for name in domains if any(mask & graph.mask_of([name]) for mask in masks)}
 
     def plan_of(self, variables: Variables) -> Any:
         return self.family.plan_type(**variables) if self._is_stated else self.plan(variables)

@@ -54,8 +54,11 @@ def _choice_of(space: Space, incumbent: Incumbent) -> Choice:
     return space.choice(dict(zip(space.candidates, incumbent.indices, strict=True)))
 
 
-def decide(space: Space, narrowed: Narrowed) -> Optimum | None:
-    """Let CP-SAT choose among the plans that the bounds left."""
+def decide(space: Space, narrowed: Narrowed, *, only_these_boxes: bool = False) -> Optimum | None:
+    """Let CP-SAT choose among the plans that the bounds left.
+
+    `only_these_boxes` is for a caller that has left out better plans.
+    """
     from tilesat.solver.engine.cpsat import minimize
     from tilesat.solver.engine.lowering import MAX_MAGNITUDE, Lowering
 
@@ -71,12 +74,12 @@ def decide(space: Space, narrowed: Narrowed) -> Optimum | None:
     for condition in conditions:
         lowering.require(condition)
     listed = [name for name in kept if name in sizes]
-    if len(listed) > 1 and len(boxes) <= MAX_LISTED_BOXES:
+    if len(listed) > 1 and (only_these_boxes or len(boxes) <= MAX_LISTED_BOXES):
         lowering.model.add_allowed_assignments(
             [lowering.index(name, sizes[name]) for name in listed],
             np.column_stack([kept[name][1] for name in listed]).tolist(),
         )
-    most = incumbent.objective if incumbent else space.ceiling or MAX_MAGNITUDE
+    most = incumbent.objective if incumbent else narrowed.ceiling or space.ceiling or MAX_MAGNITUDE
     minimum = minimize(lowering, objective, (_least_bound(narrowed), most), sizes)
     graph.forget()
 

@@ -35,30 +35,36 @@ class Narrowed:
 
     boxes: Boxes
     incumbent: Incumbent | None
+    ceiling: int | None = None
 
 
 def narrow(space: Space, bounding_order: Sequence[str], handover_plans: int = HANDOVER_PLANS) -> Narrowed:
-    search = _BestPlanSearch(space, bounding_order)
-    whole_space = Boxes.of((), np.zeros((0, int(search.is_satisfiable)), dtype=np.intp))
-    fields = [name for name in bounding_order if name in search.sizes]
-    boxes = search.search(whole_space, fields, handover_plans, MAX_WORK)
-    if len(boxes) > HANDOVER_BOXES:
-        search.improve_incumbent(boxes)
+    search = BestPlanSearch(space, bounding_order)
+    narrowed = search.narrow(search.whole_space, space.ceiling, handover_plans)
     search.graph.forget()
-    return Narrowed(search.prune(boxes), search.incumbent)
+    return narrowed
 
 
-class _BestPlanSearch(BranchAndBound):
+class BestPlanSearch(BranchAndBound):
     def __init__(self, space: Space, bounding_order: Sequence[str]) -> None:
         super().__init__(space, bounding_order, Work())
         self.space = space
+        self._bounded_fields = [name for name in bounding_order if name in self.sizes]
+        self._ceiling: int | None = None
         self.incumbent: Incumbent | None = None
+
+    def narrow(self, boxes: Boxes, ceiling: int | None, handover_plans: int = HANDOVER_PLANS) -> Narrowed:
+        """What is left of the boxes for CP-SAT. A plan above the ceiling is of no use."""
+        self.incumbent, self._ceiling = None, ceiling
+        boxes = self.search(boxes, self._bounded_fields, handover_plans, self._work.done + MAX_WORK)
+        if len(boxes) > HANDOVER_BOXES:
+            self.improve_incumbent(boxes)
+        return Narrowed(self.prune(boxes), self.incumbent, ceiling)
 
     def prune(self, boxes: Boxes) -> Boxes:
         """The boxes that hold the incumbent or may hold a plan that beats it, in cost or in the tie-break."""
         if self.incumbent is None:
-            ceiling = self.space.ceiling
-            return boxes if ceiling is None else boxes[boxes.bounds <= ceiling * (1 + SLACK)]
+            return boxes if self._ceiling is None else boxes[boxes.bounds <= self._ceiling * (1 + SLACK)]
         best = self.incumbent.objective
         if best >= EXACT_BELOW:
             return boxes[boxes.bounds <= best * (1 + SLACK)]
