@@ -1,8 +1,9 @@
 """Lower bounds on one launch, which shrink the model's domains and add cuts. Imports OR-Tools."""
 
+import heapq
 import math
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeAlias
@@ -53,27 +54,40 @@ class Region:
 
 class Bounds:
     def __init__(self, groups: Sequence[Group]) -> None:
-        self.regions: list[Region] = []
         self._packings: dict[tuple[Group, int], Packing] = {}
+        streams = []
         for placement in Placement:
             alike = [group for group in groups if group.placement == placement]
-            for ports in port_sets(alike[0]) if alike else ():
-                self.regions += _regions(alike, ports)
+            streams += [_regions(alike, ports) for ports in (port_sets(alike[0]) if alike else ())]
+        # There are thousands, and a search needs the first few. The last one taken bounds those that wait.
+        self.regions: list[Region] = []
+        self._waiting = heapq.merge(*streams, key=lambda region: region.bound_ps)
 
     def shortlist(self, margin: float, limit_ps: float) -> tuple[list[Region], int]:
         """A ceiling, this share above the least bound but within the limit, and the regions under it."""
         ceiling_ps = limit_ps
+
+        def admit(regions: Iterable[Region]) -> None:
+            nonlocal ceiling_ps
+            for region in regions:
+                if region.bound_ps > ceiling_ps:
+                    break
+                self._tighten(region, ceiling_ps)
+                if region.bound_ps < ceiling_ps:
+                    ceiling_ps = min(ceiling_ps, region.bound_ps + int(region.bound_ps * margin))
+
         self.regions.sort(key=lambda region: region.bound_ps)
-        for region in self.regions:
-            if region.bound_ps > ceiling_ps:
-                break
-            self._tighten(region, ceiling_ps)
-            if region.bound_ps < ceiling_ps:
-                ceiling_ps = min(ceiling_ps, region.bound_ps + int(region.bound_ps * margin))
+        admit(self.regions)
+        admit(self.further_regions())
         if ceiling_ps == math.inf:
             return [], 0
         under = [region for region in self.regions if region.bound_ps <= ceiling_ps]
         return sorted(under, key=lambda region: region.rank), int(ceiling_ps)
+
+    def further_regions(self) -> Iterator[Region]:
+        for region in self._waiting:
+            self.regions.append(region)
+            yield region
 
     def _packing(self, region: Region) -> Packing:
         key = region.group, id(region.ports)
@@ -155,8 +169,8 @@ class Bounds:
         yield from (earlier >= later for alike in by_size.values() for earlier, later in pairwise(alike))
 
 
-def _regions(groups: Sequence[Group], ports: PortSet) -> list[Region]:
-    """With quick bounds, in arrays with a row for each group and a column for each count of A's banks."""
+def _regions(groups: Sequence[Group], ports: PortSet) -> Iterator[Region]:
+    """By rising quick bounds, from arrays with a row a group and a column a count of A's banks."""
     rates, pins = groups[0].rates, groups[0].query.pins
     work, may_shard = rates.work, groups[0].placement == Placement.SHARDED
     mode, members, depth = np.array([(each.mode, each.members, each.depth) for each in groups], float).T[
@@ -195,8 +209,10 @@ def _regions(groups: Sequence[Group], ports: PortSet) -> list[Region]:
     is_possible = a_banks <= (a_items[0] if may_shard else np.ones_like(members))
     if A in pins:
         is_possible = (a_banks == Usage.of(pins[A]).bank_count) & (members > 0)
-    found = zip(np.argwhere(is_possible).tolist(), bounds_ps[is_possible].tolist(), strict=True)
-    return [Region(groups[row], ports, column + 1, int(bound_ps)) for (row, column), bound_ps in found]
+    places, bounds_ps = np.argwhere(is_possible), bounds_ps[is_possible].astype(np.int64)
+    for at in np.argsort(bounds_ps, kind="stable"):
+        row, column = places[at].tolist()
+        yield Region(groups[row], ports, column + 1, int(bounds_ps[at]))
 
 
 def _fullest_bin(items: Value, shorter: Value, share: Value, bins: Value) -> Value:

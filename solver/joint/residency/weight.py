@@ -55,7 +55,7 @@ class Weight:
         """For each member count that every row can take, a bound on each row's time."""
         by_row: list[dict[int, int]] = []
         for query, groups in zip(self.queries, self.groups, strict=True):
-            slowest_first = sorted(Bounds(groups).regions, key=lambda region: -region.bound_ps)
+            slowest_first = sorted(Bounds(groups).further_regions(), key=lambda region: -region.bound_ps)
             batch = query.problem.matmul.batch
             by_row.append({region.group.members: batch * int(region.bound_ps) for region in slowest_first})
         common = sorted(set(by_row[0]).intersection(*by_row))
