@@ -25,6 +25,8 @@ class AscendChip(Chip):
     A constant with a default may be left out of a profile, and then has no effect.
     """
 
+    # CANN's name for the chip. It names a folder, so it holds no path.
+    soc_version: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{0,40}$")] = ""
     cores: Annotated[int, Field(ge=1, le=128)]
     # The block that the vendor recommends: the baseline, and the start of the tie-break.
     usual_base_m: BlockEdge

@@ -3,7 +3,6 @@
 import re
 import tomllib
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,10 @@ from pydantic import ValidationError
 
 from tilesat.hwprofiles.chip import Constant
 from tilesat.hwprofiles.errors import InputError, unknown
+from tilesat.hwprofiles.names import CANN_SOURCE, DATA_FOLDER, CannChip, cann_chips, known_name
 from tilesat.hwprofiles.profile import Profile, build_profile, first_fault
 
 FORMAT_VERSION = 1
-DATA_FOLDER = Path(__file__).parent / "data"
 FITTED_FOLDER = DATA_FOLDER / "fitted"
 MEASUREMENTS_FOLDER = Path(__file__).parent / "measurements"
 
@@ -31,11 +30,6 @@ class _Draft:
     files: list[Path] = field(default_factory=list)
 
 
-@cache
-def profile_names() -> tuple[str, ...]:
-    return tuple(sorted(path.stem for path in DATA_FOLDER.glob("*.toml")))
-
-
 def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
     """Load a profile. Without `with_fitted`, fitted constants keep their priors."""
     spec = spec.strip()
@@ -43,7 +37,7 @@ def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
         raise InputError(f"{spec!r}: a chip's name or path cannot hold a control character")
     base, overrides = _split_overrides(spec)
     draft = _Draft(with_fitted)
-    _lay(draft, _find(base, Path()), ())
+    _lay_named(draft, base, Path(), ())
     if not draft.kernels:
         raise InputError(f"{base}: a profile needs `extends` or `kernels`")
     profile = build_profile(spec, draft.description, draft.kernels, draft.constants, draft.shipped_name)
@@ -53,7 +47,7 @@ def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
 def profile_files(spec: str) -> list[Path]:
     """The profile's own file, and those that it extends."""
     draft = _Draft(with_fitted=False)
-    _lay(draft, _find(_split_overrides(spec.strip())[0], Path()), ())
+    _lay_named(draft, _split_overrides(spec.strip())[0], Path(), ())
     return draft.files
 
 
@@ -71,12 +65,34 @@ def _split_overrides(spec: str) -> tuple[str, dict[str, str]]:
     return base.strip(), overrides
 
 
-def _find(name: str, folder: Path) -> Path:
+def _lay_named(draft: _Draft, name: str, folder: Path, extended_by: tuple[Path, ...]) -> None:
     if name.lower().endswith(".toml"):
-        return folder / name
-    if name.lower() in profile_names():
-        return DATA_FOLDER / f"{name.lower()}.toml"
-    raise unknown("chip", name, profile_names())
+        _lay(draft, folder / name, extended_by)
+        return
+    name = known_name(name)
+    part = cann_chips().get(name)
+    _lay(draft, DATA_FOLDER / f"{part.profile if part else name}.toml", extended_by)
+    if part:
+        _lay_part(draft, part)
+
+
+def _lay_part(draft: _Draft, part: CannChip) -> None:
+    """Turn the shipped profile into that of a sibling part."""
+    shipped = cann_chips()[draft.constants["soc_version"].value]
+    if part == shipped:
+        return
+
+    def restate(key: str, **attributes: Any) -> None:
+        draft.constants[key] = draft.constants[key].model_copy(update=attributes)
+
+    for key in ("soc_version", "cores", "clock_mhz", "l2_mib"):
+        restate(key, value=getattr(part, key), basis="documented", source=CANN_SOURCE)
+    if part.ddr_rate != shipped.ddr_rate:
+        rate_gb_s = round(draft.constants["hbm_gb_s"].value * part.ddr_rate / shipped.ddr_rate)
+        source = f"{part.profile}, scaled by ddr_rate in {CANN_SOURCE}"
+        restate("hbm_gb_s", value=rate_gb_s, basis="inferred", source=source)
+    draft.shipped_name = part.soc_version
+    draft.description = f"Huawei {part.soc_version} with {part.cores} cube cores, from {part.profile}"
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -98,7 +114,7 @@ def _lay(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
     if version != FORMAT_VERSION:
         raise InputError(f"{path} has format_version {version!r}; this tilesat reads {FORMAT_VERSION}")
     for parent in _names(table.pop("extends", []), "extends", path):
-        _lay(draft, _find(parent, path.parent), (*extended_by, path.resolve()))
+        _lay_named(draft, parent, path.parent, (*extended_by, path.resolve()))
     draft.description = str(table.pop("description", draft.description))
     draft.kernels = _names(table.pop("kernels", []), "kernels", path) or draft.kernels
     _lay_constants(draft, table, path)

@@ -3,7 +3,8 @@
 from typing import Any
 
 from tilesat.costmodel.column import Cell
-from tilesat.hwprofiles.loader import load_profile, profile_names
+from tilesat.hwprofiles.loader import load_profile
+from tilesat.hwprofiles.names import cann_chips, profile_names
 from tilesat.hwprofiles.profile import Profile
 from tilesat.tables.queries import Row
 from tilesat.tables.sections import Section
@@ -38,7 +39,8 @@ def profiles_view(table: Table) -> list[Section]:
         for row in table.rows
     ]
     footer = [
-        "The first kernel is the default. `tilesat hw NAME` shows a profile's constants and their sources."
+        "The first kernel is the default. `tilesat hw NAME` shows a profile's constants and their sources.",
+        f"CANN's names work too: {', '.join(cann_chips())}.",
     ]
     return [Section("", table.columns, rows, wrapped=True, footer=footer)]
 

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tilesat.hwprofiles.errors import InputError
-from tilesat.hwprofiles.loader import DATA_FOLDER, FITTED_FOLDER, load_profile, profile_names
+from tilesat.hwprofiles.loader import DATA_FOLDER, FITTED_FOLDER, load_profile
+from tilesat.hwprofiles.names import profile_names
 
 CHIP = "blackhole-p150a"
 

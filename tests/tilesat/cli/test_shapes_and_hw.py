@@ -1,5 +1,5 @@
 from support.commands import BLACKHOLE, as_json, assert_wrong_call, table_file, tilesat
-from tilesat.hwprofiles.loader import profile_names
+from tilesat.hwprofiles.names import profile_names
 
 
 def test_shapes_lists_the_matmuls_alone_with_their_defaults():
