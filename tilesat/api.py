@@ -160,7 +160,7 @@ def export(
     encoding: str | None = None,
     **columns: object,
 ) -> Export:
-    """The plans in a table as code for their kernel: json, c, cpp, python or bin."""
+    """The plans in a table as code for their kernel: json, c, cpp, python, bin or bank."""
     settings, runner = Settings.read(hw, kernel, pins, columns), Runner()
     workload = _workload([table], settings, runner.listener, encoding)
     return export_table(workload, settings, runner, read_language(language))

@@ -34,6 +34,11 @@ def checked_path(name: str | os.PathLike[str], what: str, *suffixes: str) -> Pat
     return path
 
 
+def make_folder(path: Path) -> None:
+    with _reported(path):
+        path.mkdir(parents=True, exist_ok=True)
+
+
 def is_same_file(output: Path, other: Path) -> bool:
     """Also through links, and before either exists. A terminal or a pipe has no content to lose."""
     if output.exists() and other.exists():

@@ -1,5 +1,6 @@
 """`tilesat export`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,8 @@ import click
 
 from tilesat.cli import options
 from tilesat.cli.console import Console, keeps_old_file, report_faults
-from tilesat.exports.routing import LANGUAGES, export_table, read_language
-from tilesat.files import check_writable, replacing
+from tilesat.exports.routing import LANGUAGES, Export, export_table, read_language
+from tilesat.files import check_writable, make_folder, replacing, write_text
 from tilesat.hwprofiles.errors import InputError
 
 
@@ -21,7 +22,9 @@ from tilesat.hwprofiles.errors import InputError
     metavar="LANGUAGE",
     help=f"{', '.join(LANGUAGES)} (default: by -o's suffix, else the kernel's own; json for several)",
 )
-@click.option("-o", "--output", metavar="FILE", help="Write to FILE")
+@click.option(
+    "-o", "--output", metavar="FILE", help="Write to FILE; or a bank into the folder DIR/, laid out for CANN"
+)
 @options.chip_options
 @options.runner_options
 @options.encoding_option
@@ -31,20 +34,41 @@ def command(table: str, language: str | None, **flags: Any) -> int:
 
     \b
       tilesat export plans.csv -o tilings.h
+      tilesat export plans.csv -o bank/
     """
     path = None if flags["output"] in (None, "-") else Path(flags["output"])
-    chosen = read_language(language, path)
-    if path is not None:
-        check_writable(path)
-    elif chosen == "bin" and sys.stdout.isatty():
+    to_folder = path is not None and (path.is_dir() or flags["output"].endswith(("/", os.sep)))
+    chosen = read_language(language, None if to_folder else path)
+    if path is None and chosen == "bin" and sys.stdout.isatty():
         raise InputError("bin is not text: give -o FILE.bin")
-    export = export_table(*options.inputs_of([table], flags), chosen)
-    content = export.content
+    if path is not None and not to_folder:
+        check_writable(path)
+    inputs = options.inputs_of([table], flags)
+    export = export_table(*inputs, chosen, by_suffix=language is None, many_files=to_folder)
     faults = [(number, f"not exported: {reason}") for number, reason in export.refusals.items()]
-    if not export.exported and keeps_old_file(path):
+    if path is not None and to_folder:
+        _write_banks(export, path)
+    elif not export.exported and keeps_old_file(path):
         return report_faults(faults, None, "no export") or 1
+    else:
+        _write_file(export, path)
+    for note in export.notes:
+        Console().note(note)
+    return report_faults(faults, None, "no export")
+
+
+def _write_file(export: Export, path: Path | None) -> None:
+    content = export.content
     with replacing(path) as file:
         file.write(content if isinstance(content, bytes) else content.encode(errors="backslashreplace"))
     if path is not None:
         Console().note(f"Wrote {path}, as {export.language}.")
-    return report_faults(faults, None, "no export")
+
+
+def _write_banks(export: Export, folder: Path) -> None:
+    if export.language != "bank":
+        raise InputError(f"cannot write {str(folder)!r}: it is a folder, and {export.language} is one file")
+    for name, text in export.files.items():
+        make_folder((folder / name).parent)
+        write_text(folder / name, [text])
+        Console().note(f"Wrote {folder / name}.")

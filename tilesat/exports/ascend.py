@@ -1,6 +1,9 @@
-"""What the exporters for the Matmul API and CATLASS share."""
+"""What the exporters for the Ascend kernels share."""
 
-from tilesat.exports.exporter import ExportRow
+from tilesat.costmodel.ascend.plan import AscendProblem
+from tilesat.exports.exporter import ExportRow, RefusedError
+
+_MATMUL_V3_TYPES = ("fp16", "bf16", "fp32", "hf32")
 
 
 def boolean(value: object) -> str:
@@ -11,3 +14,23 @@ def dequantisation_notes(row: ExportRow) -> list[str]:
     matmul = row.problem.matmul
     is_converted = matmul.dtype == "int8" and matmul.out_dtype != "int32"
     return [f"Add the scales that turn the int32 sums into {matmul.out_dtype}."] if is_converted else []
+
+
+def check_matmul_v3_takes(problem: AscendProblem) -> None:
+    """The model prices more than the operator does. Raises RefusedError."""
+    matmul = problem.matmul
+    if matmul.batch > 1:
+        raise RefusedError(
+            f"MatMulV3 has no batch (batch={matmul.batch}); BatchMatMulV3 is another operator. "
+            "Solve with --kernel matmul-api or catlass"
+        )
+    if matmul.dtype not in _MATMUL_V3_TYPES:
+        raise RefusedError(
+            f"MatMulV3 takes {', '.join(_MATMUL_V3_TYPES)}; the quantised type {matmul.dtype} belongs to "
+            "another operator. Solve with --kernel matmul-api or catlass"
+        )
+    if matmul.out_dtype not in (matmul.dtype, "fp32"):
+        raise RefusedError(
+            f"MatMulV3 writes its input type or fp32, not {matmul.out_dtype} from {matmul.dtype}. "
+            "Solve with --kernel matmul-api or catlass"
+        )

@@ -11,8 +11,8 @@ from tilesat.costmodel.problem import AnyProblem
 from tilesat.costmodel.query import Result
 from tilesat.hwprofiles.errors import InputError
 
-Language: TypeAlias = Literal["json", "c", "cpp", "python", "bin"]
-# A mapping of plain JSON values for "json", bytes for "bin", and text for the other languages.
+Language: TypeAlias = Literal["json", "c", "cpp", "python", "bin", "bank"]
+# A mapping of plain JSON values for "json" and "bank", bytes for "bin", and text for the other languages.
 Piece: TypeAlias = Mapping[str, Any] | bytes | str
 
 _LONGEST_IDENTIFIER = 48
@@ -55,9 +55,13 @@ class Exporter(ABC):
     # The names of the plan families that it can write.
     families: tuple[str, ...]
 
+    def languages_for(self, problem: AnyProblem) -> tuple[Language, ...]:
+        """Where the chip decides them."""
+        return self.languages
+
     @abstractmethod
     def render(self, row: ExportRow, language: Language) -> Piece:
-        """One row in one of `languages`. Raises RefusedError."""
+        """One row in one of its languages. Raises RefusedError."""
 
     def preamble(self, language: Language) -> str:
         """What a source file needs once, before its rows: imports, types, how to apply them."""

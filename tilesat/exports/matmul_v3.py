@@ -1,4 +1,4 @@
-"""An Ascend plan as the tiling struct, key and workspace of the MatMulV3 kernel."""
+"""A plan for MatMulV3: on the 950 its tiling struct, key and workspace, and on the 910B a bank's entry."""
 
 import struct
 from collections.abc import Mapping
@@ -7,8 +7,10 @@ from tilesat.costmodel.algebra import round_up
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES
 from tilesat.costmodel.ascend.kernels import is_950
 from tilesat.costmodel.ascend.memory import MIB
-from tilesat.costmodel.ascend.plan import FRACTAL
+from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
 from tilesat.costmodel.ascend.rules import STREAMK_SLOT_FLOATS, shares_ub_rows, ub_buffers
+from tilesat.exports.ascend import check_matmul_v3_takes
+from tilesat.exports.bank_entry import bank_entry, bank_path
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, RefusedError, comment
 
 # MatMulV3BasicTilingData, in order, with each field's code for `struct`.
@@ -20,7 +22,6 @@ LAYOUT = {
     **dict.fromkeys(("l2CacheDisable", "sliceM", "srcNdStride", "rowStride", "innerBatch"), "I"),
 }
 _C_TYPES = {"I": "uint32_t", "B": "uint8_t"}
-_TAKEN_TYPES = ("fp16", "bf16", "fp32", "hf32")
 
 _L2_LINE_BYTES = 128
 _SYSTEM_WORKSPACE_BYTES = 20 * MIB
@@ -41,7 +42,11 @@ _APPLY = (
 
 class MatmulV3Exporter(Exporter):
     languages = ("json", "bin", "c")
-    families = ("tiled",)
+    families = ("tiled", "split_k")
+
+    def languages_for(self, problem: AscendProblem) -> tuple[Language, ...]:
+        """The 950's tiler reads no bank, and the 910B's kernel takes another struct."""
+        return self.languages if is_950(problem) else ("bank", "json")
 
     def preamble(self, language: Language) -> str:
         advice = "".join(comment(line, language) + "\n" for line in _APPLY)
@@ -52,6 +57,8 @@ class MatmulV3Exporter(Exporter):
         )
 
     def render(self, row: ExportRow, language: Language) -> Piece:
+        if not is_950(row.problem):
+            return {**bank_entry(row.result), "bank_file": str(bank_path(row.problem))}
         _check_expressible(row)
         fields = _struct_fields(row)
         packed = struct.pack("<" + "".join(LAYOUT.values()), *fields.values())
@@ -64,24 +71,7 @@ class MatmulV3Exporter(Exporter):
 
 
 def _check_expressible(row: ExportRow) -> None:
-    matmul = row.problem.matmul
-    if not is_950(row.problem):
-        raise RefusedError("this struct is the 950's; on the 910B, MatMulV3 has another")
-    if matmul.batch > 1:
-        raise RefusedError(
-            f"the MatMulV3 struct has no batch (batch={matmul.batch}); BatchMatMulV3 is another operator. "
-            "Solve with --kernel matmul-api or catlass"
-        )
-    if matmul.dtype not in _TAKEN_TYPES:
-        raise RefusedError(
-            f"MatMulV3 takes {', '.join(_TAKEN_TYPES)}; the quantised type {matmul.dtype} belongs to another "
-            "operator. Solve with --kernel matmul-api or catlass"
-        )
-    if matmul.out_dtype not in (matmul.dtype, "fp32"):
-        raise RefusedError(
-            f"MatMulV3 writes its input type or fp32, not {matmul.out_dtype} from {matmul.dtype}. "
-            "Solve with --kernel matmul-api or catlass"
-        )
+    check_matmul_v3_takes(row.problem)
     if not row.plan.unit_flag:
         raise RefusedError(
             "the MatMulV3 struct has no field for UnitFlag, which its kernels always turn on, and this plan "

@@ -8,12 +8,15 @@ from typing import Any, cast, get_args
 
 from tilesat.batches.batch import batch_to_judge
 from tilesat.batches.reading import Workload
+from tilesat.batches.requests import Request
 from tilesat.batches.rows import outcomes_table
 from tilesat.batches.run import Runner
 from tilesat.batches.settings import Settings
 from tilesat.batches.solving import Goal
+from tilesat.costmodel.problem import AnyProblem
 from tilesat.costmodel.query import Result
 from tilesat.exports import exporter_for, has_exporter
+from tilesat.exports.bank import BankRow, Banks
 from tilesat.exports.exporter import ExportRow, Language, Piece, RefusedError, comment, identifier
 from tilesat.exports.ranges import RangeTable
 from tilesat.hwprofiles.errors import InputError, unknown
@@ -38,6 +41,10 @@ class Export:
     refusals: Mapping[int, str]
     # How many rows it holds.
     exported: int = field(default=0, compare=False)
+    # For "bank": the text of each chip's file, by its path under TUNE_BANK_PATH. `content` is the first.
+    files: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # What to know before using it.
+    notes: tuple[str, ...] = field(default=(), compare=False)
 
     def __str__(self) -> str:
         return self.content if isinstance(self.content, str) else self.content.hex()
@@ -48,6 +55,26 @@ class _Entry:
     row: Cells
     piece: Piece | None = None
     refusal: str = ""
+
+
+@dataclass(frozen=True)
+class _Offer:
+    """The languages of one kernel on one chip."""
+
+    kernel: str
+    languages: tuple[Language, ...]
+
+    @classmethod
+    def of(cls, kernel: str, problem: AnyProblem | None = None) -> "_Offer":
+        exporter = exporter_for(kernel)
+        return cls(kernel, exporter.languages_for(problem) if problem else exporter.languages)
+
+    def form_of(self, language: Language) -> Language | None:
+        acceptable: list[Language] = ["cpp", "c"] if language == "cpp" else [language]
+        return next((item for item in acceptable if item in self.languages), None)
+
+    def refusal(self, language: Language) -> str:
+        return f"{self.kernel} is exported as {' or '.join(self.languages)} on this chip, not as {language}"
 
 
 def read_language(name: str | None, path: Path | None = None) -> Language | None:
@@ -63,13 +90,20 @@ def read_language(name: str | None, path: Path | None = None) -> Language | None
     return language
 
 
-def export_table(workload: Workload, settings: Settings, runner: Runner, language: Language | None) -> Export:
+def export_table(
+    workload: Workload,
+    settings: Settings,
+    runner: Runner,
+    language: Language | None,
+    *,
+    by_suffix: bool = False,
+    many_files: bool = False,
+) -> Export:
+    """`by_suffix` says that only a file's name gave the language; `many_files`, that there is a folder."""
     batch, goal = batch_to_judge(workload, settings, runner.listener), Goal(judge=True, with_baseline=False)
     is_dispatch = set(RANGE_COLUMNS) <= set(workload.columns)
-    kernels = dict.fromkeys(str(request.cells["kernel"]) for request in batch.requests if request.target)
-    language = (
-        (language or "cpp") if is_dispatch else _checked_language(language, [*filter(has_exporter, kernels)])
-    )
+    offers = _offers(batch.requests)
+    language = (language or "cpp") if is_dispatch else _checked_language(language, offers, by_suffix)
     outcomes = runner.solve(batch.queries, goal)
     rows = outcomes_table(batch, outcomes, goal).rows
     results = [outcomes[request.query].first if request.query else None for request in batch.requests]
@@ -81,7 +115,23 @@ def export_table(workload: Workload, settings: Settings, runner: Runner, languag
         return Export(language, table.text(language), table.refusals, len(rows) - len(table.refusals))
     entries = [_entry(*item, language) for item in zip(rows, results, _identifiers(rows), strict=True)]
     refusals = {number: entry.refusal for number, entry in enumerate(entries, 1) if entry.piece is None}
+    if language == "bank":
+        return _bank_export(rows, results, refusals, many_files)
     return Export(language, _content(entries, language), refusals, len(rows) - len(refusals))
+
+
+def _bank_export(
+    rows: Sequence[Cells], results: Sequence[Result | None], refusals: dict[int, str], many_files: bool
+) -> Export:
+    expressible = [
+        BankRow(number, result, row["count"])
+        for number, (row, result) in enumerate(zip(rows, results, strict=True), 1)
+        if result and number not in refusals
+    ]
+    banks = Banks(expressible, many_files=many_files)
+    refusals, files = dict(sorted((refusals | banks.refusals).items())), banks.files
+    first = next(iter(files.values()), "")
+    return Export("bank", first, refusals, len(rows) - len(refusals), files, tuple(banks.notes()))
 
 
 def _content(entries: Sequence[_Entry], language: Language) -> str | bytes:
@@ -92,22 +142,21 @@ def _content(entries: Sequence[_Entry], language: Language) -> str | bytes:
     return "\n\n".join(_source_blocks(entries, language)) + "\n"
 
 
-def _checked_language(language: Language | None, kernels: Sequence[str]) -> Language:
-    if language is None:
-        defaults = {exporter_for(kernel).languages[0] for kernel in kernels}
+def _offers(requests: Sequence[Request]) -> list[_Offer]:
+    """A row that states no valid problem has a say only if no row does."""
+    placed = [each for each in requests if each.target and has_exporter(str(each.cells["kernel"]))]
+    offers = [_Offer.of(each.query.problem.kernel, each.query.problem) for each in placed if each.query]
+    return list(dict.fromkeys(offers or (_Offer.of(str(each.cells["kernel"])) for each in placed)))
+
+
+def _checked_language(language: Language | None, offers: Sequence[_Offer], by_suffix: bool) -> Language:
+    defaults = {offer.languages[0] for offer in offers}
+    # A bank's file ends in .json too.
+    if language is None or (by_suffix and language == "json" and defaults == {"bank"}):
         return defaults.pop() if len(defaults) == 1 else "json"
-    if kernels and not any(_offered(kernel, language) for kernel in kernels):
-        raise InputError(_not_offered(kernels[0], language))
+    if offers and not any(offer.form_of(language) for offer in offers):
+        raise InputError(offers[0].refusal(language))
     return language
-
-
-def _offered(kernel: str, language: Language) -> Language | None:
-    acceptable: list[Language] = ["cpp", "c"] if language == "cpp" else [language]
-    return next((item for item in acceptable if item in exporter_for(kernel).languages), None)
-
-
-def _not_offered(kernel: str, language: Language) -> str:
-    return f"{kernel} is exported as {' or '.join(exporter_for(kernel).languages)}, not as {language}"
 
 
 def _identifiers(rows: Sequence[Cells]) -> Iterator[str]:
@@ -126,9 +175,9 @@ def _entry(row: Cells, result: Result | None, name: str, language: Language) -> 
         return _Entry(row, refusal=row["reason"])
     kernel = result.query.problem.kernel
     try:
-        exporter, offered = exporter_for(kernel), _offered(kernel, language)
-        if offered is None:
-            raise RefusedError(_not_offered(kernel, language))
+        exporter, offer = exporter_for(kernel), _Offer.of(kernel, result.query.problem)
+        if (offered := offer.form_of(language)) is None:
+            raise RefusedError(offer.refusal(language))
         if result.family.name not in exporter.families:
             raise RefusedError(f"there is no export for {result.family.name} plans on {kernel}")
         return _Entry(row, exporter.render(ExportRow(_name(row), name, result), offered))
@@ -152,7 +201,9 @@ def _json_object(entry: _Entry) -> dict[str, Any]:
 def _source_blocks(entries: Sequence[_Entry], language: Language) -> Iterator[str]:
     yield comment(f"Written by tilesat {__version__}. Times are predicted, not measured.", language)
     kernels = dict.fromkeys(entry.row["kernel"] for entry in entries if entry.piece is not None)
-    preambles = [exporter_for(kernel).preamble(_offered(kernel, language) or language) for kernel in kernels]
+    preambles = [
+        exporter_for(kernel).preamble(_Offer.of(kernel).form_of(language) or language) for kernel in kernels
+    ]
     yield from (text.strip("\n") for text in dict.fromkeys(preambles) if text)
     for number, entry in enumerate(entries, 1):
         row = entry.row

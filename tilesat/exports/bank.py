@@ -1,0 +1,131 @@
+"""Many rows as knowledge banks: a file for each chip, with one entry for each key."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tilesat.costmodel.query import Query, Result
+from tilesat.exports.bank_entry import bank_entry, bank_path
+from tilesat.tables.numbers import counted
+
+_MOST_ROWS_NAMED = 8
+_ROUTING_NOTE = (
+    "An entry is ignored where CANN sends its shape to MatMulV2, and nothing says so. To tell, profile one "
+    "call (msprof, or torch_npu.profiler): the operator's type must be MatMulV3."
+)
+
+
+@dataclass(frozen=True)
+class BankRow:
+    """A row that a bank can express."""
+
+    # Counted from 1.
+    number: int
+    result: Result
+    count: float
+
+
+class Banks:
+    """A key rounds the sizes and merges some types, so several rows may have to share one entry."""
+
+    def __init__(self, rows: Sequence[BankRow], *, many_files: bool) -> None:
+        # The reason for each row that was left out, by its number.
+        self.refusals: dict[int, str] = {}
+        self._entries: dict[str, list[dict[str, Any]]] = {}
+        self._overruled: list[int] = []
+        self._unaligned: list[int] = []
+        for (path, _), sharing in self._rows_by_key(rows, many_files).items():
+            self._add(path, sharing)
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The text of each, by its path under TUNE_BANK_PATH."""
+        return {
+            path: "".join(json.dumps(entry, separators=(",", ":")) + "\n" for entry in entries)
+            for path, entries in self._entries.items()
+        }
+
+    def notes(self) -> Iterator[str]:
+        for path, entries in self._entries.items():
+            size = "1 entry" if len(entries) == 1 else f"{len(entries)} entries"
+            yield f"CANN reads this bank ({size}) as DIR/{path}, in a new process with TUNE_BANK_PATH=DIR."
+        if self._overruled:
+            yield (
+                "Rows that round to one key share one entry, which has the plan that is fastest over them "
+                f"all. It is not the plan of {_rows_text(self._overruled)}."
+            )
+        if self._unaligned:
+            yield (
+                f"The key rounds k up, but the entry holds the exact k of {_rows_text(self._unaligned)}: "
+                "do not use this bank for another unaligned k that rounds to the same."
+            )
+        if self._entries:
+            yield _ROUTING_NOTE
+
+    def _rows_by_key(self, rows: Sequence[BankRow], many_files: bool) -> Mapping[Any, list[BankRow]]:
+        by_key: dict[Any, list[BankRow]] = {}
+        paths = [str(bank_path(row.result.query.problem)) for row in rows]
+        for row, path in zip(rows, paths, strict=True):
+            if many_files or path == paths[0]:
+                key = tuple(bank_entry(row.result)["info_dict"].values())
+                by_key.setdefault((path, key), []).append(row)
+            else:
+                first_chip = rows[0].result.query.problem.profile.name
+                self.refusals[row.number] = (
+                    f"a bank is for one chip, and this one is for {first_chip}; "
+                    "export to a folder (-o DIR/) for a file for each"
+                )
+        return by_key
+
+    def _add(self, path: str, sharing: Sequence[BankRow]) -> None:
+        chosen = _fastest_for_all(sharing)
+        if chosen is None:
+            numbers = [row.number for row in sharing]
+            reason = (
+                f"{_rows_text(numbers)} round to one key of the bank, but differ in k or in what is legal, "
+                "so no entry suits them all"
+            )
+            self.refusals |= dict.fromkeys(numbers, reason)
+            return
+        entry = bank_entry(chosen.result)
+        self._entries.setdefault(path, []).append(entry)
+        self._overruled += [row.number for row in sharing if row.result.plan != chosen.result.plan]
+        if not entry["info_dict"]["k_align_flag"] and entry["knowledge"]["tilingEnable"] == 0:
+            self._unaligned.append(chosen.number)
+
+
+def _fastest_for_all(sharing: Sequence[BankRow]) -> BankRow | None:
+    """Of the rows' own plans, among those that give every row the same entry. The earlier wins a tie."""
+    if len(sharing) == 1:
+        return sharing[0]
+    counts: dict[Any, float] = {}
+    for row in sharing:
+        # The runners-up of `--top` repeat a problem that runs once.
+        counts[row.result.query.problem] = max(row.count, counts.get(row.result.query.problem, 0))
+    first_with_plan: dict[Any, BankRow] = {}
+    for row in sharing:
+        first_with_plan.setdefault(row.result.plan, row)
+    totals = [(_total_ps(row.result, counts), row) for row in first_with_plan.values()]
+    total_ps, fastest = min(totals, key=lambda pair: pair[0])
+    return fastest if math.isfinite(total_ps) else None
+
+
+def _total_ps(own: Result, counts: Mapping[Any, float]) -> float:
+    """The time of all the problems under one row's entry; infinite if it is wrong for any of them."""
+    total_ps, entry = 0.0, bank_entry(own)
+    for problem, count in counts.items():
+        if own.query.target.breaches(problem, own.plan):
+            return math.inf
+        result = Result.of(Query(problem), own.plan)
+        if bank_entry(result) != entry:
+            return math.inf
+        total_ps += count * result.time_ps
+    return total_ps
+
+
+def _rows_text(numbers: Sequence[int]) -> str:
+    named = ", ".join(map(str, sorted(numbers)[:_MOST_ROWS_NAMED]))
+    rest = len(numbers) - _MOST_ROWS_NAMED
+    return f"row{'s' * (len(numbers) > 1)} {named}" + (f" and {counted(rest, 'other')}" if rest > 0 else "")

@@ -1,0 +1,157 @@
+"""One plan as an entry of the knowledge bank that the stock MatMulV3 reads on the 910B and the A3."""
+
+import struct
+from pathlib import PurePosixPath
+from typing import Any
+
+from tilesat.costmodel.algebra import ceil_div, round_up
+from tilesat.costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES
+from tilesat.costmodel.ascend.memory import MIB
+from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
+from tilesat.costmodel.query import Result
+from tilesat.exports.ascend import check_matmul_v3_takes
+from tilesat.exports.exporter import RefusedError
+
+OPERATOR = "MatMulV3"
+
+_BATCH_KEYS = [f"batch_{operand}{axis}" for operand in "ab" for axis in (1, 2, 3, 4)]
+_FUSION_KEYS = {"l1_fused_num": 0.0, "aub_double_num": 1.0, "bub_double_num": 1.0}
+_FUSION_KEYS |= {"fused_double_operand_num": 0.0}
+_RESERVED_KEYS = [f"reserved_params{number}" for number in range(1, 7)]
+# The values of `info_dict` in order, unpadded: 183 bytes.
+_KEY_LAYOUT = struct.Struct("<11q4f6i7?6Q")
+# The bank does not tell fp16 from bf16, nor fp32 from hf32.
+_TYPE_CODES = {"fp32": 0, "hf32": 0, "fp16": 1, "bf16": 1}
+_FORMAT_CODES = {"nd": 2, "nz": 29}
+_STRATEGY_CODES = {"basic": 0, "deterministic_split_k": 3}
+
+_HASH_SEED, _HASH_STEP, _WORD_MASK = 271828, 0x9E3779B9, 0xFFFFFFFF
+
+
+def bank_path(problem: AscendProblem) -> PurePosixPath:
+    """Where CANN looks for the bank, under the folder that TUNE_BANK_PATH names. Raises RefusedError."""
+    chip = problem.chip
+    if not chip.soc_version:
+        raise RefusedError(
+            f"a bank's file is named after the chip, and {problem.profile.name} has no soc_version; "
+            "add CANN's name for it, as in @soc_version=Ascend910B3"
+        )
+    name = f"{chip.soc_version}_{chip.cores}_AiCore_{OPERATOR}_runtime_kb.json"
+    return PurePosixPath(chip.soc_version, "unified_bank", name)
+
+
+def bank_entry(result: Result) -> dict[str, Any]:
+    """One line of the bank, before it is written as JSON. Raises RefusedError."""
+    check_matmul_v3_takes(result.query.problem)
+    key = _key(result)
+    return {"id": _hash(key), "info_dict": key, "knowledge": _knowledge(result), "op": OPERATOR, "version": 0}
+
+
+def _key(result: Result) -> dict[str, Any]:
+    problem = result.query.problem
+    matmul, b_layout = problem.matmul, result.query.target.option_cells(problem).get("b_layout", "nd")
+    grains = {"m": FRACTAL, "k": INPUT_TYPES[matmul.dtype].k_grain, "n": FRACTAL}
+    return {
+        **{size: round_up(getattr(matmul, size), grain) for size, grain in grains.items()},
+        **dict.fromkeys(_BATCH_KEYS, 1),
+        **_FUSION_KEYS,
+        "a_dtype": _TYPE_CODES[matmul.dtype],
+        "b_dtype": _TYPE_CODES[matmul.b_dtype],
+        "out_dtype": _TYPE_CODES[matmul.out_dtype],
+        "a_format": _FORMAT_CODES["nd"],
+        "b_format": _FORMAT_CODES[str(b_layout)],
+        "out_format": _FORMAT_CODES["nd"],
+        "trans_a_flag": bool(matmul.trans_a),
+        "trans_b_flag": bool(matmul.trans_b),
+        "bias_flag": bool(matmul.bias),
+        "reserved_bool": False,
+        **{f"{size}_align_flag": getattr(matmul, size) % grain == 0 for size, grain in grains.items()},
+        **dict.fromkeys(_RESERVED_KEYS, 0),
+    }
+
+
+def _hash(key: dict[str, Any]) -> int:
+    """The id under which CANN looks a key up."""
+    packed = _KEY_LAYOUT.pack(*key.values())
+    words = struct.unpack_from(f"<{len(packed) // 4}I", packed)
+    # For the three bytes that are left over, CANN takes the key's first three, not its last.
+    leftover = (words[-1] & 0xFF) << 24 | words[0] & 0xFFFFFF
+    state = _HASH_SEED
+    for word in (*words, leftover):
+        state ^= (word + _HASH_STEP + (state << 6) + (state >> 2)) & _WORD_MASK
+    state ^= len(packed)
+    return int(state ^ state >> 16)
+
+
+def _knowledge(result: Result) -> dict[str, int]:
+    problem, plan, strategy = result.query.problem, result.plan, str(result.plan_cells["strategy"])
+    if strategy not in _STRATEGY_CODES:
+        raise RefusedError(f"a bank takes {' or '.join(_STRATEGY_CODES)}, not {strategy}")
+    walk = _basic_walk(problem, plan) if strategy == "basic" else _split_k_walk(problem, plan)
+    shared = ("usedCoreNum", "baseM", "baseN", "baseK", "stepKa", "stepKb", "dbL0C")
+    fields = {name: getattr(plan, name) for name in shared} | {"dbL0A": 2, "dbL0B": 2, "l2IterateOrder": 0}
+    fields |= {**walk, "tilingEnable": _STRATEGY_CODES[strategy]}
+    return {name: int(value) for name, value in sorted(fields.items())}
+
+
+def _basic_walk(problem: AscendProblem, plan: Any) -> dict[str, int]:
+    matmul = problem.matmul
+    rows, columns = ceil_div(matmul.m, plan.baseM), ceil_div(matmul.n, plan.baseN)
+    return {
+        # The kernel computes one block of a tile, so a larger tile would leave output unwritten.
+        "singleCoreM": plan.baseM,
+        "singleCoreN": plan.baseN,
+        "singleCoreK": matmul.k,
+        "stepM": 1,
+        "stepN": 1,
+        "depthA1": 2 * plan.stepKa,
+        "depthB1": 2 * plan.stepKb,
+        "iterateOrder": 0,
+        **_l2_fields(rows, columns, *_l2_tile_counts(problem, plan, rows, columns)),
+    }
+
+
+def _split_k_walk(problem: AscendProblem, plan: Any) -> dict[str, int]:
+    """L1 keeps a slab of one operand, once, and the other streams past it in two stages."""
+    matmul, keeps_b = problem.matmul, plan.stepN > 1
+    height = round_up(matmul.m, FRACTAL) if keeps_b else plan.stepM * plan.baseM
+    width = plan.stepN * plan.baseN if keeps_b else round_up(matmul.n, FRACTAL)
+    return {
+        "singleCoreM": height,
+        "singleCoreN": width,
+        "singleCoreK": plan.baseK * plan.stepKa,
+        "stepM": plan.stepM,
+        "stepN": plan.stepN,
+        "depthA1": plan.stepKa * (2 if keeps_b else plan.stepM),
+        "depthB1": plan.stepKb * (plan.stepN if keeps_b else 2),
+        "iterateOrder": 0 if keeps_b else 1,
+        **_l2_fields(ceil_div(matmul.m, height), ceil_div(matmul.n, width)),
+    }
+
+
+def _l2_tile_counts(problem: AscendProblem, plan: Any, rows: int, columns: int) -> tuple[int, int]:
+    """The kernel finishes one L2 tile before the next. The predicted time counts on L2 holding a tile."""
+    matmul, chip = problem.matmul, problem.chip
+    in_bytes, out_bytes = INPUT_TYPES[matmul.dtype].data_bytes, OUTPUT_BYTES[matmul.out_dtype]
+    down = across = 1
+    # In a single line of blocks, the large operand is read only once.
+    while min(rows, columns) > 1:
+        tile_rows, tile_columns = ceil_div(rows, down), ceil_div(columns, across)
+        height, width = tile_rows * plan.baseM, tile_columns * plan.baseN
+        size_bytes = (height + width) * matmul.k * in_bytes + height * width * out_bytes
+        if size_bytes <= chip.l2_spill_start * chip.l2_mib * MIB:
+            break
+        if tile_rows * tile_columns < 2 * plan.usedCoreNum:
+            break
+        down, across = (down + 1, across) if height > width else (down, across + 1)
+    return down, across
+
+
+def _l2_fields(rows: int, columns: int, down: int = 1, across: int = 1) -> dict[str, int]:
+    tile_rows, tile_columns = ceil_div(rows, down), ceil_div(columns, across)
+    return {
+        "l2MTileCnt": ceil_div(rows, tile_rows),
+        "l2NTileCnt": ceil_div(columns, tile_columns),
+        "l2MTileBlock": tile_rows,
+        "l2NTileBlock": tile_columns,
+    }
