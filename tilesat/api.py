@@ -61,6 +61,7 @@ def batch(
     tp: int = 1,
     fuse: bool = False,
     head_rows: int | None = None,
+    ep: int | None = None,
     pins: PinsLike = None,
     top: int | None = None,
     within: float | None = None,
@@ -74,7 +75,7 @@ def batch(
     """The best plan for every row of the sources, on each chip. The keywords are the command's flags."""
     settings, goal = Settings.read(hw, kernel, pins, columns, require), Goal.read(top, within)
     runner = Runner(jobs, cache, scheduler)
-    workload = _workload(sources, settings, runner.listener, encoding, tokens, tp, fuse, head_rows)
+    workload = _workload(sources, settings, runner.listener, encoding, tokens, tp, fuse, head_rows, ep)
     return _frame(batch_table(workload, settings, runner, goal), runner.listener)
 
 
@@ -92,6 +93,7 @@ def joint(
     tp: int = 1,
     fuse: bool = False,
     head_rows: int | None = None,
+    ep: int | None = None,
     pins: PinsLike = None,
     jobs: int = 1,
     cache: PathLike | None = None,
@@ -107,7 +109,7 @@ def joint(
     """
     options = JointOptions.read(max_configs, token_weights, dispatch, max_loss, step, needs_curve=curve)
     settings, runner = Settings.read(hw, kernel, pins, columns, require), Runner(jobs, cache, scheduler)
-    workload = _workload(sources, settings, runner.listener, encoding, tokens, tp, fuse, head_rows)
+    workload = _workload(sources, settings, runner.listener, encoding, tokens, tp, fuse, head_rows, ep)
     tables = joint_tables(workload, settings, runner, options)
     runner.listener.notes += tables.remarks
     frame, points = _frame(tables.plans, runner.listener), tables.curve
@@ -121,12 +123,13 @@ def shapes(
     tp: int = 1,
     fuse: bool = False,
     head_rows: int | None = None,
+    ep: int | None = None,
     encoding: str | None = None,
     **columns: object,
 ) -> "pd.DataFrame":
     """The matmuls of the sources, with no search."""
     settings, listener = Settings.read(columns=columns), Listener()
-    workload = _workload(sources, settings, listener, encoding, tokens, tp, fuse, head_rows)
+    workload = _workload(sources, settings, listener, encoding, tokens, tp, fuse, head_rows, ep)
     return _frame(shapes_table(workload, settings), listener)
 
 
@@ -178,6 +181,7 @@ def report(
     tp: int = 1,
     fuse: bool = False,
     head_rows: int | None = None,
+    ep: int | None = None,
     pins: PinsLike = None,
     jobs: int = 1,
     cache: PathLike | None = None,
@@ -191,7 +195,7 @@ def report(
 
     path = None if output is None else checked_page_path(output)
     settings, runner = Settings.read(hw, kernel, pins, columns), Runner(jobs, cache, scheduler)
-    workload = _workload([table], settings, runner.listener, encoding, tokens, tp, fuse, head_rows)
+    workload = _workload([table], settings, runner.listener, encoding, tokens, tp, fuse, head_rows, ep)
     check_overwrites([path], workload, settings, cache)
     rows = report_rows(workload, settings, runner)
     text = page_text(rows, title or title_of([table]), runner.listener, all_pictures=all_pictures)

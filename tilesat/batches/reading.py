@@ -34,6 +34,7 @@ def read_workload(
     tp: object = None,
     fuse: object = None,
     head_rows: object = None,
+    ep: object = None,
 ) -> Workload:
     """`given_columns` come from flags. `tokens` is a count, several, or a text such as "1,32,2048"."""
     counts = _token_counts(tokens)
@@ -42,6 +43,7 @@ def read_workload(
         read_count(tp, "tp") or 1,
         parse_flag(fuse or 0, "fuse"),
         read_count(head_rows, "head_rows"),
+        read_count(ep, "ep"),
     )
     read: list[Source] = []
     for given in _flattened(sources):

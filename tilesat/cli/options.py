@@ -111,6 +111,7 @@ source_options = together(
         "--tokens", multiple=True, metavar="T,...", help="A model's token counts, such as 1,32,2048"
     ),
     click.option("--tp", metavar="N", help="One device's shapes under N-way tensor parallelism"),
+    click.option("--ep", metavar="N", help="One device's experts under N-way expert parallelism, as groups"),
     click.option("--fuse", is_flag=True, help="Join q, k and v, and gate and up"),
     click.option("--head-rows", metavar="N", help="Rows of the output head (default: one a token)"),
     encoding_option,
@@ -149,7 +150,9 @@ def inputs_of(
     """Reads the sources, and makes sure that no output destroys one. `output` gets all their rows."""
     settings = settings_of(flags)
     runner = Runner(flags.get("jobs") or 1, flags.get("cache"), flags.get("scheduler"), Console())
-    reading = {name: flags.get(name) or None for name in ("encoding", "tokens", "tp", "fuse", "head_rows")}
+    reading = {
+        name: flags.get(name) or None for name in ("encoding", "tokens", "tp", "fuse", "head_rows", "ep")
+    }
     workload = read_workload(sources, runner.listener, settings.shape, **reading)
     # Text leaves columns out.
     refreshed = output.path if output and output.format != "text" else None

@@ -147,7 +147,8 @@ def _read_table(sheets: Iterable[Sheet], options: ModelOptions, wanted: WantedCo
 def _with_table_notes(result: Source, options: ModelOptions, wanted: WantedColumns) -> Source:
     if options != ModelOptions():
         result.notes.append(
-            "--tokens, --tp, --fuse and --head-rows apply to models: they do not change the sizes in a table"
+            "--tokens, --tp, --ep, --fuse and --head-rows apply to models: they do not change the sizes in a "
+            "table"
         )
     if "b_layout" not in wanted.known and any("nz" in fold(row.get("b_layout")) for row in result.rows):
         result.notes.append("some weights are in the NZ layout (b_layout), but all are priced as ND")

@@ -30,3 +30,5 @@ class ModelOptions:
     tp: int = 1
     fuse: bool = False
     head_rows: int | None = None
+    # The devices that share out the routed experts. If it is set, those are a grouped matmul.
+    ep: int | None = None

@@ -182,6 +182,30 @@ def test_each_ascend_operator_has_its_own_place_for_a_bias(operation, inputs, bi
     assert (row["m"], row["k"], row["n"], row["bias"]) == (8, 64, 32, bias)
 
 
+@pytest.mark.parametrize(
+    ("operation", "inputs", "types", "dequant"),
+    [
+        ("QuantBatchMatmulV3", "8,64;64,32;32;;;8", "FLOAT;;;FLOAT", "token"),
+        ("QuantBatchMatmulV3", "8,64;64,32;32;8", "FLOAT;FLOAT", "token"),
+        ("QuantBatchMatmulV3", "8,64;64,32;32;;32;", "FLOAT;;FLOAT;", None),
+        ("QuantBatchMatmulV3", "8,64;64,32;32;32", "FLOAT;INT32", None),
+        ("QuantBatchMatmulV3", "8,64;64,32;1", "FLOAT", None),
+        ("QuantBatchMatmulV4", "8,64;64,32;;8;32", ";FLOAT;FLOAT", "token"),
+        ("QuantBatchMatmulV4", "8,64;64,32;;1;32", ";FLOAT;FLOAT", None),
+        ("GroupedMatmul", "8,64;8,64,32;;8,32;;;;8;8", ";FLOAT;;;;INT64;FLOAT", "token"),
+        ("GroupedMatmul", "8,64;8,64,32;;8,32;;;;8", ";FLOAT;;;;INT64", None),
+    ],
+)
+def test_a_scale_for_each_row_is_read_as_dequant(operation, inputs, types, dequant):
+    (row,) = read([ascend(operation, inputs, "8,32", Input_Data_Types=f"INT8;INT8;{types}")]).rows
+    assert row.get("dequant") == dequant
+
+
+def test_a_grouped_matmul_shares_exactly_its_rows():
+    (row,) = read([ascend("GroupedMatmul", "10,64;4,64,32", "10,32")]).rows
+    assert (row["m"], row["batch"], row["group_rows"]) == (3, 4, "3;3;2;2")
+
+
 def test_an_nz_weight_is_a_row_of_its_own_and_is_said():
     source = read(
         [ascend("MatMul", "8,64;64,32", "8,32"), ascend("MatMul", "8,64;2,4,16,16", "8,32", **NZ_WEIGHT)]

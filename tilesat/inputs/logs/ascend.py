@@ -5,6 +5,7 @@ import re
 from itertools import product, zip_longest
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
+from tilesat.inputs.groups import even_groups
 from tilesat.inputs.logs.log_format import (
     NOT_A_MATMUL,
     LogCells,
@@ -36,6 +37,7 @@ _OPERATION = re.compile(rf"({'|'.join(_KINDS)})(v\d|nd|common)?")
 _NO_SHAPES = "no shapes were recorded (profile at level 1 or above)"
 _NZ_ROWS = 16
 _NZ_COLUMNS = (8, 16, 32, 64)
+_FIRST_TOKEN_SCALE_SLOT = 3
 _QUANT_BIAS_SLOT = 4
 _WEIGHT_QUANT_BIAS_SLOT = 6
 
@@ -96,6 +98,7 @@ class AscendLog(LogFormat):
             "out_dtype": output.dtype,
             "bias": int(_has_bias(operation[0], inputs)),
             **({"b_layout": "nz"} if "NZ" in b.layout.upper() else {}),
+            **({"dequant": "token"} if _has_token_scale(operation[0], inputs) else {}),
             **({"collective": _COLLECTIVES[operation[1]]} if operation[1] in _COLLECTIVES else {}),
         }
 
@@ -112,7 +115,8 @@ class AscendLog(LogFormat):
         if kind.endswith("swigluquant"):
             output = output._replace(dims=(output.dims[0], 2 * output.dims[1]))
         sizes = _product(a, b, output)
-        return sizes | self.even_split(sizes["m"], b.batch_dims[0])
+        split: dict[str, Any] = self.even_split(sizes["m"], b.batch_dims[0])
+        return sizes | split | even_groups(sizes["m"], split["batch"])
 
 
 class AscendOperatorTable(AscendLog):
@@ -204,6 +208,17 @@ def _has_bias(operation: str, inputs: list[_Tensor]) -> bool:
         in_its_slot = len(inputs) > _QUANT_BIAS_SLOT + 1 and bool(inputs[_QUANT_BIAS_SLOT].dims)
         return in_its_slot or any(each.dims and each.dtype == "int32" for each in inputs[2:])
     return len(inputs) > 2 and bool(inputs[2].dims)
+
+
+def _has_token_scale(operation: str, inputs: list[_Tensor]) -> bool:
+    """Whether an int8 A comes with a float for each of its rows. Most operators list it last."""
+    if inputs[0].dtype != "int8" or len(inputs) <= _FIRST_TOKEN_SCALE_SLOT:
+        return False
+    in_first_slot = operation >= "quantbatchmatmulv4" and operation.startswith("quantbatchmatmul")
+    in_first_slot |= operation.startswith("groupedmatmulswigluquant")
+    scale, a = inputs[_FIRST_TOKEN_SCALE_SLOT if in_first_slot else -1], inputs[0]
+    row_counts = (math.prod(a.dims[:-1]), a.dims[-2])
+    return scale.dtype == "fp32" and bool(scale.dims) and math.prod(scale.dims) in row_counts
 
 
 def _tensors(cells: LogCells, side: str) -> list[_Tensor]:

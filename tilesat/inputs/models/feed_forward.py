@@ -53,11 +53,13 @@ def routed_experts(
     routing = Routing(config.size("num_experts"), config.size("num_experts_per_tok"))
     if routing.top_k > routing.experts:
         raise InputError(f"num_experts_per_tok is {routing.top_k}, but there are {routing.experts} experts")
-    share = net.split_width(config.size(width_key))
+    share = net.split_width(config.size(width_key), net.expert_slices)
     net.add(
         Weight(f"{prefix}.{router}", hidden, routing.experts, count, bias),
         Weight(f"{prefix}.experts.gate_up_proj", hidden, 2 * share, count, bias, stored_nk, routing),
         Weight(f"{prefix}.experts.down_proj", share, hidden, count, bias, stored_nk, routing),
     )
-    if net.options.tp > 1:
-        net.note("every device holds a slice of every expert (no expert parallelism)")
+    if net.options.tp > 1 and net.expert_slices == net.options.tp:
+        net.note("every device holds a slice of every expert (no expert parallelism; see --ep)")
+    elif net.expert_slices > 1:
+        net.note(f"each expert's width is cut over {net.expert_slices} devices")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from tilesat.costmodel.algebra import ceil_div
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.models.config import Config
 from tilesat.inputs.source import ModelOptions
@@ -16,11 +17,17 @@ class Routing:
     experts: int
     top_k: int
 
-    def spread(self, tokens: int) -> tuple[int, int]:
-        """The experts reached and the rows for each, when tokens are routed as evenly as they can be."""
-        visits = tokens * self.top_k
-        reached = min(self.experts, visits)
-        return reached, -(-visits // reached)
+    def held(self, devices: int) -> int:
+        """The experts on the fullest of the devices that share them out."""
+        if devices > self.experts:
+            raise InputError(f"--ep {devices}: the model has only {self.experts} experts in a layer")
+        return ceil_div(self.experts, devices)
+
+    def spread(self, tokens: int, devices: int = 1) -> tuple[int, int]:
+        """That device's experts reached and their rows in all, when tokens are routed as evenly as can be."""
+        held = self.held(devices)
+        visits = ceil_div(tokens * self.top_k * held, self.experts)
+        return min(held, visits), visits
 
 
 @dataclass(frozen=True)
@@ -81,8 +88,16 @@ class Network:
             return 1
         return self.split_heads(heads, "KV")
 
-    def split_width(self, width: int) -> int:
-        devices = self.options.tp
+    @property
+    def expert_slices(self) -> int:
+        """The devices that each expert's width is cut over: what expert parallelism leaves of `tp`."""
+        tp, ep = self.options.tp, self.options.ep or 1
+        if max(tp, ep) % min(tp, ep):
+            raise InputError(f"--tp {tp} and --ep {ep} use the same devices, so one must divide the other")
+        return max(1, tp // ep)
+
+    def split_width(self, width: int, devices: int | None = None) -> int:
+        devices = devices or self.options.tp
         share = -(-width // devices)
         if width % devices:
             self.note(

@@ -4,9 +4,11 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.cells import parse_dtype
 from tilesat.extras import require
 from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs.groups import even_groups
 from tilesat.inputs.models.config import Config
 from tilesat.inputs.models.families import identify, text_family
 from tilesat.inputs.models.network import Network, NotBuiltInError, Weight
@@ -112,11 +114,19 @@ def _dtype(net: Network, document: Mapping[str, object]) -> str:
 
 
 def _note_layout(net: Network, weights: list[Weight]) -> None:
-    for routing in (weight.routing for weight in weights if weight.routing):
+    routings, ep = [weight.routing for weight in weights if weight.routing], net.options.ep
+    for routing in routings:
         net.note(
             f"even routing is assumed: each token goes to {routing.top_k} of {routing.experts} experts; "
             "batch is the experts reached and m the tokens for each, rounded up"
         )
+        if ep:
+            net.note(
+                f"one device holds {routing.held(ep)} of the experts, and gets their share of all devices' "
+                "tokens; put your own counts in group_rows to price uneven routing"
+            )
+    if ep and not routings:
+        net.note("the model has no routed experts, so --ep changes nothing")
     if net.options.tp > 1:
         net.note(f"shapes are those of one device of {net.options.tp}")
 
@@ -136,9 +146,11 @@ def _note_assumptions(net: Network) -> None:
 
 def _row(weight: Weight, tokens: int, dtype: str, options: ModelOptions) -> Row:
     rows = weight.rows or tokens
-    batch, m = weight.routing.spread(rows) if weight.routing else (weight.batch, rows)
+    routing, ep = weight.routing, options.ep or 1
+    batch, all_rows = routing.spread(rows, ep) if routing else (weight.batch, weight.batch * rows)
+    m = ceil_div(all_rows, batch)
     # Experts that no token reaches still take memory, and a weight that is used twice takes it once.
-    copies = (weight.matrices or weight.count) * (weight.routing.experts if weight.routing else batch)
+    copies = (weight.matrices or weight.count) * (routing.held(ep) if routing else batch)
     if weight.per_sequence:
         m = min(tokens, options.head_rows or 1)
     elif weight.is_head:
@@ -155,5 +167,6 @@ def _row(weight: Weight, tokens: int, dtype: str, options: ModelOptions) -> Row:
         "bias": int(weight.bias),
         "count": weight.count,
         "tokens": tokens,
-        **({"weight_copies": copies} if weight.routing or copies != weight.count * batch else {}),
+        **({"weight_copies": copies} if routing or copies != weight.count * batch else {}),
+        **(even_groups(all_rows, batch) if routing and options.ep else {}),
     }

@@ -63,7 +63,7 @@ def read_onnx(stream: BufferedReader, options: ModelOptions) -> Source:
     if not rows:
         raise InputError("; ".join(["no matmul could be read from this ONNX graph", *graph.skips()]))
     if options != ModelOptions(options.tokens):
-        notes.append("--tp, --fuse and --head-rows do not change the sizes in an ONNX graph")
+        notes.append("--tp, --ep, --fuse and --head-rows do not change the sizes in an ONNX graph")
     return Source(rows, list(dict.fromkeys([*notes, *graph.skips()])))
 
 

@@ -37,8 +37,12 @@ def sharded(model: Any, uses: list[Use], net: Network) -> tuple[list[Use], list[
 
 
 def _shard(model: Any, weight: Weight, style: str, net: Network) -> Weight:
-    if style in _WHOLE:
+    if style in _WHOLE or (weight.routing and net.expert_slices == 1):
         return weight
+    if weight.routing and net.expert_slices != net.options.tp:
+        raise InputError(
+            "--ep: this model's experts can be whole or follow --tp; give 1 or a multiple of --tp"
+        )
     if weight.batch > 1 or not re.search("(col|row)wise", style):
         raise InputError(f"--tp: the model's plan shards {weight.name} as {style!r}, which is not understood")
     # The styles name the axes of a matrix stored as [n, k].
