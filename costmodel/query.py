@@ -12,6 +12,7 @@ from tilesat.costmodel.family import AnyFamily
 from tilesat.costmodel.problem import AnyProblem, Pins
 from tilesat.costmodel.registry import target_for
 from tilesat.costmodel.requirement import CORES_USED, Requirement
+from tilesat.costmodel.rule import broken
 from tilesat.costmodel.target import Target
 
 
@@ -44,7 +45,12 @@ class Query:
     @property
     def stated_plan(self) -> Any | None:
         """The plan, if the pins leave no field open. It may be illegal."""
-        return self.target.stated_plan(self.pins)
+        plan, families = self.target.stated_plan(self.pins), self.target.families_under(self.pins)
+        if plan is None or len(families) == 1:
+            return plan
+        # The fields of one family may be only some of those of another, which is the one for this problem.
+        admitted = [family for family in families if not broken(family.admission_rules(self.problem))]
+        return None if admitted and self.target.family_of(plan) not in admitted else plan
 
     @property
     def states_blocks(self) -> bool:
@@ -117,6 +123,15 @@ class Result:
     @property
     def cores(self) -> int:
         return int(self.family.cores(self.query.problem, self.plan))
+
+    @property
+    def settled_problem(self) -> AnyProblem:
+        return self.query.target.settled(self.query.problem, self.plan)
+
+    @property
+    def option_cells(self) -> dict[str, Cell]:
+        """With the choice that the plan makes for each option that was left to the solver."""
+        return self.query.target.option_cells(self.settled_problem)
 
     @property
     def plan_cells(self) -> dict[str, Cell]:

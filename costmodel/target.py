@@ -47,8 +47,16 @@ class Target(ABC):
         """Fill in default types and options (`options` has only those given). Raises UnsupportedError."""
 
     @abstractmethod
-    def baseline(self, problem: AnyProblem) -> Pins:
-        """What people do without tilesat. The solver fills the fields that it leaves out."""
+    def baseline(self, problem: AnyProblem) -> Pins | None:
+        """What people do without tilesat, if known. The solver fills the fields that it leaves out."""
+
+    def options_under(self, options: Mapping[str, Any], pins: Pins) -> Mapping[str, Any]:
+        """The given options, and those that the pins imply."""
+        return options
+
+    def settled(self, problem: AnyProblem, plan: Any) -> AnyProblem:
+        """The problem with each option that it left to the solver set as the plan needs it."""
+        return problem
 
     def baseline_problem(self, problem: AnyProblem) -> AnyProblem:
         """The problem that `baseline` is a plan of, where people run it with other options."""
@@ -63,7 +71,7 @@ class Target(ABC):
 
     @cached_property
     def kind_column(self) -> Column:
-        kinds = [kind for family in self.families for kind in family.kinds]
+        kinds = list(dict.fromkeys(kind for family in self.families for kind in family.kinds))
         return choice_column(self.kind_field, self.kind_help, kinds)
 
     @cached_property

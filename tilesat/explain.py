@@ -47,7 +47,7 @@ def _lines(result: Result, goal: Goal) -> Iterator[Line]:
     yield "Status", _status(result, goal)
     yield "Time", f"{_time(cost.time_ps)} predicted, on {counted(result.cores, 'core')}; {_use(cost)}"
     yield "Plan", plan_text(result.plan_cells)
-    yield "Options", plan_text(query.target.option_cells(query.problem))
+    yield "Options", plan_text(result.option_cells)
     yield from ((label[:1].upper() + label[1:], text) for label, text in cost.notes)
     yield "Buffers", ", ".join(f"{b.name} {b.used_bytes} of {b.available_bytes} B" for b in cost.buffers)
     yield "Busy", ", ".join(f"{name} {_time(ps)}" for name, ps in cost.busy_ps.items()) + " (most overlap)"

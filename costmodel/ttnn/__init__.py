@@ -1,1 +1,1 @@
-"""TT-NN matmul program configs for DRAM-interleaved tensors."""
+"""TT-NN program configs. Each sub-package is a family of them."""

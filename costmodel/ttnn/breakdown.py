@@ -1,54 +1,66 @@
-"""The full account of one legal plan: its limits, what it rests on, and the plan in words."""
+"""The full account of one legal plan, of any family: its limits, what it rests on, and the plan in words."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 from tilesat.costmodel.algebra import PS_PER_US, ps_per_byte, round_up
 from tilesat.costmodel.cost import Buffer, Cost, Roofline
-from tilesat.costmodel.tensix import FIDELITIES, TILE, padded_cells
+from tilesat.costmodel.tensix import TILE, padded_cells
 from tilesat.costmodel.ttnn.kernel_config import accuracy_warning
-from tilesat.costmodel.ttnn.plan import Kind, Plan, TtnnProblem
-from tilesat.costmodel.ttnn.rules import l1_bytes
-from tilesat.costmodel.ttnn.time import Timing, timing
-from tilesat.costmodel.ttnn.work import Work
-
-# What the published sweeps span.
-SWEPT_DTYPE = "bf16"
-SWEPT_FIDELITY = "HiFi4"
-SWEPT_BANKS = 8
-SWEPT_LEAST_MT = 4
+from tilesat.costmodel.ttnn.memory import L1Use
+from tilesat.costmodel.ttnn.options import TtnnProblem
+from tilesat.costmodel.ttnn.timing import Timing
+from tilesat.costmodel.ttnn.work import Work, is_in_l1
 
 
-def account(problem: TtnnProblem, plan: Plan) -> Cost:
-    chip, work = problem.chip, Work.of(problem)
-    times = timing(chip, work, plan)
-    busy_ps = {
-        "compute": times.compute,
-        "in0 loads": times.in0,
-        "in1 loads": times.in1,
-        "output writes": times.write,
-        "dram": times.dram,
-        "launch": times.launch,
-        **({"bias op": times.bias_op} if work.adds_bias_apart else {}),
+@dataclass(frozen=True)
+class Description:
+    """A family's own words about a plan."""
+
+    evidence: str
+    # Lines for `solve`, by their label. Empty ones are dropped.
+    notes: Mapping[str, str]
+
+
+def account(problem: TtnnProblem, work: Work, timing: Timing, use: L1Use, description: Description) -> Cost:
+    chip, roofline, warning = problem.chip, _roofline(problem, work), accuracy_warning(problem)
+    busy_ps = {name: time_ps for name, time_ps in timing.busy_ps.items() if time_ps}
+    tensor_bytes = use.shard_bytes + work.interleaved_l1_bytes
+    notes = {
+        **description.notes,
+        "warning": "; ".join(filter(None, [warning, _capacity_note(problem, roofline)])),
     }
-    roofline = _roofline(problem, work)
-    used_bytes = l1_bytes(work, plan)
     return Cost(
-        time_ps=times.total,
+        time_ps=timing.total_ps,
         roofline=roofline,
-        utilization=_peak_ps(problem, work, problem.matmul.macs / TILE**3) / times.total,
+        utilization=_peak_ps(problem, work, problem.matmul.macs / TILE**3) / timing.total_ps,
         limited_by=max(busy_ps, key=busy_ps.__getitem__),
-        evidence=_evidence(problem, work, plan, times),
+        evidence=description.evidence,
         busy_ps=busy_ps,
-        buffers=(Buffer("L1", used_bytes, work.free_l1_bytes),),
+        buffers=(Buffer("L1", use.buffer_bytes + tensor_bytes, work.l1_capacity_bytes),),
         cells={
-            "l1_bytes": used_bytes,
+            "l1_bytes": use.buffer_bytes,
+            "l1_tensor_bytes": tensor_bytes,
             "device_grid": "{}x{}".format(*chip.grid),
             "dram_banks": chip.banks,
             **padded_cells(problem.matmul),
-            "warning": accuracy_warning(problem) or None,
+            "warning": warning or None,
         },
-        notes=_notes(problem, work, plan, roofline),
+        notes=tuple((label, text) for label, text in notes.items() if text),
     )
+
+
+def padding_note(problem: TtnnProblem, computed_products: int, *own_parts: str) -> str:
+    """`computed_products` counts the tile products of all cores; `own_parts` say where the plan pads."""
+    matmul = problem.matmul
+    sizes = {"m": matmul.m, "k": matmul.k, "n": matmul.n}
+    parts = [
+        f"{name} pads from {size} to {round_up(size, TILE)}" for name, size in sizes.items() if size % TILE
+    ]
+    parts += own_parts
+    share = 1 - matmul.macs / (computed_products * TILE**3)
+    return "; ".join([*parts, f"{share:.1%} of the work is padding"]) if parts else ""
 
 
 def _peak_ps(problem: TtnnProblem, work: Work, tile_products: float) -> float:
@@ -59,92 +71,18 @@ def _peak_ps(problem: TtnnProblem, work: Work, tile_products: float) -> float:
 
 def _roofline(problem: TtnnProblem, work: Work) -> Roofline:
     chip = problem.chip
-    memory_bytes = work.batch * (
-        work.mt * work.kt * work.a_tile_bytes
-        + work.kt * work.nt * work.b_tile_bytes
-        + work.mt * work.nt * work.out_tile_bytes
+    tensors = (
+        (work.in0_mem, work.batch * work.mt * work.kt * work.a_tile_bytes),
+        (work.in1_mem, (work.batch if work.batched_b else 1) * work.kt * work.nt * work.b_tile_bytes),
+        (work.out_mem, work.batch * work.mt * work.nt * work.out_tile_bytes),
     )
+    memory_bytes = sum(size_bytes for layout, size_bytes in tensors if not is_in_l1(layout))
     # A profile may be given a running rate above the documented peak; the floor must stay a floor.
     peak_gbps = max(chip.ttnn_dram_peak_gbps, chip.ttnn_dram_gbps) * chip.banks
     return Roofline(
         compute_ps=int(_peak_ps(problem, work, work.batch * work.mt * work.kt * work.nt)),
         memory_ps=int(memory_bytes * ps_per_byte(peak_gbps)),
         memory_bytes=memory_bytes,
-    )
-
-
-def _evidence(problem: TtnnProblem, work: Work, plan: Plan, times: Timing) -> str:
-    chip, matmul = problem.chip, problem.matmul
-    fidelity = FIDELITIES[problem.options.fidelity]
-    dtypes = dict.fromkeys((matmul.dtype, matmul.b_dtype, matmul.out_dtype))
-    several_blocks = plan.per_core_M * plan.per_core_N > plan.out_block_h * plan.out_block_w
-    write_bound = times.write > max(times.compute, times.in0, times.in1)
-    unswept = {
-        "Wormhole": not chip.ttnn_swept,
-        f"{chip.banks} DRAM banks": chip.ttnn_swept and chip.banks != SWEPT_BANKS,
-        **{dtype: dtype != SWEPT_DTYPE for dtype in dtypes},
-        fidelity: fidelity != SWEPT_FIDELITY,
-        f"m under {SWEPT_LEAST_MT} tiles": work.mt < SWEPT_LEAST_MT,
-        "a batch": work.batch > 1,
-        "trans_a": matmul.trans_a,
-        "a bias": matmul.bias,
-        "transpose_mcast": plan.transpose_mcast,
-        "2d in several blocks limited by writes": plan.is_kind(Kind.MCAST_2D)
-        and several_blocks
-        and write_bound,
-        "a core's block past the matrix": plan.per_core_M > work.mt or plan.per_core_N > work.nt,
-    }
-    gaps = [name for name, applies in unswept.items() if applies]
-    if gaps:
-        return f"no card sweep covers {', '.join(gaps)}"
-    return f"card sweeps cover {SWEPT_DTYPE} at {SWEPT_FIDELITY} on Blackhole"
-
-
-def _notes(problem: TtnnProblem, work: Work, plan: Plan, roofline: Roofline) -> tuple[tuple[str, str], ...]:
-    notes = {
-        "cores": _cores_note(problem, work, plan),
-        "blocks": _blocks_note(work, plan),
-        "padding": _padding_note(problem, work, plan),
-        "warning": "; ".join(filter(None, [accuracy_warning(problem), _capacity_note(problem, roofline)])),
-    }
-    return tuple((label, text) for label, text in notes.items() if text)
-
-
-def _cores_note(problem: TtnnProblem, work: Work, plan: Plan) -> str:
-    shared = {
-        Kind.MCAST_2D: "A and B are both multicast",
-        Kind.MCAST_IN0: "A is multicast and each core reads its own B",
-        Kind.MCAST_IN1: "B is multicast and each core reads its own A",
-    }
-    return (
-        f"{work.cores(plan)} of {math.prod(problem.chip.grid)}, {work.cores_m(plan)} along M by "
-        f"{work.cores_n(plan)} along N; {shared[Kind(plan.config_kind)]}"
-    )
-
-
-def _blocks_note(work: Work, plan: Plan) -> str:
-    blocks_m, blocks_n = plan.per_core_M // plan.out_block_h, plan.per_core_N // plan.out_block_w
-    return (
-        f"{blocks_m}x{blocks_n} output blocks a core, each in {work.k_blocks(plan)} K block(s); "
-        f"A is read {blocks_n}x and B {blocks_m}x"
-    )
-
-
-def _padding_note(problem: TtnnProblem, work: Work, plan: Plan) -> str:
-    matmul = problem.matmul
-    parts = [
-        f"{name} pads from {size} to {round_up(size, TILE)}"
-        for name, size in (("m", matmul.m), ("k", matmul.k), ("n", matmul.n))
-        if size % TILE
-    ]
-    parts += [
-        f"the last core along {name} has {tiles % per_core} of {per_core} tiles"
-        for name, tiles, per_core in (("M", work.mt, plan.per_core_M), ("N", work.nt, plan.per_core_N))
-        if tiles % per_core
-    ]
-    computed_macs = work.cores(plan) * plan.per_core_M * plan.per_core_N * work.kt * work.batch * TILE**3
-    return (
-        "; ".join([*parts, f"{1 - matmul.macs / computed_macs:.1%} of the work is padding"]) if parts else ""
     )
 
 

@@ -1,10 +1,15 @@
 """The config that TT-NN 0.81.1 picks when it is given neither a program config nor a core grid."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from tilesat.costmodel.algebra import ceil_div
+from tilesat.costmodel.problem import Pins
 from tilesat.costmodel.tensix import TILE_BYTES, divisors
-from tilesat.costmodel.ttnn.plan import Kind, Plan, TtnnProblem
+from tilesat.costmodel.ttnn.minimal.plan import Plan as MinimalPlan
+from tilesat.costmodel.ttnn.multicast.plan import Plan
+from tilesat.costmodel.ttnn.options import Layout, Op, TtnnProblem, with_each_weight_layout, with_options
+from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.work import Work
 
 NARROW_RATIO = 8
@@ -13,6 +18,27 @@ SUBBLOCKS = (
     *((4, 2), (2, 4), (8, 1), (1, 8), (7, 1), (1, 7), (3, 2), (2, 3), (6, 1), (1, 6)),
     *((5, 1), (1, 5), (2, 2), (4, 1), (1, 4), (3, 1), (1, 3), (2, 1), (1, 2), (1, 1)),
 )
+
+
+def baseline_problem(problem: TtnnProblem) -> TtnnProblem:
+    """The library's default never fuses a batch, and is for an interleaved B."""
+    return with_options(with_each_weight_layout(problem)[0], fuse_batch=0)
+
+
+def baseline(problem: TtnnProblem) -> Pins | None:
+    """What ttnn.matmul picks is known for DRAM-interleaved tensors only."""
+    problem = baseline_problem(problem)
+    options = problem.options
+    if options.op == Op.MINIMAL:
+        return asdict(minimal_default(problem))
+    is_known = options.in0_mem == options.in1_mem == options.out_mem == Layout.DRAM_INTERLEAVED
+    return asdict(default_plan(problem)) if is_known else None
+
+
+def minimal_default(problem: TtnnProblem) -> MinimalPlan:
+    work = Work.of(problem)
+    subblock = (2, 2) if work.fp32_dest_acc else (4, 2) if work.batch * work.mt > work.nt else (2, 4)
+    return MinimalPlan(int(Kind.MINIMAL), *problem.chip.grid, 8, 8, 8, *subblock)
 
 
 def default_plan(problem: TtnnProblem) -> Plan:

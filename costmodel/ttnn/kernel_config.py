@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.tensix import FIDELITIES
-from tilesat.costmodel.ttnn.plan import TtnnProblem
+from tilesat.costmodel.ttnn.options import TtnnProblem
 from tilesat.hwprofiles.ttnn import TtnnChip
 
 LOFI, HIFI2, HIFI3, HIFI4 = range(len(FIDELITIES))

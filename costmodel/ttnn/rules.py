@@ -1,90 +1,74 @@
-"""What the library checks before it runs a program config."""
+"""The rules that several families have."""
 
-from tilesat.costmodel.algebra import Value, negate, where
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.rule import Rule, require
-from tilesat.costmodel.tensix import TILE
-from tilesat.costmodel.ttnn.buffers import Buffers
-from tilesat.costmodel.ttnn.plan import Kind, Plan, TtnnProblem
+from tilesat.costmodel.ttnn.memory import L1Use
+from tilesat.costmodel.ttnn.options import LAYOUTS, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.work import Work
 
-
-def rules(problem: TtnnProblem, plan: Plan) -> list[Rule]:
-    work = Work.of(problem)
-    return [
-        *_divisibility(work, plan),
-        _registers(work, plan),
-        *_device_grid(problem, plan),
-        *_two_d(work, plan),
-        *_one_d(work, plan),
-        _rows_of_a_core(work, plan),
-        _empty_block(work, plan),
-        _l1(problem, work, plan),
-    ]
+# The library runs a config that breaks only these, and its numbers are then wrong.
+WRONG_NUMBERS = "it gives wrong numbers, without an error"
 
 
-def fused_transpose(problem: TtnnProblem) -> Rule:
-    matmul = problem.matmul
-    return Rule(
-        "fused transpose",
-        matmul.m,
-        TILE,
-        "fuse_batch with trans_a takes an m of at most {available}, not {needed}; "
-        "set fuse_batch=0 and shared_b=1 to loop over the batch",
-        bool(matmul.trans_a and problem.options.fuse_batch) and matmul.batch > 1,
-    )
-
-
-def l1_bytes(work: Work, plan: Plan) -> Value:
-    buffers = Buffers.of(work, plan.in0_block_w, plan.is_kind(Kind.MCAST_2D))
-    return buffers.l1_bytes(plan.out_block_h, plan.out_block_w)
-
-
-def _l1(problem: TtnnProblem, work: Work, plan: Plan) -> Rule:
-    reserved = problem.options.l1_reserved
-    return Rule(
-        "L1",
-        l1_bytes(work, plan),
-        work.free_l1_bytes,
-        "in0_block_w={in0_block_w} with a {out_block_h}x{out_block_w} output block needs {needed} B; "
-        "a core has {available} B" + (f" beside l1_reserved={reserved}" if reserved else ""),
-    )
-
-
-def _divisibility(work: Work, plan: Plan) -> list[Rule]:
-    nested = {
-        "block height": ("out_block_h", "per_core_M"),
-        "block width": ("out_block_w", "per_core_N"),
-        "subblock height": ("out_subblock_h", "out_block_h"),
-        "subblock width": ("out_subblock_w", "out_block_w"),
-    }
+def layouts(problem: TtnnProblem, taken: Mapping[str, Sequence[Layout]]) -> list[Rule]:
+    """Each tensor, by its column, lies in one of the layouts that the family takes."""
     return [
         require(
-            "K block",
-            work.kt % plan.in0_block_w == 0,
-            f"in0_block_w={{in0_block_w}} does not divide the {work.kt} tiles of K",
-        ),
-        *(
-            require(
-                name,
-                getattr(plan, whole) % getattr(plan, part) == 0,
-                f"{part}={{{part}}} does not divide {whole}={{{whole}}}",
-            )
-            for name, (part, whole) in nested.items()
+            column,
+            getattr(problem.options, column) in own,
+            f"it takes {' or '.join(LAYOUTS[each] for each in own)}, "
+            f"not {LAYOUTS[getattr(problem.options, column)]}",
+        )
+        for column, own in taken.items()
+    ]
+
+
+def k_block(work: Work, in0_block_w: Value) -> Rule:
+    return require(
+        "K block",
+        work.kt % in0_block_w == 0,
+        f"in0_block_w={{in0_block_w}} does not divide the {work.kt} tiles of K",
+    )
+
+
+def divides(name: str, plan: Any, part: str, whole: str) -> Rule:
+    return require(
+        name,
+        getattr(plan, whole) % getattr(plan, part) == 0,
+        f"{part}={{{part}}} does not divide {whole}={{{whole}}}",
+    )
+
+
+def subblock(work: Work, plan: Any, height: str, width: str) -> list[Rule]:
+    """It divides the block of these two fields, and fits the registers."""
+    return [
+        divides("subblock height", plan, "out_subblock_h", height),
+        divides("subblock width", plan, "out_subblock_w", width),
+        Rule(
+            "registers",
+            plan.out_subblock_h * plan.out_subblock_w,
+            work.register_tiles,
+            "a {out_subblock_h}x{out_subblock_w} subblock needs {needed} tiles; the destination registers "
+            "hold {available}" + (" with fp32_dest_acc" if work.fp32_dest_acc else ""),
         ),
     ]
 
 
-def _registers(work: Work, plan: Plan) -> Rule:
-    return Rule(
-        "registers",
-        plan.out_subblock_h * plan.out_subblock_w,
-        work.register_tiles,
-        "a {out_subblock_h}x{out_subblock_w} subblock needs {needed} tiles; the destination registers hold "
-        "{available}" + (" with fp32_dest_acc" if work.fp32_dest_acc else ""),
+def sharded_output_subblock(plan: Any, applies: Value) -> Rule:
+    """Subblocks are packed straight into the shard, so they must come in the order of its rows."""
+    return require(
+        "output subblock",
+        (plan.out_subblock_w == plan.per_core_N) | (plan.out_subblock_h == 1),
+        "a sharded output needs a subblock of one row, or as wide as per_core_N={per_core_N}; "
+        "it is {out_subblock_h}x{out_subblock_w}",
+        applies,
     )
 
 
-def _device_grid(problem: TtnnProblem, plan: Plan) -> list[Rule]:
+def device_grid(problem: TtnnProblem, plan: Any) -> list[Rule]:
     columns, rows = problem.chip.grid
     return [
         Rule("grid width", plan.grid_x, columns, "grid_x needs {needed} columns; the chip has {available}"),
@@ -92,68 +76,17 @@ def _device_grid(problem: TtnnProblem, plan: Plan) -> list[Rule]:
     ]
 
 
-def columns_and_rows(transpose_mcast: Value, cores_m: Value, cores_n: Value) -> tuple[Value, Value]:
-    """The rectangle of cores that a 2d config fills."""
-    transposed = transpose_mcast == 1
-    return where(transposed, cores_m, cores_n), where(transposed, cores_n, cores_m)
-
-
-def _two_d(work: Work, plan: Plan) -> list[Rule]:
-    two_d = plan.is_kind(Kind.MCAST_2D)
-    columns, rows = columns_and_rows(plan.transpose_mcast, work.cores_m(plan), work.cores_n(plan))
-    need = "{per_core_M}x{per_core_N} tiles a core need {needed} "
-    return [
-        Rule(
-            "core columns", columns, plan.grid_x, need + "columns of cores; the grid has {available}", two_d
-        ),
-        Rule("core rows", rows, plan.grid_y, need + "rows of cores; the grid has {available}", two_d),
-    ]
-
-
-def _one_d(work: Work, plan: Plan) -> list[Rule]:
-    one_d = negate(plan.is_kind(Kind.MCAST_2D))
-    return [
-        require("transpose", plan.transpose_mcast == 0, "{config_kind} has no transpose_mcast", one_d),
-        Rule(
-            "whole M",
-            work.mt,
-            plan.per_core_M,
-            "1d_mcast_in0 needs all {needed} tiles of M on each core; per_core_M is {available}",
-            plan.is_kind(Kind.MCAST_IN0),
-        ),
-        Rule(
-            "whole N",
-            work.nt,
-            plan.per_core_N,
-            "1d_mcast_in1 needs all {needed} tiles of N on each core; per_core_N is {available}",
-            plan.is_kind(Kind.MCAST_IN1),
-        ),
-        Rule(
-            "cores",
-            work.cores(plan),
-            plan.grid_x * plan.grid_y,
-            "{per_core_M}x{per_core_N} tiles a core need {needed} cores; the grid has {available}",
-            one_d,
-        ),
-    ]
-
-
-def _rows_of_a_core(work: Work, plan: Plan) -> Rule:
-    return Rule(
-        "rows of a core",
-        plan.per_core_M,
-        work.mt,
-        "{config_kind} with per_core_M={needed} needs that many tiles of M; there are {available}",
-        negate(plan.is_kind(Kind.MCAST_IN0)),
+def l1(problem: TtnnProblem, work: Work, use: L1Use, blocks: str) -> Rule:
+    """`blocks` names the fields that size the buffers, as a rule's breach does."""
+    options = problem.options
+    has_tensors = any(
+        layout >= Layout.L1_INTERLEAVED for layout in (work.in0_mem, work.in1_mem, work.out_mem)
     )
-
-
-def _empty_block(work: Work, plan: Plan) -> Rule:
-    """The core that multicasts B also writes, and cannot skip a block that lies past the matrix."""
-    return require(
-        "empty block",
-        plan.per_core_N < work.nt + plan.out_block_w,
-        "with 1d_mcast_in1, per_core_N={per_core_N} leaves a whole block of {out_block_w} "
-        f"past the {work.nt} tiles of N",
-        plan.is_kind(Kind.MCAST_IN1),
+    return Rule(
+        "L1",
+        use.buffer_bytes + use.shard_bytes + work.interleaved_l1_bytes,
+        work.l1_capacity_bytes,
+        f"{blocks} needs {{needed}} B{', with its tensors in L1' if has_tensors else ''}; "
+        "a core has {available} B"
+        + (f" beside l1_reserved={options.l1_reserved}" if options.l1_reserved else ""),
     )

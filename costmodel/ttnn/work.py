@@ -1,10 +1,11 @@
-"""A problem counted in tiles, and how a plan shares it out."""
+"""A problem counted in tiles."""
 
+import math
 from dataclasses import dataclass
 
-from tilesat.costmodel.algebra import Value, ceil_div, maximum, negate, tabulate, where
+from tilesat.costmodel.algebra import Value, any_of, ceil_div, maximum, negate, tabulate, where
 from tilesat.costmodel.tensix import TILE, TILE_BYTES, phases_of
-from tilesat.costmodel.ttnn.plan import Plan, TtnnProblem
+from tilesat.costmodel.ttnn.options import L1_SHARDED, Layout, TtnnProblem
 
 REGISTER_TILES = 8
 
@@ -16,7 +17,7 @@ class Work:
     mt: Value
     kt: Value
     nt: Value
-    # The products that every core loops over; a fused batch is in `mt` instead.
+    # The products that are computed one after another; a fused batch is in `mt` instead.
     batch: Value
     # Whether each of them has a B of its own.
     batched_b: Value
@@ -28,20 +29,32 @@ class Work:
     # The matmul's own kernel adds a bias, unless B is batched: then a second op does.
     bias: Value
     adds_bias_apart: Value
+    # An index into ACTIVATIONS.
+    activation: Value
     phases: Value
     fp32_dest_acc: Value
     packer_l1_acc: Value
-    free_l1_bytes: Value
+    # Each is a Layout, and never ANY.
+    in0_mem: Value
+    in1_mem: Value
+    out_mem: Value
+    # The columns of B in one bank, if it is width-sharded over the DRAM banks.
+    bank_tiles: Value
+    # What other tensors leave of a core's L1, and what this op's interleaved tensors take of that.
+    l1_capacity_bytes: Value
+    interleaved_l1_bytes: Value
 
     @classmethod
     def of(cls, problem: TtnnProblem) -> "Work":
-        matmul, options = problem.matmul, problem.options
+        matmul, options, chip = problem.matmul, problem.options, problem.chip
+        mt, kt, nt = (ceil_div(size, TILE) for size in (matmul.m, matmul.k, matmul.n))
         stacked = matmul.batch if options.fuse_batch else 1
         batched_b = matmul.batch > 1 and not options.shared_b
+        adds_bias_apart = bool(matmul.bias) and batched_b
         return cls(
-            mt=ceil_div(matmul.m, TILE) * stacked,
-            kt=ceil_div(matmul.k, TILE),
-            nt=ceil_div(matmul.n, TILE),
+            mt=mt * stacked,
+            kt=kt,
+            nt=nt,
             batch=matmul.batch // stacked,
             batched_b=batched_b,
             a_tile_bytes=TILE_BYTES[matmul.dtype],
@@ -50,12 +63,31 @@ class Work:
             trans_a=bool(matmul.trans_a),
             trans_b=bool(matmul.trans_b),
             bias=bool(matmul.bias) and not batched_b,
-            adds_bias_apart=bool(matmul.bias) and batched_b,
+            adds_bias_apart=adds_bias_apart,
+            activation=options.fused_activation,
             phases=phases_of(options.fidelity),
             fp32_dest_acc=bool(options.fp32_dest_acc),
             packer_l1_acc=bool(options.packer_l1_acc),
-            free_l1_bytes=max(problem.chip.ttnn_l1_bytes - options.l1_reserved, 0),
+            in0_mem=options.in0_mem,
+            in1_mem=options.in1_mem,
+            out_mem=options.out_mem,
+            bank_tiles=ceil_div(nt, chip.banks),
+            l1_capacity_bytes=max(chip.ttnn_l1_bytes - options.l1_reserved, 0),
+            interleaved_l1_bytes=sum(
+                ceil_div(tiles, math.prod(chip.grid)) * TILE_BYTES[dtype]
+                for layout, tiles, dtype in (
+                    (options.in0_mem, matmul.batch * mt * kt, matmul.dtype),
+                    (options.in1_mem, (matmul.batch if batched_b else 1) * kt * nt, matmul.b_dtype),
+                    (options.out_mem, matmul.batch * mt * nt, matmul.out_dtype),
+                )
+                if layout == Layout.L1_INTERLEAVED
+            ),
         )
+
+    @property
+    def free_l1_bytes(self) -> Value:
+        """The room for buffers and shards."""
+        return maximum(self.l1_capacity_bytes - self.interleaved_l1_bytes, 0)
 
     @property
     def register_tiles(self) -> Value:
@@ -75,17 +107,21 @@ class Work:
             where(negate(self.packer_l1_acc), self.out_tile_bytes, packed),
         )
 
-    def cores_m(self, plan: Plan) -> Value:
-        return ceil_div(self.mt, plan.per_core_M)
+    def own_partial_tile_bytes(self, in0_block_w: Value) -> Value:
+        """0 if partial sums have the output's format, and so can share its buffer."""
+        partial = self.partial_tile_bytes(in0_block_w < self.kt)
+        return where(partial == self.out_tile_bytes, 0, partial)
 
-    def cores_n(self, plan: Plan) -> Value:
-        return ceil_div(self.nt, plan.per_core_N)
+    def k_blocks(self, block_tiles: Value) -> Value:
+        return ceil_div(self.kt, block_tiles)
 
-    def cores(self, plan: Plan) -> Value:
-        return self.cores_m(plan) * self.cores_n(plan)
 
-    def k_blocks(self, plan: Plan) -> Value:
-        return ceil_div(self.kt, plan.in0_block_w)
+def is_l1_sharded(layout: Value) -> Value:
+    return any_of(layout == int(each) for each in L1_SHARDED)
+
+
+def is_in_l1(layout: Value) -> Value:
+    return is_l1_sharded(layout) | (layout == int(Layout.L1_INTERLEAVED))
 
 
 def longest_subblock(block: Value) -> Value:

@@ -1,1 +1,1 @@
-"""The CP-SAT model of a TT-NN program config."""
+"""The CP-SAT models of TT-NN program configs, one for each family."""

@@ -15,9 +15,9 @@ from functools import cached_property
 
 from tilesat.costmodel.algebra import Value, ceil_div, minimum, negate, where
 from tilesat.costmodel.tensix import divisors
-from tilesat.costmodel.ttnn.plan import Kind, Plan
-from tilesat.costmodel.ttnn.rules import columns_and_rows, rules
-from tilesat.costmodel.ttnn.time import timing
+from tilesat.costmodel.ttnn.multicast.plan import MULTICAST_KINDS, Plan, columns_and_rows
+from tilesat.costmodel.ttnn.options import INTERLEAVED, Layout
+from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.solver.engine.model import Domains, PlanModel, Variables
 from tilesat.solver.ttnn.space import Axis, axes_of
@@ -27,7 +27,7 @@ GRID_FIELDS = ("grid_x", "grid_y")
 
 class Model(PlanModel):
     # The subblock is always left to CP-SAT.
-    bounding_order = (
+    bounding_order: tuple[str, ...] = (
         "config_kind",
         "transpose_mcast",
         *("cores_m", "per_core_M"),
@@ -48,7 +48,7 @@ class Model(PlanModel):
         m, n = self.axes
         grid = zip(GRID_FIELDS, self.problem.chip.grid, strict=True)
         return {
-            "config_kind": [int(kind) for kind in Kind],
+            "config_kind": [int(kind) for kind in MULTICAST_KINDS],
             "transpose_mcast": (0, 1),
             **m.share_domain(),
             **n.share_domain(),
@@ -61,38 +61,46 @@ class Model(PlanModel):
         }
 
     def plan(self, variables: Variables) -> Plan:
-        """The grid is the least that holds the cores: it has no other effect."""
+        return Plan(**self._fields(variables))
+
+    def _extent(self, variables: Variables) -> tuple[Value, Value]:
+        """The cores along M and along N that the grid must hold."""
         m, n = self.axes
-        cores_m, cores_n = m.core_count(variables), n.core_count(variables)
+        return m.core_count(variables), n.core_count(variables)
+
+    def _fields(self, variables: Variables) -> dict[str, Value]:
+        """The grid is the least that holds the cores: it has no other effect."""
+        (m, n), (cores_m, cores_n) = self.axes, self._extent(variables)
         two_d = variables["config_kind"] == int(Kind.MCAST_2D)
         columns, rows = columns_and_rows(variables["transpose_mcast"], cores_m, cores_n)
         row_length = minimum(cores_m * cores_n, self._usable_grid(variables)[0])
-        return Plan(
-            grid_x=variables.get("grid_x", where(two_d, columns, row_length)),
-            grid_y=variables.get("grid_y", where(two_d, rows, ceil_div(cores_m * cores_n, row_length))),
-            per_core_M=m.per_core_tiles(variables),
-            per_core_N=n.per_core_tiles(variables),
+        return {
+            "grid_x": variables.get("grid_x", where(two_d, columns, row_length)),
+            "grid_y": variables.get("grid_y", where(two_d, rows, ceil_div(cores_m * cores_n, row_length))),
+            "per_core_M": m.per_core_tiles(variables),
+            "per_core_N": n.per_core_tiles(variables),
             **{name: variables[name] for name in self.family.variant_fields},
-        )
+        }
 
     # Constraints
 
     def constraints(self, plan: Plan) -> list[Value]:
-        return [rule.holds for rule in rules(self.problem, plan)]
+        return [rule.holds for rule in self.family.rules(self.problem, plan)]
 
     def dominance(self, variables: Variables, plan: Plan) -> list[Value]:
         m, n = self.axes
         conditions = [*m.dominance(variables), *n.dominance(variables)]
         if not self.query.constrains("transpose_mcast"):
             columns, rows = self._usable_grid(variables)
-            fits_upright = (m.core_count(variables) <= rows) & (n.core_count(variables) <= columns)
+            cores_m, cores_n = self._extent(variables)
+            fits_upright = (cores_m <= rows) & (cores_n <= columns)
             conditions.append((variables["transpose_mcast"] == 0) | negate(fits_upright))
         return conditions
 
     # Objective
 
     def objective(self, plan: Plan) -> Value:
-        return timing(self.problem.chip, Work.of(self.problem), plan).total
+        return self.family.time_ps(self.problem, plan)
 
     # Domains for other questions
 
@@ -112,7 +120,7 @@ class Model(PlanModel):
         )
         grid = zip(GRID_FIELDS, self.problem.chip.grid, strict=True)
         domains = {
-            "config_kind": {int(kind) for kind in Kind},
+            "config_kind": {int(kind) for kind in MULTICAST_KINDS},
             "transpose_mcast": {0, 1},
             **{name: set(range(1, size + 1)) if name in required else {size} for name, size in grid},
             # A single K block needs no second buffer.
@@ -120,9 +128,20 @@ class Model(PlanModel):
             **m.conflict_domains(),
             **n.conflict_domains(),
         }
-        for name, value in self.pins.items():
-            domains[name].add(value)
+        if self._has_shards:
+            # Shards take L1 and tie the fields to one another, so the extremes are not enough.
+            domains["in0_block_w"].update(divisors(kt))
+            for axis in self.axes:
+                for name, values in axis.sharded_conflict_domains().items():
+                    domains[name].update(values)
+        for name in domains.keys() & self.pins.keys():
+            domains[name].add(self.pins[name])
         return domains
+
+    @property
+    def _has_shards(self) -> bool:
+        options = self.problem.options
+        return not {options.in0_mem, options.in1_mem, options.out_mem} <= {*INTERLEAVED, Layout.ANY}
 
     def _usable_grid(self, variables: Variables) -> tuple[Value, Value]:
         columns, rows = self.problem.chip.grid

@@ -1,4 +1,4 @@
-"""The domains of the TT-NN model's variables. docs/ttnn.md says why the values left out cannot win."""
+"""The domains of the 1D and 2D model's variables. docs/ttnn.md says why the values left out cannot win."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, round_up, where
 from tilesat.costmodel.query import Query
 from tilesat.costmodel.tensix import divisors
-from tilesat.costmodel.ttnn.buffers import Buffers
+from tilesat.costmodel.ttnn.multicast.buffers import Buffers
 from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.work import Work, longest_subblock
 from tilesat.solver.engine.model import Domains, Variables
@@ -120,11 +120,22 @@ class Axis:
             per_core.update(self._required_shares())
         return {self.subblock: subblocks, self.block: blocks, self.per_core: per_core}
 
+    def sharded_conflict_domains(self) -> dict[str, set[int]]:
+        """Every even share of the axis, in whole pinned blocks, and as a single block."""
+        counts = range(1, math.prod(self.query.problem.chip.grid) + 1)
+        units = {1, self.query.pins.get(self.block, 1), self.query.pins.get(self.subblock, 1)}
+        shares = {round_up(ceil_div(self.tiles, count), unit) for count in counts for unit in units}
+        return {
+            self.per_core: shares,
+            self.block: shares,
+            self.subblock: set(range(1, self.register_tiles + 1)),
+        }
+
 
 def axes_of(query: Query) -> tuple[Axis, Axis]:
     work, banks = Work.of(query.problem), query.problem.chip.banks
     # A single K block has the smallest partial sums, and a narrow one the smallest inputs.
-    extremes = [Buffers.of(work, in0_block_w, is_2d=False) for in0_block_w in (1, work.kt)]
+    extremes = [Buffers.least(work, in0_block_w) for in0_block_w in (1, work.kt)]
     along_m = Axis(
         query,
         *("cores_m", "per_core_M", "out_block_h", "out_subblock_h"),

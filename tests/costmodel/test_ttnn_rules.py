@@ -171,13 +171,13 @@ def test_options_default_as_in_the_library(given, expected):
 
 @pytest.mark.parametrize(
     ("column", "cell"),
-    [("dtype", "fp16"), ("b_dtype", "int8"), ("in0_mem", "l1_width_sharded"), ("out_mem", "l1_interleaved")],
+    [("dtype", "fp16"), ("b_dtype", "int8"), ("in0_mem", "dram_width_sharded"), ("in1_mem", "l1_nd_sharded")],
 )
 def test_other_types_and_layouts_are_unsupported(column, cell):
     with pytest.raises(UnsupportedError, match=f"{column}.*{cell}"):
         problem(32, 32, 32, **{column: cell})
 
 
-def test_a_sharded_config_is_unsupported():
-    with pytest.raises(UnsupportedError, match="dram_sharded"):
-        pins(config_kind="dram_sharded")
+def test_gather_in0_is_unsupported_by_name():
+    with pytest.raises(UnsupportedError, match="is gather_in0"):
+        pins(config_kind="1d_gather_in0")

@@ -67,7 +67,7 @@ def every_config(problem, pins, objective=TARGET.time_ps):
 
 
 def random_pins(rng):
-    choices = {column.name: range(1, 7) for column in TARGET.plan_columns}
+    choices = {column.name: range(1, 7) for column in TARGET.columns_of(TARGET.families[0])}
     choices |= {"config_kind": range(3), "transpose_mcast": range(2), "in0_block_w": (1, 2, 4)}
     return {name: rng.choice(choices[name]) for name in rng.sample(sorted(choices), rng.randint(1, 3))}
 

@@ -129,7 +129,7 @@ def test_a_huge_output_with_wider_partial_sums_is_proven(case):
     [
         ({"in0_block_w": 3}, "K block"),
         ({"grid_x": 14}, "grid width"),
-        ({"out_subblock_h": 9}, "registers"),
+        ({"out_subblock_h": 16}, "registers"),
         ({"config_kind": "1d_mcast_in0", "transpose_mcast": 1}, "transpose"),
         ({"per_core_M": 10, "out_block_h": 4}, "block height"),
         ({"out_block_h": 64, "out_block_w": 64}, "L1"),

@@ -66,6 +66,7 @@ def result_cells(result: Result, baseline_ps: int | None = None) -> Row:
         "speedup": baseline_ps and ratio(baseline_ps / result.time_ps),
         "cores_used": result.cores,
         "buffers": ";".join(f"{item.name}={item.used_bytes}/{item.available_bytes}" for item in cost.buffers),
+        **result.option_cells,
         **result.plan_cells,
         **cost.cells,
     }

@@ -86,10 +86,12 @@ def best_of(query: Query) -> Result | None:
 
 @lru_cache(maxsize=1024)
 def baseline_of(problem: AnyProblem) -> Result | None:
-    """None where the usual rule gives no legal plan. It knows nothing of pins and requirements."""
+    """None where the usual rule is unknown, or gives no legal plan. It ignores pins and requirements."""
     target = target_for(problem.kernel)
+    if (pins := target.baseline(problem)) is None:
+        return None
     try:
-        return best_of(Query(target.baseline_problem(problem), target.baseline(problem)))
+        return best_of(Query(target.baseline_problem(problem), pins))
     except SearchError:
         return None
 

@@ -1,28 +1,28 @@
-"""A TT-NN plan as the arguments of `ttnn.matmul`."""
+"""A TT-NN plan as the arguments of `ttnn.matmul`, `ttnn.linear` or `minimal_matmul`."""
 
-from collections.abc import Mapping
 from typing import Any
 
+from tilesat.costmodel.registry import target_for
 from tilesat.costmodel.tensix import FIDELITIES
 from tilesat.costmodel.ttnn.kernel_config import accuracy_warning
+from tilesat.costmodel.ttnn.options import ACTIVATIONS, TtnnProblem
 from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece
+from tilesat.exports.ttnn_tensors import DTYPES, memory_config, tensors
+from tilesat.exports.ttnn_values import Call, Name, as_json, as_python
 
-_DTYPES = {"bf16": "bfloat16", "fp32": "float32", "bfp8_b": "bfloat8_b", "bfp4_b": "bfloat4_b"}
-_SIZES = (
-    "in0_block_w",
-    "per_core_M",
-    "per_core_N",
-    "out_block_h",
-    "out_block_w",
-    "out_subblock_h",
-    "out_subblock_w",
-)
-# The library has one compute kernel config for Wormhole and Blackhole, under this name.
-_KERNEL_CONFIG = "WormholeComputeKernelConfig"
+_PROGRAM_CLASSES = {
+    Kind.MCAST_2D: "MatmulMultiCoreReuseMultiCastProgramConfig",
+    Kind.MCAST_IN0: "MatmulMultiCoreReuseMultiCast1DProgramConfig",
+    Kind.MCAST_IN1: "MatmulMultiCoreReuseMultiCast1DProgramConfig",
+    Kind.DRAM_SHARDED: "MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig",
+    Kind.REUSE: "MatmulMultiCoreReuseProgramConfig",
+}
+# Plan fields that are no argument of the config, or go into it in another form.
+_OTHER_FIELDS = ("config_kind", "grid_x", "grid_y", "transpose_mcast", "in0_shard_cores")
 _APPLY = (
-    "Pass every argument to ttnn.matmul, or to ttnn.linear for a bias, with DRAM-interleaved tensors.",
+    "Pass every argument to the op, with tensors that lie in memory as listed.",
     "Given a program config but no compute kernel config, the library silently lowers bf16 to LoFi.",
 )
 _PLANS = "Each row's call, with the shape, type and memory of its tensors: op(a, b, **kwargs)."
@@ -30,92 +30,96 @@ _PLANS = "Each row's call, with the shape, type and memory of its tensors: op(a,
 
 class TtnnExporter(Exporter):
     languages = ("python", "json")
-    families = ("multicast",)
+    families = tuple(family.name for family in target_for("ttnn").families)
 
     def preamble(self, language: Language) -> str:
         return "".join(f"# {line}\n" for line in _APPLY) + f"import ttnn\n\n# {_PLANS}\nPLANS = []\n"
 
     def render(self, row: ExportRow, language: Language) -> Piece:
-        program_class, program = _program_config(row)
-        kernel = _kernel_config(row)
-        matmul = row.problem.matmul
-        dtype = _DTYPES[matmul.out_dtype]
-        transposes = {"transpose_a": bool(matmul.trans_a), "transpose_b": bool(matmul.trans_b)}
-        warning = accuracy_warning(row.problem)
-        if language == "json":
-            return {
-                "program_config": {"class": program_class, **program},
-                "compute_kernel_config": {"class": _KERNEL_CONFIG, **kernel},
-                "dtype": dtype,
-                **transposes,
-                "apply": " ".join(_APPLY),
-                **({"warning": warning} if warning else {}),
-            }
-        kernel["math_fidelity"] = f"ttnn.MathFidelity.{kernel['math_fidelity']}"
-        arguments = {
-            "program_config": _call(f"ttnn.{program_class}", program),
-            "compute_kernel_config": _call(f"ttnn.{_KERNEL_CONFIG}", kernel),
-            "dtype": f"ttnn.{dtype}",
-            "memory_config": "ttnn.DRAM_MEMORY_CONFIG",
-            **transposes,
+        problem, plan = row.result.settled_problem, row.plan
+        kwargs, warning = _kwargs(problem, plan), accuracy_warning(problem)
+        op, bias_keyword = _op(problem, plan)
+        operands = {
+            **tensors(problem, plan),
+            **({"bias_keyword": bias_keyword} if problem.matmul.bias else {}),
         }
-        usage = "ttnn.linear(a, b, bias=bias" if matmul.bias else "ttnn.matmul(a, b"
+        if language == "json":
+            piece = as_json({"op": op, **kwargs, **operands, "apply": " ".join(_APPLY)})
+            return {**piece, "warning": warning} if warning else piece
+        entry = {"name": row.name, "op": op, "kwargs": Name(row.identifier, module=""), **operands}
+        bias = f", {bias_keyword}=bias" if problem.matmul.bias else ""
         lines = [
             *([f"# Warning: {warning}."] if warning else []),
-            f"# {usage}, **{row.identifier})",
-            f"{row.identifier} = {_call('dict', arguments)}",
-            f"PLANS.append({_call('dict', _plan_entry(row))})",
+            f"# {as_python(op)}(a, b{bias}, **{row.identifier})",
+            f"{row.identifier} = {as_python(kwargs)}",
+            f"PLANS.append({as_python(entry)})",
         ]
         return "\n".join(lines) + "\n"
 
 
-def _plan_entry(row: ExportRow) -> dict[str, Any]:
-    matmul = row.problem.matmul
-    m, k, n = matmul.m, matmul.k, matmul.n
-    b_batch = 1 if row.problem.options.shared_b else matmul.batch
-    tensors = {
-        "a": ([1, matmul.batch, *((k, m) if matmul.trans_a else (m, k))], matmul.dtype),
-        "b": ([1, b_batch, *((n, k) if matmul.trans_b else (k, n))], matmul.b_dtype),
-    }
-    entry: dict[str, Any] = {"name": ascii(row.name), "op": "ttnn.matmul", "kwargs": row.identifier}
-    if matmul.bias:
-        tensors["bias"] = ([1, n], "fp32" if matmul.out_dtype == "fp32" else "bf16")
-        entry |= {"op": "ttnn.linear", "bias_keyword": '"bias"'}
-    for operand, (shape, dtype) in tensors.items():
-        entry[f"{operand}_shape"] = shape
-        entry[f"{operand}_dtype"] = f"ttnn.{_DTYPES[dtype]}"
-        entry[f"{operand}_memory"] = "ttnn.DRAM_MEMORY_CONFIG"
-    return entry
+def _op(problem: TtnnProblem, plan: Any) -> tuple[Name, str]:
+    """The callable, and its keyword for a bias."""
+    if plan.config_kind == Kind.MINIMAL:
+        return Name("experimental.minimal_matmul"), "bias_tensor"
+    return Name("linear" if problem.matmul.bias else "matmul"), "bias"
 
 
-def _program_config(row: ExportRow) -> tuple[str, dict[str, Any]]:
-    plan = row.plan
-    arguments = {
-        "compute_with_storage_grid_size": (plan.grid_x, plan.grid_y),
-        **{name: getattr(plan, name) for name in _SIZES},
-        # The library can only fold a batch into M if it shares one B.
-        "fuse_batch": Work.of(row.problem).batch == 1,
-        "fused_activation": None,
+def _kwargs(problem: TtnnProblem, plan: Any) -> dict[str, Any]:
+    matmul = problem.matmul
+    common = {
+        "compute_kernel_config": _kernel_config(problem),
+        "dtype": DTYPES[matmul.out_dtype],
+        "memory_config": memory_config(problem.options.out_mem),
     }
-    if plan.is_kind(Kind.MCAST_2D):
+    if plan.config_kind == Kind.MINIMAL:
+        return {"config": _minimal_config(plan), "fused_activation": _activation(problem), **common}
+    transposes = {"transpose_a": bool(matmul.trans_a), "transpose_b": bool(matmul.trans_b)}
+    return {"program_config": _program_config(problem, plan), **common, **transposes}
+
+
+def _sizes(plan: Any) -> dict[str, int]:
+    return {name: size for name, size in vars(plan).items() if name not in _OTHER_FIELDS}
+
+
+def _program_config(problem: TtnnProblem, plan: Any) -> Call:
+    kind, arguments = Kind(plan.config_kind), dict[str, Any]()
+    if kind != Kind.DRAM_SHARDED:
+        arguments["compute_with_storage_grid_size"] = plan.grid_x, plan.grid_y
+    arguments |= _sizes(plan)
+    if kind not in (Kind.DRAM_SHARDED, Kind.REUSE):
+        arguments["fuse_batch"] = Work.of(problem).batch == 1
+    if kind != Kind.REUSE:
+        arguments["fused_activation"] = _activation(problem)
+    if kind == Kind.MCAST_2D:
         arguments["transpose_mcast"] = bool(plan.transpose_mcast)
-        return "MatmulMultiCoreReuseMultiCastProgramConfig", arguments
-    arguments["mcast_in0"] = plan.is_kind(Kind.MCAST_IN0)
-    return "MatmulMultiCoreReuseMultiCast1DProgramConfig", arguments
+    if kind in (Kind.MCAST_IN0, Kind.MCAST_IN1):
+        arguments["mcast_in0"] = kind == Kind.MCAST_IN0
+    return Call(_PROGRAM_CLASSES[kind], arguments)
 
 
-def _kernel_config(row: ExportRow) -> dict[str, Any]:
-    options = row.problem.options
-    return {
-        "math_fidelity": FIDELITIES[options.fidelity],
+def _minimal_config(plan: Any) -> Call:
+    sizes = {name.removeprefix("out_"): size for name, size in _sizes(plan).items()}
+    grid = Call("CoreCoord", {"x": plan.grid_x, "y": plan.grid_y}, by_position=True)
+    return Call("MinimalMatmulConfig", {**sizes, "compute_with_storage_grid_size": grid})
+
+
+def _kernel_config(problem: TtnnProblem) -> Call:
+    """The library has one for Wormhole and Blackhole, under this name."""
+    options = problem.options
+    arguments = {
+        "math_fidelity": Name(FIDELITIES[options.fidelity], module="ttnn.MathFidelity"),
         "math_approx_mode": False,
         "fp32_dest_acc_en": bool(options.fp32_dest_acc),
         "packer_l1_acc": bool(options.packer_l1_acc),
     }
+    return Call("WormholeComputeKernelConfig", arguments)
 
 
-def _call(function: str, arguments: Mapping[str, Any]) -> str:
-    """One keyword argument a line. A text value is code."""
-    lines = "".join(f"\n{name}={value}," for name, value in arguments.items())
-    indented = lines.replace("\n", "\n    ")
-    return f"{function}({indented}\n)"
+def _activation(problem: TtnnProblem) -> Call | None:
+    if not problem.options.fused_activation:
+        return None
+    name = ACTIVATIONS[problem.options.fused_activation]
+    arguments: dict[str, Any] = {"op_type": Name(name.upper(), module="ttnn.UnaryOpType")}
+    if name == "gelu":
+        arguments["approximate"] = 0.0
+    return Call("UnaryWithParam", arguments, by_position=True)

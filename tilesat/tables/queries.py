@@ -81,8 +81,8 @@ def read_query(row: Cells, profile: Profile | None = None) -> Query:
         profile = load_profile(str(row["hw"]))
     kernel = read_kernel(row, profile)
     target = target_for(kernel)
-    problem = target.problem(matmul, profile, kernel, read_columns(row, target.option_columns))
-    return Query(problem, read_columns(row, target.plan_columns))
+    options, pins = read_columns(row, target.option_columns), read_columns(row, target.plan_columns)
+    return Query(target.problem(matmul, profile, kernel, target.options_under(options, pins)), pins)
 
 
 def read_time_us(cell: object, column: str) -> float | None:

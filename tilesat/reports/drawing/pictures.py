@@ -10,7 +10,7 @@ from tilesat.costmodel.cost import Cost
 from tilesat.costmodel.problem import AnyProblem
 from tilesat.costmodel.query import Result
 from tilesat.costmodel.registry import target_for
-from tilesat.costmodel.ttnn.plan import Plan as MulticastPlan
+from tilesat.costmodel.ttnn.multicast.plan import Plan as MulticastPlan
 from tilesat.reports.drawing import cooperative, ttnn
 from tilesat.reports.drawing.ascend import cost_map, overlaps, timeline
 from tilesat.reports.drawing.marks import Picture

@@ -5,8 +5,9 @@ from functools import lru_cache
 
 from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.cost import Cost
-from tilesat.costmodel.ttnn.plan import KINDS, Kind, Plan, TtnnProblem
-from tilesat.costmodel.ttnn.rules import columns_and_rows
+from tilesat.costmodel.ttnn.multicast.plan import Plan, columns_and_rows
+from tilesat.costmodel.ttnn.options import TtnnProblem
+from tilesat.costmodel.ttnn.plan import KINDS, Kind
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.reports.drawing import palette
 from tilesat.reports.drawing.marks import Box, Layer, Lines, Mark, Picture, Text, arrow, frame, legend
@@ -24,7 +25,7 @@ def draw(problem: TtnnProblem, plan: Plan, cost: Cost) -> Picture:
     work, device = Work.of(problem), problem.chip.grid
     kind, pitch = Kind(plan.config_kind), min(40, _GRID_WIDTH // device[0], _GRID_HEIGHT // device[1])
     if kind is Kind.MCAST_2D:
-        columns, rows = columns_and_rows(plan.transpose_mcast, work.cores_m(plan), work.cores_n(plan))
+        columns, rows = columns_and_rows(plan.transpose_mcast, plan.cores_m(work), plan.cores_n(work))
         across, down = "BA" if plan.transpose_mcast else ("A", "B")
         cores = _two_d(pitch, columns, rows, across, down)
         sharing = (
@@ -33,9 +34,9 @@ def draw(problem: TtnnProblem, plan: Plan, cost: Cost) -> Picture:
         )
     else:
         shared, own = ("A", "B") if kind is Kind.MCAST_IN0 else ("B", "A")
-        cores = _one_d(pitch, min(plan.grid_x, work.cores(plan)), work.cores(plan), shared)
+        cores = _one_d(pitch, min(plan.grid_x, plan.cores(work)), plan.cores(work), shared)
         sharing = f"The first core reads {shared} and multicasts it to the others; each reads its own {own}."
-    title = f"{KINDS[kind]} on {work.cores(plan)} of {device[0] * device[1]} cores"
+    title = f"{KINDS[kind]} on {plan.cores(work)} of {device[0] * device[1]} cores"
     caption = (
         f"{sharing} Sizes are rows x columns in tiles of 32x32; each dark part is enlarged to its right."
     )
@@ -132,7 +133,8 @@ def _blocking(work: Work, plan: Plan) -> Iterator[Mark]:
     yield Text(left, top - 32, "K, for each output block", bold=True)
     yield Text(left, top - 15, counted(work.kt, "tile"), palette.MUTED)
     yield from _cut(left, top, _PANEL_LEFTS[-1] + _PANEL_SIDE - left, 22, plan.in0_block_w / work.kt, 1)
-    yield Text(left, top + 38, f"{counted(work.k_blocks(plan), 'K block')} of in0_block_w {plan.in0_block_w}")
+    k_blocks = counted(work.k_blocks(plan.in0_block_w), "K block")
+    yield Text(left, top + 38, f"{k_blocks} of in0_block_w {plan.in0_block_w}")
 
 
 def _cut(x: int, y: int, width: int, height: int, across: float, down: float) -> Iterator[Mark]:

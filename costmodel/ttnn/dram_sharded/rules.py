@@ -1,0 +1,82 @@
+"""What the library checks of a DRAM-sharded config, and the L1 that it takes."""
+
+import math
+
+from tilesat.costmodel.algebra import where
+from tilesat.costmodel.rule import Rule, require
+from tilesat.costmodel.tensix import TILE
+from tilesat.costmodel.ttnn import rules
+from tilesat.costmodel.ttnn.dram_sharded.plan import Plan
+from tilesat.costmodel.ttnn.memory import L1Use
+from tilesat.costmodel.ttnn.options import Layout, TtnnProblem
+from tilesat.costmodel.ttnn.work import Work
+
+_LAYOUTS = {
+    "in0_mem": (Layout.L1_WIDTH_SHARDED,),
+    "in1_mem": (Layout.DRAM_WIDTH_SHARDED,),
+    "out_mem": (Layout.L1_WIDTH_SHARDED,),
+}
+
+
+def admission(problem: TtnnProblem, work: Work) -> list[Rule]:
+    one_row = require("one row", work.mt * work.batch == 1, f"it takes an m of at most {TILE}, and no batch")
+    return [*rules.layouts(problem, _LAYOUTS), one_row]
+
+
+def plan_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
+    cores, shard_tiles = math.prod(problem.chip.grid), plan.shard_k_tiles(work)
+    workers = "num_workers_per_dram_bank={num_workers_per_dram_bank}"
+    return [
+        rules.k_block(work, plan.in0_block_w),
+        Rule(
+            "rows of a core", plan.per_core_M, 1, "per_core_M={needed} needs that many tiles of M; there is 1"
+        ),
+        Rule(
+            "shard grid",
+            plan.in0_shard_cores,
+            cores,
+            "A's shards need {needed} cores; the chip has {available}",
+        ),
+        require(
+            "shard count",
+            work.kt % plan.in0_shard_cores == 0,
+            f"in0_shard_cores={{in0_shard_cores}} does not divide the {work.kt} tiles of K",
+        ),
+        require(
+            "shard width",
+            (shard_tiles % plan.in0_block_w == 0) | (plan.in0_block_w % shard_tiles == 0),
+            "in0_block_w={in0_block_w} and the width of A's shards on {in0_shard_cores} cores "
+            "must divide one another",
+        ),
+        Rule(
+            "output cores",
+            plan.output_cores(work),
+            cores,
+            "per_core_N={per_core_N} spreads the output over {needed} cores; the chip has {available}",
+        ),
+        Rule(
+            "workers",
+            plan.num_workers_per_dram_bank,
+            problem.chip.ttnn_bank_workers,
+            workers + " is more than this chip's {available}",
+        ),
+        require(
+            "worker width",
+            work.bank_tiles % plan.num_workers_per_dram_bank == 0,
+            f"{workers} does not divide a bank's {work.bank_tiles} tiles of N",
+        ),
+        Rule("cores", plan.cores(work), cores, workers + " needs {needed} cores; the chip has {available}"),
+        rules.l1(problem, work, l1_use(work, plan), f"in0_block_w={{in0_block_w}} with {workers}"),
+    ]
+
+
+def l1_use(work: Work, plan: Plan) -> L1Use:
+    several_k_blocks = plan.in0_block_w < work.kt
+    a_bytes = where(several_k_blocks, 2, 1) * work.a_tile_bytes
+    # Two blocks of B are on their way while a third is used.
+    b_bytes = where(several_k_blocks, 3, 1) * plan.worker_tiles(work) * work.b_tile_bytes
+    column_bytes = work.out_tile_bytes + work.own_partial_tile_bytes(plan.in0_block_w) + work.bias_tile_bytes
+    return L1Use(
+        buffer_bytes=plan.in0_block_w * (a_bytes + b_bytes) + plan.padded_worker_tiles(work) * column_bytes,
+        shard_bytes=plan.shard_k_tiles(work) * work.a_tile_bytes + plan.per_core_N * work.out_tile_bytes,
+    )

@@ -1,0 +1,1 @@
+"""`minimal_matmul`: blocks pass from core to core, and need divide nothing."""

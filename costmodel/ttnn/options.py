@@ -1,0 +1,107 @@
+"""What a TT-NN problem states beside its shape: the kernel config, the op, and where each tensor lies."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import TypeAlias
+
+from tilesat.costmodel.column import choice_column, count_column, flag_column
+from tilesat.costmodel.problem import Problem, UnsupportedError
+from tilesat.costmodel.tensix import FIDELITY_COLUMN
+from tilesat.hwprofiles.ttnn import TtnnChip
+
+
+class Layout(IntEnum):
+    DRAM_INTERLEAVED = 0
+    DRAM_HEIGHT_SHARDED = 1
+    DRAM_WIDTH_SHARDED = 2
+    DRAM_BLOCK_SHARDED = 3
+    DRAM_ND_SHARDED = 4
+    L1_INTERLEAVED = 5
+    L1_HEIGHT_SHARDED = 6
+    L1_WIDTH_SHARDED = 7
+    L1_BLOCK_SHARDED = 8
+    L1_ND_SHARDED = 9
+    # For B alone: whichever of DRAM_LAYOUTS is faster.
+    ANY = 10
+
+
+class Op(IntEnum):
+    MATMUL = 0
+    MINIMAL = 1
+    ANY = 2
+
+
+LAYOUTS = tuple(layout.name.lower() for layout in Layout)
+INTERLEAVED = (Layout.DRAM_INTERLEAVED, Layout.L1_INTERLEAVED)
+L1_SHARDED = (Layout.L1_HEIGHT_SHARDED, Layout.L1_WIDTH_SHARDED, Layout.L1_BLOCK_SHARDED)
+DRAM_LAYOUTS = (Layout.DRAM_INTERLEAVED, Layout.DRAM_WIDTH_SHARDED)
+# The other layouts have names so that a log's rows are `unsupported`, not `invalid`.
+MODELLED_LAYOUTS = {
+    "in0_mem": (*INTERLEAVED, *L1_SHARDED),
+    "in1_mem": (*INTERLEAVED, *L1_SHARDED, Layout.DRAM_WIDTH_SHARDED, Layout.ANY),
+    "out_mem": (*INTERLEAVED, *L1_SHARDED),
+}
+ACTIVATIONS = ("none", "silu", "gelu", "relu")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Choices are indices into FIDELITIES, Layout, Op and ACTIVATIONS."""
+
+    fidelity: int
+    fp32_dest_acc: int
+    packer_l1_acc: int
+    l1_reserved: int
+    fuse_batch: int = 0
+    in0_mem: int = 0
+    in1_mem: int = 0
+    out_mem: int = 0
+    shared_b: int = 0
+    op: int = 0
+    fused_activation: int = 0
+
+
+TtnnProblem: TypeAlias = Problem[TtnnChip, Options]
+
+OPTION_COLUMNS = (
+    FIDELITY_COLUMN,
+    flag_column("fp32_dest_acc", "accumulate in fp32 in the destination registers"),
+    flag_column("packer_l1_acc", "let the packer add partial sums in L1"),
+    count_column("l1_reserved", "bytes of each core's L1 that other tensors hold", least=0),
+    flag_column("fuse_batch", "the whole batch shares one B, and is stacked along M"),
+    choice_column("in0_mem", "where A lives", LAYOUTS[: Layout.ANY]),
+    choice_column("in1_mem", "where B lives", LAYOUTS),
+    choice_column("out_mem", "where the output lives", LAYOUTS[: Layout.ANY]),
+    flag_column("shared_b", "the whole batch shares one B, even if it is not fused"),
+    choice_column("op", "ttnn.matmul, minimal_matmul, or the faster", [op.name.lower() for op in Op]),
+    replace(
+        choice_column("fused_activation", "what the op applies to its output", ACTIVATIONS),
+        show=lambda index: ACTIVATIONS[index] if index else None,
+    ),
+)
+
+
+def with_options(problem: TtnnProblem, **changes: int) -> TtnnProblem:
+    return replace(problem, options=replace(problem.options, **changes))
+
+
+def with_each_weight_layout(problem: TtnnProblem) -> list[TtnnProblem]:
+    """The problem itself, or for `in1_mem=any` one for each layout that B can take, interleaved first."""
+    if problem.options.in1_mem != Layout.ANY:
+        return [problem]
+    layouts = DRAM_LAYOUTS[:1] if problem.matmul.trans_b else DRAM_LAYOUTS
+    return [with_options(problem, in1_mem=int(layout)) for layout in layouts]
+
+
+def check_layouts(problem: TtnnProblem) -> None:
+    """Raises UnsupportedError for a layout that no family models."""
+    transposes = {"in0_mem": "trans_a", "in1_mem": "trans_b"}
+    for column, modelled in MODELLED_LAYOUTS.items():
+        layout, transpose = getattr(problem.options, column), transposes.get(column)
+        stated = f"{column} is {LAYOUTS[layout]}"
+        if layout not in modelled:
+            raise UnsupportedError(
+                f"{stated}; only {', '.join(LAYOUTS[each] for each in modelled)} are modelled"
+            )
+        if transpose and getattr(problem.matmul, transpose) and layout not in (*INTERLEAVED, Layout.ANY):
+            raise UnsupportedError(f"{stated}; with {transpose}, only an interleaved tensor is modelled")

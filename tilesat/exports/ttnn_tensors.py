@@ -1,0 +1,79 @@
+"""The tensors that a TT-NN plan needs: their shapes, types and memory configs."""
+
+from dataclasses import replace
+from typing import Any
+
+from tilesat.costmodel.registry import target_for
+from tilesat.costmodel.tensix import TILE
+from tilesat.costmodel.ttnn.memory import Shards
+from tilesat.costmodel.ttnn.options import LAYOUTS, Layout, TtnnProblem
+from tilesat.costmodel.ttnn.plan import Kind
+from tilesat.costmodel.ttnn.work import Work
+from tilesat.exports.ttnn_values import Call, Name
+
+DTYPES = {
+    "bf16": Name("bfloat16"),
+    "fp32": Name("float32"),
+    "bfp8_b": Name("bfloat8_b"),
+    "bfp4_b": Name("bfloat4_b"),
+}
+
+
+def tensors(problem: TtnnProblem, plan: Any) -> dict[str, Any]:
+    """`a_shape`, `a_dtype` and `a_memory`, and the same of B and any bias."""
+    matmul, options = problem.matmul, problem.options
+    m, k, n = matmul.m, matmul.k, matmul.n
+    family: Any = target_for(problem.kernel).family_of(plan)
+    shards, bias_memory = dict(family.l1_shards(problem, plan)), memory_config(Layout.DRAM_INTERLEAVED)
+    if options.in1_mem == Layout.DRAM_WIDTH_SHARDED:
+        work, banks = Work.of(problem), problem.chip.banks
+        shards["b"] = Shards(banks, banks, work.kt, work.bank_tiles)
+        # ttnn.matmul reads the bias from the banks just as it reads B, whatever its memory config says.
+        if plan.config_kind != Kind.MINIMAL:
+            bias_memory = memory_config(options.in1_mem, replace(shards["b"], height=1))
+    a_shape = [1, matmul.batch, *((k, m) if matmul.trans_a else (m, k))]
+    b_shape = [1, 1 if options.shared_b else matmul.batch, *((n, k) if matmul.trans_b else (k, n))]
+    operands = {
+        "a": (a_shape, matmul.dtype, memory_config(options.in0_mem, shards.get("a"))),
+        "b": (b_shape, matmul.b_dtype, memory_config(options.in1_mem, shards.get("b"))),
+    }
+    if matmul.bias:
+        operands["bias"] = [1, n], "fp32" if matmul.out_dtype == "fp32" else "bf16", bias_memory
+    return {
+        f"{operand}_{part}": value
+        for operand, (shape, dtype, memory) in operands.items()
+        for part, value in {"shape": shape, "dtype": DTYPES[dtype], "memory": memory}.items()
+    }
+
+
+def memory_config(layout: int, shards: Shards | None = None) -> Name | Call:
+    """Without `shards`, a sharded layout is an output's: the op makes its shards."""
+    buffer, _, arrangement = LAYOUTS[layout].upper().partition("_")
+    if shards is None:
+        return Name(f"{buffer}_{arrangement}_MEMORY_CONFIG".replace("_INTERLEAVED", ""))
+    shard_spec = {
+        "grid": Call("CoreRangeSet", {"ranges": _core_ranges(shards)}, by_position=True),
+        "shape": [shards.height * TILE, shards.width * TILE],
+        "orientation": Name("COL_MAJOR" if shards.column_major else "ROW_MAJOR", "ttnn.ShardOrientation"),
+    }
+    arguments = {
+        "memory_layout": Name(arrangement, "ttnn.TensorMemoryLayout"),
+        "buffer_type": Name(buffer, "ttnn.BufferType"),
+        "shard_spec": Call("ShardSpec", shard_spec, by_position=True),
+    }
+    return Call("MemoryConfig", arguments, by_position=True)
+
+
+def _core_ranges(shards: Shards) -> list[Call]:
+    """The full rows, and what there is of the next."""
+    rows, rest = divmod(shards.cores, shards.row_length)
+    full_rows = [_core_range(0, shards.row_length - 1, rows - 1)] if rows else []
+    return full_rows + ([_core_range(rows, rest - 1, rows)] if rest else [])
+
+
+def _core_range(first_row: int, last_column: int, last_row: int) -> Call:
+    corners = {"start": (0, first_row), "end": (last_column, last_row)}
+    coordinates = {
+        name: Call("CoreCoord", {"x": x, "y": y}, by_position=True) for name, (x, y) in corners.items()
+    }
+    return Call("CoreRange", coordinates, by_position=True)
