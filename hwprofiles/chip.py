@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 Basis = Literal["documented", "measured", "fitted", "inferred", "user"]
+ModelError = Annotated[float, Field(ge=0, le=10)] | None
 
 
 class Chip(BaseModel):
@@ -13,6 +14,12 @@ class Chip(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     clock_mhz: Annotated[float, Field(ge=10, le=100_000)]
+    model_error: ModelError = None
+
+    @property
+    def mean_error(self) -> float | None:
+        """Of this kernel's predicted times, on shapes left out of the fit. None if it is not known."""
+        return self.model_error
 
 
 class Constant(BaseModel):

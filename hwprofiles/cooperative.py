@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from tilesat.hwprofiles.chip import ModelError
 from tilesat.hwprofiles.tensix import TensixChip
 
 PORTS_PER_BANK = 3
@@ -48,6 +49,12 @@ class CooperativeChip(TensixChip):
     group_launch_us: Microseconds
     member_start_us: Microseconds
     member_poll_us: Microseconds
+    # The card's `model_error` is TT-NN's.
+    cooperative_model_error: ModelError = None
+
+    @property
+    def mean_error(self) -> float | None:
+        return self.cooperative_model_error
 
     @model_validator(mode="after")
     def _check_geometry(self) -> Self:

@@ -15,6 +15,7 @@ from tilesat.solver.engine.errors import SearchError
 from tilesat.tables.numbers import counted, percent_text, time_text
 from tilesat.tables.queries import SIZES, headline_text, matmul_text, plan_text
 from tilesat.tables.sections import Section
+from tilesat.tables.speedups import error_remark
 from tilesat.tables.table import Table
 from tilesat.tables.views import LEAST_GAIN, NEAR_ROOFLINE, plain_view
 
@@ -117,7 +118,8 @@ def _baseline(result: Result) -> str:
     if baseline is None:
         return "the usual rule gives no legal plan here"
     speedup = baseline.time_ps / result.time_ps
-    return f"{_time(baseline.time_ps)} ({headline_text(baseline)}); speedup {speedup:.2f}x"
+    remark = error_remark(speedup, result.query.problem.chip.mean_error)
+    return f"{_time(baseline.time_ps)} ({headline_text(baseline)}); speedup {speedup:.2f}x{remark}"
 
 
 def _free_optimum(query: Query, time_ps: int | None) -> Iterator[Line]:

@@ -12,6 +12,7 @@ from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.costmodel.query import Query, Result
 from tilesat.tables.columns import BEST_COLUMNS
 from tilesat.tables.queries import UNKNOWN_PLAN, Cells, Row, plan_text
+from tilesat.tables.speedups import speedup_verdict
 from tilesat.tables.table import Table
 
 
@@ -62,13 +63,23 @@ def result_cells(result: Result, baseline_ps: int | None = None) -> Row:
         "utilization": ratio(cost.utilization),
         "limited_by": cost.limited_by,
         "evidence": cost.evidence or None,
-        "baseline_us": baseline_ps and baseline_ps / PS_PER_US,
-        "speedup": baseline_ps and ratio(baseline_ps / result.time_ps),
+        **speedup_cells(result, baseline_ps),
         "cores_used": result.cores,
         "buffers": ";".join(f"{item.name}={item.used_bytes}/{item.available_bytes}" for item in cost.buffers),
         **result.option_cells,
         **result.plan_cells,
         **cost.cells,
+    }
+
+
+def speedup_cells(result: Result, baseline_ps: int | None) -> Row:
+    speedup = baseline_ps and ratio(baseline_ps / result.time_ps)
+    model_error = result.query.problem.chip.mean_error
+    return {
+        "baseline_us": baseline_ps and baseline_ps / PS_PER_US,
+        "speedup": speedup,
+        "model_error": model_error,
+        "speedup_verdict": speedup_verdict(speedup, model_error),
     }
 
 

@@ -90,8 +90,14 @@ def baseline_of(problem: AnyProblem) -> Result | None:
     target = target_for(problem.kernel)
     if (pins := target.baseline(problem)) is None:
         return None
+    query = Query(target.baseline_problem(problem), pins)
+    if (plan := query.stated_plan) is not None:
+        if query.breaches(plan):
+            return None
+        time_ps = int(target.time_ps(query.problem, plan))
+        return Result(query, plan, time_ps, time_ps)
     try:
-        return best_of(Query(target.baseline_problem(problem), pins))
+        return best_of(query)
     except SearchError:
         return None
 

@@ -33,6 +33,8 @@ ANSWER_COLUMNS = (
     "evidence",
     "baseline_us",
     "speedup",
+    "model_error",
+    "speedup_verdict",
     "cores_used",
     "buffers",
     "version",
@@ -55,7 +57,7 @@ COMMON_COLUMNS = (
     *MEASURED_COLUMNS,
     *BEST_COLUMNS,
 )
-FLOAT_COLUMNS = ("gap", "utilization", "speedup", "error", "joint_loss", "greedy_loss")
+FLOAT_COLUMNS = ("gap", "utilization", "speedup", "model_error", "error", "joint_loss", "greedy_loss")
 
 
 def option_names(target: Target) -> list[str]:

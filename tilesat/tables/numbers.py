@@ -25,7 +25,7 @@ def cell_text(column: str, cell: Cell) -> str:
         return cell or ""
     if column.endswith("_us"):
         return time_text(cell)
-    if column in ("gap", "utilization"):
+    if column in ("gap", "utilization", "model_error"):
         return percent_text(cell)
     if column.endswith("_loss"):
         return fine_percent_text(cell)

@@ -8,6 +8,7 @@ from typing import Any
 
 from tilesat.costmodel.column import Cell
 from tilesat.tables.queries import Row
+from tilesat.tables.speedups import speedup_verdict
 from tilesat.tables.table import Table
 
 
@@ -32,8 +33,15 @@ class Group:
         terms = [row["count"] * cell for row in rows if (cell := row.get(column)) is not None]
         return round(math.fsum(terms), 6) if rows and len(terms) == len(rows) else None
 
+    @property
+    def model_error(self) -> float | None:
+        """It does not shrink in a sum, since the model errs alike on like rows."""
+        rows: list[Any] = self.answered
+        return max((row["model_error"] for row in rows if row.get("model_error") is not None), default=None)
+
     def summary(self) -> Row:
         total_us, baseline_us = self.total("time_us"), self.total("baseline_us")
+        speedup = round(baseline_us / total_us, 6) if baseline_us and total_us else None
         return {
             "hw": self.hw,
             "kernel": self.kernel,
@@ -42,8 +50,9 @@ class Group:
             "rows_without_answer": len(self.counted) - len(self.answered),
             "total_us": total_us,
             "baseline_us": baseline_us,
-            "speedup": round(baseline_us / total_us, 6) if baseline_us and total_us else None,
+            "speedup": speedup,
             "lower_bound_us": self.total("lower_bound_us"),
+            "speedup_verdict": speedup_verdict(speedup, self.model_error),
         }
 
 

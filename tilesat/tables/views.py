@@ -12,6 +12,7 @@ from tilesat.tables.columns import SHAPE_COLUMNS
 from tilesat.tables.numbers import cell_text, counted, percent_text, time_text
 from tilesat.tables.queries import Row
 from tilesat.tables.sections import WIDTH, Section, text_width
+from tilesat.tables.speedups import WITHIN_ERROR, error_remark
 from tilesat.tables.table import UNANSWERED, Table
 from tilesat.tables.totals import Group, groups, totals
 
@@ -70,6 +71,7 @@ def totals_view(table: Table, most_rows: int | None = None) -> list[Section]:
 def _group_section(group: Group) -> Section:
     leading, answers, fields = _leading_columns(group.rows), _answer_columns(group), _headline_fields(group)
     section = _section(_title(group), group.rows, [*leading, *answers, *fields], _group_footer(group))
+    section = _with_small_gains_marked(section, group)
     if fields and text_width(section.header, section.rows) > WIDTH:
         section = _with_one_plan_cell(section, fields)
     rows = list(section.rows)
@@ -77,6 +79,19 @@ def _group_section(group: Group) -> Section:
         if row["status"] in UNANSWERED:
             rows[position] = (*rows[position][: len(leading)], f"{row['status']}: {row['reason']}")
     return replace(section, rows=rows)
+
+
+def _with_small_gains_marked(section: Section, group: Group) -> Section:
+    marked = [row.get("speedup_verdict") == WITHIN_ERROR for row in group.rows]
+    if "speedup" not in section.header or not any(marked):
+        return section
+    at = section.header.index("speedup")
+    rows = [
+        (*cells[:at], "~" * is_marked + cells[at], *cells[at + 1 :])
+        for cells, is_marked in zip(section.rows, marked, strict=True)
+    ]
+    key = f"~: within the model's error of {percent_text(group.model_error or 0)}, so time both plans first."
+    return replace(section, rows=rows, footer=[*section.footer, key])
 
 
 def _complete_section(all_columns: Sequence[str], group: Group) -> Section:
@@ -155,7 +170,9 @@ def _total_line(group: Group) -> str:
     if missing:
         line += f", INCOMPLETE: it lacks {missing} of {len(group.counted)} rows"
     if baseline_us := group.total("baseline_us"):
-        line += f"; baseline {time_text(baseline_us)} us ({baseline_us / total_us:.2f}x)"
+        speedup = baseline_us / total_us
+        remark = error_remark(speedup, group.model_error)
+        line += f"; baseline {time_text(baseline_us)} us ({speedup:.2f}x{remark})"
     if floor_us := group.total("lower_bound_us"):
         line += f"; roofline {time_text(floor_us)} us"
     if best_us := group.total("best_us"):
