@@ -44,7 +44,8 @@ def test_rows_totals_and_solve_follow_the_profiles_error(flags, tmp_path):
     assert (row["model_error"], row["speedup_verdict"]) == (10, "within_error")
     listing = tilesat(f"batch --hw {chip}@{key}=10", *kernel, table).out
     assert f"~{row['speedup']:.2f}x" in listing and "x, within the model's error" in listing
-    assert "x, within the model's" in tilesat(f"solve -m 32 -k 256 -n 160 --hw {chip}@{key}=10", *kernel).out
+    explained = tilesat(f"solve -m 32 -k 256 -n 160 --hw {chip}@{key}=10", *kernel).out
+    assert "x, within the model's error" in " ".join(explained.split())
 
 
 def test_a_large_gain_is_not_marked():
