@@ -22,7 +22,7 @@ Slowdown = Annotated[float, Field(ge=1, le=50)]
 class AscendChip(Chip):
     """Rates in cycles follow the clock; those in GB/s and us do not.
 
-    A constant with a default may be left out of a profile, and then has no effect.
+    A constant with a default may be left out of a profile. The defaults are nothing, or the 910B's figures.
     """
 
     # CANN's name for the chip. It names a folder, so it holds no path.
@@ -55,12 +55,15 @@ class AscendChip(Chip):
     l0b_bytes_per_cycle: BytesPerCycle
     scale_bytes_per_cycle: BytesPerCycle
     mte1_head_cycles: Cycles
+    l0_handshake_cycles: Cycles = 0
 
     load_gb_s: GigabytesPerSecond
     load_latency_us: Latency
     scale_load_latency_us: Latency
     least_row_bytes: RowBytes
     tiny_row_slowdown: Annotated[int, Field(ge=1, le=16)]
+    tiny_row_queue: Annotated[int, Field(ge=0, le=65535)] = 0
+    straddling_row_us: Latency = 0
     miss_gb_s: GigabytesPerSecond
     cold_start_us: Latency
 
@@ -87,6 +90,11 @@ class AscendChip(Chip):
 
     launch_us: Annotated[float, Field(ge=0, le=100_000)]
     streamk_sync_us: Annotated[float, Field(ge=0, le=1000)]
+    split_k_start_us: Latency = 7
+    split_k_copy_us: Latency = 0.6
+    vector_start_us: Latency = 3
+    nz_gb_s: GigabytesPerSecond = 30
+    dequant_elements_per_us: Annotated[float, Field(ge=1, le=1e9)] = 5900
 
     @model_validator(mode="after")
     def _line_is_a_power_of_two(self) -> Self:

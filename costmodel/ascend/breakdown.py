@@ -1,86 +1,131 @@
 """The breakdown of one legal plan: its limits, its two credits, and the plan in words."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
 
-from tilesat.costmodel.algebra import PS_PER_US, ps_per_byte, round_up
-from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
-from tilesat.costmodel.ascend.evidence import evidence
+from tilesat.costmodel.algebra import PS_PER_US, ps_per_byte, round_up, scale
+from tilesat.costmodel.ascend import split_k, split_k_time
+from tilesat.costmodel.ascend.dtypes import INPUT_TYPES, ps_of
+from tilesat.costmodel.ascend.evidence import evidence, split_k_evidence
+from tilesat.costmodel.ascend.groups import total_rows
 from tilesat.costmodel.ascend.kernels import as_run
-from tilesat.costmodel.ascend.memory import footprint_of
-from tilesat.costmodel.ascend.pipes import ps_of
-from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
+from tilesat.costmodel.ascend.operands import footprint_of
+from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, BlockPlan, Plan
 from tilesat.costmodel.ascend.rules import buffer_rules
-from tilesat.costmodel.ascend.time import CoreWork, core_work, reduction_ps, total_ps
+from tilesat.costmodel.ascend.split_k import SplitKPlan
+from tilesat.costmodel.ascend.time import CoreWork, core_work, launch_ps, reduction_ps, total_ps
+from tilesat.costmodel.ascend.vector import conversion_ps
 from tilesat.costmodel.cost import Buffer, Cost, Roofline
+from tilesat.costmodel.rule import Rule
 
 PIPES = ("cube", "mte1", "mte2", "fixpipe")
-
-
-@dataclass(frozen=True)
-class Credits:
-    """With the plan's time, they add up to its time with one L0C buffer and no UnitFlag."""
-
-    double_buffer_ps: int
-    unit_flag_ps: int
-
-
-def credits_of(problem: AscendProblem, plan: Plan, work: CoreWork, plan_ps: int) -> Credits:
-    no_flag_ps = total_ps(problem, replace(plan, unit_flag=0), work)
-    neither_ps = (
-        total_ps(problem, replace(plan, dbL0C=1, unit_flag=0), work) if plan.dbL0C == 2 else no_flag_ps
-    )
-    return Credits(neither_ps - no_flag_ps, no_flag_ps - plan_ps)
+PlanT = TypeVar("PlanT", bound=BlockPlan)
 
 
 def breakdown(problem: AscendProblem, plan: Plan) -> Cost:
     work, run = core_work(problem, plan), as_run(problem, plan)
-    time_ps = total_ps(problem, run, work)
-    busy_ps, saved = _busy_ps(problem, run, work), credits_of(problem, run, work, time_ps)
+
+    def on_core(pipe: str) -> int:
+        return int((work.blocks - 1) * getattr(work.steady, pipe) + getattr(work.last, pipe))
+
+    busy_ps = {
+        "cube": on_core("cube_ps"),
+        "mte1": on_core("mte1_ps"),
+        "mte2": on_core("load_ps") + work.resident_load_ps,
+        "fixpipe": on_core("fixpipe_ps"),
+        **_memory_ps(work.traffic.l2_ps, work.traffic.hbm_ps, work.traffic.memory_ps),
+        "launch": launch_ps(problem),
+        **_present(
+            handshake=on_core("feed_ps") * (on_core("feed_ps") > max(on_core("cube_ps"), on_core("mte1_ps"))),
+            vector=on_core("vector_ps") + conversion_ps(problem, plan.usedCoreNum),
+            reduction=reduction_ps(problem, run, work.walk),
+        ),
+    }
+    words = evidence(problem, run, work.walk), _work_in_words(plan, work)
+    return _cost(
+        problem, run, lambda each: total_ps(problem, each, work), busy_ps, buffer_rules(problem, plan), *words
+    )
+
+
+def split_k_breakdown(problem: AscendProblem, plan: SplitKPlan) -> Cost:
+    work = split_k_time.work_of(problem, plan)
+    grid = work.grid
+
+    def on_core(pipe: str) -> int:
+        return int((grid.rounds - 1) * getattr(work.whole, pipe) + getattr(work.last, pipe))
+
+    busy_ps = {
+        "cube": on_core("cube_ps"),
+        "mte1": on_core("mte1_ps"),
+        "mte2": on_core("streamed_load_ps") + on_core("held_load_ps"),
+        "fixpipe": on_core("fixpipe_ps"),
+        **_memory_ps(work.l2_ps, work.hbm_ps, work.memory_ps),
+        "launch": ps_of(problem.chip.launch_us),
+        **_present(
+            vector=conversion_ps(problem, plan.usedCoreNum),
+            reduction=split_k_time.reduction_ps(problem, plan, grid),
+        ),
+    }
+    work_words = (
+        f"{_counted(grid.chunks, 'chunk')} of K in {_counted(grid.rounds, 'round')}, over "
+        f"{_counted(grid.slabs, 'slab')} of C; L1 holds {'A' if plan.holds_a else 'B'}"
+    )
+    return _cost(
+        problem,
+        plan,
+        lambda each: split_k_time.total_ps(problem, each, work),
+        busy_ps,
+        split_k.buffer_rules(problem, plan),
+        split_k_evidence(problem, plan),
+        work_words,
+    )
+
+
+def _present(**times_ps: int) -> dict[str, int]:
+    return {name: time_ps for name, time_ps in times_ps.items() if time_ps}
+
+
+def _memory_ps(l2_ps: int, hbm_ps: int, together_ps: int) -> dict[str, int]:
+    """What misses add to the hits counts for L2, unless HBM alone sets the time."""
+    return {"l2": l2_ps if together_ps == hbm_ps else together_ps, "hbm": hbm_ps}
+
+
+def _cost(
+    problem: AscendProblem,
+    plan: PlanT,
+    price: Callable[[PlanT], int],
+    busy_ps: dict[str, int],
+    buffers: list[Rule],
+    evidence_words: str,
+    work_words: str,
+) -> Cost:
+    """With the plan's time, the two credits add up to its time with one L0C buffer and no UnitFlag."""
+    time_ps, no_flag_ps = price(plan), price(replace(plan, unit_flag=0))
+    neither_ps = price(replace(plan, dbL0C=1, unit_flag=0)) if plan.dbL0C == 2 else no_flag_ps
+    double_buffer_us, unit_flag_us = (neither_ps - no_flag_ps) / PS_PER_US, (no_flag_ps - time_ps) / PS_PER_US
     roofline = _roofline(problem)
     return Cost(
         time_ps=time_ps,
         roofline=roofline,
         utilization=roofline.compute_ps / time_ps,
         limited_by=max(busy_ps, key=busy_ps.__getitem__),
-        evidence=evidence(problem, run, work),
+        evidence=evidence_words,
         busy_ps=busy_ps,
-        buffers=tuple(
-            Buffer(rule.name, rule.needed, rule.available)
-            for rule in buffer_rules(problem, plan)
-            if rule.applies
-        ),
+        buffers=tuple(Buffer(rule.name, rule.needed, rule.available) for rule in buffers if rule.applies),
         cells={
             **{f"{pipe}_us": busy_ps[pipe] / PS_PER_US for pipe in PIPES},
-            "db_credit_us": saved.double_buffer_ps / PS_PER_US,
-            "unit_flag_credit_us": saved.unit_flag_ps / PS_PER_US,
+            "db_credit_us": double_buffer_us,
+            "unit_flag_credit_us": unit_flag_us,
             **{f"padded_{name}": size for name, size in _padded_sizes(problem).items()},
         },
         notes=(
-            ("work", _work_in_words(plan, work)),
+            ("work", work_words),
             *_padding_notes(problem, plan),
-            ("credits", _credits_in_words(saved)),
+            *_conversion_notes(problem, plan),
+            ("credits", f"L0C double buffer {double_buffer_us:.2f} us, UnitFlag {unit_flag_us:.2f} us"),
         ),
     )
-
-
-def _busy_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> dict[str, int]:
-    """The pipes of the busiest core, L2 and HBM, and the fixed costs."""
-
-    def on_core(pipe: str) -> int:
-        return int((work.blocks - 1) * getattr(work.steady, pipe) + getattr(work.last, pipe))
-
-    traffic = work.traffic
-    hbm_binds = traffic.memory_ps == traffic.hbm_ps
-    busy_ps = {
-        "cube": on_core("cube_ps"),
-        "mte1": on_core("mte1_ps"),
-        "mte2": on_core("load_ps") + work.resident_load_ps,
-        "fixpipe": on_core("fixpipe_ps"),
-        "l2": traffic.l2_ps if hbm_binds else traffic.memory_ps,
-        "hbm": traffic.hbm_ps,
-        "launch": ps_of(problem.chip.launch_us),
-    }
-    return {**busy_ps, "reduction": reduction_ps(problem, plan, work.walk)} if plan.is_streamk else busy_ps
 
 
 def _roofline(problem: AscendProblem) -> Roofline:
@@ -90,8 +135,9 @@ def _roofline(problem: AscendProblem) -> Roofline:
         (footprint.least_hbm_bytes, chip.hbm_gb_s),
         (footprint.a.size_bytes + footprint.b.size_bytes, chip.l2_gb_s),
     )
-    memory_ps, memory_bytes = max((int(size * ps_per_byte(gb_s)), size) for size, gb_s in levels)
-    return Roofline(max(1, int(matmul.macs / macs_per_ps)), memory_ps, memory_bytes)
+    memory_ps, memory_bytes = max((scale(size, ps_per_byte(gb_s)), size) for size, gb_s in levels)
+    macs = total_rows(problem) * matmul.k * matmul.n
+    return Roofline(max(1, int(macs / macs_per_ps)), memory_ps, memory_bytes)
 
 
 def _work_in_words(plan: Plan, work: CoreWork) -> str:
@@ -115,7 +161,7 @@ def _padded_sizes(problem: AscendProblem) -> dict[str, int]:
     return {name: round_up(getattr(problem.matmul, name), grain) for name, grain in grains.items()}
 
 
-def _padding_notes(problem: AscendProblem, plan: Plan) -> list[tuple[str, str]]:
+def _padding_notes(problem: AscendProblem, plan: BlockPlan) -> list[tuple[str, str]]:
     matmul, padded = problem.matmul, _padded_sizes(problem)
     parts = [f"{name} pads to {size}" for name, size in padded.items() if size != getattr(matmul, name)]
     if matmul.k > plan.baseK and matmul.k % plan.baseK:
@@ -123,8 +169,7 @@ def _padding_notes(problem: AscendProblem, plan: Plan) -> list[tuple[str, str]]:
     return [("padding", "; ".join(parts))] if parts else []
 
 
-def _credits_in_words(saved: Credits) -> str:
-    return (
-        f"L0C double buffer {saved.double_buffer_ps / PS_PER_US:.2f} us, "
-        f"UnitFlag {saved.unit_flag_ps / PS_PER_US:.2f} us"
-    )
+def _conversion_notes(problem: AscendProblem, plan: BlockPlan) -> list[tuple[str, str]]:
+    time_us = conversion_ps(problem, plan.usedCoreNum) / PS_PER_US
+    words = f"{time_us:.2f} us to rewrite as NZ an operand whose rows are off 256 B or over 65535 elements"
+    return [("conversion", words)] if time_us else []

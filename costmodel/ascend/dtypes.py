@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from tilesat.costmodel.algebra import Value, ceil_div
+from tilesat.costmodel.algebra import PS_PER_US, Value, ceil_div
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.problem import UnsupportedError
 from tilesat.hwprofiles.ascend import AscendChip
@@ -50,6 +50,10 @@ class InputType:
         return self.bytes_of(elements) + (ceil_div(elements, MX_GROUP) if self.scaled else 0)
 
 
+_WEIGHT_ONLY = (
+    ". Weight-only quantisation is another operator, whose vector cores widen B before the cube reads it, "
+    "and no published timing gives its tiling or the rate of that step"
+)
 _FROM_NARROW_FLOATS = ("bf16", "fp16", "fp32", "fp8")
 
 INPUT_TYPES = {
@@ -64,6 +68,10 @@ INPUT_TYPES = {
 }
 
 
+def ps_of(time_us: float) -> int:
+    return round(time_us * PS_PER_US)
+
+
 def l0c_bytes(base_m: Value, base_n: Value, buffers: Value) -> Value:
     return base_m * base_n * (ACCUMULATOR_BYTES * buffers)
 
@@ -74,9 +82,14 @@ def with_types(matmul: Matmul, chip: AscendChip) -> Matmul:
     if matmul.dtype not in available:
         raise UnsupportedError(f"this chip's cube has no {matmul.dtype}; it takes {', '.join(available)}")
     if matmul.b_dtype not in ("", matmul.dtype):
-        raise UnsupportedError(
-            f"the Ascend kernels take A and B of one type, not {matmul.dtype} and {matmul.b_dtype}"
+        mismatch = f"the Ascend kernels take A and B of one type, not {matmul.dtype} and {matmul.b_dtype}"
+        is_weight_only = matmul.dtype in ("fp16", "bf16") and matmul.b_dtype in (
+            "int8",
+            "int4",
+            "fp8",
+            "mxfp4",
         )
+        raise UnsupportedError(mismatch + _WEIGHT_ONLY * is_weight_only)
     outputs = INPUT_TYPES[matmul.dtype].outputs
     if matmul.out_dtype not in ("", *outputs):
         raise UnsupportedError(

@@ -1,8 +1,10 @@
 """The rules that come from a kernel's code, not from the chip."""
 
+import math
 from collections.abc import Mapping
 
 from tilesat.costmodel.algebra import Value, any_of, ceil_div, maximum, minimum, negate
+from tilesat.costmodel.ascend.groups import products_by_rows
 from tilesat.costmodel.ascend.kernels import MATMUL_API, abilities
 from tilesat.costmodel.ascend.plan import STRATEGY_LABELS, TEMPLATE_LABELS, AscendProblem, Plan
 from tilesat.costmodel.ascend.tiles import scheduled_split
@@ -23,6 +25,8 @@ def _feature_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
     kernel, name, matmul = abilities(problem), problem.kernel, problem.matmul
     if name == MATMUL_API:
         name += f" with the {TEMPLATE_LABELS[problem.options.template]} template"
+    if problem.options.group_rows:
+        name += ", given group_rows,"
     strategies = " or ".join(STRATEGY_LABELS[strategy] for strategy in kernel.strategies)
     stage_counts = "2" if kernel.most_stages == 2 else "2 or 4"
     case = f"{matmul.dtype}{' in a batch' * (matmul.batch > 1)} on this chip"
@@ -67,7 +71,7 @@ def _feature_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
 def _whole_block_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
     if abilities(problem).takes_edge_blocks:
         return []
-    sides = (("baseM", "m", problem.matmul.m), ("baseN", "n", problem.matmul.n))
+    sides = (("baseM", "m", math.gcd(*products_by_rows(problem))), ("baseN", "n", problem.matmul.n))
     return [
         Rule(
             f"whole blocks along {axis}",

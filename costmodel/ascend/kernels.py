@@ -1,6 +1,7 @@
 """What each kernel can be told to do, and what it then runs."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from tilesat.costmodel.algebra import round_up
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
@@ -30,6 +31,10 @@ class Abilities:
     stacks_flag_on_two_buffers: bool = False
     # UnitFlag is compiled in. It takes any dbL0C, and uses one buffer.
     always_flags: bool = False
+    # It has the deterministic split-K kernel too.
+    splits_k: bool = False
+    # Its vector cores first rewrite an operand as NZ if the rows suit MTE2 badly.
+    converts_odd_rows: bool = False
     bias_slots: int = 1
     # How often it allocates each L0C buffer.
     l0c_copies: int = 1
@@ -41,8 +46,13 @@ def is_950(problem: AscendProblem) -> bool:
     return problem.chip.fixpipe_reaches_ub
 
 
+@lru_cache(maxsize=256)
 def abilities(problem: AscendProblem) -> Abilities:
-    return _ABILITIES_OF_KERNEL[problem.kernel](problem)
+    kernel = _ABILITIES_OF_KERNEL[problem.kernel](problem)
+    if problem.options.group_rows:
+        # The rows of the groups are known only on the device, so the host can only deal whole blocks.
+        return replace(kernel, strategies=(Strategy.BASIC,), splits_last_round=False)
+    return kernel
 
 
 def as_run(problem: AscendProblem, plan: Plan) -> Plan:
@@ -67,8 +77,16 @@ def _api_base_k_multiple(problem: AscendProblem) -> int:
 def _matmul_v3(problem: AscendProblem) -> Abilities:
     if not is_950(problem):
         # It is built on the Matmul API's MDL template, but leaves the vector cores alone and fills L1.
+        # Batches, groups and int8 belong to sister operators, of which only the basic kernel is known.
+        is_own = (
+            problem.matmul.batch == 1 and not problem.options.group_rows and problem.matmul.dtype != "int8"
+        )
         return Abilities(
-            base_k_multiple=_api_base_k_multiple(problem), independent_steps=True, always_flags=True
+            base_k_multiple=_api_base_k_multiple(problem),
+            independent_steps=True,
+            always_flags=True,
+            splits_k=is_own,
+            converts_odd_rows=is_own,
         )
     return Abilities(
         base_k_multiple=_base_k_multiple(problem),

@@ -14,48 +14,14 @@ from tilesat.costmodel.algebra import (
     tabulate,
     where,
 )
-from tilesat.costmodel.ascend.dtypes import DATA_BLOCK_BYTES, INPUT_TYPES, OUTPUT_BYTES, InputType
+from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, DATA_BLOCK_BYTES, INPUT_TYPES, ps_of
+from tilesat.costmodel.ascend.groups import product_count, total_rows
 from tilesat.costmodel.ascend.kernels import abilities
+from tilesat.costmodel.ascend.operands import MIB, Operand, footprint_of, spilled_share
 from tilesat.costmodel.ascend.plan import AscendProblem, L2State, Plan
 from tilesat.costmodel.ascend.tiles import WINDOW_ROWS, Walk
+from tilesat.costmodel.ascend.vector import dequantises_on_vector_cores
 from tilesat.hwprofiles.ascend import AscendChip
-
-MIB = 2**20
-
-
-@dataclass(frozen=True)
-class Operand:
-    """A or B as it is stored: `rows` contiguous rows of `row_length` elements, batch included."""
-
-    kind: InputType
-    rows: int
-    row_length: int
-    k_is_contiguous: bool
-
-    @property
-    def pitch_bytes(self) -> int:
-        return int(self.kind.bytes_of(self.row_length))
-
-    @property
-    def size_bytes(self) -> int:
-        return math.ceil(self.rows * self.row_length * self.kind.stored_bytes)
-
-
-@dataclass(frozen=True)
-class Footprint:
-    """What the matmul occupies, and how much of that L2 holds. No plan changes it."""
-
-    a: Operand
-    b: Operand
-    c_bytes: int
-    # The shares of the operands' first reads, and of the output, that HBM serves.
-    first_miss_share: float
-    write_back_share: float
-
-    @property
-    def least_hbm_bytes(self) -> int:
-        reads = (self.a.size_bytes + self.b.size_bytes) * self.first_miss_share
-        return int(reads + self.c_bytes * self.write_back_share)
 
 
 @dataclass(frozen=True)
@@ -69,27 +35,6 @@ class Traffic:
     hbm_ps: Value
     # The least time in which the memory system moves it all.
     memory_ps: Value
-
-
-def spilled_share(chip: AscendChip, size_bytes: float) -> float:
-    """The share of some data that leaves L2 before it is read again: a half when it equals L2."""
-    start = chip.l2_spill_start
-    excess = size_bytes / (chip.l2_mib * MIB) - start
-    return 0.0 if excess <= 0 else excess / max(excess, 2 * (1 - start))
-
-
-def footprint_of(problem: AscendProblem) -> Footprint:
-    matmul = problem.matmul
-    kind = INPUT_TYPES[matmul.dtype]
-
-    def operand(outer: int, k_is_contiguous: bool) -> Operand:
-        rows, row_length = (outer, matmul.k) if k_is_contiguous else (matmul.k, outer)
-        return Operand(kind, matmul.batch * rows, row_length, k_is_contiguous)
-
-    a, b = operand(matmul.m, not matmul.trans_a), operand(matmul.n, matmul.trans_b)
-    c_bytes = matmul.batch * matmul.m * matmul.n * OUTPUT_BYTES[matmul.out_dtype]
-    spilled = spilled_share(problem.chip, a.size_bytes + b.size_bytes + c_bytes)
-    return Footprint(a, b, c_bytes, spilled if problem.options.l2 == L2State.WARM else 1.0, spilled)
 
 
 @dataclass(frozen=True)
@@ -141,6 +86,8 @@ def row_segments(
 
 def partial_line_bytes(chip: AscendChip, operand: Operand, segments: RowSegments) -> Value:
     """L2 serves whole lines, so a segment that starts or ends inside one pays for unused bytes."""
+    if operand.is_nz:
+        return 0
     line = chip.l2_line_bytes
     pitch_alignment = math.gcd(operand.pitch_bytes, line)
     best_alignment = line if operand.pitch_bytes % chip.row_alignment_bytes == 0 else pitch_alignment
@@ -154,12 +101,16 @@ def partial_line_bytes(chip: AscendChip, operand: Operand, segments: RowSegments
 
 def short_row_bytes(chip: AscendChip, operand: Operand, segments: RowSegments, miss_share: float) -> Value:
     """HBM slows down when a row is cut into segments shorter than its bursts."""
+    if operand.is_nz:
+        return 0
     lacking = (segments.count - 1) * maximum(0, chip.hbm_row_bytes - segments.segment_bytes)
     return scale(lacking, operand.rows * chip.hbm_short_row_share * miss_share)
 
 
 def pitch_slowdown(chip: AscendChip, operand: Operand) -> float:
     """HBM is slow with long rows that start inside a data block, and with rows that share a channel."""
+    if operand.is_nz:
+        return 1
     pitch = operand.pitch_bytes
     if pitch > chip.hbm_row_bytes and pitch % DATA_BLOCK_BYTES:
         return chip.unaligned_pitch_slowdown
@@ -176,7 +127,7 @@ def b_reread_bytes(problem: AscendProblem, b: Operand, walk: Walk) -> Value:
     chip = problem.chip
     rounds = ceil_div(walk.block_rows * walk.block_columns, chip.cores)
     bands = minimum(maximum(1, walk.block_rows // WINDOW_ROWS), rounds)
-    return scale(bands - 1, b.size_bytes * spilled_share(chip, b.size_bytes / problem.matmul.batch))
+    return scale(bands - 1, b.size_bytes * spilled_share(chip, b.size_bytes / product_count(problem)))
 
 
 def a_reread_bytes(problem: AscendProblem, a: Operand, walk: Walk) -> Value:
@@ -187,8 +138,35 @@ def a_reread_bytes(problem: AscendProblem, a: Operand, walk: Walk) -> Value:
     window_width = min(matmul.n, window_columns * chip.usual_base_n)
     round_bytes = (window_height + window_width) * matmul.k * a.kind.stored_bytes
     drift = min(1, round_bytes / (chip.l2_sharing_limit * chip.l2_mib * MIB))
-    lost_share = drift * spilled_share(chip, a.size_bytes / matmul.batch)
+    lost_share = drift * spilled_share(chip, a.size_bytes / product_count(problem))
     return scale(minimum(walk.block_columns, WINDOW_ROWS) - 1, a.size_bytes * lost_share)
+
+
+def ring_bytes(problem: AscendProblem, plan: Plan) -> Value:
+    """Sums that do not go straight to UB reach the vector cores through L2, and leave through it."""
+    if not dequantises_on_vector_cores(problem):
+        return 0
+    sums_bytes = ACCUMULATOR_BYTES * total_rows(problem) * problem.matmul.n
+    return where(plan.through_ub, 0, 2 * sums_bytes + footprint_of(problem).c_bytes)
+
+
+def memory_times_ps(problem: AscendProblem, l2_bytes: Value, miss_bytes: Value) -> tuple[Value, Value, Value]:
+    """Of L2, of HBM with the output that spills, and of both together."""
+    chip, footprint = problem.chip, footprint_of(problem)
+    written_back = math.ceil(footprint.c_bytes * footprint.write_back_share)
+    l2_ps = scale(l2_bytes, ps_per_byte(chip.l2_gb_s))
+    hbm_ps = scale(miss_bytes + written_back, ps_per_byte(chip.hbm_gb_s))
+    # A load that waits for HBM holds up the hits queued behind it.
+    return l2_ps, hbm_ps, maximum(hbm_ps, l2_ps + scale(hbm_ps, chip.hbm_exposed_share))
+
+
+def cold_start_ps(problem: AscendProblem) -> int:
+    """The first round finds nothing in a cold L2, so the cores wait for HBM until the loads get ahead."""
+    if problem.options.l2 == L2State.WARM:
+        return 0
+    chip, footprint = problem.chip, footprint_of(problem)
+    first_read_ps = (footprint.a.size_bytes + footprint.b.size_bytes) * ps_per_byte(chip.hbm_gb_s)
+    return min(round(first_read_ps), ps_of(chip.cold_start_us))
 
 
 def traffic_of(problem: AscendProblem, plan: Plan, walk: Walk) -> Traffic:
@@ -201,9 +179,10 @@ def traffic_of(problem: AscendProblem, plan: Plan, walk: Walk) -> Traffic:
 
     # A resident operand is read once by each core; a streamed one again for every block that it meets.
     a_reads = where(plan.keeps_a, minimum(walk.block_columns, plan.usedCoreNum), walk.block_columns)
-    b_reads = where(plan.keeps_b, minimum(walk.block_rows, plan.usedCoreNum), walk.block_rows)
+    products = product_count(problem)
+    b_reads = where(plan.keeps_b, products * minimum(walk.block_rows, plan.usedCoreNum), walk.all_block_rows)
     a_l2_bytes = a_reads * (a.size_bytes + partial_line_bytes(chip, a, a_segments))
-    b_l2_bytes = b_reads * (b.size_bytes + partial_line_bytes(chip, b, b_segments))
+    b_l2_bytes = b_reads * ceil_div(b.size_bytes + partial_line_bytes(chip, b, b_segments), products)
     miss_bytes = (
         (first_read_bytes(chip, a, miss_share) + first_read_bytes(chip, b, miss_share))
         + (a_reread_bytes(problem, a, walk) + b_reread_bytes(problem, b, walk))
@@ -212,9 +191,5 @@ def traffic_of(problem: AscendProblem, plan: Plan, walk: Walk) -> Traffic:
             + short_row_bytes(chip, b, b_segments, miss_share)
         )
     )
-    written_back = math.ceil(footprint.c_bytes * footprint.write_back_share)
-    l2_ps = scale(a_l2_bytes + b_l2_bytes, ps_per_byte(chip.l2_gb_s))
-    hbm_ps = scale(miss_bytes + written_back, ps_per_byte(chip.hbm_gb_s))
-    # A load that waits for HBM holds up the hits queued behind it.
-    memory_ps = maximum(hbm_ps, l2_ps + scale(hbm_ps, chip.hbm_exposed_share))
-    return Traffic(a_l2_bytes, b_l2_bytes, miss_bytes, l2_ps, hbm_ps, memory_ps)
+    l2_bytes = a_l2_bytes + b_l2_bytes + ring_bytes(problem, plan)
+    return Traffic(a_l2_bytes, b_l2_bytes, miss_bytes, *memory_times_ps(problem, l2_bytes, miss_bytes))

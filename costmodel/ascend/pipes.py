@@ -1,9 +1,9 @@
 """What one block costs each pipe of a core. How the pipes overlap is the business of `time`."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from tilesat.costmodel.algebra import (
-    PS_PER_US,
     Value,
     ceil_div,
     maximum,
@@ -20,9 +20,12 @@ from tilesat.costmodel.ascend.dtypes import (
     MX_GROUP,
     OUTPUT_BYTES,
     InputType,
+    ps_of,
 )
+from tilesat.costmodel.ascend.operands import Operand, footprint_of
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
 from tilesat.costmodel.ascend.tiles import Extent
+from tilesat.costmodel.ascend.vector import dequantisation_ps, dequantises_on_vector_cores
 from tilesat.hwprofiles.ascend import AscendChip
 
 # UnitFlag keeps one bit for this much of L0C.
@@ -45,9 +48,11 @@ class Block:
     mte1_ps: Value
     cube_ps: Value
     fixpipe_ps: Value
+    vector_ps: Value
     # One whole K step, and how many of those the shorter of the two L1 stages holds.
     step_cube_ps: Value
     step_mte1_ps: Value
+    handshake_ps: Value
     stage_steps: Value
     # The last MMAD is shorter where baseK does not divide K.
     final_cube_ps: Value
@@ -57,31 +62,40 @@ class Block:
         return self.a_load_ps + self.b_load_ps + self.miss_ps
 
     @property
-    def compute_ps(self) -> Value:
-        """L0A and L0B are double-buffered, so MTE1 segments beside the cube."""
-        return maximum(self.cube_ps, self.mte1_ps)
+    def feed_ps(self) -> Value:
+        """L0 has two halves, so two steps take at least one half's round trip through both pipes."""
+        return maximum(self.mte1_ps, (self.mte1_ps + self.cube_ps + self.steps * self.handshake_ps) // 2)
+
+    @property
+    def round_trip_ps(self) -> Value:
+        return self.step_cube_ps + self.step_mte1_ps + self.handshake_ps
 
     @property
     def step_ps(self) -> Value:
-        return maximum(self.step_cube_ps, self.step_mte1_ps)
+        return maximum(self.step_cube_ps, self.step_mte1_ps, self.round_trip_ps // 2)
 
-    @property
-    def step_lag_ps(self) -> Value:
-        """What the faster of MTE1 and the cube adds, once, to a run of steps."""
-        return minimum(self.step_cube_ps, self.step_mte1_ps)
+    def _run_ps(self, steps: Value, slower_pipe_ps: Value) -> Value:
+        """From the first of some steps leaving L1 until the last MMAD ends.
 
-    @property
-    def stage_compute_ps(self) -> Value:
-        return minimum(self.stage_steps * self.step_ps, self.compute_ps)
+        The faster pipe adds one step to the slower; or the steps go in pairs, a round trip apart.
+        """
+        cube_ps, mte1_ps = self.step_cube_ps, self.step_mte1_ps
+        pairs_ps = (steps - 1) // 2 * self.round_trip_ps + (steps - 1) % 2 * maximum(cube_ps, mte1_ps)
+        return maximum(slower_pipe_ps + minimum(cube_ps, mte1_ps), pairs_ps + mte1_ps + self.final_cube_ps)
+
+    @cached_property
+    def run_ps(self) -> Value:
+        return self._run_ps(self.steps, maximum(self.cube_ps, self.mte1_ps))
+
+    @cached_property
+    def stage_run_ps(self) -> Value:
+        slower_pipe_ps = self.stage_steps * maximum(self.step_cube_ps, self.step_mte1_ps)
+        return minimum(self._run_ps(self.stage_steps, slower_pipe_ps), self.run_ps)
 
     @property
     def stage_held_ps(self) -> Value:
         """From the arrival of an L1 stage until MTE1 has read the last of it."""
-        return self.stage_compute_ps + self.step_lag_ps - self.step_cube_ps
-
-
-def ps_of(time_us: float) -> int:
-    return round(time_us * PS_PER_US)
+        return self.stage_run_ps - self.step_cube_ps
 
 
 def mmad_head_ps(chip: AscendChip, area: Value) -> Value:
@@ -95,24 +109,45 @@ def mac_ps(chip: AscendChip, kind: InputType, macs: Value) -> Value:
     return scale(macs, chip.cycle_ps / kind.macs_per_cycle(chip))
 
 
-def mte1_ps(chip: AscendChip, kind: InputType, extent: Extent, padded_k: Value, steps: Value) -> Value:
-    """A, B and their scales take turns on the one pipe from L1 to L0."""
+def handshake_ps(chip: AscendChip, area: Value) -> Value:
+    """The events by which MTE1 and the cube pass a half of L0 to each other and back.
+
+    They travel while a small MMAD waits at its barrier.
+    """
+    cycles = chip.l0_handshake_cycles
+    beside_barrier = max(0, cycles - max(0, chip.mmad_restart_cycles - chip.mmad_head_cycles))
+    return where(
+        area < PIPELINED_FRACTALS * FRACTAL**2,
+        *(round(each * chip.cycle_ps) for each in (beside_barrier, cycles)),
+    )
+
+
+def mte1_ps(
+    chip: AscendChip, kind: InputType, height: Value, width: Value, depth: Value, steps: Value
+) -> Value:
+    """A, B and their scales take turns on the one pipe from L1 to L0. The sizes are the padded ones."""
     scale_cycles = kind.scaled / MX_GROUP / chip.scale_bytes_per_cycle
 
     def operand_ps(outer: Value, bytes_per_cycle: float) -> Value:
-        return scale(outer * padded_k, (kind.data_bytes / bytes_per_cycle + scale_cycles) * chip.cycle_ps)
+        return scale(outer * depth, (kind.data_bytes / bytes_per_cycle + scale_cycles) * chip.cycle_ps)
 
-    a_ps = operand_ps(extent.padded_height, chip.l0a_bytes_per_cycle)
-    b_ps = operand_ps(extent.padded_width, chip.l0b_bytes_per_cycle)
+    a_ps, b_ps = operand_ps(height, chip.l0a_bytes_per_cycle), operand_ps(width, chip.l0b_bytes_per_cycle)
     return a_ps + b_ps + steps * round(chip.mte1_head_cycles * chip.cycle_ps)
 
 
-def effective_length(problem: AscendProblem, length: Value, segments: Value = 1) -> Value:
-    """The elements that MTE2 could move in the time of a row that it fetches in `segments` parts."""
-    chip, element_bytes = problem.chip, INPUT_TYPES[problem.matmul.dtype].data_bytes
-    priced = maximum(length, segments * round(chip.least_row_bytes / element_bytes))
-    is_tiny = length <= segments * int(DATA_BLOCK_BYTES / element_bytes)
-    return priced * where(is_tiny, chip.tiny_row_slowdown, 1)
+def effective_elements(chip: AscendChip, operand: Operand, outer: Value, depth: Value, loads: Value) -> Value:
+    """The elements that MTE2 could move in the time of these, which it fetches row by row."""
+    if operand.is_nz:
+        return round_up(outer, FRACTAL) * depth
+    rows, length, segments = (outer, depth, loads) if operand.k_is_contiguous else (depth, outer, 1)
+    least_length = round(chip.least_row_bytes / operand.kind.data_bytes)
+    if operand.pitch_bytes <= DATA_BLOCK_BYTES:
+        # Rows of one data block crawl once they have filled the transfer's queue.
+        queued_rows = chip.tiny_row_queue * (1 if operand.k_is_contiguous else loads)
+        return rows * length + maximum(0, rows - queued_rows) * (chip.tiny_row_slowdown * least_length)
+    # Whole rows lie back to back, so they merge into long bursts.
+    is_merged = (segments == 1) & (length >= operand.row_length)
+    return rows * where(is_merged, length, maximum(length, segments * least_length))
 
 
 def load_latency_ps(problem: AscendProblem) -> int:
@@ -121,15 +156,22 @@ def load_latency_ps(problem: AscendProblem) -> int:
     return ps_of(chip.load_latency_us + INPUT_TYPES[problem.matmul.dtype].scaled * chip.scale_load_latency_us)
 
 
-def load_ps(problem: AscendProblem, k_is_contiguous: bool, outer: Value, depth: Value, loads: Value) -> Value:
+def load_ps(problem: AscendProblem, operand: Operand, outer: Value, depth: Value, loads: Value) -> Value:
     """One operand on its way to L1, in `loads` transfers."""
-    chip, kind = problem.chip, INPUT_TYPES[problem.matmul.dtype]
-    elements = (
-        outer * effective_length(problem, depth, loads)
-        if k_is_contiguous
-        else effective_length(problem, outer) * depth
-    )
-    return loads * load_latency_ps(problem) + scale(elements, kind.stored_bytes * ps_per_byte(chip.load_gb_s))
+    chip = problem.chip
+    elements = effective_elements(chip, operand, outer, depth, loads)
+    element_ps = operand.kind.stored_bytes * ps_per_byte(chip.load_gb_s)
+    return loads * load_latency_ps(problem) + scale(elements, element_ps)
+
+
+def shared_load_ps(
+    problem: AscendProblem, operand: Operand, outer: Value, depth: Value, loads: Value
+) -> Value:
+    """As `load_ps`, where other cores fetch the same rows. Short ones that straddle L2 lines then collide."""
+    chip = problem.chip
+    straddles = chip.l2_line_bytes // 2 < operand.pitch_bytes < chip.l2_line_bytes
+    collides = straddles and not operand.is_nz and not operand.k_is_contiguous
+    return load_ps(problem, operand, outer, depth, loads) + depth * ps_of(collides * chip.straddling_row_us)
 
 
 def streamed_ps(
@@ -140,9 +182,9 @@ def streamed_ps(
     loads: tuple[Value, Value],
 ) -> tuple[Value, Value]:
     """The loads of A and of B; none for an operand that stays in L1."""
-    matmul = problem.matmul
-    a_ps = load_ps(problem, not matmul.trans_a, extent.height, depths[0], loads[0])
-    b_ps = load_ps(problem, matmul.trans_b, extent.width, depths[1], loads[1])
+    footprint = footprint_of(problem)
+    a_ps = shared_load_ps(problem, footprint.a, extent.height, depths[0], loads[0])
+    b_ps = shared_load_ps(problem, footprint.b, extent.width, depths[1], loads[1])
     return where(plan.keeps_a, 0, a_ps), where(plan.keeps_b, 0, b_ps)
 
 
@@ -156,9 +198,13 @@ def stage_load_ps(problem: AscendProblem, plan: Plan, extent: Extent) -> Value:
 def fixpipe_ps(problem: AscendProblem, plan: Plan, extent: Extent, width: Value, is_partial: Value) -> Value:
     """Direct output is slow when its rows, `width` apart, are unaligned; the way through UB is not."""
     chip, out_bytes = problem.chip, OUTPUT_BYTES[problem.matmul.out_dtype]
-    size_bytes = extent.height * extent.width * where(is_partial, ACCUMULATOR_BYTES, out_bytes)
+    # The vector cores take sums as they are, in slots of their own.
+    is_dequantised = dequantises_on_vector_cores(problem)
+    size_bytes = (
+        extent.height * extent.width * where(is_partial | is_dequantised, ACCUMULATOR_BYTES, out_bytes)
+    )
     aligned_ps = scale(size_bytes, ps_per_byte(chip.fixpipe_gb_s))
-    is_fast = plan.through_ub | rows_are_aligned(problem, width)
+    is_fast = plan.through_ub | is_dequantised | rows_are_aligned(problem, width)
     extra_ps = where(is_fast, 0, scale(aligned_ps, chip.unaligned_output_slowdown - 1))
     return ps_of(chip.fixpipe_latency_us) + aligned_ps + extra_ps
 
@@ -181,7 +227,7 @@ def block_of(problem: AscendProblem, plan: Plan, extent: Extent, miss_ps: Value,
     a_load_ps, b_load_ps = streamed_ps(problem, plan, extent, (extent.depth, extent.depth), loads)
     step_k = minimum(plan.baseK, padded_k)
     final_k = minimum((round_up(problem.matmul.k, kind.k_grain) - 1) % plan.baseK + 1, padded_k)
-    head_ps = mmad_head_ps(chip, area)
+    head_ps, sides = mmad_head_ps(chip, area), (extent.padded_height, extent.padded_width)
     return Block(
         steps=steps,
         a_loads=loads[0],
@@ -189,11 +235,13 @@ def block_of(problem: AscendProblem, plan: Plan, extent: Extent, miss_ps: Value,
         a_load_ps=a_load_ps,
         b_load_ps=b_load_ps,
         miss_ps=miss_ps,
-        mte1_ps=mte1_ps(chip, kind, extent, padded_k, steps),
+        mte1_ps=mte1_ps(chip, kind, *sides, padded_k, steps),
         cube_ps=mac_ps(chip, kind, area * padded_k) + steps * head_ps,
         fixpipe_ps=output_ps,
+        vector_ps=dequantisation_ps(problem, extent.height * extent.width),
         step_cube_ps=mac_ps(chip, kind, area * step_k) + head_ps,
-        step_mte1_ps=mte1_ps(chip, kind, extent, step_k, 1),
+        step_mte1_ps=mte1_ps(chip, kind, *sides, step_k, 1),
+        handshake_ps=handshake_ps(chip, area),
         stage_steps=minimum(plan.stepKa, plan.stepKb, steps),
         final_cube_ps=mac_ps(chip, kind, area * final_k) + head_ps,
     )

@@ -5,9 +5,10 @@ from enum import IntEnum
 from typing import TypeAlias
 
 from tilesat.costmodel.algebra import Value
-from tilesat.costmodel.column import choice_column, count_column, flag_column
+from tilesat.costmodel.column import Column, choice_column, count_column, flag_column
 from tilesat.costmodel.problem import Problem
 from tilesat.hwprofiles.ascend import AscendChip
+from tilesat.hwprofiles.errors import InputError
 
 # The cube works on fractals of 16 x 16 outputs.
 FRACTAL = 16
@@ -41,16 +42,31 @@ class L2State(IntEnum):
     WARM = 1
 
 
+class Layout(IntEnum):
+    ND = 0
+    NZ = 1
+
+
+class Dequant(IntEnum):
+    CHANNEL = 0
+    TOKEN = 1
+
+
 @dataclass(frozen=True)
 class Options:
     template: int = Template.MDL.value
     l1_to_gm: int = 0
     l0c_accumulate: int = 0
     l2: int = L2State.COLD.value
+    b_layout: int = Layout.ND.value
+    dequant: int = Dequant.CHANNEL.value
+    group_rows: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
-class Plan:
+class BlockPlan:
+    """The fields that the plans of every family have."""
+
     strategy: Value
     usedCoreNum: Value
     baseM: Value
@@ -58,9 +74,13 @@ class Plan:
     baseK: Value
     stepKa: Value
     stepKb: Value
-    l1BufferNum: Value
     dbL0C: Value
     unit_flag: Value
+
+
+@dataclass(frozen=True)
+class Plan(BlockPlan):
+    l1BufferNum: Value
     mTailCnt: Value
     nTailCnt: Value
     skSingleCoreK: Value
@@ -90,6 +110,18 @@ def _labels(choices: type[IntEnum]) -> list[str]:
     return [choice.name.lower() for choice in choices]
 
 
+def _parse_group_rows(cell: object) -> tuple[int, ...]:
+    items = cell if isinstance(cell, list | tuple) else str(cell).strip().removesuffix(";").split(";")
+    if len(items) > MAX_COUNT:
+        raise InputError(f"group_rows has {len(items)} groups; the limit is {MAX_COUNT}")
+    if any("," in str(item) for item in items):
+        raise InputError(f"group_rows takes counts separated by semicolons, such as 0;17;512, not {cell!r}")
+    groups = tuple(map(count_column("group_rows", "", least=0).parse, items))
+    if not any(groups):
+        raise InputError("group_rows must give at least one group a row")
+    return groups
+
+
 STRATEGY_LABELS = tuple(_labels(Strategy))
 TEMPLATE_LABELS = [label.replace("_", "-") for label in _labels(Template)]
 
@@ -98,6 +130,17 @@ OPTION_COLUMNS = (
     flag_column("l1_to_gm", "the kernel also copies from L1 to global memory"),
     flag_column("l0c_accumulate", "several Iterate calls add up in L0C before one read-out"),
     choice_column("l2", "whether the operands start in L2, as far as they fit", _labels(L2State)),
+    choice_column("b_layout", "how B is stored", _labels(Layout)),
+    choice_column(
+        "dequant", "the scales that turn int8 sums into floats; token adds one a row", _labels(Dequant)
+    ),
+    Column(
+        "group_rows",
+        "the rows of each group of a grouped matmul, such as 0;17;512",
+        _parse_group_rows,
+        lambda groups: ";".join(map(str, groups)) or None,
+        is_list=True,
+    ),
 )
 
 PLAN_COLUMNS = (

@@ -6,12 +6,12 @@ It has no rounds, start-up, UnitFlag or L0C buffering. Only `validate` uses it, 
 import math
 
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES
-from tilesat.costmodel.ascend.plan import AscendProblem, Plan
+from tilesat.costmodel.ascend.plan import AscendProblem, BlockPlan
 
 _PS_PER_NS = 1000
 
 
-def published_time_ps(problem: AscendProblem, plan: Plan) -> int:
+def published_time_ps(problem: AscendProblem, plan: BlockPlan) -> int:
     matmul, chip = problem.matmul, problem.chip
     kind, cores = INPUT_TYPES[matmul.dtype], plan.usedCoreNum
     # A block is clipped to the matrix, and each operand is read again for every block along the other.

@@ -6,7 +6,15 @@ from tilesat.costmodel.algebra import Value, ceil_div, maximum, negate, round_up
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES, l0c_bytes
 from tilesat.costmodel.ascend.kernel_rules import kernel_rules
 from tilesat.costmodel.ascend.kernels import CATLASS, MATMUL_API, MATMUL_V3, abilities
-from tilesat.costmodel.ascend.plan import FRACTAL, TEMPLATE_LABELS, AscendProblem, Plan, Template
+from tilesat.costmodel.ascend.plan import (
+    FRACTAL,
+    TEMPLATE_LABELS,
+    AscendProblem,
+    BlockPlan,
+    Layout,
+    Plan,
+    Template,
+)
 from tilesat.costmodel.ascend.tiles import walk_of
 from tilesat.costmodel.column import Cell
 from tilesat.costmodel.rule import Rule, broken, require
@@ -20,11 +28,11 @@ _AMOUNTS = "needs {needed} B; the chip has {available} B"
 
 
 def rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
-    too_many_cores = "usedCoreNum needs {needed} cube cores; the chip has {available}"
     return [
         *_alignment_rules(problem, plan),
+        *nz_rules(problem, plan),
         *buffer_rules(problem, plan),
-        Rule("cores", plan.usedCoreNum, problem.chip.cores, too_many_cores),
+        cores_rule(problem, plan),
         *kernel_rules(problem, plan),
         *_flag_rules(problem, plan.unit_flag, plan.dbL0C),
         *_last_round_rules(problem, plan),
@@ -32,7 +40,7 @@ def rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
     ]
 
 
-def _multiple_rule(field: str, value: Value, multiple: int, applies: Value = True) -> Rule:
+def multiple_rule(field: str, value: Value, multiple: int, applies: Value = True) -> Rule:
     breach = f"{field}={{available}} is not a multiple of {multiple}; the next is {{needed}}"
     return Rule(f"{field} alignment", ceil_div(value, multiple) * multiple, value, breach, applies)
 
@@ -42,13 +50,26 @@ def _alignment_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
     is_whole_slice = plan.is_streamk & (plan.baseK == plan.skSingleCoreK)
     may_be_ragged = False if INPUT_TYPES[problem.matmul.dtype].scaled else is_whole_slice
     return [
-        _multiple_rule("baseM", plan.baseM, kernel.block_multiple),
-        _multiple_rule("baseN", plan.baseN, kernel.block_multiple),
-        _multiple_rule("baseK", plan.baseK, kernel.base_k_multiple, negate(may_be_ragged)),
+        multiple_rule("baseM", plan.baseM, kernel.block_multiple),
+        multiple_rule("baseN", plan.baseN, kernel.block_multiple),
+        multiple_rule("baseK", plan.baseK, kernel.base_k_multiple, negate(may_be_ragged)),
     ]
 
 
-def _padded_base_k(problem: AscendProblem, plan: Plan) -> Value:
+def nz_rules(problem: AscendProblem, plan: BlockPlan) -> list[Rule]:
+    """A load cannot cut the strips of a plain NZ weight, which are 32 B wide."""
+    if problem.options.b_layout != Layout.NZ or problem.matmul.trans_b:
+        return []
+    rule = multiple_rule("baseN", plan.baseN, INPUT_TYPES[problem.matmul.dtype].strip)
+    return [rule._replace(name="NZ strips", applies=plan.baseN < problem.matmul.n)]
+
+
+def cores_rule(problem: AscendProblem, plan: BlockPlan) -> Rule:
+    breach = "usedCoreNum needs {needed} cube cores; the chip has {available}"
+    return Rule("cores", plan.usedCoreNum, problem.chip.cores, breach)
+
+
+def _padded_base_k(problem: AscendProblem, plan: BlockPlan) -> Value:
     return round_up(plan.baseK, abilities(problem).base_k_multiple)
 
 
@@ -98,6 +119,20 @@ def ub_buffers(problem: AscendProblem, plan: Plan) -> Value:
 
 
 def buffer_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
+    return [
+        *block_rules(problem, plan, l1_bytes(problem, plan), "{l1BufferNum} stages"),
+        Rule(
+            "UB",
+            ub_buffers(problem, plan) * _ub_block_bytes(problem, plan),
+            problem.chip.ub_bytes,
+            "output=ub with a {baseM}x{baseN} block " + _AMOUNTS,
+            plan.through_ub,
+        ),
+    ]
+
+
+def block_rules(problem: AscendProblem, plan: BlockPlan, in_l1_bytes: Value, l1_words: str) -> list[Rule]:
+    """The buffers of the cube core. `l1_words` names what else, beside block and steps, fills L1."""
     chip, matmul, kernel = problem.chip, problem.matmul, abilities(problem)
     # L0A and L0B are always two halves.
     row_bytes = 2 * INPUT_TYPES[matmul.dtype].bytes_of(_padded_base_k(problem, plan))
@@ -114,11 +149,10 @@ def buffer_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
         ),
         Rule(
             "L1",
-            l1_bytes(problem, plan),
+            in_l1_bytes,
             chip.l1_bytes - kernel.reserved_l1_bytes,
-            "{strategy} with a {baseM}x{baseN}x{baseK} block, steps {stepKa}/{stepKb}, {l1BufferNum} stages "
-            + _AMOUNTS
-            + (l1_note if kernel.reserved_l1_bytes else ""),
+            "{strategy} with a {baseM}x{baseN}x{baseK} block, steps {stepKa}/{stepKb}, "
+            + f"{l1_words} {_AMOUNTS}{l1_note if kernel.reserved_l1_bytes else ''}",
         ),
         Rule(
             "bias table",
@@ -126,13 +160,6 @@ def buffer_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
             chip.bias_table_bytes,
             "baseN={baseN} with a bias " + _AMOUNTS,
             matmul.bias,
-        ),
-        Rule(
-            "UB",
-            ub_buffers(problem, plan) * _ub_block_bytes(problem, plan),
-            chip.ub_bytes,
-            "output=ub with a {baseM}x{baseN} block " + _AMOUNTS,
-            plan.through_ub,
         ),
     ]
 
@@ -182,7 +209,7 @@ def _flag_rules(problem: AscendProblem, unit_flag: Value, l0c_buffers: Value) ->
 
 
 def _last_round_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
-    walk, tail_pieces = walk_of(problem.matmul, plan), plan.mTailCnt * plan.nTailCnt
+    walk, tail_pieces = walk_of(problem, plan), plan.mTailCnt * plan.nTailCnt
     is_cut = plan.is_streamk | (tail_pieces > 1)
     return [
         require(

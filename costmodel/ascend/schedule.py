@@ -3,11 +3,14 @@
 The cost formula sums this order up in `walk`; the simulation follows it block by block.
 """
 
+import bisect
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from tilesat.costmodel.algebra import ceil_div
-from tilesat.costmodel.ascend.plan import Plan
+from tilesat.costmodel.ascend.groups import rows_of_groups
+from tilesat.costmodel.ascend.plan import AscendProblem, Plan
 from tilesat.costmodel.ascend.tiles import WINDOW_ROWS
 from tilesat.costmodel.matmul import Matmul
 
@@ -36,8 +39,8 @@ def window_position(index: int, rows: int, columns: int) -> tuple[int, int]:
     return band * window + row, columns - 1 - column if band % 2 else column
 
 
-def passes_of(matmul: Matmul, plan: Plan, core: int) -> Iterator[Pass]:
-    for tile in _tiles_of(matmul, plan, core):
+def passes_of(problem: AscendProblem, plan: Plan, core: int) -> Iterator[Pass]:
+    for tile in _tiles_of(problem, plan, core):
         # Under a full load a tile spans several blocks.
         for top in range(0, tile.height, plan.baseM):
             for left in range(0, tile.width, plan.baseN):
@@ -52,17 +55,23 @@ def _tile_size(matmul: Matmul, plan: Plan) -> tuple[int, int]:
     )
 
 
-def _tiles_of(matmul: Matmul, plan: Plan, core: int) -> Iterator[Pass]:
+def _tiles_of(problem: AscendProblem, plan: Plan, core: int) -> Iterator[Pass]:
+    matmul = problem.matmul
     height, width = _tile_size(matmul, plan)
-    rows, columns = ceil_div(matmul.m, height), ceil_div(matmul.n, width)
+    columns = ceil_div(matmul.n, width)
+    # Tiles are numbered through all groups, and a batch repeats its one product.
+    groups = rows_of_groups(problem) or (matmul.m,)
+    starts = [0, *itertools.accumulate(ceil_div(m, height) * columns for m in groups)]
 
     def tile(index: int) -> Pass:
-        matrix, within = divmod(index, rows * columns)
-        row, column = window_position(within, rows, columns)
-        sizes = min(height, matmul.m - row * height), min(width, matmul.n - column * width)
-        return Pass(matrix, *sizes, matmul.k, width)
+        repeat, within = divmod(index, starts[-1])
+        group = bisect.bisect(starts, within) - 1
+        m = groups[group]
+        row, column = window_position(within - starts[group], ceil_div(m, height), columns)
+        sizes = min(height, m - row * height), min(width, matmul.n - column * width)
+        return Pass(repeat + group, *sizes, matmul.k, width)
 
-    tiles = matmul.batch * rows * columns
+    tiles = starts[-1] * (1 if problem.options.group_rows else matmul.batch)
     in_whole_rounds = tiles - tiles % plan.usedCoreNum
     whole = range(core, in_whole_rounds, plan.usedCoreNum)
     m_pieces, n_pieces, slices = _cuts(matmul, plan)

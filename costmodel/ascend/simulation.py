@@ -13,20 +13,22 @@ from enum import StrEnum
 import numpy as np
 
 from tilesat.costmodel.algebra import ceil_div, round_up
-from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES
+from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, ps_of
 from tilesat.costmodel.ascend.kernels import as_run
+from tilesat.costmodel.ascend.operands import Operand, footprint_of
 from tilesat.costmodel.ascend.pipes import (
     UNIT_BYTES,
     fixpipe_ps,
-    load_ps,
+    handshake_ps,
     mac_ps,
     mmad_head_ps,
     mte1_ps,
-    ps_of,
+    shared_load_ps,
 )
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
 from tilesat.costmodel.ascend.schedule import Pass, passes_of
 from tilesat.costmodel.ascend.tiles import Extent
+from tilesat.costmodel.ascend.vector import dequantisation_ps
 
 L0_SLOTS = 2
 
@@ -69,10 +71,10 @@ def simulate(
     problem: AscendProblem, plan: Plan, *, core: int = 0, most_blocks: int | None = None
 ) -> Timeline:
     """A legal plan on one core whose loads all hit L2. The work grows with the K steps simulated."""
-    machine, passes = _Core(problem, as_run(problem, plan)), passes_of(problem.matmul, plan, core)
+    machine, passes = _Core(problem, as_run(problem, plan)), passes_of(problem, plan, core)
     for block, work in enumerate(itertools.islice(passes, most_blocks)):
         machine.run(block, work)
-    end_ps = machine.free_ps[Pipe.FIXPIPE]
+    end_ps = machine.finished_ps
     if plan.through_ub and machine.events:
         end_ps += ps_of(problem.chip.ub_latency_us)
     return Timeline(tuple(machine.events), end_ps, next(passes, None) is None)
@@ -83,7 +85,7 @@ class _Stream:
     """One operand's way through L1."""
 
     name: str
-    k_is_contiguous: bool
+    operand: Operand
     steps_per_load: int
     is_resident: bool
     # When each slot can be filled again, oldest first. The last one holds the current load.
@@ -98,16 +100,18 @@ class _Core:
         self.problem, self.plan, self.kind = problem, plan, INPUT_TYPES[problem.matmul.dtype]
         self.events: list[Event] = []
         self.free_ps = dict.fromkeys(Pipe, 0)
-        self.a = self._stream("A", not problem.matmul.trans_a, plan.stepKa, plan.keeps_a)
-        self.b = self._stream("B", problem.matmul.trans_b, plan.stepKb, plan.keeps_b)
+        self.a = self._stream("A", footprint_of(problem).a, plan.stepKa, plan.keeps_a)
+        self.b = self._stream("B", footprint_of(problem).b, plan.stepKb, plan.keeps_b)
+        # When the last block is out, and dequantised if the vector cores do that.
+        self.finished_ps = 0
         self.l0_free_ps = deque([0] * L0_SLOTS)
         # For each L0C buffer, when Fixpipe last emptied each of its units.
         units = plan.baseM * plan.baseN * ACCUMULATOR_BYTES // UNIT_BYTES
         self.emptied_ps = np.zeros((plan.dbL0C, units), np.int64)
 
-    def _stream(self, name: str, k_is_contiguous: bool, steps: int, is_resident: bool) -> _Stream:
+    def _stream(self, name: str, operand: Operand, steps: int, is_resident: bool) -> _Stream:
         slots = 1 if is_resident else self.plan.l1BufferNum
-        return _Stream(name, k_is_contiguous, steps, is_resident, deque([0] * slots))
+        return _Stream(name, operand, steps, is_resident, deque([0] * slots))
 
     def run(self, block: int, work: Pass) -> None:
         matmul, plan, chip = self.problem.matmul, self.plan, self.problem.chip
@@ -128,7 +132,7 @@ class _Core:
             is_first_or_last = step == 0 or left_k <= plan.baseK
             if is_first_or_last:
                 padded_k = round_up(min(left_k, plan.baseK), self.kind.k_grain)
-                feed_ps = mte1_ps(chip, self.kind, extent, padded_k, 1)
+                feed_ps = mte1_ps(chip, self.kind, *padded, padded_k, 1)
                 mmad_ps = mac_ps(chip, self.kind, area * padded_k) + mmad_head_ps(chip, area)
             fed_ps = self._feed(feed_ps, block, step)
             if is_first_or_last:
@@ -137,14 +141,16 @@ class _Core:
                 # It lasts as long as the first, which has already waited for every unit.
                 start_ps = max(self.free_ps[Pipe.MMAD], fed_ps)
                 self._record(Event(Pipe.MMAD, block, step, start_ps, start_ps + mmad_ps))
-            self.l0_free_ps.append(self.free_ps[Pipe.MMAD])
+            self.l0_free_ps.append(self.free_ps[Pipe.MMAD] + handshake_ps(chip, area))
         # Only the last MMAD sets the units' bits to full.
         output_ps = fixpipe_ps(self.problem, plan, extent, work.stride, work.is_partial)
         emptied_ps[:] = self._sweep(Pipe.FIXPIPE, output_ps, 0, filled_ps, block, step)
+        vector_ps = dequantisation_ps(self.problem, work.height * work.width)
+        self.finished_ps = max(self.finished_ps, self.free_ps[Pipe.FIXPIPE]) + vector_ps
 
     def _load(self, stream: _Stream, outer: int, depth: int, block: int, step: int) -> None:
         start_ps = max(self.free_ps[Pipe.MTE2], stream.slots_free_ps.popleft())
-        stream.loaded_ps = start_ps + load_ps(self.problem, stream.k_is_contiguous, outer, depth, 1)
+        stream.loaded_ps = start_ps + shared_load_ps(self.problem, stream.operand, outer, depth, 1)
         stream.slots_free_ps.append(stream.loaded_ps)
         self._record(Event(Pipe.MTE2, block, step, start_ps, stream.loaded_ps, operand=stream.name))
 

@@ -4,20 +4,24 @@ from collections.abc import Mapping
 from typing import Any
 
 from tilesat.costmodel.algebra import Value, round_up
-from tilesat.costmodel.ascend.breakdown import breakdown
+from tilesat.costmodel.ascend import split_k, split_k_time
+from tilesat.costmodel.ascend.breakdown import breakdown, split_k_breakdown
 from tilesat.costmodel.ascend.dtypes import l0c_bytes, with_types
+from tilesat.costmodel.ascend.groups import with_groups
 from tilesat.costmodel.ascend.kernels import KERNELS, Abilities, abilities
 from tilesat.costmodel.ascend.plan import (
     OPTION_COLUMNS,
     PLAN_COLUMNS,
     STRATEGY_LABELS,
     AscendProblem,
+    BlockPlan,
     Options,
     Plan,
     Strategy,
 )
 from tilesat.costmodel.ascend.published import published_time_ps
 from tilesat.costmodel.ascend.rules import allows_flag, rules
+from tilesat.costmodel.ascend.split_k import SplitKPlan
 from tilesat.costmodel.ascend.time import time_ps
 from tilesat.costmodel.cost import Cost
 from tilesat.costmodel.family import PlanFamily
@@ -62,12 +66,40 @@ class Tiled(PlanFamily[Plan]):
         return breakdown(problem, plan)
 
 
+class SplitK(PlanFamily[SplitKPlan]):
+    """K is cut into chunks, and every core computes all of the output for its own."""
+
+    name = "split_k"
+    kinds = (split_k.LABEL,)
+    plan_type = SplitKPlan
+    columns = split_k.COLUMNS
+    headline_fields = Tiled.headline_fields
+    distinct_fields = Tiled.distinct_fields
+    block_fields = Tiled.block_fields
+    variant_fields = ("strategy", *block_fields, "stepKa", "stepKb", "dbL0C", "unit_flag", "stepM", "stepN")
+
+    def admission_rules(self, problem: AscendProblem) -> list[Rule]:
+        return split_k.admission_rules(problem)
+
+    def rules(self, problem: AscendProblem, plan: SplitKPlan) -> list[Rule]:
+        return split_k.rules(problem, plan)
+
+    def time_ps(self, problem: AscendProblem, plan: SplitKPlan) -> Value:
+        return split_k_time.time_ps(problem, plan)
+
+    def cores(self, problem: AscendProblem, plan: SplitKPlan) -> Value:
+        return plan.usedCoreNum
+
+    def cost(self, problem: AscendProblem, plan: SplitKPlan) -> Cost:
+        return split_k_breakdown(problem, plan)
+
+
 class AscendTarget(Target):
     name = "ascend"
     kernels = KERNELS
     option_columns = OPTION_COLUMNS
     kind_field, kind_help = "strategy", "how the work is dealt to the cores"
-    families = (Tiled(),)
+    families = (Tiled(), SplitK())
     cost_columns: Mapping[str, str] = {
         "cube_us": "MMAD time on the busiest core",
         "mte1_us": "its time from L1 to L0A and L0B",
@@ -82,9 +114,10 @@ class AscendTarget(Target):
         self, matmul: Matmul, profile: Profile, kernel: str, options: Mapping[str, Any]
     ) -> AscendProblem:
         chip: Any = profile.chips[kernel]
-        return Problem(with_types(matmul, chip), profile, kernel, Options(**options))
+        chosen = Options(**options)
+        return Problem(with_types(with_groups(matmul, chosen.group_rows), chip), profile, kernel, chosen)
 
-    def published_time_ps(self, problem: AscendProblem, plan: Plan) -> int:
+    def published_time_ps(self, problem: AscendProblem, plan: BlockPlan) -> int:
         return published_time_ps(problem, plan)
 
     def baseline(self, problem: AscendProblem) -> Pins:

@@ -3,8 +3,18 @@
 import math
 from dataclasses import dataclass, replace
 
-from tilesat.costmodel.algebra import Value, ceil_div, known_at_least, maximum, minimum, round_up, where
-from tilesat.costmodel.ascend.plan import FRACTAL, Plan
+from tilesat.costmodel.algebra import (
+    Value,
+    ceil_div,
+    known_at_least,
+    maximum,
+    minimum,
+    round_up,
+    tabulate,
+    where,
+)
+from tilesat.costmodel.ascend.groups import product_count, products_by_rows
+from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
 from tilesat.costmodel.matmul import Matmul
 
 # The sliding window takes this many rows of tiles at a time.
@@ -31,7 +41,9 @@ class Extent:
 class Walk:
     """A tile is what a core takes in one round: one block, or under a full load a whole line of them."""
 
+    # Of the tallest product, and of all together.
     block_rows: Value
+    all_block_rows: Value
     block_columns: Value
     blocks_per_tile: Value
     tiles: Value
@@ -100,9 +112,25 @@ def _extent(matmul: Matmul, height: Value, width: Value, depth: Value) -> Extent
     )
 
 
-def walk_of(matmul: Matmul, plan: Plan) -> Walk:
+def _block_rows(problem: AscendProblem, base: Value) -> Value:
+    """Of all products together."""
+    products = products_by_rows(problem).items()
+    return tabulate(lambda base: sum(count * ceil_div(rows, base) for rows, count in products), base)
+
+
+def _mean_height(problem: AscendProblem, base: Value, multiple: int) -> Value:
+    """Uneven groups shift the tiles from round to round, so that every core meets blocks of every height."""
+    products = products_by_rows(problem).items()
+    return ceil_div(
+        sum(count * round_up(rows, multiple) for rows, count in products), _block_rows(problem, base)
+    )
+
+
+def walk_of(problem: AscendProblem, plan: Plan) -> Walk:
+    matmul = problem.matmul
     rows, columns = ceil_div(matmul.m, plan.baseM), ceil_div(matmul.n, plan.baseN)
-    tiles = matmul.batch * where(plan.keeps_a, 1, rows) * where(plan.keeps_b, 1, columns)
+    all_rows = _block_rows(problem, plan.baseM)
+    tiles = where(plan.keeps_a, product_count(problem), all_rows) * where(plan.keeps_b, 1, columns)
     rounds = ceil_div(tiles, plan.usedCoreNum)
     m_pieces = _pieces(matmul.m, plan.baseM, plan.mTailCnt)
     n_pieces = _pieces(matmul.n, plan.baseN, plan.nTailCnt)
@@ -115,11 +143,15 @@ def walk_of(matmul: Matmul, plan: Plan) -> Walk:
         width=_mean_width(matmul.n, plan.baseN, columns, visits),
         padded_width=_mean_width(round_up(matmul.n, FRACTAL), plan.baseN, columns, visits),
     )
+    if len(products_by_rows(problem)) > 1:
+        height, padded_height = (_mean_height(problem, plan.baseM, multiple) for multiple in (1, FRACTAL))
+        mean = replace(mean, height=height, padded_height=padded_height)
     piece = _extent(matmul, ceil_div(whole.height, m_pieces), ceil_div(whole.width, n_pieces), slice_k)
     last_width = minimum(piece.width, mean.width)
     last_padded_width = minimum(piece.padded_width, mean.padded_width)
     return Walk(
         block_rows=rows,
+        all_block_rows=all_rows,
         block_columns=columns,
         blocks_per_tile=where(plan.keeps_a, rows, where(plan.keeps_b, columns, 1)),
         tiles=tiles,

@@ -12,12 +12,14 @@ from tilesat.costmodel.algebra import (
     scale,
     where,
 )
-from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, OUTPUT_BYTES, l0c_bytes
+from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, OUTPUT_BYTES, l0c_bytes, ps_of
 from tilesat.costmodel.ascend.kernels import abilities, as_run
-from tilesat.costmodel.ascend.memory import Traffic, footprint_of, traffic_of
-from tilesat.costmodel.ascend.pipes import Block, block_of, fixpipe_ps, load_ps, ps_of, stage_load_ps, unit_ps
-from tilesat.costmodel.ascend.plan import AscendProblem, L2State, Plan
+from tilesat.costmodel.ascend.memory import Traffic, cold_start_ps, traffic_of
+from tilesat.costmodel.ascend.operands import footprint_of
+from tilesat.costmodel.ascend.pipes import Block, block_of, fixpipe_ps, shared_load_ps, stage_load_ps, unit_ps
+from tilesat.costmodel.ascend.plan import AscendProblem, Plan
 from tilesat.costmodel.ascend.tiles import Walk, walk_of
+from tilesat.costmodel.ascend.vector import conversion_ps, dequantises_on_vector_cores
 
 
 @dataclass(frozen=True)
@@ -41,17 +43,17 @@ class CoreWork:
 
 def resident_load_ps(problem: AscendProblem, plan: Plan, walk: Walk) -> Value:
     """A full load comes before the first MMAD, and again whenever a core moves on to another batch."""
-    matmul = problem.matmul
-    a_ps = load_ps(problem, not matmul.trans_a, matmul.m, matmul.k, 1)
-    b_ps = load_ps(problem, matmul.trans_b, matmul.n, matmul.k, 1)
+    matmul, footprint = problem.matmul, footprint_of(problem)
+    a_ps = shared_load_ps(problem, footprint.a, matmul.m, matmul.k, 1)
+    b_ps = shared_load_ps(problem, footprint.b, matmul.n, matmul.k, 1)
     return where(plan.keeps_a, a_ps, where(plan.keeps_b, b_ps, 0)) * minimum(matmul.batch, walk.rounds)
 
 
 def core_work(problem: AscendProblem, plan: Plan) -> CoreWork:
     plan = as_run(problem, plan)
-    walk = walk_of(problem.matmul, plan)
+    walk = walk_of(problem, plan)
     traffic = traffic_of(problem, plan, walk)
-    all_blocks = problem.matmul.batch * walk.block_rows * walk.block_columns
+    all_blocks = walk.all_block_rows * walk.block_columns
     miss_ps = scale(traffic.miss_bytes // all_blocks, ps_per_byte(problem.chip.miss_gb_s))
     steady_output_ps = fixpipe_ps(problem, plan, walk.mean, walk.whole.width, False)
     piece_width = ceil_div(walk.whole.width, walk.n_pieces)
@@ -85,7 +87,7 @@ def cube_stall_ps(problem: AscendProblem, plan: Plan, block: Block) -> Value:
 
 def mte1_period_ps(block: Block, stall_ps: Value) -> Value:
     """MTE1 works through a stall of the cube until it has filled both halves of L0A and L0B."""
-    return block.mte1_ps + maximum(0, stall_ps - 2 * (block.step_ps - block.step_cube_ps))
+    return block.feed_ps + maximum(0, stall_ps - 2 * (block.step_ps - block.step_cube_ps))
 
 
 def mte2_period_ps(plan: Plan, block: Block, stage_ps: Value, stall_ps: Value) -> Value:
@@ -104,11 +106,12 @@ def refill_period_ps(plan: Plan, block: Block, stage_ps: Value) -> Value:
 
 
 def period_ps(problem: AscendProblem, plan: Plan, block: Block, stage_ps: Value) -> Value:
-    """From one block to the next: the slowest of the four pipes, each with its wait for L0C."""
+    """From one block to the next: the slowest of the pipes, each with its wait for L0C."""
     stall_ps = cube_stall_ps(problem, plan, block)
     return maximum(
         block.cube_ps + stall_ps,
         block.fixpipe_ps,
+        block.vector_ps,
         mte1_period_ps(block, stall_ps),
         mte2_period_ps(plan, block, stage_ps, stall_ps),
         refill_period_ps(plan, block, stage_ps),
@@ -119,28 +122,20 @@ def drain_ps(problem: AscendProblem, plan: Plan, block: Block) -> Value:
     """The output that is left when the last MMAD ends."""
     chip = problem.chip
     left_ps = maximum(unit_ps(chip), block.fixpipe_ps - plan.unit_flag * block.final_cube_ps)
-    return left_ps + plan.through_ub * ps_of(chip.ub_latency_us)
+    return left_ps + plan.through_ub * ps_of(chip.ub_latency_us) + block.vector_ps
 
 
 def block_latency_ps(problem: AscendProblem, plan: Plan, block: Block, first_load_ps: Value) -> Value:
     """With the pipeline filling: the cube starts one load late, and ends one stage after the loads."""
-    busy_ps = maximum(first_load_ps + block.compute_ps, block.load_ps + block.stage_compute_ps)
-    return busy_ps + block.step_lag_ps + drain_ps(problem, plan, block)
+    busy_ps = maximum(first_load_ps + block.run_ps, block.load_ps + block.stage_run_ps)
+    return busy_ps + drain_ps(problem, plan, block)
 
 
 def queued_output_ps(problem: AscendProblem, plan: Plan, work: CoreWork, period: Value) -> Value:
     """However small the last piece, it leaves only after the block before it has."""
     steady_ps = block_latency_ps(problem, plan, work.steady, work.stage_load_ps)
-    return where(work.blocks > 1, maximum(0, work.blocks - 2) * period + steady_ps + work.last.fixpipe_ps, 0)
-
-
-def cold_start_ps(problem: AscendProblem) -> int:
-    """The first round finds nothing in a cold L2, so the cores wait for HBM until the loads get ahead."""
-    if problem.options.l2 == L2State.WARM:
-        return 0
-    chip, footprint = problem.chip, footprint_of(problem)
-    first_read_ps = (footprint.a.size_bytes + footprint.b.size_bytes) * ps_per_byte(chip.hbm_gb_s)
-    return min(round(first_read_ps), ps_of(chip.cold_start_us))
+    last_ps = maximum(work.last.fixpipe_ps, work.last.vector_ps)
+    return where(work.blocks > 1, maximum(0, work.blocks - 2) * period + steady_ps + last_ps, 0)
 
 
 def split_reload_ps(problem: AscendProblem, work: CoreWork) -> Value:
@@ -176,10 +171,17 @@ def rounds_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
     return maximum(memory_ps, whole_ps + last_ps, start_ps + queued_output_ps(problem, plan, work, period))
 
 
+def launch_ps(problem: AscendProblem) -> int:
+    chip = problem.chip
+    return ps_of(chip.launch_us + dequantises_on_vector_cores(problem) * chip.vector_start_us)
+
+
 def time_ps(problem: AscendProblem, plan: Plan) -> Value:
     return total_ps(problem, as_run(problem, plan), core_work(problem, plan))
 
 
 def total_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
-    fixed_ps = ps_of(problem.chip.launch_us) + reduction_ps(problem, plan, work.walk)
+    fixed_ps = (
+        launch_ps(problem) + conversion_ps(problem, plan.usedCoreNum) + reduction_ps(problem, plan, work.walk)
+    )
     return fixed_ps + rounds_ps(problem, plan, work)

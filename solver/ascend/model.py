@@ -16,6 +16,7 @@ from dataclasses import replace
 from tilesat.costmodel.algebra import Value, all_of, ceil_div, negate, tabulate
 from tilesat.costmodel.ascend.kernel_rules import scheduler_rules
 from tilesat.costmodel.ascend.kernels import abilities
+from tilesat.costmodel.ascend.operands import footprint_of
 from tilesat.costmodel.ascend.plan import Plan
 from tilesat.costmodel.ascend.rules import allows_flag, rules
 from tilesat.costmodel.ascend.tiles import walk_of
@@ -78,7 +79,9 @@ class Model(TileSpace):
     def dominance(self, variables: Variables, plan: Plan) -> list[Value]:
         """Each plan that these cut has a twin of the same time, with no idle core or no step beyond K."""
         k, constrains = self.problem.matmul.k, self.query.constrains
-        conditions = [] if "usedCoreNum" in self.pins else self._no_idle_core(plan)
+        # A core with no tile still helps to convert an operand.
+        may_idle = "usedCoreNum" in self.pins or footprint_of(self.problem).converted_bytes
+        conditions = [] if may_idle else self._no_idle_core(plan)
         if not constrains("skSingleCoreK"):
             conditions.append(plan.is_streamk | (plan.skSingleCoreK == k))
         if not constrains(*STEP_FIELDS):
@@ -86,7 +89,7 @@ class Model(TileSpace):
         return conditions
 
     def _no_idle_core(self, plan: Plan) -> list[Value]:
-        walk = walk_of(self.problem.matmul, plan)
+        walk = walk_of(self.problem, plan)
         pieces = plan.mTailCnt * plan.nTailCnt * walk.k_slices
         # StreamK needs a partial round, and so one idle core if it has a single slice.
         busy_cores = walk.tiles * pieces + (plan.is_streamk & (pieces == 1))

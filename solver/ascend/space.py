@@ -20,22 +20,22 @@ USUAL_STEPS = 4
 STEP_FIELDS = ("stepKa", "stepKb")
 # The last round is cut in the plane or along K, never both, so one variable, "cut", stands for these.
 CUT_FIELDS = ("mTailCnt", "nTailCnt", "skSingleCoreK")
-MAX_SLICE_LENGTHS = 2**13
+MAX_CUTS = 2**13
 
 
-class TileSpace(PlanModel):
+class BlockSpace(PlanModel):
+    """The fields that both families have."""
+
     def block_sides(self, name: str, size: int, usual: int) -> list[int]:
         kernel = abilities(self.problem)
-        return _nearest_first(self._edges(name, size, kernel.block_multiple, kernel.base_k_multiple), usual)
+        return nearest_first(self._edges(name, size, kernel.block_multiple, kernel.base_k_multiple), usual)
 
-    @cached_property
-    def block_depths(self) -> list[int]:
+    def aligned_depths(self, usual_bytes: int) -> list[int]:
         matmul, grain = self.problem.matmul, abilities(self.problem).base_k_multiple
         depths = self._edges("baseK", matmul.k, grain, self._least_side)
-        usual = USUAL_STEP_BYTES / INPUT_TYPES[matmul.dtype].data_bytes
-        return [*_nearest_first(depths, usual), *self._ragged_depths]
+        return nearest_first(depths, usual_bytes / INPUT_TYPES[matmul.dtype].data_bytes)
 
-    def steps(self) -> list[int]:
+    def steps(self, usual: int = USUAL_STEPS) -> list[int]:
         """Up to those that cover K, or that fill L1 with the narrowest operand."""
         matmul, kernel = self.problem.matmul, abilities(self.problem)
         base_k = self.pins.get("baseK", kernel.base_k_multiple)
@@ -44,7 +44,28 @@ class TileSpace(PlanModel):
         covering = ceil_div(matmul.k, base_k)
         is_required = not self.query.required_fields.isdisjoint(STEP_FIELDS)
         useful = min(fitting, covering) if kernel.loads_many_steps else 1
-        return _nearest_first(range(1, (fitting if is_required else useful) + 1), USUAL_STEPS)
+        return nearest_first(range(1, (fitting if is_required else useful) + 1), usual)
+
+    @property
+    def _least_side(self) -> int:
+        return int(min(self.pins.get("baseM", FRACTAL), self.pins.get("baseN", FRACTAL)))
+
+    def _longest_edge(self, least_other_edge: int) -> int:
+        half_bytes = max(self.problem.chip.l0a_bytes, self.problem.chip.l0b_bytes) // 2
+        return min(half_bytes // INPUT_TYPES[self.problem.matmul.dtype].bytes_of(least_other_edge), MAX_BLOCK)
+
+    def _edges(self, name: str, size: int, multiple: int, least_other_edge: int) -> Sequence[int]:
+        """The lengths of one edge of a block that fit L0, up to the first that covers the matrix."""
+        fitting = range(multiple, max(multiple, self._longest_edge(least_other_edge)) + 1, multiple)
+        if name not in self.query.required_fields:
+            return fitting[: ceil_div(size, multiple)]
+        return self.representatives(name, fitting, np.minimum(fitting, round_up(size, multiple)))
+
+
+class TileSpace(BlockSpace):
+    @cached_property
+    def block_depths(self) -> list[int]:
+        return [*self.aligned_depths(USUAL_STEP_BYTES), *self._ragged_depths]
 
     @cached_property
     def cuts(self) -> list[tuple[int, int, int]]:
@@ -89,21 +110,6 @@ class TileSpace(PlanModel):
     def _has_streamk(self) -> bool:
         return Strategy.STREAMK in abilities(self.problem).strategies
 
-    @property
-    def _least_side(self) -> int:
-        return int(min(self.pins.get("baseM", FRACTAL), self.pins.get("baseN", FRACTAL)))
-
-    def _longest_edge(self, least_other_edge: int) -> int:
-        half_bytes = max(self.problem.chip.l0a_bytes, self.problem.chip.l0b_bytes) // 2
-        return min(half_bytes // INPUT_TYPES[self.problem.matmul.dtype].bytes_of(least_other_edge), MAX_BLOCK)
-
-    def _edges(self, name: str, size: int, multiple: int, least_other_edge: int) -> Sequence[int]:
-        """The lengths of one edge of a block that fit L0, up to the first that covers the matrix."""
-        fitting = range(multiple, max(multiple, self._longest_edge(least_other_edge)) + 1, multiple)
-        if name not in self.query.required_fields:
-            return fitting[: ceil_div(size, multiple)]
-        return self.representatives(name, fitting, np.minimum(fitting, round_up(size, multiple)))
-
     @cached_property
     def _ragged_depths(self) -> list[int]:
         """A StreamK slice of one step may have any baseK. It runs like the next on the grain."""
@@ -132,7 +138,7 @@ class TileSpace(PlanModel):
         unused = self.representatives(name, [k, *lengths.tolist()], 0)
         lengths = lengths[self._shortest_slice - 1 :] if self._has_streamk else lengths[:1]
         slices = self.representatives(name, lengths.tolist(), ceil_div(k, lengths))
-        if len(unused) > MAX_SLICE_LENGTHS:
+        if len(unused) * len(self._tails()) > MAX_CUTS:
             raise InputError(f"require: with k={k}, {name} can be compared with numbers but not with fields")
         return unused, slices
 
@@ -146,5 +152,5 @@ class TileSpace(PlanModel):
         return [(m, n) for m, n in tails if m * n <= most] or tails[:1]
 
 
-def _nearest_first(values: Iterable[int], usual: float) -> list[int]:
+def nearest_first(values: Iterable[int], usual: float) -> list[int]:
     return sorted(values, key=lambda value: (max(value / usual, usual / value), -value))

@@ -117,7 +117,7 @@ def _completed(row: Row) -> Query:
 def slowest_core_ps(query: Query) -> int:
     """Cores that have the same work are simulated once."""
     plan = Plan(**query.pins)
-    cores = {tuple(passes_of(query.problem.matmul, plan, core)): core for core in range(plan.usedCoreNum)}
+    cores = {tuple(passes_of(query.problem, plan, core)): core for core in range(plan.usedCoreNum)}
     return max(simulate(query.problem, plan, core=core).end_ps for core in cores.values())
 
 

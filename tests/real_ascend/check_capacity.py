@@ -29,6 +29,8 @@ JUDGED = (("ascend-910b3", "catlass"), ("ascend-950pr", "matmul-v3"))
 PAIRS = 5
 # The field that grows until the plan meets each limit.
 GROWN = {"L1": ("stepKa", "stepKb"), "L0C": ("baseN",)}
+LEAST = {"strategy": 0, "unit_flag": 0, "output": 0, "l1BufferNum": 2}
+LEAST |= dict.fromkeys(("usedCoreNum", "stepKa", "stepKb", "dbL0C", "mTailCnt", "nTailCnt"), 1)
 TARGET = target_for("matmul-v3")
 
 
@@ -42,7 +44,7 @@ def pairs_at_limit(problem, limit, rng):
     step = kernel.block_multiple if limit == "L0C" else 1
     while True:
         base_m, base_n = (rng.randrange(kernel.block_multiple, 513, kernel.block_multiple) for _ in "mn")
-        plan = Plan(0, 1, base_m, base_n, kernel.base_k_multiple, 1, 1, 2, 1, 0, 1, 1, k, 0)
+        plan = Plan(**LEAST, baseM=base_m, baseN=base_n, baseK=kernel.base_k_multiple, skSingleCoreK=k)
         legal = None
         while not (breaches := broken_rules(problem, plan)):
             legal = plan

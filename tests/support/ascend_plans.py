@@ -49,4 +49,4 @@ def measured_rows(file_name):
 def predicted_us(row):
     """As `evaluate` prices it: the solver fills the plan cells that are empty."""
     query = read_query(row)
-    return SEARCH.best(query).time_ps / 1e6
+    return TARGET.time_ps(query.problem, query.stated_plan or SEARCH.best(query).plan) / 1e6

@@ -6,7 +6,7 @@ from typing import Any
 
 from tilesat.costmodel.algebra import ceil_div, round_up
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES
-from tilesat.costmodel.ascend.memory import MIB
+from tilesat.costmodel.ascend.operands import MIB
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
 from tilesat.costmodel.query import Result
 from tilesat.exports.ascend import check_matmul_v3_takes

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from tilesat.costmodel.algebra import round_up
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES
 from tilesat.costmodel.ascend.kernels import is_950
-from tilesat.costmodel.ascend.memory import MIB
+from tilesat.costmodel.ascend.operands import MIB
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
 from tilesat.costmodel.ascend.rules import STREAMK_SLOT_FLOATS, shares_ub_rows, ub_buffers
 from tilesat.exports.ascend import check_matmul_v3_takes

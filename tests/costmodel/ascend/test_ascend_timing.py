@@ -88,7 +88,7 @@ def test_the_gain_of_unit_flag_is_within_three_points_of_the_measured(off, on):
 
 
 def test_128x256_beats_256x128_on_the_910b3_with_untransposed_b():
-    tall = [name for name, row in ROWS.items() if (row["baseM"], row["baseN"]) == ("256", "128")]
+    tall = [name for name, row in ROWS.items() if name.startswith("v3") and row["baseM"] == "256"]
     assert len(tall) == 9
     for name in tall:
         assert predicted_us(ROWS[name.removesuffix("2") + "1"]) < predicted_us(ROWS[name])

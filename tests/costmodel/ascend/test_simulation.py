@@ -119,7 +119,7 @@ def test_an_idle_core_has_an_empty_timeline():
 def test_the_cores_together_do_the_whole_product(family):
     for query in islice(legal_queries(family, "neither"), 10):
         matmul, plan = query.problem.matmul, query.stated_plan
-        passes = [each for core in range(plan.usedCoreNum) for each in passes_of(matmul, plan, core)]
+        passes = [each for core in range(plan.usedCoreNum) for each in passes_of(query.problem, plan, core)]
         assert sum(each.height * each.width * each.depth for each in passes) == matmul.macs
 
 

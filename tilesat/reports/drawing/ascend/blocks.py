@@ -87,7 +87,7 @@ def _distributions(problem: AscendProblem, blocks: Plan) -> Iterator[Plan]:
     )
     whole = replace(basic, usedCoreNum=cores, mTailCnt=1, nTailCnt=1)
     yield whole
-    pieces = cores // walk_of(problem.matmul, whole).last_tiles
+    pieces = cores // walk_of(problem, whole).last_tiles
     if blocks.is_streamk:
         yield replace(own, usedCoreNum=cores, skSingleCoreK=ceil_div(problem.matmul.k, pieces))
     if abilities(problem).splits_last_round:

@@ -18,12 +18,13 @@ def draw(problem: AscendProblem, plan: Plan, cost: Cost) -> Picture:
     )
     total_ps = cost.time_ps + flag_ps + buffer_ps
     marks: list[Mark] = legend(0, 36, ((color, label) for color, _, label in parts))
-    left = 0.0
+    left, drawn_ps = 0.0, 0.0
     for color, time_ps, label in parts:
-        if time_ps > 0:
-            width = round(WIDTH * time_ps / total_ps, 1)
-            marks.append(Box(round(left, 1), 2, width, 20, color, tip=label))
-            left += width
+        drawn_ps += time_ps
+        right = round(WIDTH * drawn_ps / total_ps, 1)
+        if right > left:
+            marks.append(Box(left, 2, round(right - left, 1), 20, color, tip=label))
+        left = right
     caption = (
         f"The whole bar is this plan with one L0C buffer and no UnitFlag: {us_text(total_ps)} by the cost "
         "formula, launch and memory included. The buffer is credited first, and UnitFlag with the rest."

@@ -111,7 +111,7 @@ def _blocks_drawn(steps: int) -> int:
 
 def _steps(problem: AscendProblem, plan: Plan) -> int:
     """Of the longest block that may be drawn."""
-    return max(ceil_div(each.depth, plan.baseK) for each in islice(passes_of(problem.matmul, plan, 0), 3))
+    return max(ceil_div(each.depth, plan.baseK) for each in islice(passes_of(problem, plan, 0), 3))
 
 
 def _shortened(problem: AscendProblem, plan: Plan) -> tuple[AscendProblem, Plan]:

@@ -1,0 +1,98 @@
+"""A, B and C as they lie in memory. No plan changes anything here."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from tilesat.costmodel.algebra import round_up
+from tilesat.costmodel.ascend.dtypes import DATA_BLOCK_BYTES, INPUT_TYPES, OUTPUT_BYTES, InputType
+from tilesat.costmodel.ascend.groups import product_count, total_rows
+from tilesat.costmodel.ascend.kernels import abilities
+from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, L2State, Layout
+from tilesat.hwprofiles.ascend import AscendChip
+
+MIB = 2**20
+# MTE2 takes a row's length as a 16-bit count.
+LONGEST_ROW = 65535
+# The stock operator loads these pitches as they are: multiples of the first, whole data blocks up to it,
+# and the second.
+DIRECT_PITCH_BYTES, ODD_DIRECT_PITCH_BYTES = 256, 384
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A or B as the cube cores load it: `rows` rows of `row_length` elements, batch included."""
+
+    kind: InputType
+    rows: int
+    row_length: int
+    k_is_contiguous: bool
+    # In L1's own layout, so that a load moves whole strips and no rows.
+    is_nz: bool = False
+
+    @property
+    def pitch_bytes(self) -> int:
+        return int(self.kind.bytes_of(self.row_length))
+
+    @property
+    def size_bytes(self) -> int:
+        return math.ceil(self.rows * self.row_length * self.kind.stored_bytes)
+
+    def as_nz(self, products: int = 1) -> "Operand":
+        """Padded to whole fractals."""
+        rows = products * round_up(self.rows // products, FRACTAL)
+        return replace(self, rows=rows, row_length=round_up(self.row_length, self.kind.strip), is_nz=True)
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What the matmul occupies, and how much of that L2 holds."""
+
+    a: Operand
+    b: Operand
+    c_bytes: int
+    # The shares of the operands' first reads, and of the output, that HBM serves.
+    first_miss_share: float
+    write_back_share: float
+    # Of the operands that the vector cores first rewrite as NZ.
+    converted_bytes: int
+
+    @property
+    def least_hbm_bytes(self) -> int:
+        reads = (self.a.size_bytes + self.b.size_bytes) * self.first_miss_share
+        return int(reads + self.c_bytes * self.write_back_share)
+
+
+def spilled_share(chip: AscendChip, size_bytes: float) -> float:
+    """The share of some data that leaves L2 before it is read again: a half when it equals L2."""
+    start = chip.l2_spill_start
+    excess = size_bytes / (chip.l2_mib * MIB) - start
+    return 0.0 if excess <= 0 else excess / max(excess, 2 * (1 - start))
+
+
+def _needs_conversion(operand: Operand) -> bool:
+    pitch = operand.pitch_bytes
+    is_short = pitch % DATA_BLOCK_BYTES == 0 and pitch < DIRECT_PITCH_BYTES
+    is_direct = is_short or pitch % DIRECT_PITCH_BYTES == 0 or pitch == ODD_DIRECT_PITCH_BYTES
+    return not operand.is_nz and (operand.row_length > LONGEST_ROW or not is_direct)
+
+
+@lru_cache(maxsize=256)
+def footprint_of(problem: AscendProblem) -> Footprint:
+    matmul, kind = problem.matmul, INPUT_TYPES[problem.matmul.dtype]
+    products, a_rows = product_count(problem), total_rows(problem)
+    a = Operand(kind, a_rows, matmul.k, True)
+    if matmul.trans_a:
+        a = Operand(kind, products * matmul.k, math.ceil(a_rows / products), False)
+    b_rows, b_row_length = (matmul.n, matmul.k) if matmul.trans_b else (matmul.k, matmul.n)
+    b = Operand(kind, products * b_rows, b_row_length, matmul.trans_b)
+    if problem.options.b_layout == Layout.NZ:
+        b = b.as_nz(products)
+
+    converted = [each for each in (a, b) if abilities(problem).converts_odd_rows and _needs_conversion(each)]
+    converted_bytes = sum(each.size_bytes for each in converted)
+    a, b = (each.as_nz() if each in converted else each for each in (a, b))
+    c_bytes = a_rows * matmul.n * OUTPUT_BYTES[matmul.out_dtype]
+    spilled = spilled_share(problem.chip, a.size_bytes + b.size_bytes + c_bytes + converted_bytes)
+    first_miss_share = spilled if problem.options.l2 == L2State.WARM else 1.0
+    return Footprint(a, b, c_bytes, first_miss_share, spilled, converted_bytes)

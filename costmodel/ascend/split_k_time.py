@@ -1,0 +1,213 @@
+"""The time of a deterministic split-K plan. Every core sweeps all of C, so edge blocks count as they are."""
+
+from dataclasses import dataclass
+
+from tilesat.costmodel.algebra import (
+    Value,
+    ceil_div,
+    known_at_least,
+    maximum,
+    minimum,
+    ps_per_byte,
+    round_up,
+    scale,
+    where,
+)
+from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, ps_of
+from tilesat.costmodel.ascend.memory import (
+    cold_start_ps,
+    first_read_bytes,
+    memory_times_ps,
+    partial_line_bytes,
+    row_segments,
+    short_row_bytes,
+)
+from tilesat.costmodel.ascend.operands import MIB, Operand, footprint_of
+from tilesat.costmodel.ascend.pipes import handshake_ps, load_ps, mac_ps, mmad_head_ps, mte1_ps
+from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
+from tilesat.costmodel.ascend.split_k import SplitKPlan
+from tilesat.costmodel.ascend.vector import conversion_ps
+
+# A share that depends on the plan is counted in these parts.
+PARTS = 256
+
+
+@dataclass(frozen=True)
+class Grid:
+    """How a plan cuts C and K."""
+
+    block_rows: Value
+    block_columns: Value
+    slabs: Value
+    slab_bytes: Value
+    last_slab_bytes: Value
+    chunks: Value
+    rounds: Value
+    last_chunks: Value
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One chunk of K, over all of C."""
+
+    cube_ps: Value
+    mte1_ps: Value
+    # Both, as the two halves of L0A and L0B let them overlap.
+    compute_ps: Value
+    fixpipe_ps: Value
+    streamed_load_ps: Value
+    held_load_ps: Value
+
+
+@dataclass(frozen=True)
+class SplitKWork:
+    grid: Grid
+    whole: Sweep
+    last: Sweep
+    l2_ps: Value
+    hbm_ps: Value
+    memory_ps: Value
+
+
+def grid_of(problem: AscendProblem, plan: SplitKPlan) -> Grid:
+    m, k, n = problem.matmul.m, problem.matmul.k, problem.matmul.n
+    height, width = plan.baseM * plan.stepM, plan.baseN * plan.stepN
+    # The pieces in L1 limit how long a chunk can be.
+    l1_rows = where(plan.holds_a, height + 2 * plan.baseN, 2 * plan.baseM + width)
+    l1_elements = int(problem.chip.l1_bytes / INPUT_TYPES[problem.matmul.dtype].data_bytes)
+    chunks = known_at_least(ceil_div(k, plan.chunk_k), ceil_div(k * l1_rows, l1_elements))
+    return Grid(
+        block_rows=ceil_div(m, plan.baseM),
+        block_columns=ceil_div(n, plan.baseN),
+        slabs=where(plan.holds_a, ceil_div(m, height), ceil_div(n, width)),
+        slab_bytes=ACCUMULATOR_BYTES * where(plan.holds_a, minimum(height, m) * n, minimum(width, n) * m),
+        last_slab_bytes=ACCUMULATOR_BYTES
+        * where(plan.holds_a, ((m - 1) % height + 1) * n, ((n - 1) % width + 1) * m),
+        chunks=chunks,
+        rounds=ceil_div(chunks, plan.usedCoreNum),
+        last_chunks=(chunks - 1) % plan.usedCoreNum + 1,
+    )
+
+
+def _compute_ps(
+    problem: AscendProblem, plan: SplitKPlan, grid: Grid, padded_k: Value, steps: Value
+) -> tuple[Value, Value, Value]:
+    """Of the cube, of MTE1, and of both together."""
+    chip, kind = problem.chip, INPUT_TYPES[problem.matmul.dtype]
+    padded_m, padded_n = round_up(problem.matmul.m, FRACTAL), round_up(problem.matmul.n, FRACTAL)
+    area = minimum(plan.baseM, padded_m) * minimum(plan.baseN, padded_n)
+    cube_ps = mac_ps(chip, kind, padded_m * padded_n * padded_k) + steps * mmad_head_ps(chip, area)
+    feed_ps = mte1_ps(chip, kind, padded_m * grid.block_columns, padded_n * grid.block_rows, padded_k, steps)
+    round_trips_ps = cube_ps + feed_ps + steps * handshake_ps(chip, area)
+    return cube_ps, feed_ps, maximum(cube_ps, feed_ps, ceil_div(round_trips_ps, 2))
+
+
+def _fixpipe_ps(problem: AscendProblem, grid: Grid) -> Value:
+    chip, matmul = problem.chip, problem.matmul
+    written_ps = scale(ACCUMULATOR_BYTES * matmul.m * matmul.n, ps_per_byte(chip.fixpipe_gb_s))
+    return grid.block_rows * grid.block_columns * ps_of(chip.fixpipe_latency_us) + written_ps
+
+
+def sweep_of(problem: AscendProblem, plan: SplitKPlan, grid: Grid, depth: Value, miss_ps: Value) -> Sweep:
+    matmul, footprint = problem.matmul, footprint_of(problem)
+    steps = grid.block_rows * grid.block_columns * ceil_div(depth, plan.baseK)
+
+    def once_ps(operand: Operand, size: int, pieces: Value) -> Value:
+        return pieces * load_ps(problem, operand, ceil_div(size, pieces), depth, 1)
+
+    a_ps = once_ps(footprint.a, matmul.m, where(plan.holds_a, grid.slabs, grid.block_rows))
+    b_ps = once_ps(footprint.b, matmul.n, where(plan.holds_a, grid.block_columns, grid.slabs))
+    return Sweep(
+        *_compute_ps(problem, plan, grid, round_up(depth, INPUT_TYPES[matmul.dtype].k_grain), steps),
+        fixpipe_ps=_fixpipe_ps(problem, grid),
+        streamed_load_ps=grid.slabs * where(plan.holds_a, b_ps, a_ps) + miss_ps,
+        held_load_ps=where(plan.holds_a, a_ps, b_ps),
+    )
+
+
+def _spilled_parts(problem: AscendProblem, size_bytes: Value) -> Value:
+    """`spilled_share` of a size that depends on the plan."""
+    l2_bytes, start = problem.chip.l2_mib * MIB, problem.chip.l2_spill_start
+    part_bytes = max(1, round(2 * (1 - start) * l2_bytes / PARTS))
+    return minimum(PARTS, maximum(0, size_bytes - round(start * l2_bytes)) // part_bytes)
+
+
+def work_of(problem: AscendProblem, plan: SplitKPlan) -> SplitKWork:
+    chip, matmul, footprint = problem.chip, problem.matmul, footprint_of(problem)
+    grid, miss_share = grid_of(problem, plan), footprint.first_miss_share
+
+    def read_bytes(operand: Operand, size: int, base: Value, step: Value) -> tuple[Value, Value]:
+        """What reading it once costs L2, and the first time HBM."""
+        along_k, across = (grid.chunks, plan.baseK, plan.stepKa), (ceil_div(size, base * step), base, step)
+        segments = row_segments(chip, operand, *(along_k if operand.k_is_contiguous else across))
+        return (
+            operand.size_bytes + partial_line_bytes(chip, operand, segments),
+            first_read_bytes(chip, operand, miss_share)
+            + short_row_bytes(chip, operand, segments, miss_share),
+        )
+
+    a_bytes, a_miss_bytes = read_bytes(footprint.a, matmul.m, plan.baseM, plan.stepM)
+    b_bytes, b_miss_bytes = read_bytes(footprint.b, matmul.n, plan.baseN, plan.stepN)
+    reread_bytes = (grid.slabs - 1) * where(plan.holds_a, b_bytes, a_bytes)
+    # Every chunk writes all of C as fp32, and every core's copy is read back.
+    partial_bytes = ACCUMULATOR_BYTES * matmul.m * matmul.n * (grid.chunks + plan.usedCoreNum)
+    # L2 must keep two slabs for each core, and the streamed operand from one slab to the next.
+    streamed_bytes = where(plan.holds_a, footprint.b.size_bytes, footprint.a.size_bytes)
+    live_bytes = 2 * plan.usedCoreNum * grid.slab_bytes + where(grid.slabs > 1, streamed_bytes, 0)
+    spilled_parts = _spilled_parts(problem, live_bytes)
+    miss_bytes = a_miss_bytes + b_miss_bytes + reread_bytes // PARTS * spilled_parts
+    # A slab that has left L2 goes to HBM and comes back; further chunks add to it while it is fresh.
+    spill_bytes = 2 * ACCUMULATOR_BYTES * matmul.m * matmul.n * plan.usedCoreNum // PARTS * spilled_parts
+    l2_ps, hbm_ps, memory_ps = memory_times_ps(
+        problem, a_bytes + b_bytes + reread_bytes + partial_bytes, miss_bytes + spill_bytes
+    )
+
+    miss_ps = scale(miss_bytes // grid.chunks, ps_per_byte(chip.miss_gb_s))
+    whole_k = minimum(plan.chunk_k, matmul.k)
+    last_k = where(grid.last_chunks == 1, (matmul.k - 1) % plan.chunk_k + 1, whole_k)
+    whole, last = (sweep_of(problem, plan, grid, depth, miss_ps) for depth in (whole_k, last_k))
+    return SplitKWork(grid, whole, last, l2_ps, hbm_ps, memory_ps)
+
+
+def sweep_ps(plan: SplitKPlan, sweep: Sweep) -> Value:
+    """There is no UnitFlag, so only a second L0C buffer hides Fixpipe. The held piece has no second."""
+    busy_ps = sweep.compute_ps + where(plan.dbL0C == 2, 0, sweep.fixpipe_ps)
+    return sweep.held_load_ps + maximum(busy_ps, sweep.fixpipe_ps, sweep.streamed_load_ps)
+
+
+def reduction_ps(problem: AscendProblem, plan: SplitKPlan, grid: Grid) -> Value:
+    """The sum of the last slab, which nothing hides. A vector core fetches the copies one after another."""
+    chip = problem.chip
+    copy_ps = ps_of(chip.split_k_copy_us) + scale(grid.last_slab_bytes, ps_per_byte(chip.l2_gb_s))
+    return ps_of(chip.split_k_start_us) + plan.usedCoreNum * copy_ps
+
+
+def least_sweeps_ps(problem: AscendProblem, plan: SplitKPlan, grid: Grid) -> Value:
+    """For the solver: an even share of K, with no latency, in the longest steps that L0 holds."""
+    chip, matmul, kind = problem.chip, problem.matmul, INPUT_TYPES[problem.matmul.dtype]
+    depth, blocks = matmul.k // plan.usedCoreNum, grid.block_rows * grid.block_columns
+    half_elements = int(max(chip.l0a_bytes, chip.l0b_bytes) / 2 / kind.data_bytes)
+    steps = blocks * ceil_div(depth * maximum(plan.baseM, plan.baseN), half_elements)
+    *_, compute_ps = _compute_ps(problem, plan, grid, depth, steps)
+    held, streamed = where(plan.holds_a, matmul.m, matmul.n), where(plan.holds_a, matmul.n, matmul.m)
+    held_ps, streamed_ps = (
+        scale(rows * depth, kind.data_bytes * ps_per_byte(chip.load_gb_s))
+        for rows in (held, grid.slabs * streamed)
+    )
+    return held_ps + maximum(compute_ps, streamed_ps, grid.rounds * _fixpipe_ps(problem, grid))
+
+
+def total_ps(problem: AscendProblem, plan: SplitKPlan, work: SplitKWork) -> Value:
+    """As in a tiled plan, each round takes the longer of a core's sweep and its share of the traffic."""
+    chip, grid = problem.chip, work.grid
+    chunk_memory_ps = work.memory_ps // grid.chunks
+    whole_ps = maximum(sweep_ps(plan, work.whole), plan.usedCoreNum * chunk_memory_ps)
+    last_ps = maximum(cold_start_ps(problem) + sweep_ps(plan, work.last), grid.last_chunks * chunk_memory_ps)
+    sweeps_ps = known_at_least((grid.rounds - 1) * whole_ps + last_ps, least_sweeps_ps(problem, plan, grid))
+    rounds_ps = maximum(work.memory_ps, sweeps_ps)
+    start_ps = ps_of(chip.launch_us) + conversion_ps(problem, plan.usedCoreNum)
+    return start_ps + rounds_ps + reduction_ps(problem, plan, grid)
+
+
+def time_ps(problem: AscendProblem, plan: SplitKPlan) -> Value:
+    return total_ps(problem, plan, work_of(problem, plan))

@@ -1,0 +1,30 @@
+"""The work of the vector cores, two to a cube core: rewriting operands as NZ, and dequantising int8."""
+
+from tilesat.costmodel.algebra import PS_PER_US, Value, ceil_div, ps_per_byte, scale
+from tilesat.costmodel.ascend.dtypes import ps_of
+from tilesat.costmodel.ascend.operands import footprint_of
+from tilesat.costmodel.ascend.plan import AscendProblem, Dequant
+
+VECTOR_CORES = 2
+
+
+def conversion_ps(problem: AscendProblem, cores: Value) -> Value:
+    """It runs on every core launched, also those with no tile, and ends before the first load."""
+    chip, converted_bytes = problem.chip, footprint_of(problem).converted_bytes
+    if not converted_bytes:
+        return 0
+    return ps_of(chip.vector_start_us) + ceil_div(scale(converted_bytes, ps_per_byte(chip.nz_gb_s)), cores)
+
+
+def dequantises_on_vector_cores(problem: AscendProblem) -> bool:
+    """Fixpipe itself can scale int32 sums only by column, and only into fp16 or int8."""
+    matmul = problem.matmul
+    if matmul.dtype != "int8" or matmul.out_dtype in ("int32", "int8"):
+        return False
+    return matmul.out_dtype != "fp16" or problem.options.dequant == Dequant.TOKEN
+
+
+def dequantisation_ps(problem: AscendProblem, elements: Value) -> Value:
+    if not dequantises_on_vector_cores(problem):
+        return 0
+    return scale(elements, PS_PER_US / (VECTOR_CORES * problem.chip.dequant_elements_per_us))
