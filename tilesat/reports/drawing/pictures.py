@@ -10,10 +10,15 @@ from tilesat.costmodel.cost import Cost
 from tilesat.costmodel.problem import AnyProblem
 from tilesat.costmodel.query import Result
 from tilesat.costmodel.registry import target_for
+from tilesat.costmodel.ttnn.dram_sharded.plan import Plan as DramShardedPlan
+from tilesat.costmodel.ttnn.minimal.plan import Plan as MinimalPlan
 from tilesat.costmodel.ttnn.multicast.plan import Plan as MulticastPlan
-from tilesat.reports.drawing import cooperative, ttnn
+from tilesat.costmodel.ttnn.multicast.plan import ShardedPlan
+from tilesat.costmodel.ttnn.reuse.plan import Plan as ReusePlan
+from tilesat.reports.drawing import cooperative
 from tilesat.reports.drawing.ascend import cost_map, overlaps, timeline
 from tilesat.reports.drawing.marks import Picture
+from tilesat.reports.drawing.ttnn import dram_sharded, minimal, multicast, reuse
 
 Draw: TypeAlias = Callable[[AnyProblem, Any, Cost], Picture]
 
@@ -46,7 +51,11 @@ _BY_PLAN_TYPE: Mapping[type, Drawings] = {
         (overlaps.draw,), (timeline.draw, cost_map.draw), "pipeline timeline and cost map", _ascend_effort
     ),
     CooperativePlan: Drawings((cooperative.draw,)),
-    MulticastPlan: Drawings((ttnn.draw,)),
+    MulticastPlan: Drawings((multicast.draw,)),
+    ShardedPlan: Drawings((multicast.draw,)),
+    DramShardedPlan: Drawings((dram_sharded.draw,)),
+    ReusePlan: Drawings((reuse.draw,)),
+    MinimalPlan: Drawings((minimal.draw,)),
 }
 
 
@@ -57,4 +66,4 @@ def drawings_of(result: Result) -> Drawings:
 def pictures_of(result: Result, *, with_slow: bool = True) -> list[Picture]:
     drawings = drawings_of(result)
     wanted = (*drawings.quick, *(drawings.slow if with_slow else ()))
-    return [draw(result.query.problem, result.plan, result.cost) for draw in wanted]
+    return [draw(result.settled_problem, result.plan, result.cost) for draw in wanted]
