@@ -3,8 +3,8 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -39,15 +39,20 @@ def share_variants(search: FamilySearch, rows: Sequence[JointRow], most: int | N
     alone = [found for query in weights if (found := known[query] or search.best(query))]
     if len(alone) < len(weights):
         raise SearchError("a row has no plan even alone")
-    budget = _Budget(search, weights, alone)
-    answer = budget.unlimited() if most is None else budget.limited(most)
-    plan_of = dict(zip(weights, answer.plans, strict=False))
-    return replace(answer, plans=tuple(plan_of[row.query] for row in rows if answer.plans))
+    budget = _Budget(search, weights, alone, [row.query for row in rows])
+    return budget.unlimited() if most is None else budget.limited(most)
 
 
 class _Budget:
-    def __init__(self, search: FamilySearch, weights: Mapping[Query, float], alone: Sequence[Result]) -> None:
-        self._search, self._queries, self._alone = search, list(weights), alone
+    def __init__(
+        self,
+        search: FamilySearch,
+        weights: Mapping[Query, float],
+        alone: Sequence[Result],
+        asked: Sequence[Query],
+    ) -> None:
+        """`asked` has the query of each row, and `weights` each of them once."""
+        self._search, self._queries, self._alone, self._asked = search, list(weights), alone, asked
         self._weights = np.array(list(weights.values()))
         self._least_costs = self._weights * [found.bound_ps for found in alone]
 
@@ -66,7 +71,8 @@ class _Budget:
             greedy_total = total(own_costs, greedy(own_costs, count))
             # Where a row's own search ended unproven, fewer variants may already have beaten it.
             if count == len(own) and not (best and best.total < free.total_ps * (1 - TOLERANCE)):
-                return self.unlimited([*curve, CurvePoint(count, free.total_ps, free.bound_ps, greedy_total)])
+                last = CurvePoint(count, free.total_ps, free.bound_ps, greedy_total, lambda: free.plans)
+                return self.unlimited([*curve, last])
             start = greedy(pool.costs, count, best.lines if best else ())
             if greedy_total < total(pool.costs, start):
                 start = greedy(own_costs, count)
@@ -78,13 +84,24 @@ class _Budget:
                     continue
                 start = pool.admit([self._rules_pool.variants[line] for line in nearest.lines])
             best = pool.best(count, start, self._work_limit(count))
-            curve.append(CurvePoint(count, best.total, best.bound, greedy_total))
+            variants = [pool.variants[best.lines[at]] for at in pool.costs[best.lines].argmin(axis=0)]
+            plans = partial(self._plans_under, variants)
+            curve.append(CurvePoint(count, best.total, best.bound, greedy_total, plans))
             if most >= len(own) and math.isclose(best.total, free.total_ps, rel_tol=TOLERANCE):
                 return self.unlimited(curve)
         if best is None:
             return JointPlans((), math.inf, math.inf, self._refusal(most, nearest), curve=tuple(curve))
-        variants = [pool.variants[best.lines[at]] for at in pool.costs[best.lines].argmin(axis=0)]
-        return self._answer(list(map(self._variants.best, self._queries, variants)), best.bound, curve)
+        return self._answer(self._best_under(variants), best.bound, curve)
+
+    def _best_under(self, variants: Sequence[int]) -> list[Result]:
+        return list(map(self._variants.best, self._queries, variants))
+
+    def _plans_under(self, variants: Sequence[int]) -> tuple[Any, ...]:
+        return self._of_each_row(self._best_under(variants))
+
+    def _of_each_row(self, found: Sequence[Result]) -> tuple[Any, ...]:
+        plan_of = {query: result.plan for query, result in zip(self._queries, found, strict=True)}
+        return tuple(plan_of[query] for query in self._asked)
 
     @cached_property
     def _variants(self) -> Variants:
@@ -123,4 +140,4 @@ class _Budget:
             raise SearchError("the plans, priced without the solver, beat its bound; please report this")
         if total_ps <= bound_ps * (1 + EQUAL_WITHIN):
             bound_ps = total_ps
-        return JointPlans(tuple(each.plan for each in found), total_ps, bound_ps, curve=tuple(curve))
+        return JointPlans(self._of_each_row(found), total_ps, bound_ps, curve=tuple(curve))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from tilesat.costmodel.problem import UnsupportedError
 from tilesat.costmodel.query import Query, Result
 from tilesat.solver.family_search import FamilySearch
-from tilesat.solver.joint.plans import Dispatch, JointPlans, JointRow
+from tilesat.solver.joint.plans import Dispatch, JointPlans, JointRow, with_each_layout
 from tilesat.solver.registry import search_for
 
 
@@ -14,7 +14,10 @@ def joint_plans(rows: Sequence[JointRow], max_variants: int | None) -> JointPlan
     search = search_for(rows[0].query.problem.kernel)
     if isinstance(search, FamilySearch):
         from tilesat.solver.joint.budget import share_variants
+        from tilesat.solver.joint.layouts import share_layouts
 
+        if any(len(with_each_layout(row.query)) > 1 for row in rows):
+            return share_layouts(search, rows, max_variants)
         return share_variants(search, rows, max_variants)
     # One binary of the cooperative kernel runs every plan, so any budget of variants is met.
     from tilesat.solver.joint.residency.search import resident_plans

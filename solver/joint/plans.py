@@ -1,9 +1,18 @@
 """What is asked of `joint`, and what it answers."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tilesat.costmodel.query import Query, Result
+from tilesat.costmodel.ttnn.options import Options, with_each_weight_layout
+
+
+def with_each_layout(query: Query) -> list[Query]:
+    """The query itself; or, where it leaves the layout of B open, one for each layout."""
+    if not isinstance(query.problem.options, Options):
+        return [query]
+    return [replace(query, problem=problem) for problem in with_each_weight_layout(query.problem)]
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,8 @@ class CurvePoint:
     bound_ps: float
     # Of the rows' own best variants, the one that helps most is added each time.
     greedy_ps: float
+    # Works out the plan of each row, where the total is finite.
+    plans: Callable[[], Sequence[Any]] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,8 @@ class JointPlans:
     notes: tuple[str, ...] = ()
     # For one variant, two, and so on, where their number was limited.
     curve: tuple[CurvePoint, ...] = ()
+    # What each row's plan answers, where a choice for several rows has settled an option of theirs.
+    queries: tuple[Query, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,9 @@ def _chosen_together(batch: Batch, options: JointOptions, runner: Runner) -> Joi
     for (hw, kernel), alone in _optima_by_kernel(batch, outcomes).items():
         rows = list(_joint_rows(batch, alone, options.token_weights))
         try:
-            plans = joint_plans(rows, _binding_limit(list(alone.values()), options, runner.listener))
+            plans = joint_plans(rows, None)
+            if plans.plans and (limit := _binding_limit(rows, plans, options, runner.listener)):
+                plans = joint_plans(rows, limit)
             refusal = Outcome(status="infeasible", reason=plans.reason)
         except SearchError as error:
             plans, refusal = JointPlans((), math.inf, math.inf), Outcome.failed(error)
@@ -61,7 +63,8 @@ def _chosen_together(batch: Batch, options: JointOptions, runner: Runner) -> Joi
             if not plans.plans:
                 answers[position] = [refusal_cells(own.query, refusal)]
                 continue
-            result = chosen[position] = priced(own.query, plans.plans[index])
+            query = plans.queries[index] if plans.queries else own.query
+            result = chosen[position] = priced(query, plans.plans[index])
             cells = result_cells(result, outcomes[own.query].baseline_ps)
             cells |= {"alone_us": own.time_us, "joint_loss": loss(result.time_ps, own.time_ps)}
             answers[position] = [proof_cells(1 - plans.bound_ps / plans.total_ps) | cells]
@@ -71,12 +74,15 @@ def _chosen_together(batch: Batch, options: JointOptions, runner: Runner) -> Joi
     return JointTables(batch.table(answers, _ADDED_COLUMNS), Table(CURVE_COLUMNS, curve), remarks)
 
 
-def _binding_limit(alone: Sequence[Result], options: JointOptions, listener: Listener) -> int | None:
-    """The limit on the variants, or None if there is nothing to search for."""
+def _binding_limit(
+    rows: Sequence[JointRow], free: JointPlans, options: JointOptions, listener: Listener
+) -> int | None:
+    """The limit on the variants, or None if the plans that are `free` of it are the answer."""
     if options.max_configs is None:
         return None
-    kernel, own = alone[0].query.problem.kernel, {result.variant for result in alone}
-    if not alone[0].query.target.variant_fields:
+    kernel = rows[0].query.problem.kernel
+    own = {Result(row.query, plan, 0, 0).variant for row, plan in zip(rows, free.plans, strict=True)}
+    if not rows[0].query.target.variant_fields:
         listener.note(f"--max-configs has no effect on {kernel}: one binary runs all its plans.")
         return None
     if len(own) <= options.max_configs and not options.needs_curve:

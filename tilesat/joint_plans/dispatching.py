@@ -1,5 +1,6 @@
 """A dispatch table: a row for each range of m of each weight."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
@@ -17,7 +18,7 @@ from tilesat.joint_plans.options import DispatchOptions
 from tilesat.joint_plans.tables import CURVE_COLUMNS, JointTables, loss, variant_cells
 from tilesat.solver.engine.errors import SearchError
 from tilesat.solver.joint.choose import dispatch_spans
-from tilesat.solver.joint.plans import Span
+from tilesat.solver.joint.plans import Span, with_each_layout
 from tilesat.tables.queries import Row
 from tilesat.tables.table import Table
 
@@ -36,11 +37,12 @@ def dispatch_tables(batch: Batch, options: DispatchOptions, runner: Runner) -> J
     queries = dict.fromkeys(weights.queries)
     # Only the end of a range is shown beside its baseline.
     outcomes = runner.solve(
-        (query.at_m(m) for query in queries for m in options.grid), Goal(with_baseline=False)
+        (each.at_m(m) for query in queries for each in with_each_layout(query) for m in options.grid),
+        Goal(with_baseline=False),
     )
     numbers: dict[Any, int] = {}
     rows = {
-        query: _rows(query, options, outcomes, numbers)
+        query: _rows(_best_layout(query, options, outcomes), options, outcomes, numbers)
         for query in runner.listener.track(queries, len(queries))
     }
     answers = [rows[request.query] if request.query else [Row()] for request in weights.requests]
@@ -84,6 +86,16 @@ def _weights(batch: Batch, options: DispatchOptions) -> Iterator[Request]:
         elif (key := (request.own.get("name"), query.problem)) not in seen:
             seen.add(key)
             yield replace(request, cells=request.cells | {"m": options.last_m}, query=query)
+
+
+def _best_layout(query: Query, options: DispatchOptions, outcomes: Mapping[Query, Outcome]) -> Query:
+    """All ranges use one stored weight. It lies so that the optima at the checked m add up to the least."""
+
+    def total_ps(each: Query) -> float:
+        optima = (outcomes[each.at_m(m)].first for m in options.grid)
+        return sum(optimum.time_ps if optimum else math.inf for optimum in optima)
+
+    return min(with_each_layout(query), key=total_ps)
 
 
 def _rows(
