@@ -62,6 +62,10 @@ class Target(ABC):
         """The problem that `baseline` is a plan of, where people run it with other options."""
         return problem
 
+    def baseline_cells(self, problem: AnyProblem) -> Mapping[str, Cell]:
+        """The cost columns that describe the baseline, where the target has any."""
+        return {}
+
     def what_ifs(self, problem: AnyProblem, plan: Any) -> list[WhatIf]:
         return []
 

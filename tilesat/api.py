@@ -119,6 +119,7 @@ def joint(
 
 def shapes(
     *sources: TableLike,
+    hw: Chips = None,
     tokens: Tokens = None,
     tp: int = 1,
     fuse: bool = False,
@@ -127,8 +128,8 @@ def shapes(
     encoding: str | None = None,
     **columns: object,
 ) -> "pd.DataFrame":
-    """The matmuls of the sources, with no search."""
-    settings, listener = Settings.read(columns=columns), Listener()
+    """The matmuls of the sources, with no search. `hw` names the chips that a `preset` makes rows for."""
+    settings, listener = Settings.read(hw, columns=columns), Listener()
     workload = _workload(sources, settings, listener, encoding, tokens, tp, fuse, head_rows, ep)
     return _frame(shapes_table(workload, settings), listener)
 
@@ -214,7 +215,7 @@ def _workload(
 ) -> Workload:
     """`options` are the last parameters of `read_workload`."""
     tables = (source.rows if isinstance(source, Solution) else source for source in sources)
-    return read_workload(tables, listener, settings.shape, *options)
+    return read_workload(tables, listener, settings, *options)
 
 
 def _frame(table: Table, listener: Listener) -> "pd.DataFrame":

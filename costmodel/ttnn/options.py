@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import TypeAlias
 
-from tilesat.costmodel.column import choice_column, count_column, flag_column
+from tilesat.costmodel.column import Column, choice_column, count_column, flag_column
 from tilesat.costmodel.problem import Problem, UnsupportedError
 from tilesat.costmodel.tensix import FIDELITY_COLUMN
 from tilesat.hwprofiles.ttnn import TtnnChip
@@ -31,6 +31,23 @@ class Op(IntEnum):
     ANY = 2
 
 
+class Preset(IntEnum):
+    NONE = 0
+    TT_TRANSFORMERS = 1
+    TT_TRANSFORMERS_PERFORMANCE = 2
+
+
+class Role(IntEnum):
+    """A weight of a decoder, as a preset tells them apart."""
+
+    NONE = 0
+    QKV = 1
+    WO = 2
+    GATE_UP = 3
+    DOWN = 4
+    LM_HEAD = 5
+
+
 LAYOUTS = tuple(layout.name.lower() for layout in Layout)
 INTERLEAVED = (Layout.DRAM_INTERLEAVED, Layout.L1_INTERLEAVED)
 L1_SHARDED = (Layout.L1_HEIGHT_SHARDED, Layout.L1_WIDTH_SHARDED, Layout.L1_BLOCK_SHARDED)
@@ -42,11 +59,20 @@ MODELLED_LAYOUTS = {
     "out_mem": (*INTERLEAVED, *L1_SHARDED),
 }
 ACTIVATIONS = ("none", "silu", "gelu", "relu")
+PRESETS = tuple(preset.name.lower().replace("_", "-") for preset in Preset)
+# What a log's reader calls the ops that no family could replace.
+_UNMODELLED_OPS = {
+    "gather_in0": "the 1D config that passes A round a ring of cores",
+    "prefetched": "a matmul whose B comes from a prefetcher",
+    "batched_dram_sharded": "the DRAM-sharded config for a batch",
+    "tiny_tiles": "a matmul on tiles smaller than 32x32",
+    "sparse": "sparse_matmul",
+}
 
 
 @dataclass(frozen=True)
 class Options:
-    """Choices are indices into FIDELITIES, Layout, Op and ACTIVATIONS."""
+    """Choices are indices into FIDELITIES, Layout, Op, ACTIVATIONS, Preset and Role."""
 
     fidelity: int
     fp32_dest_acc: int
@@ -59,9 +85,31 @@ class Options:
     shared_b: int = 0
     op: int = 0
     fused_activation: int = 0
+    # These four choose the baseline, and have no part in a plan.
+    preset: int = 0
+    preset_role: int = 0
+    preset_heads: int = 0
+    preset_workers: int = 0
 
 
 TtnnProblem: TypeAlias = Problem[TtnnChip, Options]
+
+
+def _optional(column: Column) -> Column:
+    """Its value 0 is an empty cell."""
+    return replace(column, show=lambda value: column.show(value) if value else None)
+
+
+def _op_column() -> Column:
+    column = choice_column("op", "ttnn.matmul, minimal_matmul, or the faster", [op.name.lower() for op in Op])
+
+    def parse(cell: object) -> int:
+        if call := _UNMODELLED_OPS.get(str(cell).strip().lower()):
+            raise UnsupportedError(f"op {cell} is {call}, which is not modelled")
+        return int(column.parse(cell))
+
+    return replace(column, parse=parse)
+
 
 OPTION_COLUMNS = (
     FIDELITY_COLUMN,
@@ -73,11 +121,14 @@ OPTION_COLUMNS = (
     choice_column("in1_mem", "where B lives", LAYOUTS),
     choice_column("out_mem", "where the output lives", LAYOUTS[: Layout.ANY]),
     flag_column("shared_b", "the whole batch shares one B, even if it is not fused"),
-    choice_column("op", "ttnn.matmul, minimal_matmul, or the faster", [op.name.lower() for op in Op]),
-    replace(
-        choice_column("fused_activation", "what the op applies to its output", ACTIVATIONS),
-        show=lambda index: ACTIVATIONS[index] if index else None,
+    _op_column(),
+    _optional(choice_column("fused_activation", "what the op applies to its output", ACTIVATIONS)),
+    _optional(choice_column("preset", "a stack whose rows and baseline a model takes", PRESETS)),
+    _optional(
+        choice_column("preset_role", "the weight, for the preset", [role.name.lower() for role in Role])
     ),
+    _optional(count_column("preset_heads", "attention heads, for the preset's wo")),
+    _optional(count_column("preset_workers", "the preset's workers for each DRAM bank (default 1)", most=3)),
 )
 
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
 from tilesat.costmodel.algebra import round_up
-from tilesat.costmodel.column import Column
+from tilesat.costmodel.column import Cell, Column
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.problem import Pins, Problem, UnsupportedError
 from tilesat.costmodel.target import Target, WhatIf
 from tilesat.costmodel.tensix import PADDED_COLUMNS, TILE, with_tile_types
-from tilesat.costmodel.ttnn import default
+from tilesat.costmodel.ttnn import default, tt_transformers
 from tilesat.costmodel.ttnn.dram_sharded.family import DramSharded
+from tilesat.costmodel.ttnn.family import TtnnFamily
 from tilesat.costmodel.ttnn.kernel_config import kernel_config
 from tilesat.costmodel.ttnn.minimal.family import Minimal
 from tilesat.costmodel.ttnn.multicast.family import Multicast, ShardedMulticast
@@ -46,6 +47,7 @@ class TtnnTarget(Target):
         "dram_banks": "the card's DRAM banks",
         **PADDED_COLUMNS,
         "warning": "a setting of the row that is known to compute wrongly",
+        "baseline_plan": "the preset's own config, or why it has none",
     }
 
     @cached_property
@@ -78,14 +80,30 @@ class TtnnTarget(Target):
         return options
 
     def settled(self, problem: TtnnProblem, plan: Any) -> TtnnProblem:
-        family: Any = self.family_of(plan)
-        return family.settled(problem, plan)
+        family = self.family_of(plan)
+        return family.settled(problem, plan) if isinstance(family, TtnnFamily) else problem
 
     def baseline_problem(self, problem: TtnnProblem) -> TtnnProblem:
-        return default.baseline_problem(problem)
+        return (tt_transformers if problem.options.preset else default).baseline_problem(problem)
 
     def baseline(self, problem: TtnnProblem) -> Pins | None:
-        return default.baseline(problem)
+        if not problem.options.preset:
+            return default.baseline(problem)
+        try:
+            return asdict(tt_transformers.baseline_plan(problem))
+        except UnsupportedError:
+            return None
+
+    def baseline_cells(self, problem: TtnnProblem) -> Mapping[str, Cell]:
+        if not problem.options.preset:
+            return {}
+        try:
+            plan = tt_transformers.baseline_plan(problem)
+        except UnsupportedError as error:
+            return {"baseline_plan": f"none: {error}"}
+        if breaches := self.breaches(self.baseline_problem(problem), plan):
+            return {"baseline_plan": f"none: the preset's config is illegal here: {'; '.join(breaches)}"}
+        return {"baseline_plan": " ".join(f"{name}={cell}" for name, cell in self.plan_cells(plan).items())}
 
     def what_ifs(self, problem: TtnnProblem, plan: Any) -> list[WhatIf]:
         """A few tiles of zeros can open up better K blocks, or a second worker for each bank."""

@@ -73,6 +73,8 @@ class Batch:
 def shapes_table(workload: Workload, settings: Settings) -> Table:
     """The rows on no chip."""
     settings.check_against(TARGETS)
+    if settings.profiles and not settings.preset:
+        raise InputError("shapes takes `hw` only with a preset: other rows are the same on every chip")
     keyed = query_columns(workload.columns)
     own_columns = _own_columns(workload, settings, ())
     shapes: dict[tuple[Any, ...], Row] = {}

@@ -1,16 +1,16 @@
 """Reads a command's sources into one list of rows."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tilesat.batches.listener import Listener
-from tilesat.batches.settings import listed
+from tilesat.batches.settings import Settings, listed
 from tilesat.costmodel.cells import parse_flag
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs import DEFAULT_TOKENS, ModelOptions, Source, read_source
+from tilesat.inputs import DEFAULT_TOKENS, ROW_CHIP, ModelOptions, Source, read_source
 from tilesat.tables.columns import columns_in, known_columns
 from tilesat.tables.queries import Cells, read_count
 
@@ -28,7 +28,7 @@ class Workload:
 def read_workload(
     sources: Iterable[Any],
     listener: Listener,
-    given_columns: Collection[str] = (),
+    settings: Settings,
     encoding: str | None = None,
     tokens: object = None,
     tp: object = None,
@@ -36,7 +36,7 @@ def read_workload(
     head_rows: object = None,
     ep: object = None,
 ) -> Workload:
-    """`given_columns` come from flags. `tokens` is a count, several, or a text such as "1,32,2048"."""
+    """`tokens` is a count, several, or a text such as "1,32,2048"."""
     counts = _token_counts(tokens)
     options = ModelOptions(
         counts or DEFAULT_TOKENS,
@@ -44,10 +44,12 @@ def read_workload(
         parse_flag(fuse or 0, "fuse"),
         read_count(head_rows, "head_rows"),
         read_count(ep, "ep"),
+        preset=settings.preset,
+        chips=settings.profiles if settings.preset else (),
     )
     read: list[Source] = []
     for given in _flattened(sources):
-        source = read_source(given, options, known_columns(), given_columns, encoding)
+        source = read_source(given, options, known_columns(), settings.shape, encoding)
         # The shell may have opened a file as standard input.
         read.append(
             replace(source, path=Path("/dev/stdin")) if isinstance(given, str) and given == "-" else source
@@ -58,7 +60,7 @@ def read_workload(
     if len(counts) == 1:
         # Like any other flag, it replaces the column of a table.
         rows = [{**row, "tokens": counts[0]} for row in rows]
-    return Workload(rows, columns_in(rows), read)
+    return Workload(rows, tuple(name for name in columns_in(rows) if name != ROW_CHIP), read)
 
 
 def _token_counts(tokens: object) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
-from tilesat.inputs import ROW_FAULT
+from tilesat.inputs import ROW_CHIP, ROW_FAULT
 from tilesat.tables.columns import (
     CHIP_COLUMNS,
     COMMON_COLUMNS,
@@ -92,6 +92,8 @@ class Placer:
         for profile in self._settings.profiles or [None]:
             known: dict[tuple[Any, ...], list[Request]] = {}
             for row in rows:
+                if profile and row.get(ROW_CHIP, profile.name) != profile.name:
+                    continue
                 key = tuple(map(row.get, keyed))
                 if key not in known:
                     cells = {name: cell for name, cell in zip(keyed, key, strict=True) if not is_empty(cell)}

@@ -69,6 +69,7 @@ def result_cells(result: Result, baseline_ps: int | None = None) -> Row:
         **result.option_cells,
         **result.plan_cells,
         **cost.cells,
+        **result.query.target.baseline_cells(result.query.problem),
     }
 
 

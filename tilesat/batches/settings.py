@@ -18,7 +18,16 @@ from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
 from tilesat.inputs.sheet import scalar
 from tilesat.tables.columns import SHAPE_COLUMNS, option_names, plan_names
-from tilesat.tables.queries import EXTENTS, MATMUL_PARSERS, Cells, Row, is_empty, kernel_name, read_count
+from tilesat.tables.queries import (
+    EXTENTS,
+    MATMUL_PARSERS,
+    Cells,
+    Row,
+    is_empty,
+    kernel_name,
+    read_columns,
+    read_count,
+)
 
 Chips: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 Kernels: TypeAlias = str | Iterable[str] | None
@@ -61,6 +70,10 @@ class Settings:
         kernels = tuple(dict.fromkeys(kernel_name(str(name)) for name in listed(kernel)))
         for name in kernels:
             target_for(name)
+        if _preset(given):
+            if set(kernels) - {"ttnn"}:
+                raise InputError(f"--preset is for the kernel ttnn, not for {', '.join(kernels)}")
+            kernels = ("ttnn",)
         return cls(
             tuple(load_profile(spec) for spec in dict.fromkeys(map(str, listed(hw)))),
             kernels,
@@ -69,6 +82,10 @@ class Settings:
             _read_pins(pins),
             tuple(dict.fromkeys(map(Requirement.parse, listed(require)))),
         )
+
+    @property
+    def preset(self) -> int:
+        return _preset(self.options)
 
     def with_shape_flags(self, cells: Cells) -> Row:
         """A type that a row spells out, but that only repeats its dtype, follows a new dtype."""
@@ -116,6 +133,11 @@ def shape_cell(name: str, cell: Any) -> Any:
         return read_count(cell, name) if name in ("count", "tokens") else str(cell)
     value = MATMUL_PARSERS[name](cell, name)
     return int(value) if isinstance(value, bool) else value
+
+
+def _preset(cells: Cells) -> int:
+    columns = (column for column in target_for("ttnn").option_columns if column.name == "preset")
+    return int(read_columns(cells, columns).get("preset", 0))
 
 
 def _unknown_keyword(name: str, columns: Sequence[str]) -> InputError:

@@ -37,7 +37,7 @@ def calibrate(
     if output is not None:
         check_writable(profile_path(output))
     settings = Settings.read(hw, kernel, pins, columns)
-    workload = read_workload([table], Listener(), settings.shape, encoding)
+    workload = read_workload([table], Listener(), settings, encoding)
     check_overwrites([output], workload, settings)
     calibration = calibrate_profile(read_own_timings(workload, settings))
     if output is not None:

@@ -153,7 +153,7 @@ def inputs_of(
     reading = {
         name: flags.get(name) or None for name in ("encoding", "tokens", "tp", "fuse", "head_rows", "ep")
     }
-    workload = read_workload(sources, runner.listener, settings.shape, **reading)
+    workload = read_workload(sources, runner.listener, settings, **reading)
     # Text leaves columns out.
     refreshed = output.path if output and output.format != "text" else None
     check_overwrites(

@@ -2,6 +2,14 @@
 
 from tilesat.inputs.locate import builtin_models
 from tilesat.inputs.read import read_source
-from tilesat.inputs.source import DEFAULT_TOKENS, ROW_FAULT, ModelOptions, Source
+from tilesat.inputs.source import DEFAULT_TOKENS, ROW_CHIP, ROW_FAULT, ModelOptions, Source
 
-__all__ = ["DEFAULT_TOKENS", "ROW_FAULT", "ModelOptions", "Source", "builtin_models", "read_source"]
+__all__ = [
+    "DEFAULT_TOKENS",
+    "ROW_CHIP",
+    "ROW_FAULT",
+    "ModelOptions",
+    "Source",
+    "builtin_models",
+    "read_source",
+]

@@ -55,6 +55,7 @@ def read_source(
     """
     wanted = WantedColumns(known_columns, given_columns)
     if is_module(source):
+        _refuse_preset(options)
         return read_module(source, options)
     if not isinstance(source, str | os.PathLike):
         return _read_objects(source, options, wanted)
@@ -76,6 +77,11 @@ def read_source(
     return replace(result, notes=[f"{label}: {note}" for note in result.notes], path=path)
 
 
+def _refuse_preset(options: ModelOptions) -> None:
+    if options.preset:
+        raise InputError("--preset needs the model's config.json, which says what each weight is")
+
+
 def _open(path: Path | None, stack: ExitStack) -> io.BufferedReader:
     """The bytes of a file, or else of standard input, in a stream that is decompressed and can seek."""
     if path is None and sys.stdin is None:
@@ -95,6 +101,7 @@ def _read_stream(
     stream: io.BufferedReader, options: ModelOptions, wanted: WantedColumns, encoding: str | None
 ) -> Source:
     if _ONNX_START.match(stream.peek()):
+        _refuse_preset(options)
         require("onnx", "onnx")
         from tilesat.inputs.onnx_graphs.matmuls import read_onnx
 
@@ -145,7 +152,11 @@ def _read_table(sheets: Iterable[Sheet], options: ModelOptions, wanted: WantedCo
 
 
 def _with_table_notes(result: Source, options: ModelOptions, wanted: WantedColumns) -> Source:
-    if options != ModelOptions():
+    if options.preset and not any(row.get("preset_role") for row in result.rows):
+        result.notes.append(
+            "--preset makes rows of a model; a table's rows need preset_role for its baseline"
+        )
+    if replace(options, preset=0, chips=()) != ModelOptions():
         result.notes.append(
             "--tokens, --tp, --ep, --fuse and --head-rows apply to models: they do not change the sizes in a "
             "table"

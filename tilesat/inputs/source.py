@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from tilesat.hwprofiles.profile import Profile
+
 Row = dict[str, object]
 
 # The key under which a row that its reader knows to be malformed holds the reason.
 ROW_FAULT = "__fault__"
+# The key of a row that is meant for one of several chips. It holds the chip's name, and is no column.
+ROW_CHIP = "__chip__"
 DEFAULT_TOKENS = (512,)
 
 
@@ -32,3 +36,6 @@ class ModelOptions:
     head_rows: int | None = None
     # The devices that share out the routed experts. If it is set, those are a grouped matmul.
     ep: int | None = None
+    # A TT-NN Preset, and the chips that it makes rows for.
+    preset: int = 0
+    chips: tuple[Profile, ...] = ()

@@ -10,6 +10,7 @@ from tilesat.costmodel.registry import target_for
 from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.columns import SHAPE_COLUMNS
 from tilesat.tables.numbers import cell_text, counted, percent_text, time_text
+from tilesat.tables.plan_cell import with_plan_cell
 from tilesat.tables.queries import Row
 from tilesat.tables.sections import WIDTH, Section, text_width
 from tilesat.tables.speedups import WITHIN_ERROR, error_remark
@@ -36,17 +37,17 @@ def shapes_view(table: Table) -> list[Section]:
 
 
 def result_view(table: Table) -> list[Section]:
-    return _with_totals(table, _group_section)
+    return _with_totals(table, lambda group: [_group_section(group), *_preset_section(group)])
 
 
 def result_page(table: Table) -> list[Section]:
     """For Markdown. A page can scroll, so the other columns follow the main ones, and it can be read back."""
-    return _with_totals(table, partial(_complete_section, table.columns))
+    return _with_totals(table, lambda group: [_complete_section(table.columns, group)])
 
 
-def _with_totals(table: Table, section_of: Callable[[Group], Section]) -> list[Section]:
+def _with_totals(table: Table, sections_of: Callable[[Group], list[Section]]) -> list[Section]:
     found = groups(table.rows)
-    sections = [section_of(group) for group in found]
+    sections = [section for group in found for section in sections_of(group)]
     if "best_us" in table.columns:
         sections.append(_retuning_section(found))
     return [*sections, *(totals_view(table) if len(found) > 1 else [Section(footer=_closing_lines(table))])]
@@ -71,9 +72,10 @@ def totals_view(table: Table, most_rows: int | None = None) -> list[Section]:
 def _group_section(group: Group) -> Section:
     leading, answers, fields = _leading_columns(group.rows), _answer_columns(group), _headline_fields(group)
     section = _section(_title(group), group.rows, [*leading, *answers, *fields], _group_footer(group))
-    section = _with_small_gains_marked(section, group)
     if fields and text_width(section.header, section.rows) > WIDTH:
-        section = _with_one_plan_cell(section, fields)
+        section = _section(_title(group), group.rows, [*leading, *answers], _group_footer(group))
+        section = with_plan_cell(section, "plan", str(group.kernel), group.rows)
+    section = _with_small_gains_marked(section, group)
     rows = list(section.rows)
     for position, row in enumerate(group.rows):
         if row["status"] in UNANSWERED:
@@ -94,30 +96,29 @@ def _with_small_gains_marked(section: Section, group: Group) -> Section:
     return replace(section, rows=rows, footer=[*section.footer, key])
 
 
+def _preset_section(group: Group) -> list[Section]:
+    """The baseline's own configs, and where the tensors lie."""
+    rows = [row for row in group.counted if row.get("baseline_plan")]
+    if not rows or group.kernel != "ttnn":
+        return []
+    columns = ["name" if _filled(rows, "name") else "n", "in0_mem", "in1_mem", "out_mem", "baseline_us"]
+    texts = [str(row["baseline_plan"]) for row in rows]
+    reasons = [
+        f"{row.get(columns[0])} has {text}"
+        for row, text in zip(rows, texts, strict=True)
+        if text.startswith("none")
+    ]
+    section = _section(f"Each row's memory, and the config of {rows[0]['preset']}", rows, columns, reasons)
+    plans = [
+        {} if text.startswith("none") else dict(pin.split("=") for pin in text.split()) for text in texts
+    ]
+    return [with_plan_cell(section, "baseline_plan", str(group.kernel), plans)]
+
+
 def _complete_section(all_columns: Sequence[str], group: Group) -> Section:
     main = [*_leading_columns(group.rows), *_answer_columns(group), *_headline_fields(group)]
     columns = list(dict.fromkeys((*main, *(name for name in all_columns if _filled(group.rows, name)))))
     return _section(_title(group), group.rows, columns, _group_footer(group))
-
-
-def _with_one_plan_cell(section: Section, fields: Sequence[str]) -> Section:
-    """Joins the last columns, those of the plan's `fields`, whose names are much wider than their values."""
-    size = len(fields)
-    plans = {row[-size:] for row in section.rows}
-    widths = [max(map(len, cells)) for cells in zip(*plans, strict=True)]
-    joined = {
-        plan: " ".join(
-            cell.rjust(width) if cell.isdecimal() else cell.ljust(width)
-            for cell, width in zip(plan, widths, strict=True)
-        )
-        for plan in plans
-    }
-    header, rows = (
-        [*section.header[:-size], "plan"],
-        [(*row[:-size], joined[row[-size:]]) for row in section.rows],
-    )
-    footer = [f"plan: {' '.join(fields)}", *section.footer]
-    return Section(section.title, header, rows, section.right_aligned - {len(header) - 1}, footer=footer)
 
 
 def _title(group: Group) -> str:
@@ -157,9 +158,10 @@ def _answer_columns(group: Group) -> list[str]:
 
 def _headline_fields(group: Group) -> Sequence[str]:
     try:
-        return target_for(str(group.kernel)).headline_fields
+        fields = target_for(str(group.kernel)).headline_fields
     except InputError:
         return ()
+    return [name for name in fields if _filled(group.rows, name)]
 
 
 def _total_line(group: Group) -> str:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from tilesat.costmodel.algebra import ceil_div
@@ -12,6 +13,7 @@ from tilesat.inputs.groups import even_groups
 from tilesat.inputs.models.config import Config
 from tilesat.inputs.models.families import identify, text_family
 from tilesat.inputs.models.network import Network, NotBuiltInError, Weight
+from tilesat.inputs.models.preset import preset_rows, unserved
 from tilesat.inputs.source import DEFAULT_TOKENS, ModelOptions, Row, Source
 
 _USUAL_DTYPE = "bf16"
@@ -30,6 +32,8 @@ def is_module(source: object) -> bool:
 
 
 def read_model(document: Mapping[str, object], options: ModelOptions) -> Source:
+    if options.preset:
+        return _read_with_preset(document, options)
     try:
         net = _build(document, options)
     except NotBuiltInError as refusal:
@@ -39,6 +43,19 @@ def read_model(document: Mapping[str, object], options: ModelOptions) -> Source:
             raise InputError(f"{refusal}; list its matmuls in a table, or have it built: {missing}") from None
         return read_traced(document, options)
     return _source(net, document, dict.fromkeys(options.tokens, net.weights))
+
+
+def _read_with_preset(document: Mapping[str, object], options: ModelOptions) -> Source:
+    try:
+        net = _build(document, replace(options, fuse=True))
+    except NotBuiltInError as refusal:
+        raise unserved(refusal) from None
+    rows = preset_rows(net)
+    if options.fuse:
+        net.note("--fuse changes nothing: the preset joins q, k and v, and keeps gate and up apart")
+    _note_layout(net, net.weights)
+    _note_assumptions(net)
+    return Source(rows, net.notes)
 
 
 def read_traced(document: Mapping[str, object], options: ModelOptions) -> Source:
