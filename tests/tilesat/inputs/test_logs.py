@@ -310,7 +310,7 @@ def test_a_program_config_becomes_plan_and_option_columns():
             **{"out_subblock_h": 2, "out_subblock_w": 4},
         }.items()
     )
-    assert "config_kind" not in minimal | default
+    assert (minimal["config_kind"], default.get("config_kind")) == ("minimal", None)
 
 
 @pytest.mark.parametrize(

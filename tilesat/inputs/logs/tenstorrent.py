@@ -2,16 +2,26 @@
 
 import math
 import re
+from contextlib import suppress
 from itertools import product
 from typing import ClassVar, NamedTuple
 
 from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.cells import parse_int
 from tilesat.costmodel.tensix import TILE
+from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.logs.log_format import LogCells, LogFormat, SkipRowError, logged_dtype, other_operation
-from tilesat.inputs.logs.ttnn_attributes import compute_config, fidelity, program_config, setting
+from tilesat.inputs.logs.ttnn_attributes import (
+    compute_config,
+    fidelity,
+    fused_activation,
+    program_config,
+    setting,
+    unmodelled_op,
+)
 from tilesat.inputs.sheet import Header
 from tilesat.inputs.source import Row
+from tilesat.tables.queries import read_query
 
 _MATMUL_CODE = re.compile(r"(?:\w+::)*(?:Minimal|Sparse)?Matmul(?:DeviceOperation|Op)?", re.IGNORECASE)
 _TENSORS = ("INPUT_0", "INPUT_1", "INPUT_2", "OUTPUT_0")
@@ -28,6 +38,7 @@ _SETTINGS = (
 _PADDED_AND_LOGICAL = re.compile(r"\d+\s*\[\s*(\d+)\s*\]")
 _DEVICE_PREFIX = re.compile(r"^dev_\d+_")
 _GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
+_WHOLE_NUMBER = re.compile(r"([1-9]\d{0,8})([.,]0*)?")
 _NS_PER_US = 1000
 _NO_ACTIVE_COUNT = "a sparse matmul that does not say how many experts are active"
 # For each architecture, its usual card and the columns and rows of its largest grid.
@@ -38,6 +49,7 @@ _REPORT_SIZES = re.compile(
     rf"(?:(?:b|active)=\{{?{_SIZE}(?:/\d+)?\}}? x )?{_SIZE} x {_SIZE} x {_SIZE}(?: \(.*\))?", re.IGNORECASE
 )
 _REPORT_TYPES = {"dtype": "Input 0 Datatype", "b_dtype": "Input 1 Datatype", "out_dtype": "Output Datatype"}
+_REPORT_SETTINGS = ("OP Code", "Math Fidelity", "DRAM Sharded", "Input 0 Memory", "Inner Dim Block Size")
 _TIME_UNIT = re.compile(r"[u\u00b5\u03bc]s$")
 
 
@@ -83,11 +95,7 @@ class OpsPerfLog(LogFormat):
                 raise SkipRowError(_NO_ACTIVE_COUNT)
             # Its third input says which experts are active, and its config is not one of ttnn.matmul.
             output, bias, plan = output._replace(batch=active), None, {}
-        if not plan:
-            self.note("some matmuls state no multicast program config: their plan columns are left empty")
-        elif output.batch > 1 and b.batch == 1 and setting(attributes, "fuse_batch"):
-            plan["fuse_batch"] = 1
-        return {
+        row = {
             **_operation_cells(self, cells["OP CODE"], m, k, n, output.batch),
             "dtype": a.dtype,
             "b_dtype": b.dtype,
@@ -100,14 +108,32 @@ class OpsPerfLog(LogFormat):
             "in0_mem": a.memory,
             "in1_mem": b.memory,
             "out_mem": output.memory,
-            **plan,
+            **fused_activation(attributes),
         }
+        if op := unmodelled_op(attributes):
+            return row | {"op": op}
+        if plan and (a.memory or "").endswith("sharded"):
+            self.note("the log does not say how many cores hold A's shards: in0_shard_cores is left open")
+        if row["batch"] != 1 and b.batch == 1:
+            row |= {"shared_b": 1, "fuse_batch": setting(attributes, "fuse_batch") or 0}
+        return row | (plan or self._unstated_plan(row))
+
+    def _unstated_plan(self, row: Row) -> Row:
+        """minimal_matmul logs no config when it runs its default."""
+        if row.get("op") == "minimal":
+            with suppress(InputError):
+                query = read_query(row)
+                self.note("where minimal_matmul has no config, the plan columns hold the library's default")
+                return dict(query.target.pin_cells(query.target.baseline(query.problem) or {}))
+        if row.get("op") != "sparse":
+            self.note("some matmuls state no program config that is modelled: their plan columns are empty")
+        return {}
 
     def _hw(self, arch: str, workers: str, plan: Row) -> str | None:
         if (card := _CARDS.get(arch.lower().removesuffix("_b0"))) is None:
             return None
         hw, most_columns, most_rows = card
-        if cores := re.fullmatch(r"([1-9]\d{0,8})([.,]0*)?", workers):
+        if cores := _WHOLE_NUMBER.fullmatch(workers):
             hw += "@grid={}x{}".format(*_device_grid(int(cores[1]), most_columns, most_rows, plan))
         self.note(f"the log names the architecture, not the card: hw is {hw} unless --hw says otherwise")
         return hw
@@ -116,7 +142,7 @@ class OpsPerfLog(LogFormat):
 class PerfReport(LogFormat):
     # The report has already merged the devices: its Device column only says whose row it kept.
     title = "tt-perf-report table"
-    columns: ClassVar = {name: (name,) for name in ("OP Code", "Math Fidelity", *_REPORT_TYPES.values())}
+    columns: ClassVar = {name: (name,) for name in (*_REPORT_SETTINGS, *_REPORT_TYPES.values())}
     time_headers = ("Device Time",)
 
     @staticmethod
@@ -143,6 +169,23 @@ class PerfReport(LogFormat):
             **_operation_cells(self, code, m, k, n, batch),
             **{name: logged_dtype(cells[header]) for name, header in _REPORT_TYPES.items()},
             "fidelity": fidelity(cells["Math Fidelity"]),
+            **self._layouts(cells),
+        }
+
+    def _layouts(self, cells: LogCells) -> Row:
+        """The report gives A's memory alone. The DRAM-sharded config implies the rest."""
+        in0_mem = _layout(cells["Input 0 Memory"])
+        if cells["DRAM Sharded"].lower() not in ("true", "1"):
+            if in0_mem not in (None, "dram_interleaved"):
+                self.note("it gives only A's memory: B and the output are taken as interleaved in DRAM")
+            return {"in0_mem": in0_mem}
+        k_block = _WHOLE_NUMBER.fullmatch(cells["Inner Dim Block Size"])
+        return {
+            "in0_mem": in0_mem or "l1_width_sharded",
+            "in1_mem": "dram_width_sharded",
+            "out_mem": "l1_width_sharded",
+            "config_kind": "dram_sharded",
+            "in0_block_w": int(k_block[1]) if k_block else None,
         }
 
 
@@ -159,7 +202,10 @@ def _is_sparse(code: str) -> bool:
 def _operation_cells(log: LogFormat, code: str, m: int, k: int, n: int, batch: int) -> Row:
     row: Row = {"name": code, "m": m, "k": k, "n": n, "batch": batch, "kernel": "ttnn"}
     if _is_sparse(code):
-        log.note("a sparse matmul is listed as a dense batch of its active experts")
+        log.note(
+            "a sparse matmul is listed as a batch of its active experts; --op matmul plans it as a dense one"
+        )
+        return row | {"op": "sparse"}
     if "minimal" not in code.lower():
         return row
     if batch > 1:
@@ -181,8 +227,13 @@ def _device_grid(workers: int, most_columns: int, most_rows: int, plan: Row) -> 
 def _tensor(w: str, z: str, y: str, x: str, dtype: str, memory: str) -> _Tensor | None:
     if not y or not x:
         return None
-    layout = _DEVICE_PREFIX.sub("", memory.lower()) or None
-    return _Tensor(_size(w or "1") * _size(z or "1"), _size(y), _size(x), logged_dtype(dtype), layout)
+    return _Tensor(
+        _size(w or "1") * _size(z or "1"), _size(y), _size(x), logged_dtype(dtype), _layout(memory)
+    )
+
+
+def _layout(memory: str) -> str | None:
+    return None if memory.lower() in ("", "nan", "unknown") else _DEVICE_PREFIX.sub("", memory.lower())
 
 
 def _size(text: str) -> int:

@@ -1,17 +1,20 @@
 """The settings that TT-NN prints about a matmul, as option and plan columns."""
 
 import re
+from collections.abc import Iterable
 
 from tilesat.inputs.source import Row
 
-_PROGRAM_CONFIG = re.compile(r"MatmulMultiCoreReuseMultiCast(\w*?)ProgramConfig\((.*?)(?:'|$)", re.DOTALL)
+_CONFIG = re.compile(r"\b(Matmul\w*ProgramConfig|MinimalMatmulConfig)\((.*?)(?:'|$)", re.DOTALL)
 # Printed as (x=8;y=8), and by some releases as 8-8.
 _GRID = re.compile(r"compute_with_storage_grid_size=[({]?(?:x=)?(\d{1,9})\s*[;,-]\s*(?:y=)?(\d{1,9})\b")
 _FIDELITY = re.compile(r"\b(LoFi|HiFi[234])\b", re.IGNORECASE)
-_BLOCK_FIELDS = (
-    *("in0_block_w", "per_core_M", "per_core_N"),
-    *("out_block_h", "out_block_w", "out_subblock_h", "out_subblock_w"),
-)
+# A config's own, or minimal_matmul's. `user_fused_activation` runs as a second op unless it is also here.
+_ACTIVATION = re.compile(r"\bfused_activation(?:=|'\s*:\s*'?)(?:\w+\(op_type=)?(?:\w+::)*(\w+)")
+_PREFETCHER = re.compile(r"'global_cb'\s*:\s*'(?!(?:std::)?nullopt|None)")
+_TILE_SHAPE = re.compile(r"\btile_shape=[{\[(](\d{1,9})\s*[;,]\s*(\d{1,9})")
+_SHARE_FIELDS = ("in0_block_w", "per_core_M", "per_core_N")
+_SUBBLOCK_FIELDS = ("out_subblock_h", "out_subblock_w")
 
 
 def fidelity(text: str) -> str | None:
@@ -27,26 +30,30 @@ def compute_config(attributes: str, fidelity_cell: str) -> Row:
     }
 
 
-def program_config(attributes: str) -> Row:
-    """The plan columns of a 2D or 1D multicast config. Other kinds have no such columns."""
-    match = _PROGRAM_CONFIG.search(attributes)
-    if match and match[1] == "DRAMSharded":
-        return {"config_kind": "dram_sharded"}
-    if match is None or match[1] not in ("", "1D") or setting(match[2], "gather_in0"):
-        return {}
-    fields, grid = match[2], _GRID.search(match[2])
-    blocks = {name: setting(fields, name) for name in _BLOCK_FIELDS}
-    one_dimensional = "1d_mcast_in0" if setting(fields, "mcast_in0") else "1d_mcast_in1"
-    return {
-        "config_kind": one_dimensional if match[1] else "2d",
-        "grid_x": int(grid[1]) if grid else None,
-        "grid_y": int(grid[2]) if grid else None,
-        **blocks,
-        # Releases from before output blocks worked on a core's whole share at once.
-        "out_block_h": blocks["out_block_h"] or blocks["per_core_M"],
-        "out_block_w": blocks["out_block_w"] or blocks["per_core_N"],
-        "transpose_mcast": setting(fields, "transpose_mcast") or 0,
+def fused_activation(attributes: str) -> Row:
+    """One that we do not know is kept, so that its row says so."""
+    match = _ACTIVATION.search(attributes)
+    name = match[1].lower() if match else "none"
+    return {} if name in ("none", "nullopt") else {"fused_activation": name}
+
+
+def unmodelled_op(attributes: str) -> str | None:
+    """The `op` of a call that no config of ours could replace."""
+    config, tile = _CONFIG.search(attributes), _TILE_SHAPE.search(attributes)
+    signs = {
+        "gather_in0": setting(attributes, "gather_in0"),
+        "prefetched": _PREFETCHER.search(attributes),
+        "batched_dram_sharded": config and "BatchedDRAMSharded" in config[1],
+        "tiny_tiles": tile and tile.groups() != ("32", "32"),
     }
+    return next((name for name, is_shown in signs.items() if is_shown), None)
+
+
+def program_config(attributes: str) -> Row:
+    """The plan columns; none for a config of any other class. No config states `in0_shard_cores`."""
+    match = _CONFIG.search(attributes)
+    read = _READERS.get(match[1]) if match else None
+    return read(match[2]) if match and read else {}
 
 
 def setting(text: str, name: str) -> int | None:
@@ -55,3 +62,63 @@ def setting(text: str, name: str) -> int | None:
     if match is None:
         return None
     return int(match[1]) if match[1].isdigit() else int(match[1].lower() == "true")
+
+
+def _two_d(fields: str) -> Row:
+    blocks = _settings(fields, (*_SHARE_FIELDS, *_SUBBLOCK_FIELDS))
+    return {
+        "config_kind": "2d",
+        **_grid(fields),
+        **blocks,
+        # Releases from before output blocks worked on a core's whole share at once.
+        "out_block_h": setting(fields, "out_block_h") or blocks["per_core_M"],
+        "out_block_w": setting(fields, "out_block_w") or blocks["per_core_N"],
+        "transpose_mcast": setting(fields, "transpose_mcast") or 0,
+    }
+
+
+def _one_d(fields: str) -> Row:
+    return _two_d(fields) | {
+        "config_kind": "1d_mcast_in0" if setting(fields, "mcast_in0") else "1d_mcast_in1"
+    }
+
+
+def _dram_sharded(fields: str) -> Row:
+    # Releases from before this field had one worker for each bank.
+    workers = setting(fields, "num_workers_per_dram_bank") or 1
+    return {
+        "config_kind": "dram_sharded",
+        **_settings(fields, _SHARE_FIELDS),
+        "num_workers_per_dram_bank": workers,
+    }
+
+
+def _reuse(fields: str) -> Row:
+    return {"config_kind": "reuse", **_grid(fields), **_settings(fields, (*_SHARE_FIELDS, *_SUBBLOCK_FIELDS))}
+
+
+def _minimal(fields: str) -> Row:
+    return {
+        "config_kind": "minimal",
+        **_grid(fields),
+        **_settings(fields, ("M_block_size", "K_block_size", "N_block_size")),
+        **{name: setting(fields, name.removeprefix("out_")) for name in _SUBBLOCK_FIELDS},
+    }
+
+
+def _settings(fields: str, names: Iterable[str]) -> Row:
+    return {name: setting(fields, name) for name in names}
+
+
+def _grid(fields: str) -> Row:
+    grid = _GRID.search(fields)
+    return {"grid_x": int(grid[1]) if grid else None, "grid_y": int(grid[2]) if grid else None}
+
+
+_READERS = {
+    "MatmulMultiCoreReuseMultiCastProgramConfig": _two_d,
+    "MatmulMultiCoreReuseMultiCast1DProgramConfig": _one_d,
+    "MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig": _dram_sharded,
+    "MatmulMultiCoreReuseProgramConfig": _reuse,
+    "MinimalMatmulConfig": _minimal,
+}

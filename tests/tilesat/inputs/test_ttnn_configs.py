@@ -1,0 +1,83 @@
+"""Every config that a Tenstorrent log states becomes its row's plan, and no op is taken for another."""
+
+import pytest
+
+import tilesat
+from support.sources import SAMPLES, csv_rows, read
+
+SAMPLE = SAMPLES / "tt_ops_perf_configs.csv"
+DRAM_SHARDED, OLD_DRAM_SHARDED, TWO_D, WIDTH_SHARDED, REUSE, MINIMAL, DEFAULT_MINIMAL, RING = csv_rows(SAMPLE)
+RAN = [
+    "config_kind=dram_sharded in0_block_w=4 per_core_M=1 per_core_N=2 num_workers_per_dram_bank=2",
+    "config_kind=dram_sharded in0_block_w=2 per_core_N=3 num_workers_per_dram_bank=1",
+    "config_kind=2d per_core_N=12 in1_mem=dram_width_sharded fused_activation=silu shared_b=1 fuse_batch=0",
+    "config_kind=1d_mcast_in0 grid_x=8 grid_y=4 in0_block_w=2 in0_mem=l1_width_sharded",
+    "config_kind=reuse grid_x=11 grid_y=10 per_core_M=4 out_subblock_h=2 out_subblock_w=2 shared_b=0",
+    "config_kind=minimal grid_y=6 M_block_size=2 K_block_size=4 out_subblock_w=3 fused_activation=gelu",
+    "config_kind=minimal grid_x=11 grid_y=10 M_block_size=8 out_subblock_h=2 out_subblock_w=2",
+]
+
+
+def changed(log, old, new):
+    assert old in log["ATTRIBUTES"]
+    return log | {"ATTRIBUTES": log["ATTRIBUTES"].replace(old, new)}
+
+
+def test_evaluate_prices_the_config_that_ran():
+    frame = tilesat.evaluate(SAMPLE, best=True)
+    for (_, row), ran in zip(frame.iterrows(), RAN, strict=False):
+        cells = dict(pair.split("=") for pair in ran.split())
+        assert {name: str(row[name]) for name in cells} == cells
+        assert row.status == "legal"
+        assert row.error == pytest.approx(row.time_us / row.measured_us - 1)
+        assert row.best_us <= row.time_us
+    assert list(frame.status[len(RAN) :]) == ["unsupported"]
+
+
+@pytest.mark.parametrize(
+    ("log", "op"),
+    [
+        (RING, "gather_in0"),
+        (
+            changed(WIDTH_SHARDED, "'global_cb': 'std::nullopt'", "'global_cb': 'GlobalCB(size=8)'"),
+            "prefetched",
+        ),
+        (changed(DRAM_SHARDED, "CastDRAMSharded", "CastBatchedDRAMSharded"), "batched_dram_sharded"),
+        (changed(TWO_D, "tile_shape={32; 32}", "tile_shape={16; 32}"), "tiny_tiles"),
+        (changed(TWO_D, "{'global_cb'", "{'nnz': '2'; 'global_cb'") | {"OP CODE": "SparseMatmul"}, "sparse"),
+    ],
+)
+def test_an_op_that_is_not_modelled_is_unsupported_by_name_in_every_command(log, op):
+    for frame in (
+        tilesat.evaluate([log], best=True),
+        tilesat.batch([log]),
+        tilesat.batch(tilesat.batch([log])),
+    ):
+        assert frame.status[0] == "unsupported"
+        assert f"op {op} is" in frame.reason[0]
+
+
+def test_an_unknown_activation_is_not_dropped():
+    assert "sigmoid" in tilesat.batch([changed(TWO_D, "SILU", "SIGMOID")]).reason[0]
+
+
+def test_an_activation_that_ran_as_a_second_op_is_no_part_of_the_matmul():
+    separate = "'user_fused_activation': 'UnaryWithParam(op_type=UnaryOpType::RELU;params={})'"
+    (row,) = read([changed(DRAM_SHARDED, "'user_fused_activation': 'std::nullopt'", separate)]).rows
+    assert "fused_activation" not in row
+
+
+def test_a_config_of_another_class_is_not_taken_for_the_one_timed():
+    frame = tilesat.evaluate([changed(REUSE, "MultiCoreReuseProgram", "MultiCoreProgram")])
+    assert frame.measured_plan[0] == "unknown"
+
+
+def test_a_report_gives_the_layouts_that_it_implies():
+    cells = {"OP Code": "Matmul 32 x 2048 x 2048", "Device Time": "20", "Inner Dim Block Size": "4.0"}
+    logs = [
+        cells | {"DRAM Sharded": "True", "Input 0 Memory": "DEV_0_L1_WIDTH_SHARDED"},
+        cells | {"DRAM Sharded": "False", "Input 0 Memory": "DEV_1_L1_INTERLEAVED"},
+    ]
+    sharded, in_l1 = read(logs).rows
+    assert (sharded["config_kind"], sharded["in0_block_w"]) == ("dram_sharded", 4)
+    assert (sharded["in1_mem"], in_l1["in0_mem"]) == ("dram_width_sharded", "l1_interleaved")
