@@ -49,7 +49,7 @@ class TtnnFamily(PlanFamily[PlanT]):
     def describe(self, problem: TtnnProblem, work: Work, plan: PlanT, timing: Timing) -> Description: ...
 
     def l1_shards(self, problem: TtnnProblem, plan: PlanT) -> Mapping[str, Shards]:
-        """How the plan needs "a" and "b" to lie, if sharded in L1. The op shards its own output."""
+        """How the plan needs "a", "b" and "bias" to lie, if sharded in L1. The op shards its output."""
         return {}
 
     def admission_rules(self, problem: TtnnProblem) -> list[Rule]:

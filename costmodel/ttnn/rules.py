@@ -9,7 +9,7 @@ from tilesat.costmodel.ttnn.memory import L1Use
 from tilesat.costmodel.ttnn.options import LAYOUTS, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.work import Work
 
-# The library runs a config that breaks only these, and its numbers are then wrong.
+# How a rule ends if the library does not check it.
 WRONG_NUMBERS = "it gives wrong numbers, without an error"
 
 

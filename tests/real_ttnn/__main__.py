@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from real_ttnn.trials import answer_trials, config_trial
+from real_ttnn.trials import seeded_answer_trials, seeded_config_trial
 from tilesat.costmodel.algebra import ceil_div
 
 LIBRARY = Path(__file__).parent / "library"
@@ -21,7 +21,7 @@ def verdicts_of(python, chip, trials):
     """One for each trial. A call that ends the library's process counts as refused."""
     verdicts = []
     while len(verdicts) < len(trials):
-        calls = [{"code": trial.code, "without": trial.without} for trial in trials[len(verdicts) :]]
+        calls = [trial.call for trial in trials[len(verdicts) :]]
         with TemporaryDirectory() as scratch:
             path = Path(scratch) / "verdicts.jsonl"
             command = [python, "-B", LIBRARY / "judge.py", chip, scratch, path]
@@ -41,21 +41,21 @@ def trials_of(chip, arguments):
     answers, configs = (
         ceil_div(count, len(arguments.chips)) for count in (arguments.answers, arguments.configs)
     )
-    trials = [config_trial(rng, chip) for _ in range(configs)]
-    return trials + [trial for _ in range(answers) for trial in answer_trials(rng, chip)]
+    trials = [seeded_config_trial(rng, chip) for _ in range(configs)]
+    return trials + [trial for _ in range(answers) for trial in seeded_answer_trials(rng, chip)]
 
 
 def main():
     parser = argparse.ArgumentParser(prog="check-ttnn", description=__doc__)
     parser.add_argument("python", help="the interpreter that has ttnn")
-    parser.add_argument("--answers", type=int, default=300)
+    parser.add_argument("--answers", type=int, default=500)
     parser.add_argument("--configs", type=int, default=2000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--chips", nargs="+", choices=CHIPS, default=CHIPS)
     parser.add_argument("--jobs", type=int, default=2, help="chips that are judged at once")
     arguments = parser.parse_args()
 
-    tried, refused, differing = Counter(), Counter(), Counter()
+    tried, refused, unchecked, differing = Counter(), Counter(), Counter(), Counter()
     with ThreadPoolExecutor(arguments.jobs) as pool:
         runs = []
         for chip in arguments.chips:
@@ -65,11 +65,14 @@ def main():
             for trial, verdict in zip(trials, verdicts.result(), strict=True):
                 tried[trial.topic] += 1
                 refused[trial.topic] += "refused" in verdict
+                unchecked[trial.topic] += "refused" not in verdict and trial.fails_only_on_a_card
                 if words := trial.disagreement(verdict):
                     differing[trial.topic] += 1
                     print(f"{trial.topic}: {json.dumps(trial.cells)}\n    {words}")
     for topic in sorted(tried):
         print(f"{topic}: {tried[topic]} tried, {refused[topic]} refused, {differing[topic]} disagreements")
+        if unchecked[topic]:
+            print(f"    {unchecked[topic]} more are illegal for a fault that only a card would show")
     return 1 if differing else 0
 
 

@@ -1,22 +1,37 @@
 """What tilesat claims about a call, beside the call itself."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import tilesat
-from real_ttnn import seeded
-from support.ttnn import TARGET, pins, problem
+from real_ttnn.configs import config_cells
+from real_ttnn.problems import SCENARIOS, problem_cells
+from support.ttnn import TARGET
+from tilesat.costmodel.query import Query, Result
 from tilesat.costmodel.tensix import FIDELITIES
-from tilesat.costmodel.ttnn.work import Work
+from tilesat.costmodel.ttnn.options import with_each_weight_layout
+from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.exports.exporter import ExportRow
 from tilesat.exports.ttnn import TtnnExporter
+from tilesat.tables.queries import read_query
 
 FACTORIES = {
-    "2d": "MatmulMultiCoreReuseMcast2DProgramFactory",
-    "1d_mcast_in0": "MatmulMultiCoreReuseMcast1DProgramFactory",
-    "1d_mcast_in1": "MatmulMultiCoreReuseMcast1DProgramFactory",
+    Kind.MCAST_2D: "MatmulMultiCoreReuseMcast2DProgramFactory",
+    Kind.MCAST_IN0: "MatmulMultiCoreReuseMcast1DProgramFactory",
+    Kind.MCAST_IN1: "MatmulMultiCoreReuseMcast1DProgramFactory",
+    Kind.DRAM_SHARDED: "MatmulMultiCoreReuseMultiCastDRAMShardedProgramFactory",
+    Kind.REUSE: "MatmulMultiCoreReuseOptimizedProgramFactory",
+    Kind.MINIMAL: "MinimalMatmulDeviceOperation::ProgramFactory",
+}
+# The library accepts a plan that breaks only these. Its kernels then hang or give wrong numbers, which a mock
+# chip cannot show.
+UNCHECKED_RULES = {
+    *("whole width", "whole height", "whole K", "bank width", "sharded batch of B"),
+    *("bias before activation", "loop over B", "empty shards", "split products"),
 }
 KERNEL_CONFIG_COLUMNS = ("fidelity", "fp32_dest_acc", "packer_l1_acc")
+# A tensor's address in L1 is a multiple of this.
+L1_ALIGNMENT = 64
 
 
 @dataclass(frozen=True)
@@ -26,72 +41,92 @@ class Trial:
     cells: Mapping
     # A Python export, and the keyword arguments that the call leaves to the library.
     code: str
-    without: tuple
-    # Why the library should refuse; else the facts that its verdict should hold.
-    breaches: list
-    facts: Mapping
+    without: tuple = ()
+    # Why the plan is illegal; else the facts that the library's verdict should hold.
+    breaches: Sequence[str] = ()
+    facts: Mapping = field(default_factory=dict)
+
+    @property
+    def call(self):
+        return {"code": self.code, "without": self.without, "l1_reserved": self.cells.get("l1_reserved", 0)}
+
+    @property
+    def fails_only_on_a_card(self):
+        return bool(self.breaches) and {breach.split(":")[0] for breach in self.breaches} <= UNCHECKED_RULES
 
     def disagreement(self, verdict):
         if "refused" in verdict:
             return None if self.breaches else f"legal, but refused: {verdict['refused']}"
         if self.breaches:
-            return f"accepted, but illegal: {self.breaches[0]}"
-        seen = {**verdict, **verdict["compute_arguments"], **verdict["kernel_config"]}
-        seen["l1_bytes"] = sum(verdict["buffers"])
-        wrong = {name: (ours, seen.get(name)) for name, ours in self.facts.items() if ours != seen.get(name)}
-        return "; ".join(f"{name} is {theirs}, not {ours}" for name, (ours, theirs) in wrong.items())
+            return None if self.fails_only_on_a_card else f"accepted, but illegal: {'; '.join(self.breaches)}"
+        wrong = {name: ours for name, ours in self.facts.items() if ours != verdict.get(name)}
+        return "; ".join(f"{name} is {verdict.get(name)}, not {ours}" for name, ours in wrong.items())
 
 
-def answer_trials(rng, chip):
-    """The solver's answer to a problem, from the public export; and the library's defaults for it."""
-    while True:
-        cells = {**seeded.problem_cells(rng), "hw": chip, "kernel": "ttnn"}
-        solution = tilesat.solve(**cells)
-        if solution.time_us is not None:
-            break
-    row, case = solution.rows[0], problem(**cells)
-    plan = TARGET.stated_plan(pins(**row))
-    code = tilesat.export(solution, "python").content
-    yield Trial("answers", {**cells, **TARGET.plan_cells(plan)}, code, (), [], _facts(case, plan))
+def answer_trial(topic, cells):
+    """The solver's answer to a row, from the public export. None if it has none."""
+    solution = tilesat.solve(**cells)
+    if solution.time_us is None:
+        return None
+    query = read_query(solution.rows[0])
+    plan, code = query.stated_plan, tilesat.export(solution, "python").content
+    return Trial(topic, {**cells, **TARGET.plan_cells(plan)}, code, facts=_facts(query.problem, plan))
 
-    unfused, default = TARGET.baseline_problem(case), TARGET.stated_plan(TARGET.baseline(case))
+
+def seeded_answer_trials(rng, chip):
+    """An answer; and for DRAM-interleaved tensors, the library's own choices for the same problem."""
+    scenario, answer = rng.choice([*SCENARIOS, *["in DRAM"] * 3]), None
+    while answer is None:
+        cells = {**problem_cells(rng, scenario), "hw": chip, "kernel": "ttnn"}
+        answer = answer_trial("answers", cells)
+    yield answer
+
+    case = read_query(cells).problem
+    if (pins := TARGET.baseline(case)) is None or pins["config_kind"] == Kind.MINIMAL or "op" in cells:
+        return
+    unfused, default = TARGET.baseline_problem(case), TARGET.stated_plan(pins)
+    if "fused_activation" in cells or cells.get("in1_mem") == "any":
+        return
     breaches = TARGET.breaches(unfused, default)
     facts = {} if breaches else _facts(unfused, default)
-    yield Trial("default configs", cells, code, ("program_config",), breaches, facts)
+    yield Trial("default configs", cells, answer.code, ("program_config",), breaches, facts)
 
     if not breaches and not cells.keys() & KERNEL_CONFIG_COLUMNS:
         without = ("program_config", "compute_kernel_config")
-        yield Trial("default kernel configs", cells, code, without, [], _kernel_config(case))
+        yield Trial("default kernel configs", cells, answer.code, without, facts=_kernel_config(case))
 
 
-def config_trial(rng, chip):
+def seeded_config_trial(rng, chip):
     """A config that may be illegal, which only the exporter itself will write."""
-    cells = {**seeded.problem_cells(rng), "hw": chip, "kernel": "ttnn"}
-    case = problem(**cells)
-    config = seeded.config_cells(rng, case)
-    plan, exporter = TARGET.stated_plan(pins(**config)), TtnnExporter()
-    code = exporter.preamble("python") + exporter.render(ExportRow("", "mm", case, plan, {}), "python")
-    breaches = TARGET.breaches(case, plan)
-    return Trial("configs", {**cells, **config}, code, (), breaches, {} if breaches else _facts(case, plan))
+    scenario = rng.choice([*SCENARIOS, "in DRAM"])
+    cells = {**problem_cells(rng, scenario), "hw": chip, "kernel": "ttnn"}
+    cells |= TARGET.option_cells(with_each_weight_layout(read_query(cells).problem)[-1])
+    cells |= config_cells(rng, scenario, read_query(cells).problem)
+    query = read_query(cells)
+    plan = query.stated_plan
+    if not query.breaches(plan) and rng.random() < 0.3:
+        # Other tensors leave just enough of L1, or just too little.
+        (l1,) = TARGET.cost(query.problem, plan).buffers
+        spare_bytes = (l1.available_bytes - l1.used_bytes) // L1_ALIGNMENT * L1_ALIGNMENT
+        cells["l1_reserved"] = spare_bytes + rng.choice([0, L1_ALIGNMENT])
+        query = read_query(cells)
+    row, exporter = ExportRow("", "mm", Result(Query(query.problem), plan, 0, 0)), TtnnExporter()
+    code, breaches = exporter.preamble("python") + exporter.render(row, "python"), query.breaches(plan)
+    return Trial(
+        "configs", cells, code, breaches=breaches, facts={} if breaches else _facts(query.problem, plan)
+    )
 
 
 def _facts(case, plan):
     """What the library runs must be what was priced."""
-    work, matmul = Work.of(case), case.matmul
+    work, matmul = TARGET.family_of(plan).work(case), case.matmul
     return {
         "shape": [1, matmul.batch, matmul.m, matmul.n],
         "operations": 1 + work.adds_bias_apart,
-        "factory": FACTORIES[TARGET.plan_cells(plan)["config_kind"]],
+        "factory": FACTORIES[plan.config_kind],
         "l1_bytes": TARGET.cost(case, plan).cells["l1_bytes"],
-        "batch": work.batch,
-        "in0_block_w": plan.in0_block_w,
-        "out_subblock_h": plan.out_subblock_h,
-        "out_subblock_w": plan.out_subblock_w,
-        "in0_num_subblocks": plan.out_block_h // plan.out_subblock_h,
-        "in1_num_subblocks": plan.out_block_w // plan.out_subblock_w,
-        "num_blocks_h_dim": plan.per_core_M // plan.out_block_h,
-        "num_blocks_w_dim": plan.per_core_N // plan.out_block_w,
         **_kernel_config(case),
+        **_compute_arguments(work, plan),
     }
 
 
@@ -100,4 +135,22 @@ def _kernel_config(case):
         "math_fidelity": FIDELITIES[case.options.fidelity],
         "fp32_dest_acc_en": str(case.options.fp32_dest_acc),
         "packer_l1_acc": str(case.options.packer_l1_acc),
+    }
+
+
+def _compute_arguments(work, plan):
+    """The sizes that the library derives, under the names that its compute kernel has for them."""
+    if plan.config_kind in (Kind.MINIMAL, Kind.REUSE):
+        return {}
+    if plan.config_kind == Kind.DRAM_SHARDED:
+        return {"out_subblock_w": plan.subblock_tiles(work), "in1_num_subblocks": plan.subblocks(work)}
+    return {
+        "batch": work.batch,
+        "in0_block_w": plan.in0_block_w,
+        "out_subblock_h": plan.out_subblock_h,
+        "out_subblock_w": plan.out_subblock_w,
+        "in0_num_subblocks": plan.out_block_h // plan.out_subblock_h,
+        "in1_num_subblocks": plan.out_block_w // plan.out_subblock_w,
+        "num_blocks_h_dim": plan.per_core_M // plan.out_block_h,
+        "num_blocks_w_dim": plan.per_core_N // plan.out_block_w,
     }

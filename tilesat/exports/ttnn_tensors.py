@@ -24,13 +24,13 @@ def tensors(problem: TtnnProblem, plan: Any) -> dict[str, Any]:
     matmul, options = problem.matmul, problem.options
     m, k, n = matmul.m, matmul.k, matmul.n
     family: Any = target_for(problem.kernel).family_of(plan)
-    shards, bias_memory = dict(family.l1_shards(problem, plan)), memory_config(Layout.DRAM_INTERLEAVED)
+    shards = dict(family.l1_shards(problem, plan))
     if options.in1_mem == Layout.DRAM_WIDTH_SHARDED:
         work, banks = Work.of(problem), problem.chip.banks
         shards["b"] = Shards(banks, banks, work.kt, work.bank_tiles)
         # ttnn.matmul reads the bias from the banks just as it reads B, whatever its memory config says.
         if plan.config_kind != Kind.MINIMAL:
-            bias_memory = memory_config(options.in1_mem, replace(shards["b"], height=1))
+            shards["bias"] = replace(shards["b"], height=1)
     a_shape = [1, matmul.batch, *((k, m) if matmul.trans_a else (m, k))]
     b_shape = [1, 1 if options.shared_b else matmul.batch, *((n, k) if matmul.trans_b else (k, n))]
     operands = {
@@ -38,6 +38,8 @@ def tensors(problem: TtnnProblem, plan: Any) -> dict[str, Any]:
         "b": (b_shape, matmul.b_dtype, memory_config(options.in1_mem, shards.get("b"))),
     }
     if matmul.bias:
+        bias_layout = options.in1_mem if "bias" in shards else Layout.DRAM_INTERLEAVED
+        bias_memory = memory_config(bias_layout, shards.get("bias"))
         operands["bias"] = [1, n], "fp32" if matmul.out_dtype == "fp32" else "bf16", bias_memory
     return {
         f"{operand}_{part}": value

@@ -2,7 +2,7 @@
 
 import math
 
-from tilesat.costmodel.algebra import where
+from tilesat.costmodel.algebra import ceil_div, where
 from tilesat.costmodel.rule import Rule, require
 from tilesat.costmodel.tensix import TILE
 from tilesat.costmodel.ttnn import rules
@@ -39,8 +39,14 @@ def plan_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
         ),
         require(
             "shard count",
-            work.kt % plan.in0_shard_cores == 0,
+            work.kt % shard_tiles == 0,
             f"in0_shard_cores={{in0_shard_cores}} does not divide the {work.kt} tiles of K",
+        ),
+        Rule(
+            "empty shards",
+            plan.in0_shard_cores,
+            ceil_div(work.kt, shard_tiles),
+            "the kernel takes all {needed} cores of A to hold a shard, but there are {available} shards",
         ),
         require(
             "shard width",
@@ -73,6 +79,8 @@ def plan_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
 def l1_use(work: Work, plan: Plan) -> L1Use:
     several_k_blocks = plan.in0_block_w < work.kt
     a_bytes = where(several_k_blocks, 2, 1) * work.a_tile_bytes
+    # A K block that spans several shards is first gathered in one place.
+    a_bytes = a_bytes + where(plan.in0_block_w > plan.shard_k_tiles(work), work.a_tile_bytes, 0)
     # Two blocks of B are on their way while a third is used.
     b_bytes = where(several_k_blocks, 3, 1) * plan.worker_tiles(work) * work.b_tile_bytes
     column_bytes = work.out_tile_bytes + work.own_partial_tile_bytes(plan.in0_block_w) + work.bias_tile_bytes

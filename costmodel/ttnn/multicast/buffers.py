@@ -27,10 +27,11 @@ class Buffers:
         # A transposed A is turned in a second buffer. Shards that hold all of K are read in place.
         a_buffers = where(work.in0_mem == int(Layout.L1_HEIGHT_SHARDED), 0, where(work.trans_a, 2, 1))
         b_buffers = where(is_l1_sharded(work.in1_mem), 0, 1)
+        bias_buffers = where(is_2d, 1, b_buffers)
         out_buffers = where(is_l1_sharded(work.out_mem), 0, 1)
         return cls(
             row_bytes=a_k_tiles * (a_buffers * work.a_tile_bytes),
-            column_bytes=b_k_tiles * (b_buffers * work.b_tile_bytes) + work.bias_tile_bytes,
+            column_bytes=b_k_tiles * (b_buffers * work.b_tile_bytes) + bias_buffers * work.bias_tile_bytes,
             tile_bytes=out_buffers * work.out_tile_bytes + work.own_partial_tile_bytes(in0_block_w),
         )
 
@@ -67,7 +68,9 @@ def l1_use(work: Work, plan: Plan) -> L1Use:
         )
         buffer_bytes += where(is_reordered, plan.per_core_M * (work.kt * work.a_tile_bytes), 0)
     if is_l1_sharded(work.in1_mem):
-        shard_bytes += plan.per_core_N * (work.kt * work.b_tile_bytes)
+        # In 1D, a bias is sharded like B.
+        bias_bytes = where(plan.is_kind(Kind.MCAST_2D), 0, work.bias_tile_bytes)
+        shard_bytes += plan.per_core_N * (work.kt * work.b_tile_bytes + bias_bytes)
     if is_l1_sharded(work.out_mem):
         shard_bytes += plan.per_core_M * plan.per_core_N * work.out_tile_bytes
         # Partial sums can wait in the shard only if it is a single block.

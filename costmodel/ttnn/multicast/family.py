@@ -1,6 +1,7 @@
 """The 1D and 2D configs as families. With A sharded they have one more field, and so are a second family."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.rule import Rule
@@ -51,6 +52,8 @@ class Multicast(TtnnFamily[Plan]):
             shards["a"] = Shards(plan.in0_shard_cores, row_length, *size, bool(plan.transpose_mcast))
         if is_l1_sharded(work.in1_mem):
             shards["b"] = Shards(plan.cores_n(work), plan.grid_x, work.kt, plan.per_core_N)
+            if not plan.is_kind(Kind.MCAST_2D):
+                shards["bias"] = replace(shards["b"], height=1)
         return shards
 
 

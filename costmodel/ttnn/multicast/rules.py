@@ -27,8 +27,14 @@ def admission(problem: TtnnProblem, work: Work) -> list[Rule]:
         require(
             "sharded batch",
             work.batch == 1,
-            "a tensor that is sharded in L1 needs the batch fused",
-            any(map(is_l1_sharded, (work.in0_mem, work.in1_mem, work.out_mem))),
+            "a sharded A or output needs the batch fused",
+            is_l1_sharded(work.in0_mem) or is_l1_sharded(work.out_mem),
+        ),
+        require(
+            "loop over B",
+            work.batch == 1,
+            "a B that is sharded in L1 is handed to compute once, so the batch must be fused",
+            is_l1_sharded(work.in1_mem),
         ),
         require(
             "sharded batch of B",

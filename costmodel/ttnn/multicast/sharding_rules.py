@@ -1,6 +1,6 @@
 """What a 1D or 2D config must meet where a tensor is sharded."""
 
-from tilesat.costmodel.algebra import Value, any_of, ceil_div, where
+from tilesat.costmodel.algebra import Value, any_of, negate
 from tilesat.costmodel.rule import Rule, require
 from tilesat.costmodel.ttnn.multicast.plan import Plan, ShardedPlan, columns_and_rows
 from tilesat.costmodel.ttnn.options import LAYOUTS, Layout, TtnnProblem
@@ -28,9 +28,9 @@ _KINDS_TAKING = {
 
 
 def sharding_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
-    rules = _kinds(work, plan)
+    rules = [*_kinds(work, plan), *_unpadded_shards(work, plan)]
     if isinstance(plan, ShardedPlan):
-        rules += _sharded_a(work, plan)
+        rules += _sharded_a(problem, work, plan)
     if work.in1_mem in _KINDS_TAKING["in1_mem"]:
         rules += _sharded_b(problem, work, plan)
     if is_l1_sharded(work.out_mem):
@@ -51,33 +51,62 @@ def _kinds(work: Work, plan: Plan) -> list[Rule]:
     ]
 
 
-def _sharded_a(work: Work, plan: ShardedPlan) -> list[Rule]:
-    two_d, cores = plan.is_kind(Kind.MCAST_2D), plan.in0_shard_cores
+def _unpadded_shards(work: Work, plan: Plan) -> list[Rule]:
+    """A shard is exactly as long as the tensor, along the side that is not cut."""
+    return [
+        require(
+            "shard height",
+            plan.per_core_M == work.mt,
+            f"width shards need per_core_M={work.mt}, all of M, not {{per_core_M}}",
+            Layout.L1_WIDTH_SHARDED in (work.in0_mem, work.out_mem),
+        ),
+        require(
+            "output width",
+            plan.per_core_N == work.nt,
+            f"a height-sharded output needs per_core_N={work.nt}, all of N, not {{per_core_N}}",
+            work.out_mem == Layout.L1_HEIGHT_SHARDED,
+        ),
+    ]
+
+
+def _sharded_a(problem: TtnnProblem, work: Work, plan: ShardedPlan) -> list[Rule]:
+    two_d, cores, (chip_columns, chip_rows) = (
+        plan.is_kind(Kind.MCAST_2D),
+        plan.in0_shard_cores,
+        problem.chip.grid,
+    )
     columns, rows = columns_and_rows(plan.transpose_mcast, _shard_rows(work, plan), plan.k_shards(work))
-    fits = where(two_d, (columns <= plan.grid_x) & (rows <= plan.grid_y), cores <= plan.grid_x * plan.grid_y)
     rules = [
-        require("shard grid", fits, "A's {in0_shard_cores} shards do not fit a grid of {grid_x}x{grid_y}"),
+        require(
+            "shard rectangle",
+            (columns <= chip_columns) & (rows <= chip_rows),
+            "the rectangle of A's {in0_shard_cores} shards does not fit the chip",
+            two_d,
+        ),
+        Rule(
+            "shard grid",
+            cores,
+            plan.grid_x * plan.grid_y,
+            "A's shards need {needed} cores; the grid has {available}",
+            negate(two_d),
+        ),
     ]
     if work.in0_mem == Layout.L1_HEIGHT_SHARDED:
         return [*rules, *_height_shards(work, plan)]
-    shard_tiles = plan.shard_k_tiles(work)
-    rules += [
+    return [
+        *rules,
         require(
             "shard count",
-            ceil_div(work.kt, shard_tiles) * plan.cores_m(work) == cores,
-            f"in0_shard_cores={{in0_shard_cores}} is no number of shards that the {work.mt}x{work.kt} tiles "
-            "of A make, at per_core_M={per_core_M}",
+            cores % plan.cores_m(work) == 0,
+            "in0_shard_cores={in0_shard_cores} is no multiple of the shards that per_core_M={per_core_M} "
+            "makes along M",
         ),
         require(
             "shard width",
-            shard_tiles % plan.in0_block_w == 0,
+            plan.shard_k_tiles(work) % plan.in0_block_w == 0,
             "in0_block_w={in0_block_w} does not divide the width of A's shards on {in0_shard_cores} cores",
         ),
     ]
-    if work.in0_mem == Layout.L1_WIDTH_SHARDED:
-        words = f"per_core_M={{per_core_M}} is not the {work.mt} tiles of a width shard"
-        rules.append(require("shard height", plan.per_core_M == work.mt, words))
-    return rules
 
 
 def _shard_rows(work: Work, plan: ShardedPlan) -> Value:
@@ -112,8 +141,20 @@ def _sharded_b(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
         ),
     ]
     if work.in1_mem == Layout.L1_WIDTH_SHARDED:
-        words = "a B in L1 is passed to the kernel once, so out_block_h={out_block_h} must be per_core_M"
-        rules.append(require("whole height", plan.out_block_h == plan.per_core_M, words))
+        rules += [
+            require(
+                "whole height",
+                plan.out_block_h == plan.per_core_M,
+                "a B that is sharded in L1 is handed to compute once, so a core waits for ever if "
+                "out_block_h={out_block_h} is less than per_core_M={per_core_M}",
+            ),
+            require(
+                "whole K",
+                plan.in0_block_w == work.kt,
+                f"only the first K block of a B that is sharded in L1 is multicast; {WRONG_NUMBERS}",
+                plan.cores_m(work) > 1,
+            ),
+        ]
     elif problem.chip.ttnn_split_bank_faulty:
         words = f"on this card, per_core_N={{per_core_N}} is not a bank's {work.bank_tiles} tiles of B; "
         rules.append(require("bank width", plan.per_core_N == work.bank_tiles, words + WRONG_NUMBERS))

@@ -1,7 +1,8 @@
 """Runs Python exports on a mock chip: judge.py CHIP SCRATCH VERDICTS < calls.jsonl
 
-It runs in the library's own environment and knows nothing of tilesat. A call is an export's `code`, and the
-keyword arguments to do `without`. A verdict is the library's refusal, or what it was seen to do.
+It runs in the library's own environment and knows nothing of tilesat. A call is an export's `code`, the
+keyword arguments to do `without`, and the L1 that other tensors hold. A verdict is the library's refusal,
+or what it was seen to do.
 """
 
 import json
@@ -9,13 +10,15 @@ import re
 import shutil
 import signal
 import sys
+from collections import Counter
+from itertools import product
 from pathlib import Path
 
 from mock_chip import open_mock_chip
 
 # The library has been seen to hang. The alarm ends the process, which the caller takes as a refusal.
 SECONDS_A_CALL = 120
-BUFFER_NODES = ("dataflow_buffer_allocate", "circular_buffer_allocate")
+BUFFER_NODES = ("dataflow_buffer_allocate", "circular_buffer_allocate", "scratchpad_allocate")
 
 
 class Judge:
@@ -23,10 +26,11 @@ class Judge:
         self.ttnn, self.device = open_mock_chip(chip, scratch)
         self.scratch = scratch
 
-    def verdict(self, code, without):
+    def verdict(self, code, without, l1_reserved):
         self._forget_programs()
+        names = {}
         try:
-            names = {}
+            names["other_tensor"] = self._l1_tensor(l1_reserved) if l1_reserved else None
             exec(code, names)
             (plan,) = names["PLANS"]
             call = self._call_of(plan, without)
@@ -36,7 +40,9 @@ class Judge:
             shape = list(call().shape)
         except RuntimeError as error:
             return {"refused": " ".join(str(error).split("backtrace")[0].split())}
-        return {"shape": shape, **_operations(nodes), "compute_arguments": self._compute_arguments()}
+        finally:
+            names.clear()  # Frees its tensors now.
+        return {**self._compute_arguments(), **_operations(nodes), "shape": shape}
 
     def _call_of(self, plan, without):
         kwargs = {name: value for name, value in plan["kwargs"].items() if name not in without}
@@ -49,6 +55,14 @@ class Judge:
         shape, dtype, memory = (plan[f"{operand}_{part}"] for part in ("shape", "dtype", "memory"))
         ttnn = self.ttnn
         return ttnn.allocate_tensor_on_device(ttnn.Shape(shape), dtype, ttnn.TILE_LAYOUT, self.device, memory)
+
+    def _l1_tensor(self, core_bytes):
+        """A row on every core."""
+        ttnn, grid = self.ttnn, self.device.compute_with_storage_grid_size()
+        shape = ttnn.Shape([grid.x * grid.y, core_bytes])
+        return ttnn.allocate_tensor_on_device(
+            shape, ttnn.uint8, ttnn.ROW_MAJOR_LAYOUT, self.device, ttnn.L1_MEMORY_CONFIG
+        )
 
     def _captured(self, call):
         graph = self.ttnn._ttnn.graph  # The wrappers in ttnn.graph import torch.
@@ -77,22 +91,26 @@ def _operations(nodes):
     for node in nodes:
         params = node["params"] or {}
         if "program_factory_type" in params:
-            kernel_config = re.search(r"ComputeKernelConfig\((.*?)\)", node["arguments"][0])
-            operations.append(
-                {
-                    "factory": params["program_factory_type"].split("::")[-1],
-                    "kernel_config": dict(
-                        re.findall(r"(\w+)=(\w+)", kernel_config[1] if kernel_config else "")
-                    ),
-                    "buffers": [],
-                }
-            )
+            operations.append({"node": node, "core_bytes": Counter()})
         elif node["node_type"] in BUFFER_NODES:
             lies_in_a_tensor = "1" in (params.get("borrows_memory"), params.get("globally_allocated"))
-            if not lies_in_a_tensor:
-                operations[-1]["buffers"].append(params["size"])
-    matmul = next(each for each in operations if "Matmul" in each["factory"])
-    return {"operations": len(operations), **matmul}
+            for core in [] if lies_in_a_tensor else _cores(params["core_range_set"]):
+                operations[-1]["core_bytes"][core] += params["size"]
+    matmul = next(each for each in operations if "Matmul" in each["node"]["params"]["name"])
+    kernel_config = re.search(r"ComputeKernelConfig\((.*?)\)", matmul["node"]["arguments"][0])[1]
+    return {
+        "operations": len(operations),
+        "factory": matmul["node"]["params"]["program_factory_type"].split("prim::")[-1],
+        "l1_bytes": max(matmul["core_bytes"].values(), default=0),
+        **dict(re.findall(r"(\w+)=(\w+)", kernel_config)),
+    }
+
+
+def _cores(ranges):
+    """They are printed as {[0-0 - 7-1], [0-2 - 3-2]}."""
+    for corners in re.findall(r"\[(\d+)-(\d+) - (\d+)-(\d+)\]", ranges):
+        left, top, right, bottom = map(int, corners)
+        yield from product(range(left, right + 1), range(top, bottom + 1))
 
 
 def main(chip, scratch, verdicts_path):

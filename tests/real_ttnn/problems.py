@@ -1,0 +1,95 @@
+"""Seeded problems, as table cells. Each scenario has the layouts and shapes that a family is meant for."""
+
+from tilesat.costmodel.tensix import FIDELITIES, TILE
+
+DTYPES = ("bf16", "bf16", "bf16", "bfp8_b", "bfp4_b", "fp32")
+INTERLEAVED = ("dram_interleaved", "dram_interleaved", "l1_interleaved")
+WIDTH, HEIGHT, BLOCK = "l1_width_sharded", "l1_height_sharded", "l1_block_sharded"
+BANKS = "dram_width_sharded"
+
+
+def problem_cells(rng, scenario):
+    cells = {name: rng.choice(DTYPES) for name in ("dtype", "b_dtype", "out_dtype")}
+    cells["bias"] = int(rng.random() < 0.25)
+    if rng.random() < 0.5:
+        cells["fidelity"] = rng.choice(FIDELITIES)
+        cells |= {name: rng.randint(0, 1) for name in ("fp32_dest_acc", "packer_l1_acc")}
+    if rng.random() < 0.2 and scenario != "reuse":
+        cells["fused_activation"] = rng.choice(["silu", "gelu", "relu"])
+    return cells | SCENARIOS[scenario](rng)
+
+
+def _size(rng, most_tiles):
+    power_of_two = 2 ** rng.randrange(most_tiles.bit_length())
+    tiles = rng.choice([1, rng.randint(1, 8), power_of_two, *(rng.randint(1, most_tiles) for _ in range(2))])
+    return TILE * tiles - rng.choice([0, 0, rng.randint(0, TILE - 1)])
+
+
+def _shape(rng, *most_tiles):
+    return {name: _size(rng, most) for name, most in zip("mkn", most_tiles, strict=True)}
+
+
+def _transposes(rng):
+    return {name: int(rng.random() < 0.25) for name in ("trans_a", "trans_b")}
+
+
+def _batch(rng, *ways):
+    return {"batch": rng.choice([2, 3, 8]), **rng.choice(ways)} if rng.random() < 0.3 else {}
+
+
+def _in_dram(rng):
+    batch = _batch(rng, {}, {"fuse_batch": 1}, {"shared_b": 1})
+    return _shape(rng, 32 if batch else 256, 256, 256) | _transposes(rng) | batch
+
+
+def _in_l1(rng):
+    layouts = {name: rng.choice(INTERLEAVED[1:]) for name in ("in0_mem", "in1_mem", "out_mem")}
+    return _shape(rng, 64, 64, 64) | _transposes(rng) | _batch(rng, {}, {"fuse_batch": 1}) | layouts
+
+
+def _sharded(rng, shape, layout, weights):
+    """A, the output, or both have the layout."""
+    other = rng.choice(INTERLEAVED)
+    in0_mem, out_mem = rng.choice([(layout, layout), (layout, other), (other, layout)])
+    layouts = {"in0_mem": in0_mem, "in1_mem": rng.choice([*INTERLEAVED, *weights]), "out_mem": out_mem}
+    return _shape(rng, *shape) | _batch(rng, {"fuse_batch": 1}) | layouts
+
+
+def _sharded_weights(rng):
+    layouts = {
+        "in0_mem": rng.choice([*INTERLEAVED, HEIGHT]),
+        "in1_mem": rng.choice([BANKS, BANKS, "any", WIDTH]),
+        "out_mem": rng.choice([*INTERLEAVED, BLOCK]),
+    }
+    return _shape(rng, 32, 32, 128) | _batch(rng, {"fuse_batch": 1}, {"shared_b": 1}) | layouts
+
+
+def _decode(rng):
+    layouts = {"in0_mem": WIDTH, "in1_mem": rng.choice([BANKS, BANKS, "any"]), "out_mem": WIDTH}
+    return _shape(rng, 1, 448, 448) | {"m": rng.choice([1, 8, TILE])} | layouts
+
+
+def _attention(rng):
+    cells = _shape(rng, 16, 16, 16) | {"batch": rng.choice([1, 2, 6, 16, 32, 300])}
+    layouts = {name: rng.choice([*INTERLEAVED, HEIGHT, HEIGHT]) for name in ("in0_mem", "in1_mem", "out_mem")}
+    return cells | rng.choice([_transposes(rng), layouts])
+
+
+def _minimal(rng):
+    layouts = {name: rng.choice(INTERLEAVED) for name in ("in0_mem", "out_mem")}
+    layouts["in1_mem"] = rng.choice([*INTERLEAVED, BANKS, "any"])
+    batch = _batch(rng, {"fuse_batch": 1}, {"shared_b": 1})
+    return _shape(rng, 64, 128, 128) | batch | layouts | {"op": rng.choice(["minimal", "minimal", "any"])}
+
+
+SCENARIOS = {
+    "in DRAM": _in_dram,
+    "in L1": _in_l1,
+    "width shards": lambda rng: _sharded(rng, (8, 128, 256), WIDTH, [WIDTH]),
+    "height shards": lambda rng: _sharded(rng, (256, 16, 16), HEIGHT, []),
+    "block shards": lambda rng: _sharded(rng, (64, 64, 64), BLOCK, [BANKS, "any"]),
+    "sharded weights": _sharded_weights,
+    "decode": _decode,
+    "reuse": _attention,
+    "minimal": _minimal,
+}
