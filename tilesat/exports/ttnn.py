@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from tilesat.costmodel.registry import target_for
 from tilesat.costmodel.tensix import FIDELITIES
 from tilesat.costmodel.ttnn.kernel_config import accuracy_warning
 from tilesat.costmodel.ttnn.options import ACTIVATIONS, TtnnProblem
@@ -30,7 +29,7 @@ _PLANS = "Each row's call, with the shape, type and memory of its tensors: op(a,
 
 class TtnnExporter(Exporter):
     languages = ("python", "json")
-    families = tuple(family.name for family in target_for("ttnn").families)
+    families = ("multicast", "sharded_multicast", "dram_sharded", "reuse", "minimal")
 
     def preamble(self, language: Language) -> str:
         return "".join(f"# {line}\n" for line in _APPLY) + f"import ttnn\n\n# {_PLANS}\nPLANS = []\n"
