@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tilesat.costmodel.algebra import Value, round_up
+from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.ascend import split_k, split_k_time
+from tilesat.costmodel.ascend.baseline import baseline_plan
 from tilesat.costmodel.ascend.breakdown import breakdown, split_k_breakdown
-from tilesat.costmodel.ascend.dtypes import l0c_bytes, with_types
+from tilesat.costmodel.ascend.dtypes import with_types
 from tilesat.costmodel.ascend.groups import with_groups
-from tilesat.costmodel.ascend.kernels import KERNELS, Abilities, abilities
+from tilesat.costmodel.ascend.kernels import KERNELS
 from tilesat.costmodel.ascend.plan import (
     OPTION_COLUMNS,
     PLAN_COLUMNS,
@@ -17,10 +18,9 @@ from tilesat.costmodel.ascend.plan import (
     BlockPlan,
     Options,
     Plan,
-    Strategy,
 )
 from tilesat.costmodel.ascend.published import published_time_ps
-from tilesat.costmodel.ascend.rules import allows_flag, rules
+from tilesat.costmodel.ascend.rules import rules
 from tilesat.costmodel.ascend.split_k import SplitKPlan
 from tilesat.costmodel.ascend.time import time_ps
 from tilesat.costmodel.cost import Cost
@@ -121,23 +121,4 @@ class AscendTarget(Target):
         return published_time_ps(problem, plan)
 
     def baseline(self, problem: AscendProblem) -> Pins:
-        """The usual block, a second L0C buffer whenever it fits, and UnitFlag where that is then legal."""
-        chip, matmul, kernel = problem.chip, problem.matmul, abilities(problem)
-        base_m = _usual_side(kernel, matmul.m, chip.usual_base_m)
-        base_n = _usual_side(kernel, matmul.n, chip.usual_base_n // kernel.l0c_copies)
-        buffers = 2 if l0c_bytes(base_m, base_n, 2 * kernel.l0c_copies) <= chip.l0c_bytes else 1
-        return {
-            **({"strategy": Strategy.BASIC.value} if Strategy.BASIC in kernel.strategies else {}),
-            "baseM": base_m,
-            "baseN": base_n,
-            "dbL0C": buffers,
-            "unit_flag": int(allows_flag(problem, buffers)),
-            "mTailCnt": 1,
-            "nTailCnt": 1,
-        }
-
-
-def _usual_side(kernel: Abilities, size: int, usual: int) -> int:
-    longest = round_up(min(usual, size), kernel.block_multiple)
-    sides = range(longest, 0, -kernel.block_multiple)
-    return int(next((side for side in sides if kernel.takes_edge_blocks or size % side == 0), longest))
+        return vars(baseline_plan(problem))

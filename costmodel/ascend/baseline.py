@@ -1,0 +1,148 @@
+"""What a competent tiler gives without a cost model: a plan that fills the cores, and then the buffers.
+
+The rule is tilesat's own. The tests hold its predicted times against those of the vendor tiler's choices.
+"""
+
+import math
+from dataclasses import replace
+
+from tilesat.costmodel.algebra import ceil_div, round_up
+from tilesat.costmodel.ascend import split_k
+from tilesat.costmodel.ascend.baseline_block import Block, block_count, filling_block, usual_block
+from tilesat.costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES, l0c_bytes
+from tilesat.costmodel.ascend.kernels import abilities
+from tilesat.costmodel.ascend.plan import AscendProblem, BlockPlan, Output, Plan, Strategy
+from tilesat.costmodel.ascend.rules import allows_flag, l1_bytes
+from tilesat.costmodel.ascend.split_k import SplitKPlan
+from tilesat.costmodel.ascend.tiles import scheduled_split
+from tilesat.costmodel.rule import broken
+
+# A row of A this long repays the sum of partial results.
+_LONG_K_BYTES = 8192
+_VERY_LONG_K_BYTES = 4 * _LONG_K_BYTES
+# A row of A this short leaves no time to hide slow output.
+_SHORT_K_BYTES = 512
+# Longer loads only delay the first MMAD.
+_MOST_STEPS = 4
+# Split-K's usual piece of the held operand, in blocks along each side.
+_HELD_BLOCKS = 3
+
+
+def baseline_plan(problem: AscendProblem) -> BlockPlan:
+    """Unchecked: where the problem has no legal plan, this one breaks a rule."""
+    kernel, cores, usual = abilities(problem), problem.chip.cores, usual_block(problem)
+    is_long = INPUT_TYPES[problem.matmul.dtype].bytes_of(problem.matmul.k) >= _LONG_K_BYTES
+    left_over = block_count(problem, usual) % cores
+    if is_long and Strategy.STREAMK in kernel.strategies and 0 < left_over <= cores // 2:
+        return _streamk_plan(problem, usual, cores // left_over)
+    if is_long and kernel.splits_k and (plan := _split_k_plan(problem)):
+        return plan
+    if Strategy.BASIC not in kernel.strategies:
+        return _full_load_plan(problem)
+    return _with_last_round_split(problem, _tiled_plan(problem, filling_block(problem), Strategy.BASIC))
+
+
+def _tiled_plan(problem: AscendProblem, block: Block, strategy: Strategy) -> Plan:
+    chip, matmul, kernel = problem.chip, problem.matmul, abilities(problem)
+    fits_twice = l0c_bytes(*block, 2 * kernel.l0c_copies) <= chip.l0c_bytes
+    buffers = 2 if fits_twice and strategy != Strategy.STREAMK and not kernel.always_flags else 1
+    is_unaligned = matmul.n * OUTPUT_BYTES[matmul.out_dtype] % chip.row_alignment_bytes
+    is_short = INPUT_TYPES[matmul.dtype].bytes_of(matmul.k) <= _SHORT_K_BYTES
+    is_large = block_count(problem, block) > chip.cores
+    through_ub = kernel.writes_through_ub and is_unaligned and is_short and is_large
+    plan = Plan(
+        strategy=strategy.value,
+        usedCoreNum=min(chip.cores, block_count(problem, block)),
+        baseM=block.height,
+        baseN=block.width,
+        baseK=_longest_base_k(problem, block),
+        stepKa=1,
+        stepKb=1,
+        l1BufferNum=2,
+        dbL0C=buffers,
+        unit_flag=int(allows_flag(problem, buffers)),
+        mTailCnt=1,
+        nTailCnt=1,
+        skSingleCoreK=matmul.k,
+        output=(Output.UB if through_ub else Output.DIRECT).value,
+    )
+    return _with_l1_filled(problem, plan)
+
+
+def _longest_base_k(problem: AscendProblem, block: Block) -> int:
+    """A power of two, so that loads stay aligned, which half of L0A and of L0B holds."""
+    chip, grain = problem.chip, abilities(problem).base_k_multiple
+    row_bytes = min(chip.l0a_bytes // (2 * block.height), chip.l0b_bytes // (2 * block.width))
+    longest = max(grain, int(row_bytes / INPUT_TYPES[problem.matmul.dtype].data_bytes))
+    return int(min(2 ** (longest.bit_length() - 1), round_up(problem.matmul.k, grain)))
+
+
+def _with_l1_filled(problem: AscendProblem, plan: Plan) -> Plan:
+    kernel = abilities(problem)
+    room_bytes = problem.chip.l1_bytes - kernel.reserved_l1_bytes
+    most = min(_MOST_STEPS, ceil_div(problem.matmul.k, plan.baseK)) if kernel.loads_many_steps else 1
+    choices = [(steps, steps) for steps in range(most, 0, -1)]
+    if kernel.independent_steps and most == _MOST_STEPS:
+        # The narrower operand's loads may be twice as long.
+        choices.insert(0, (2 * most, most) if plan.baseM <= plan.baseN else (most, 2 * most))
+    plans = (replace(plan, stepKa=a_steps, stepKb=b_steps) for a_steps, b_steps in choices)
+    filled = next((each for each in plans if l1_bytes(problem, each) <= room_bytes), None)
+    if filled or plan.baseK == kernel.base_k_multiple:
+        return filled or plan
+    return _with_l1_filled(problem, replace(plan, baseK=round_up(plan.baseK // 2, kernel.base_k_multiple)))
+
+
+def _with_last_round_split(problem: AscendProblem, plan: Plan) -> Plan:
+    """The idle cores of the last round take pieces of its blocks."""
+    kernel, cores = abilities(problem), problem.chip.cores
+    blocks = block_count(problem, Block(plan.baseM, plan.baseN))
+    if not kernel.splits_last_round or blocks < cores or blocks % cores == 0:
+        return plan
+    if kernel.computes_split:
+        down, across = scheduled_split(problem.matmul, plan.baseM, plan.baseN, cores, cores)
+    else:
+        pieces = cores // (blocks % cores)
+        across = math.isqrt(pieces)
+        down = pieces // across
+    return replace(plan, mTailCnt=down, nTailCnt=across)
+
+
+def _streamk_plan(problem: AscendProblem, block: Block, slices: int) -> Plan:
+    plan = _tiled_plan(problem, block, Strategy.STREAMK)
+    return replace(plan, usedCoreNum=problem.chip.cores, skSingleCoreK=ceil_div(problem.matmul.k, slices))
+
+
+def _split_k_plan(problem: AscendProblem) -> SplitKPlan | None:
+    """Only for an output so small that square blocks, two to L0C, leave cores idle."""
+    chip, matmul, grain = problem.chip, problem.matmul, abilities(problem).block_multiple
+    side = math.isqrt(chip.l0c_bytes // l0c_bytes(1, 1, 2)) // grain * grain
+    square = Block(side, side)
+    # The longer K is, the fewer idle cores it takes.
+    k_share = min(1, INPUT_TYPES[matmul.dtype].bytes_of(matmul.k) / _VERY_LONG_K_BYTES)
+    if block_count(problem, square) >= k_share * chip.cores:
+        return None
+    base_k = _longest_base_k(problem, square)
+    holds_a = matmul.m <= matmul.n
+    plan = SplitKPlan(
+        strategy=split_k.STRATEGY,
+        usedCoreNum=min(chip.cores, ceil_div(matmul.k, _HELD_BLOCKS * base_k)),
+        baseM=side,
+        baseN=side,
+        baseK=base_k,
+        stepKa=_HELD_BLOCKS,
+        stepKb=_HELD_BLOCKS,
+        dbL0C=2,
+        unit_flag=0,
+        stepM=_HELD_BLOCKS if holds_a else 1,
+        stepN=1 if holds_a else _HELD_BLOCKS,
+    )
+    return None if broken(split_k.rules(problem, plan)) else plan
+
+
+def _full_load_plan(problem: AscendProblem) -> Plan:
+    """For a kernel that must keep an operand in L1: it keeps the smaller."""
+    matmul, block = problem.matmul, filling_block(problem)
+    keeps_a = matmul.m <= matmul.n
+    plan = _tiled_plan(problem, block, Strategy.A_FULL_LOAD if keeps_a else Strategy.B_FULL_LOAD)
+    lines = ceil_div(matmul.n, block.width) if keeps_a else ceil_div(matmul.m, block.height)
+    return replace(plan, usedCoreNum=min(problem.chip.cores, matmul.batch * lines))

@@ -1,0 +1,97 @@
+"""The block that a competent tiler picks: the chip's usual one, unless that leaves cores idle."""
+
+from typing import NamedTuple
+
+from tilesat.costmodel.algebra import ceil_div, round_up
+from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES
+from tilesat.costmodel.ascend.groups import product_count, products_by_rows
+from tilesat.costmodel.ascend.kernels import abilities
+from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Layout
+
+# With more rounds than this, the idle cores of the last one matter little.
+_FEW_ROUNDS = 3
+# No side is so long that half of L0A or L0B holds less of K than this.
+_LEAST_STEP_BYTES = 64
+
+
+class Block(NamedTuple):
+    height: int
+    width: int
+
+
+def block_count(problem: AscendProblem, block: Block) -> int:
+    rows = sum(ceil_div(m, block.height) * count for m, count in products_by_rows(problem).items())
+    return int(rows * ceil_div(problem.matmul.n, block.width))
+
+
+def usual_block(problem: AscendProblem) -> Block:
+    """As many blocks as the usual size makes, all about as large."""
+    chip, matmul = problem.chip, problem.matmul
+    m_grain, n_grain = _grains(problem)
+    height, width = chip.usual_base_m, chip.usual_base_n
+    # The usual size may be too much for a template, or for a chip with smaller buffers.
+    while not _fits(problem, Block(height, width)) and max(height, width) > max(m_grain, n_grain):
+        height, width = (height // 2, width) if height > width else (height, width // 2)
+    return Block(
+        _side(problem, matmul.m, ceil_div(matmul.m, height), m_grain),
+        _side(problem, matmul.n, ceil_div(matmul.n, width), n_grain),
+    )
+
+
+def filling_block(problem: AscendProblem) -> Block:
+    """Of the grids that give every core the same few blocks, the one with the least work on a core."""
+    matmul, cores, usual = problem.matmul, problem.chip.cores, usual_block(problem)
+    rounds = ceil_div(block_count(problem, usual), cores)
+    if rounds > _FEW_ROUNDS:
+        return usual
+    m_grain, n_grain = _grains(problem)
+    places = max(1, rounds * cores // product_count(problem))
+    grids = [
+        Block(_side(problem, matmul.m, rows, m_grain), _side(problem, matmul.n, places // rows, n_grain))
+        for rows in range(1, min(places, ceil_div(matmul.m, m_grain)) + 1)
+    ]
+    fitting = [block for block in grids if _fits(problem, block)]
+    return min([usual, *fitting], key=lambda block: _rough_cycles(problem, block))
+
+
+def _grains(problem: AscendProblem) -> Block:
+    """Along an axis that is contiguous in memory, a block starts on an aligned address."""
+    matmul, kind, least = problem.matmul, INPUT_TYPES[problem.matmul.dtype], abilities(problem).block_multiple
+    aligned = round_up(int(problem.chip.row_alignment_bytes / max(1, kind.data_bytes)), least)
+    plain_b = max(kind.strip, least) if problem.options.b_layout == Layout.NZ else aligned
+    return Block(aligned if matmul.trans_a else least, least if matmul.trans_b else plain_b)
+
+
+def _side(problem: AscendProblem, size: int, parts: int, grain: int) -> int:
+    kernel = abilities(problem)
+    longest = min(round_up(ceil_div(size, parts), grain), round_up(size, kernel.block_multiple))
+    if kernel.takes_edge_blocks:
+        return int(longest)
+    dividing = [side for side in range(kernel.block_multiple, longest + 1, FRACTAL) if size % side == 0]
+    return int(max(dividing, key=lambda side: (side % grain == 0 or side == size, side), default=longest))
+
+
+def _fits(problem: AscendProblem, block: Block) -> bool:
+    chip, kernel, kind = problem.chip, abilities(problem), INPUT_TYPES[problem.matmul.dtype]
+    step_bytes = 2 * max(_LEAST_STEP_BYTES, kind.bytes_of(kernel.base_k_multiple))
+    bias_bytes = problem.matmul.bias * block.width * kernel.bias_slots * ACCUMULATOR_BYTES
+    return bool(
+        block.height * block.width * ACCUMULATOR_BYTES * kernel.l0c_copies <= chip.l0c_bytes
+        and block.height * step_bytes <= chip.l0a_bytes
+        and block.width * step_bytes <= chip.l0b_bytes
+        and bias_bytes <= chip.bias_table_bytes
+    )
+
+
+def _rough_cycles(problem: AscendProblem, block: Block) -> float:
+    """Of the busiest core, for each element of K: its arithmetic and its loads."""
+    chip, matmul, kind = problem.chip, problem.matmul, INPUT_TYPES[problem.matmul.dtype]
+    # A short row takes as long to load as the least one.
+    least_row = chip.least_row_bytes / kind.data_bytes
+    height = max(block.height, least_row * matmul.trans_a)
+    width = max(block.width, least_row * (not matmul.trans_b and problem.options.b_layout == Layout.ND))
+    core_bytes_per_cycle = chip.l2_gb_s * 1000 / (chip.clock_mhz * chip.cores)
+    cube_cycles = block.height * block.width / kind.macs_per_cycle(chip)
+    load_cycles = (height + width) * kind.data_bytes / core_bytes_per_cycle
+    rounds = ceil_div(block_count(problem, block), chip.cores)
+    return float(rounds * (cube_cycles + load_cycles))
