@@ -6,9 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tilesat.batches.solving import baseline_of
 from tilesat.costmodel.query import Query, Result
-from tilesat.exports.bank_entry import bank_entry, bank_path
+from tilesat.exports.bank_entry import BASIC, bank_entry, bank_path
 from tilesat.tables.numbers import counted
+from tilesat.tables.speedups import FASTER, error_remark, speedup_verdict
 
 _MOST_ROWS_NAMED = 8
 _ROUTING_NOTE = (
@@ -26,6 +28,11 @@ class BankRow:
     result: Result
     count: float
 
+    @property
+    def baseline_ps(self) -> int | None:
+        baseline = baseline_of(self.result.query.problem)
+        return baseline.time_ps if baseline else None
+
 
 class Banks:
     """A key rounds the sizes and merges some types, so several rows may have to share one entry."""
@@ -36,6 +43,8 @@ class Banks:
         self._entries: dict[str, list[dict[str, Any]]] = {}
         self._overruled: list[int] = []
         self._unaligned: list[int] = []
+        # For each entry, the row whose plan it has.
+        self._chosen: list[BankRow] = []
         for (path, _), sharing in self._rows_by_key(rows, many_files).items():
             self._add(path, sharing)
 
@@ -62,6 +71,7 @@ class Banks:
                 "do not use this bank for another unaligned k that rounds to the same."
             )
         if self._entries:
+            yield from _gain_notes(self._chosen)
             yield _ROUTING_NOTE
 
     def _rows_by_key(self, rows: Sequence[BankRow], many_files: bool) -> Mapping[Any, list[BankRow]]:
@@ -91,9 +101,27 @@ class Banks:
             return
         entry = bank_entry(chosen.result)
         self._entries.setdefault(path, []).append(entry)
+        self._chosen.append(chosen)
         self._overruled += [row.number for row in sharing if row.result.plan != chosen.result.plan]
-        if not entry["info_dict"]["k_align_flag"] and entry["knowledge"]["tilingEnable"] == 0:
+        if not entry["info_dict"]["k_align_flag"] and entry["knowledge"]["tilingEnable"] == BASIC:
             self._unaligned.append(chosen.number)
+
+
+def _gain_notes(rows: Sequence[BankRow]) -> Iterator[str]:
+    compared = [(row, row.baseline_ps) for row in rows if row.baseline_ps]
+    if not compared:
+        return
+    errors = [row.result.query.problem.chip.mean_error for row, _ in compared]
+    faster = sum(
+        speedup_verdict(baseline_ps / row.result.time_ps, error) == FASTER
+        for (row, baseline_ps), error in zip(compared, errors, strict=True)
+    )
+    total_ps = sum(row.count * row.result.time_ps for row, _ in compared)
+    speedup = sum(row.count * baseline_ps for row, baseline_ps in compared) / total_ps
+    yield (
+        f"Predicted, over a tiler that fills the cores: {speedup:.2f}x{error_remark(speedup, errors[0])}. "
+        f"Entries that gain more than the model's error: {faster} of {len(compared)}. Time them first."
+    )
 
 
 def _fastest_for_all(sharing: Sequence[BankRow]) -> BankRow | None:

@@ -7,9 +7,10 @@ from typing import Any
 from tilesat.costmodel.algebra import ceil_div, round_up
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES
 from tilesat.costmodel.ascend.operands import MIB
-from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
+from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
+from tilesat.costmodel.ascend.split_k import SplitKPlan
 from tilesat.costmodel.query import Result
-from tilesat.exports.ascend import check_matmul_v3_takes
+from tilesat.exports.ascend import check_matmul_v3_takes, has_nz_weight
 from tilesat.exports.exporter import RefusedError
 
 OPERATOR = "MatMulV3"
@@ -22,8 +23,9 @@ _RESERVED_KEYS = [f"reserved_params{number}" for number in range(1, 7)]
 _KEY_LAYOUT = struct.Struct("<11q4f6i7?6Q")
 # The bank does not tell fp16 from bf16, nor fp32 from hf32.
 _TYPE_CODES = {"fp32": 0, "hf32": 0, "fp16": 1, "bf16": 1}
-_FORMAT_CODES = {"nd": 2, "nz": 29}
-_STRATEGY_CODES = {"basic": 0, "deterministic_split_k": 3}
+_ND, _NZ = 2, 29
+# The values of `tilingEnable`.
+BASIC, _SPLIT_K = 0, 3
 
 _HASH_SEED, _HASH_STEP, _WORD_MASK = 271828, 0x9E3779B9, 0xFFFFFFFF
 
@@ -43,13 +45,12 @@ def bank_path(problem: AscendProblem) -> PurePosixPath:
 def bank_entry(result: Result) -> dict[str, Any]:
     """One line of the bank, before it is written as JSON. Raises RefusedError."""
     check_matmul_v3_takes(result.query.problem)
-    key = _key(result)
+    key = _key(result.query.problem)
     return {"id": _hash(key), "info_dict": key, "knowledge": _knowledge(result), "op": OPERATOR, "version": 0}
 
 
-def _key(result: Result) -> dict[str, Any]:
-    problem = result.query.problem
-    matmul, b_layout = problem.matmul, result.query.target.option_cells(problem).get("b_layout", "nd")
+def _key(problem: AscendProblem) -> dict[str, Any]:
+    matmul = problem.matmul
     grains = {"m": FRACTAL, "k": INPUT_TYPES[matmul.dtype].k_grain, "n": FRACTAL}
     return {
         **{size: round_up(getattr(matmul, size), grain) for size, grain in grains.items()},
@@ -58,9 +59,9 @@ def _key(result: Result) -> dict[str, Any]:
         "a_dtype": _TYPE_CODES[matmul.dtype],
         "b_dtype": _TYPE_CODES[matmul.b_dtype],
         "out_dtype": _TYPE_CODES[matmul.out_dtype],
-        "a_format": _FORMAT_CODES["nd"],
-        "b_format": _FORMAT_CODES[str(b_layout)],
-        "out_format": _FORMAT_CODES["nd"],
+        "a_format": _ND,
+        "b_format": _NZ if has_nz_weight(problem) else _ND,
+        "out_format": _ND,
         "trans_a_flag": bool(matmul.trans_a),
         "trans_b_flag": bool(matmul.trans_b),
         "bias_flag": bool(matmul.bias),
@@ -84,17 +85,14 @@ def _hash(key: dict[str, Any]) -> int:
 
 
 def _knowledge(result: Result) -> dict[str, int]:
-    problem, plan, strategy = result.query.problem, result.plan, str(result.plan_cells["strategy"])
-    if strategy not in _STRATEGY_CODES:
-        raise RefusedError(f"a bank takes {' or '.join(_STRATEGY_CODES)}, not {strategy}")
-    walk = _basic_walk(problem, plan) if strategy == "basic" else _split_k_walk(problem, plan)
+    problem, plan = result.query.problem, result.plan
+    walk = _split_k_walk(problem, plan) if isinstance(plan, SplitKPlan) else _basic_walk(problem, plan)
     shared = ("usedCoreNum", "baseM", "baseN", "baseK", "stepKa", "stepKb", "dbL0C")
     fields = {name: getattr(plan, name) for name in shared} | {"dbL0A": 2, "dbL0B": 2, "l2IterateOrder": 0}
-    fields |= {**walk, "tilingEnable": _STRATEGY_CODES[strategy]}
-    return {name: int(value) for name, value in sorted(fields.items())}
+    return {name: int(value) for name, value in sorted((fields | walk).items())}
 
 
-def _basic_walk(problem: AscendProblem, plan: Any) -> dict[str, int]:
+def _basic_walk(problem: AscendProblem, plan: Plan) -> dict[str, int]:
     matmul = problem.matmul
     rows, columns = ceil_div(matmul.m, plan.baseM), ceil_div(matmul.n, plan.baseN)
     return {
@@ -107,29 +105,31 @@ def _basic_walk(problem: AscendProblem, plan: Any) -> dict[str, int]:
         "depthA1": 2 * plan.stepKa,
         "depthB1": 2 * plan.stepKb,
         "iterateOrder": 0,
+        "tilingEnable": BASIC,
         **_l2_fields(rows, columns, *_l2_tile_counts(problem, plan, rows, columns)),
     }
 
 
-def _split_k_walk(problem: AscendProblem, plan: Any) -> dict[str, int]:
-    """L1 keeps a slab of one operand, once, and the other streams past it in two stages."""
-    matmul, keeps_b = problem.matmul, plan.stepN > 1
-    height = round_up(matmul.m, FRACTAL) if keeps_b else plan.stepM * plan.baseM
-    width = plan.stepN * plan.baseN if keeps_b else round_up(matmul.n, FRACTAL)
+def _split_k_walk(problem: AscendProblem, plan: SplitKPlan) -> dict[str, int]:
+    """A core's tile is a slab: a few blocks of the operand that L1 holds, by the whole of the other."""
+    matmul, (depth_a, depth_b) = problem.matmul, plan.l1_blocks
+    height = plan.stepM * plan.baseM if plan.holds_a else round_up(matmul.m, FRACTAL)
+    width = round_up(matmul.n, FRACTAL) if plan.holds_a else plan.stepN * plan.baseN
     return {
         "singleCoreM": height,
         "singleCoreN": width,
-        "singleCoreK": plan.baseK * plan.stepKa,
+        "singleCoreK": plan.chunk_k,
         "stepM": plan.stepM,
         "stepN": plan.stepN,
-        "depthA1": plan.stepKa * (2 if keeps_b else plan.stepM),
-        "depthB1": plan.stepKb * (plan.stepN if keeps_b else 2),
-        "iterateOrder": 0 if keeps_b else 1,
+        "depthA1": depth_a,
+        "depthB1": depth_b,
+        "iterateOrder": plan.holds_a,
+        "tilingEnable": _SPLIT_K,
         **_l2_fields(ceil_div(matmul.m, height), ceil_div(matmul.n, width)),
     }
 
 
-def _l2_tile_counts(problem: AscendProblem, plan: Any, rows: int, columns: int) -> tuple[int, int]:
+def _l2_tile_counts(problem: AscendProblem, plan: Plan, rows: int, columns: int) -> tuple[int, int]:
     """The kernel finishes one L2 tile before the next. The predicted time counts on L2 holding a tile."""
     matmul, chip = problem.matmul, problem.chip
     in_bytes, out_bytes = INPUT_TYPES[matmul.dtype].data_bytes, OUTPUT_BYTES[matmul.out_dtype]

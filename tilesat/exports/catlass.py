@@ -5,7 +5,7 @@ from typing import Any
 
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
 from tilesat.costmodel.ascend.kernels import is_950
-from tilesat.exports.ascend import boolean, dequantisation_notes
+from tilesat.exports.ascend import boolean, dequantisation_notes, has_nz_weight
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, comment
 
 _L0_STAGES = 2
@@ -41,6 +41,8 @@ class CatlassExporter(Exporter):
         }
         if row.problem.matmul.bias:
             types["ElementBias"] = "int32_t" if row.problem.matmul.dtype == "int8" else "float"
+        if has_nz_weight(row.problem):
+            types["LayoutB"] = f"Catlass::layout::{'nZ' if row.problem.matmul.trans_b else 'zN'}"
         constants = {"usedCoreNum": plan.usedCoreNum}
         if _has_sliding_window(row):
             constants |= {"mTailCnt": plan.mTailCnt, "nTailCnt": plan.nTailCnt}
@@ -88,13 +90,14 @@ def _has_sliding_window(row: ExportRow) -> bool:
 
 def _notes(row: ExportRow) -> list[str]:
     """The kernel that takes these types, where it is not the basic one."""
-    matmul = row.problem.matmul
+    matmul, is_grouped = row.problem.matmul, bool(row.problem.options.group_rows)
     needs = {
         "Use a kernel that drives the ASWT scheduler; BasicMatmulTla does not compile with it. "
         "On usedCoreNum cores it cuts the last round's tiles mTailCnt x nTailCnt.": _has_sliding_window(row),
         "The output goes through UB: use the kernel of matmul_mix_fixpipe_opti.hpp.": row.plan.through_ub,
         "Use the MX kernel of mx_matmul_tla.hpp.": INPUT_TYPES[matmul.dtype].scaled,
-        f"Use a batched kernel, for {matmul.batch} matrices.": matmul.batch > 1,
+        f"Use a batched kernel, for {matmul.batch} matrices.": matmul.batch > 1 and not is_grouped,
+        "Use a grouped kernel that slices M.": is_grouped,
         "Use a kernel that adds a bias, and give it the bias as ElementBias.": matmul.bias,
     }
     return [*(note for note, applies in needs.items() if applies), *dequantisation_notes(row)]

@@ -5,7 +5,8 @@ from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
 from tilesat.costmodel.ascend.kernels import is_950
 from tilesat.costmodel.ascend.plan import FRACTAL
 from tilesat.costmodel.ascend.rules import l1_bytes
-from tilesat.exports.ascend import boolean, dequantisation_notes
+from tilesat.costmodel.ascend.vector import dequantises_on_vector_cores
+from tilesat.exports.ascend import boolean, dequantisation_notes, has_nz_weight
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, comment
 
 _DATA_TYPES = {
@@ -145,6 +146,8 @@ def _calls(row: ExportRow) -> list[str]:
     matmul, tiling = row.problem.matmul, _tiling(row)
     sizes = f"{matmul.m}, {matmul.n}, {matmul.k}"
     bias_type = "int32" if matmul.dtype == "int8" else "fp32"
+    b_format = "NZ" if has_nz_weight(row.problem) else "ND"
+    c_type = "int32" if dequantises_on_vector_cores(row.problem) else matmul.out_dtype
     scale_calls = [
         "SetMadType(mt::MatrixMadType::MXMODE)",
         f"SetScaleAType(mt::TPosition::GM, mt::CubeFormat::ND, {boolean(matmul.trans_a)})",
@@ -152,8 +155,8 @@ def _calls(row: ExportRow) -> list[str]:
     ]
     return [
         f"SetAType({_tensor(matmul.dtype)}, {boolean(matmul.trans_a)})",
-        f"SetBType({_tensor(matmul.b_dtype)}, {boolean(matmul.trans_b)})",
-        f"SetCType({_tensor(matmul.out_dtype)})",
+        f"SetBType({_tensor(matmul.b_dtype, b_format)}, {boolean(matmul.trans_b)})",
+        f"SetCType({_tensor(c_type)})",
         *([f"SetBiasType({_tensor(bias_type)})"] if matmul.bias else []),
         *(scale_calls if INPUT_TYPES[matmul.dtype].scaled else []),
         f"EnableBias({boolean(matmul.bias)})",
@@ -182,6 +185,9 @@ def _config_fields(row: ExportRow) -> dict[str, bool]:
 def _grid(row: ExportRow) -> dict[str, int]:
     matmul, (height, width) = row.problem.matmul, _tile(row)
     rows, columns = ceil_div(matmul.m, height), ceil_div(matmul.n, width)
+    if row.problem.options.group_rows:
+        # The rows of the groups are known only on the device.
+        return {"block_columns": columns}
     return {"block_rows": rows, "block_columns": columns, "blocks": matmul.batch * rows * columns}
 
 
@@ -198,6 +204,9 @@ def _notes(row: ExportRow) -> list[str]:
         "Turn HF32 on in the kernel.": matmul.dtype == "hf32",
         "Give the kernel the MX scales of both operands, laid out like them.": matmul.dtype.startswith("mx"),
         "Use a mixed kernel, with a_ib_share and b_ib_share in the operands' types.": _shared_operand(row),
+        "Give B's MatmulType the format NZ.": has_nz_weight(row.problem),
+        "A group has ceil(rows / baseM) x block_columns blocks. Number them through all groups, and deal "
+        "them to the cores in turn, with no barrier between groups.": row.problem.options.group_rows,
         "The bias is taken to be of the accumulator's type.": matmul.bias,
     }
     return [*(note for note, applies in needs.items() if applies), *dequantisation_notes(row)]
@@ -235,5 +244,5 @@ def _kernel_text(row: ExportRow) -> str:
     )
 
 
-def _tensor(dtype: str) -> str:
-    return f"mt::TPosition::GM, mt::CubeFormat::ND, mt::DataType::{_DATA_TYPES[dtype]}"
+def _tensor(dtype: str, layout: str = "ND") -> str:
+    return f"mt::TPosition::GM, mt::CubeFormat::{layout}, mt::DataType::{_DATA_TYPES[dtype]}"

@@ -9,7 +9,7 @@ from tilesat.costmodel.ascend.kernels import is_950
 from tilesat.costmodel.ascend.operands import MIB
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
 from tilesat.costmodel.ascend.rules import STREAMK_SLOT_FLOATS, shares_ub_rows, ub_buffers
-from tilesat.exports.ascend import check_matmul_v3_takes
+from tilesat.exports.ascend import check_matmul_v3_takes, has_nz_weight
 from tilesat.exports.bank_entry import bank_entry, bank_path
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, RefusedError, comment
 
@@ -72,6 +72,11 @@ class MatmulV3Exporter(Exporter):
 
 def _check_expressible(row: ExportRow) -> None:
     check_matmul_v3_takes(row.problem)
+    if has_nz_weight(row.problem):
+        raise RefusedError(
+            "this struct and its key are known only for ND operands, not for b_layout=nz. "
+            "Solve with --kernel matmul-api or catlass"
+        )
     if not row.plan.unit_flag:
         raise RefusedError(
             "the MatMulV3 struct has no field for UnitFlag, which its kernels always turn on, and this plan "

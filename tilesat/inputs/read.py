@@ -24,7 +24,7 @@ from tilesat.inputs.locate import locate
 from tilesat.inputs.logs.profiler_trace import is_trace, read_trace
 from tilesat.inputs.models.rows import is_model_config, is_module, read_model, read_module
 from tilesat.inputs.recognise import read_first_table
-from tilesat.inputs.sheet import Sheet, fold
+from tilesat.inputs.sheet import Sheet
 from tilesat.inputs.source import ModelOptions, Source
 from tilesat.inputs.tables import WantedColumns
 
@@ -161,6 +161,4 @@ def _with_table_notes(result: Source, options: ModelOptions, wanted: WantedColum
             "--tokens, --tp, --ep, --fuse and --head-rows apply to models: they do not change the sizes in a "
             "table"
         )
-    if "b_layout" not in wanted.known and any("nz" in fold(row.get("b_layout")) for row in result.rows):
-        result.notes.append("some weights are in the NZ layout (b_layout), but all are priced as ND")
     return result

@@ -29,7 +29,7 @@ struct PlainData {
 };
 namespace matmul_tiling {
 enum class TPosition { GM };
-enum class CubeFormat { ND };
+enum class CubeFormat { ND, NZ };
 enum class DataType { DT_FLOAT, DT_FLOAT16, DT_BFLOAT16, DT_INT8, DT_INT32, DT_FLOAT8_E4M3FN };
 enum class MatrixMadType { NORMAL, MXMODE };
 struct MultiCoreMatmulTiling {
@@ -46,6 +46,7 @@ CATLASS_STAND_IN = r"""
 namespace tla { template <int> struct Int; template <class...> struct Shape; }
 namespace Catlass {
 template <int, int, int> struct GemmShape;
+namespace layout { struct zN; struct nZ; }
 namespace Arch { struct AtlasA2; struct Ascend950; }
 namespace Gemm {
 template <bool> struct MmadAtlasA2Pingpong;
@@ -184,3 +185,24 @@ def test_every_type_is_exported(kernel, dtype):
     exported = as_json({"m": 16, "k": 64, "n": 16, "hw": "ascend-950pr", "kernel": kernel, "dtype": dtype})
     assert exported["status"] == "legal"
     assert any("MX" in note for note in exported["notes"]) == dtype.startswith("mx")
+
+
+def test_an_nz_weight_is_stated_to_both_libraries(tmp_path):
+    calls = api_output(tmp_path, API_ROW | {"b_layout": "nz"}, "Data data; mm_up_m1024_tiling(0, data);")
+    assert {"SetAType 0 0 2 0", "SetBType 0 1 2 1"} <= set(calls)
+    layouts = [as_json(CATLASS_ROW | {"b_layout": "nz", "trans_b": flag})["LayoutB"] for flag in (0, 1)]
+    assert layouts == ["Catlass::layout::zN", "Catlass::layout::nZ"] and "LayoutB" not in as_json(CATLASS_ROW)
+
+
+def test_the_cube_writes_int32_where_the_vector_cores_dequantise():
+    quantised = API_ROW | {"dtype": "int8", "out_dtype": "fp16"}
+    by_column, by_token = as_json(quantised), as_json(quantised | {"dequant": "token"})
+    assert "DT_FLOAT16" in by_column["calls"][2] and "Fixpipe" in by_column["notes"][0]
+    assert "DT_INT32" in by_token["calls"][2] and "by column and by row" in by_token["notes"][0]
+
+
+def test_groups_get_no_count_of_blocks_that_only_the_device_knows():
+    grouped = {"group_rows": "0;17;1024"}
+    found = as_json(API_ROW | grouped)
+    assert found["block_columns"] == 16 and "blocks" not in found and "all groups" in found["notes"][0]
+    assert as_json(CATLASS_ROW | grouped)["notes"] == ["Use a grouped kernel that slices M."]

@@ -39,7 +39,7 @@ def test_the_worked_example_has_the_vendors_id():
     assert [found["info_dict"][f"{size}_align_flag"] for size in "mkn"] == [True, False, True]
 
 
-@pytest.mark.parametrize("strategy", ["basic"])
+@pytest.mark.parametrize("strategy", ["basic", "deterministic_split_k"])
 def test_entries_that_ran_on_a_device_come_back(strategy):
     stated = ["m", "k", "n", "dtype", "trans_a", "trans_b", *PLAN]
     stated += ["stepM", "stepN"] * (strategy != "basic")
@@ -58,7 +58,7 @@ def test_entries_that_ran_on_a_device_come_back(strategy):
 
 
 def test_the_key_tells_apart_what_cann_does_and_nothing_else():
-    differing = [{}, {"m": 500}, {"trans_b": 1}, {"trans_a": 1}, {"out_dtype": "fp32"}]
+    differing = [{}, {"m": 500}, {"trans_b": 1}, {"trans_a": 1}, {"out_dtype": "fp32"}, {"b_layout": "nz"}]
     differing += [{"bias": 1, "stepKa": 4}, {"dtype": "fp32", "baseK": 32}]
     assert len({entry(**changes)["id"] for changes in differing}) == len(differing)
     assert entry(dtype="bf16") == entry() and entry(m=500) == entry(m=511)
@@ -83,6 +83,13 @@ def test_rows_with_one_key_share_the_plan_that_is_fastest_over_them_all():
     assert any(note.endswith("not the plan of row 1.") for note in tilesat.export(rows).notes)
 
 
+def test_a_long_k_with_a_tiny_output_is_exported_as_split_k():
+    (found,) = entries({"m": 32, "k": 102400, "n": 16, **ON_910B3})
+    knowledge = found["knowledge"]
+    assert knowledge["tilingEnable"] == 3
+    assert knowledge["singleCoreK"] == knowledge["baseK"] * knowledge["stepKa"] < 102400
+
+
 def test_a_ranking_gives_its_best_plan():
     ranking = tilesat.batch([{"m": 256, "k": 512, "n": 512}], top=3, **ON_910B3)
     assert tilesat.export(ranking).content == tilesat.export(ranking[:1]).content
@@ -99,6 +106,7 @@ def test_an_entry_never_holds_the_k_of_another_row():
     ("changes", "words"),
     [
         ({"batch": 2}, "batch=2"),
+        ({"group_rows": "512"}, "no groups"),
         ({"dtype": "int8"}, "quantised type int8"),
         ({"out_dtype": "bf16"}, "not bf16 from fp16"),
         ({"hw": "ascend-910b2"}, "a bank is for one chip"),
@@ -121,6 +129,7 @@ def test_standard_output_has_only_the_bank_and_the_notes_say_how_to_use_it(table
     outcome = commands.tilesat(f"export {FLAGS}", table)
     assert (outcome.status, json.loads(outcome.out)["op"]) == (0, "MatMulV3")
     assert all(words in outcome.err for words in (BANK_FILE, "TUNE_BANK_PATH", "MatMulV2", "profile"))
+    assert "Predicted, over a tiler that fills the cores: 1." in outcome.err
 
 
 def test_a_json_file_is_a_bank_unless_json_is_asked_for(table, tmp_path):

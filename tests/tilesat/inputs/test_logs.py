@@ -206,12 +206,11 @@ def test_a_grouped_matmul_shares_exactly_its_rows():
     assert (row["m"], row["batch"], row["group_rows"]) == (3, 4, "3;3;2;2")
 
 
-def test_an_nz_weight_is_a_row_of_its_own_and_is_said():
+def test_an_nz_weight_is_a_row_of_its_own():
     source = read(
         [ascend("MatMul", "8,64;64,32", "8,32"), ascend("MatMul", "8,64;2,4,16,16", "8,32", **NZ_WEIGHT)]
     )
     assert [row.get("b_layout") for row in source.rows] == [None, "nz"]
-    assert "priced as ND" in said(source)
 
 
 def test_a_time_with_communication_is_said_and_never_merged_with_one_without():

@@ -108,11 +108,6 @@ def test_a_guessed_encoding_is_named_and_can_be_set(tmp_path, monkeypatch):
     assert "some names are not valid utf-8" in said(read(path))
 
 
-def test_an_nz_column_is_not_passed_over_in_silence(saved):
-    assert "priced as ND" in said(saved("m,k,n,b_layout\n1,2,3,NZ\n"))
-    assert "priced as ND" not in said(saved("m,k,n,b_layout\n1,2,3,ND\n"))
-
-
 def test_frames_and_lists_give_plain_cells():
     frame = FRAME.assign(
         batch=[None, 2.0], count=pd.array([pd.NA, 3], dtype="Int64"), cores=[["3-2", "4-2"], None]
