@@ -66,7 +66,7 @@ def every_choice(family, case):
     shards = {"in0_shard_cores": range(1, columns * rows + 1)}
     if family.name == "dram_sharded":
         single |= {**shards, "per_core_M": (1, 2), "num_workers_per_dram_bank": range(1, 5)}
-        single["per_core_N"], nested = range(1, work.nt + PADDING_TILES), {}
+        single["per_core_N"], nested = range(1, work.nt + PADDING_TILES + 1), {}
     elif family.name == "reuse":
         single |= grids
         nested = {
