@@ -40,7 +40,7 @@ def test_the_spans_are_as_few_as_brute_force_finds(kernel, max_loss):
     covered = [m for span in table.spans for m in range(span.first_m, span.last_m + 1)]
     assert covered == list(range(checked[0], checked[-1] + 1))
     for span in table.spans:
-        held = pins | {name: getattr(span.found.plan, name) for name in search.target.variant_fields}
+        held = pins | {name: getattr(span.found.plan, name) for name in span.found.family.variant_fields}
         losses = [
             search.best(Query(problem.at_m(m), held)).time_ps / variant_times(problem.at_m(m)).min() - 1
             for m in span.checked
@@ -63,7 +63,7 @@ def test_a_variant_is_legal_between_the_checked_values():
     table = dispatched(problem, pins, (32, 512), 0)
     assert sum(len(span.checked) for span in table.spans) > 2
     for span in table.spans:
-        held = pins | {name: getattr(span.found.plan, name) for name in search.target.variant_fields}
+        held = pins | {name: getattr(span.found.plan, name) for name in span.found.family.variant_fields}
         assert all(
             search.best(Query(problem.at_m(m), held)) for m in range(span.first_m, span.last_m + 1, 32)
         )

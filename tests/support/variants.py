@@ -12,6 +12,7 @@ from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.query import Query
 from tilesat.costmodel.registry import target_for
 from tilesat.costmodel.requirement import Requirement
+from tilesat.costmodel.ttnn.options import ACTIVATIONS
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.solver.engine.space import Formula, Space
 from tilesat.solver.joint.plans import JointRow
@@ -71,8 +72,9 @@ REQUIREMENTS = [
 
 
 def small_problem(kernel, m, k, n):
-    target = target_for(kernel)
-    return target.problem(Matmul(m, k, n), load_profile(SMALL[kernel][0]), kernel, {})
+    # The domains above are those of TT-NN's multicast family, and an activation rules out the Reuse config.
+    options = {"fused_activation": ACTIVATIONS.index("relu")} if kernel == "ttnn" else {}
+    return target_for(kernel).problem(Matmul(m, k, n), load_profile(SMALL[kernel][0]), kernel, options)
 
 
 def small_rows(kernel, seed, count=5, requirements=()):
@@ -144,4 +146,5 @@ def row_costs(rows):
 
 
 def variants_used(kernel, plans):
-    return {tuple(getattr(plan, name) for name in target_for(kernel).variant_fields) for plan in plans}
+    family_of = target_for(kernel).family_of
+    return {tuple(getattr(plan, name) for name in family_of(plan).variant_fields) for plan in plans}

@@ -3,11 +3,13 @@ import runpy
 import shutil
 import subprocess
 
+import pandas as pd
 import pytest
 
 import tilesat as api
 from support.commands import assert_wrong_call, tilesat
 from tilesat.costmodel.registry import target_for
+from tilesat.tables.queries import read_query
 
 # Two names that give one identifier, and that try to leave a comment.
 NAMES = ("up\n#error x \\", "up #error */ x")
@@ -33,6 +35,14 @@ def fields_of(table):
     return ("variant_id", *target_for(table.kernel[0]).variant_fields)
 
 
+def variant_of(row):
+    """It has only the fields of its own family."""
+    query = read_query({name: cell for name, cell in row.items() if not pd.isna(cell)})
+    return {
+        name: row[name] for name in ("variant_id", *query.target.family_of(query.stated_plan).variant_fields)
+    }
+
+
 def test_the_header_compiles_and_gives_the_tables_variant_at_every_boundary(table, tmp_path):
     if not shutil.which("g++"):
         pytest.skip("g++ is not installed")
@@ -54,7 +64,11 @@ def test_the_header_compiles_and_gives_the_tables_variant_at_every_boundary(tabl
     ).stdout.splitlines()
 
     parse = {column.name: column.parse for column in target_for(table.kernel[0]).plan_columns}
-    expected = [[parse.get(name, int)(row[name]) for name in fields] if row else [] for _, _, row in cases]
+    variants = [row and variant_of(row) for _, _, row in cases]
+    expected = [
+        [parse.get(name, int)(own[name]) if name in own else 0 for name in fields] if own else []
+        for own in variants
+    ]
     assert [list(map(int, line.split())) for line in lines] == expected
 
 
@@ -62,13 +76,15 @@ def test_the_python_gives_the_tables_variant_at_every_boundary(table, tmp_path):
     (tmp_path / "ranges.py").write_text(str(api.export(table, "python")))
     module = runpy.run_path(str(tmp_path / "ranges.py"))
     for function, m, row in boundaries(table):
-        assert module[function](m) == (row and {name: row[name] for name in fields_of(table)})
+        assert module[function](m) == (row and variant_of(row))
 
 
 def test_json_keeps_the_ranges_and_what_was_checked(table):
     ranges = [span for weight in json.loads(str(api.export(table, "json"))) for span in weight["ranges"]]
-    columns = ["m_from", "m_to", "checked_m", *fields_of(table)]
-    assert ranges == table[columns].to_dict("records")
+    columns = ("m_from", "m_to", "checked_m")
+    assert ranges == [
+        {name: row[name] for name in columns} | variant_of(row) for row in table.to_dict("records")
+    ]
 
 
 def test_a_spoilt_range_is_refused_and_the_rest_are_kept(table):
