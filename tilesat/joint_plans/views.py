@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from tilesat.costmodel.registry import target_for
 from tilesat.joint_plans.tables import JointTables
-from tilesat.tables.queries import Row, weight_text
-from tilesat.tables.sections import Section
+from tilesat.tables.queries import Row, plan_text, read_columns, weight_text
+from tilesat.tables.sections import WIDTH, Section, text_width
 from tilesat.tables.table import UNANSWERED, Table
 from tilesat.tables.views import PREDICTED, plain_view
 
@@ -40,13 +40,28 @@ def _weight_section(title: str, rows: Sequence[Row]) -> Section:
     return replace(plain_view(Table(columns, rows), title=title)[0], footer=[proof])
 
 
+def _variant_cells(row: Row) -> Row:
+    """A field that is free in this row's family may be part of the variant in another."""
+    target = target_for(str(row["kernel"]))
+    family = target.families_under(read_columns(row, target.plan_columns))[0]
+    return {name: row[name] for name in ("variant_id", *family.variant_fields)}
+
+
 def _variant_sections(table: Table) -> Iterator[Section]:
     by_kernel: dict[tuple[object, object], dict[object, list[Row]]] = {}
     for row in table.rows:
         if row.get("variant_id"):
             by_kernel.setdefault((row["hw"], row["kernel"]), {}).setdefault(row["variant_id"], []).append(row)
     for (hw, kernel), variants in by_kernel.items():
-        rows = [{**served[0], "rows": len(served)} for served in variants.values()]
+        rows = [{**_variant_cells(served[0]), "rows": len(served)} for served in variants.values()]
         fields = [name for name in target_for(str(kernel)).variant_fields if any(name in row for row in rows)]
-        columns = ("variant_id", "rows", *fields)
-        yield from plain_view(Table(columns, rows), title=f"Variants for {hw}, {kernel}")
+        title = f"Variants for {hw}, {kernel}"
+        (section,) = plain_view(Table(("variant_id", "rows", *fields), rows), title=title)
+        if text_width(section.header, section.rows) > WIDTH:
+            texts = [
+                (*cells[:2], plan_text(dict(zip(fields, cells[2:], strict=True)))) for cells in section.rows
+            ]
+            section = Section(
+                title, ("variant_id", "rows", "variant"), texts, frozenset({0, 1}), wrapped=True
+            )
+        yield section

@@ -23,6 +23,8 @@ _STYLE: dict[Any, Any] = {"svg.hashsalt": "tilesat", "svg.fonttype": "none", "pd
 # A pixel of a picture is a point of the figure, and a PNG has 1.5 dots for each.
 _POINTS_PER_INCH, _DOTS_PER_INCH = 72, 108
 _MARGIN, _LINE, _CAPTION_CHARACTERS = 20, 15, 176
+# A plan's fields and digits are wider than prose.
+_SUBHEADING_CHARACTERS = 160
 _ALIGNMENTS = {"start": "left", "middle": "center", "end": "right"}
 
 
@@ -57,7 +59,7 @@ def _placed(
     heading: str, subheading: str, pictures: Sequence[Picture]
 ) -> tuple[list[tuple[int, Layer]], int]:
     """Each layer with its top, and the height of them all."""
-    lines = list(_paragraph(subheading))
+    lines = list(_paragraph(subheading, _SUBHEADING_CHARACTERS))
     placed: list[tuple[int, Layer]] = [(_MARGIN, [Text(0, 6, heading, size=15, bold=True)]), (38, lines)]
     top = 46 + _LINE * len(lines)
     for picture in pictures:
@@ -65,7 +67,7 @@ def _placed(
             Lines([0, 0, WIDTH, 0], palette.RULE),
             Text(0, 18, picture.title, size=13, bold=True),
         ]
-        caption = list(_paragraph(picture.caption))
+        caption = list(_paragraph(picture.caption, _CAPTION_CHARACTERS))
         placed += [(top, title), *((top + 34, layer) for layer in picture.layers)]
         top += 38 + picture.height
         placed.append((top, caption))
@@ -73,8 +75,8 @@ def _placed(
     return placed, top + 4
 
 
-def _paragraph(text: str) -> Iterator[Text]:
-    for number, line in enumerate(textwrap.wrap(text, _CAPTION_CHARACTERS)):
+def _paragraph(text: str, characters: int) -> Iterator[Text]:
+    for number, line in enumerate(textwrap.wrap(text, characters)):
         yield Text(0, 7 + number * _LINE, line, palette.MUTED, size=10.5)
 
 
