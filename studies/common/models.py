@@ -34,10 +34,10 @@ def build_model_study(
     kernel: str | None = None,
 ) -> None:
     plans = solved(model, hw=list(chips), tokens=list(tokens), kernel=kernel)
-    totals = _totals(plans)
+    totals = totals_of(plans)
     write_csv(folder / "plans.csv", plans)
     write_csv(folder / "totals.csv", totals.rename(columns={"time_us": "total_us"}))
-    _draw(folder / "time.png", title, plans)
+    draw_times(folder / "time.png", title, plans)
     flags = [*(f"--hw {chip}" for chip in chips), f"--tokens {','.join(map(str, tokens))}"]
     flags += [f"--kernel {kernel}"] * bool(kernel)
     write_page(
@@ -59,7 +59,7 @@ def _weighted(plans: pd.DataFrame) -> pd.DataFrame:
     return plans.assign(**{name: plans[name] * plans["count"] for name in TIMES})
 
 
-def _totals(plans: pd.DataFrame) -> pd.DataFrame:
+def totals_of(plans: pd.DataFrame) -> pd.DataFrame:
     totals = _weighted(plans).groupby(["hw", "kernel", "tokens"], sort=False)[TIMES].sum(skipna=False)
     return totals.assign(speedup=totals.baseline_us / totals.time_us).reset_index()
 
@@ -88,7 +88,7 @@ def _plans_section(chip: str, rows: pd.DataFrame) -> str:
     return f"## Plans on {chip}\n\n{markdown_table(rows[shown])}"
 
 
-def _draw(path: Path, title: str, plans: pd.DataFrame) -> None:
+def draw_times(path: Path, title: str, plans: pd.DataFrame) -> None:
     panels = _weighted(plans).groupby(["hw", "tokens"], sort=False)
     chips, names = plans.hw.nunique(), list(plans.name.unique())
     size = (10, 0.9 + chips * (1.0 + 0.24 * len(names)))
