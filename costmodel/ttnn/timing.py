@@ -1,9 +1,23 @@
-"""What every family's time is made of."""
+"""What every family's time is made of. docs/ttnn.md gives the cause of each term.
+
+Terms are totals over all of a core's blocks, not times of one step, so that each stays a useful floor while
+the solver has yet to choose the block sizes. A rate that depends on the problem alone, such as on a tensor's
+layout, is chosen before it meets a plan field, so the solver sees one product with a constant.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tilesat.costmodel.algebra import PS_PER_US, Value, maximum, ps_per_byte, scale, where
+from tilesat.costmodel.algebra import (
+    PS_PER_US,
+    Value,
+    known_at_least,
+    maximum,
+    minimum,
+    ps_per_byte,
+    scale,
+    where,
+)
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.hwprofiles.ttnn import TtnnChip
 
@@ -27,13 +41,6 @@ def dram_ps(chip: TtnnChip, size_bytes: Value, share: float = 1.0) -> Value:
     return scale(size_bytes, share * ps_per_byte(chip.ttnn_dram_gbps * chip.banks))
 
 
-def tile_transfer_ps(chip: TtnnChip, tile_bytes: Value) -> Value:
-    """A core issues one request a tile, and has one link."""
-    return maximum(
-        cycles_ps(chip, 1, chip.ttnn_issue_cycles), bytes_ps(chip, tile_bytes, chip.ttnn_link_bytes_per_cycle)
-    )
-
-
 def launch_ps(chip: TtnnChip) -> int:
     return round(chip.ttnn_launch_us * PS_PER_US)
 
@@ -44,7 +51,41 @@ def bias_op_ps(chip: TtnnChip, work: Work) -> Value:
     return where(work.adds_bias_apart, launch_ps(chip) + 2 * output_ps, 0)
 
 
-def compute_ps(chip: TtnnChip, work: Work, products: Value, subblock_passes: Value) -> Value:
-    """Tile products at the fidelity's rate, and a start for each subblock of each K block."""
-    math = cycles_ps(chip, products * work.phases, chip.ttnn_phase_cycles)
-    return math + cycles_ps(chip, subblock_passes, chip.ttnn_subblock_cycles)
+def overlapped(first_ps: Value, second_ps: Value, exposure: float) -> Value:
+    """Two things that go on at once, and now and then wait for each other."""
+    return maximum(first_ps, second_ps) + scale(minimum(first_ps, second_ps), exposure)
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A core's output blocks, each in K blocks through double buffers. Times are picoseconds.
+
+    Each input has a processor that loads it. One of the two, the writer, also writes the output.
+    """
+
+    out_blocks: Value
+    k_blocks: Value
+    compute: Value
+    # Compute that follows each block's last K block.
+    finish: Value
+    writer_loads: Value
+    other_loads: Value
+    writes: Value
+
+    def time_ps(self, chip: TtnnChip, dram: Value = 0) -> Value:
+        """The path through compute, overlapped with the paths through each processor and through DRAM."""
+        # An output block ends with its last K block, whose subblocks are written as they are finished.
+        last_k_blocks = self.compute // self.k_blocks
+        earlier_k_blocks = known_at_least(self.compute - last_k_blocks, last_k_blocks * (self.k_blocks - 1))
+        finishing = last_k_blocks + self.finish
+        endings = maximum(finishing, self.writes + scale(finishing, chip.ttnn_write_lag))
+        # The writer loads only after it has written, so compute waits for it in every output block.
+        waits = self.writer_loads // self.k_blocks
+        first_wait = maximum(self.other_loads - self.writer_loads, 0) // (self.out_blocks * self.k_blocks)
+        through_compute = known_at_least(earlier_k_blocks + endings, self.compute + self.finish)
+        through_loads = overlapped(
+            self.writer_loads + endings,
+            maximum(self.other_loads, dram) + endings // self.out_blocks,
+            chip.ttnn_load_exposure,
+        )
+        return overlapped(through_compute + waits + first_wait, through_loads, chip.ttnn_load_exposure)

@@ -1,20 +1,54 @@
+import csv
+from collections import defaultdict
+from dataclasses import replace
+from functools import cache
+from itertools import product
+
 import pytest
 
-from support.ttnn import TARGET, card_rows, plan, problem, profile
-from tilesat.costmodel.problem import Problem
+from support.ttnn import TARGET, best, pins, plan, problem, profile
+from tilesat.calibration.measurements import measurement_files, read_measurements
+from tilesat.costmodel.ttnn.dram_sharded import breakdown as dram_sharded
+from tilesat.costmodel.ttnn.evidence import traits
+from tilesat.costmodel.ttnn.minimal import breakdown as minimal
+from tilesat.costmodel.ttnn.multicast import breakdown as multicast
+from tilesat.costmodel.ttnn.options import with_options
+from tilesat.costmodel.ttnn.reuse import breakdown as reuse
 
-# One cycle is 1000 ps, and every rate is round.
-ROUND_CHIP = "@".join(
-    [
-        "blackhole-p150a@clock_mhz=1000@ttnn_launch_us=1@ttnn_block_cycles=500@ttnn_dram_gbps=62.5",
-        "ttnn_subblock_cycles=100@ttnn_reload_cycles=50@ttnn_reload_bytes_per_cycle=32",
-        "ttnn_unpack_bytes_per_cycle=128@ttnn_pack_bytes_per_cycle=64@ttnn_link_bytes_per_cycle=64",
-        "ttnn_issue_cycles=40@ttnn_read_cycles=500@ttnn_write_cycles=200@ttnn_multicast_cycles=100",
-        "ttnn_receiver_cycles=10@ttnn_multicast_bytes_per_cycle=64@ttnn_in0_bytes_per_cycle=32",
-        "ttnn_in1_bytes_per_cycle=32@ttnn_write_2d_bytes_per_cycle=32@ttnn_write_bank_penalty=0",
-        "ttnn_read_bank_penalty=0@ttnn_queue_exposure=0.5@ttnn_write_lag=0.5@ttnn_load_exposure=0.125",
+# One cycle is 1000 ps, and every rate is round. A bf16 tile takes 32 cycles of a link or of a bank.
+ROUND_CONSTANTS = {
+    **{"launch_us": 1, "block_cycles": 500, "k_block_cycles": 200, "subblock_cycles": 100},
+    **{"reload_cycles": 50, "reload_bytes_per_cycle": 32, "copy_cycles": 40},
+    **{"unpack_bytes_per_cycle": 128, "pack_bytes_per_cycle": 64},
+    **{"link_bytes_per_cycle": 64, "multicast_bytes_per_cycle": 64, "column_bytes_per_cycle": 64},
+    **{"issue_cycles": 40, "write_issue_cycles": 40, "read_cycles": 500, "write_cycles": 200},
+    **{"multicast_cycles": 100, "receiver_cycles": 10, "request_cycles": 8, "request_backlog": 1},
+    **{"dram_gbps": 64, "dram_peak_gbps": 64, "bank_efficiency": 1},
+    **{f"{name}_bytes_per_cycle": 32 for name in ("in0", "in1", "write_2d", "write_noc1")},
+    **{f"{name}_bytes_per_cycle": 32 for name in ("minimal_noc0", "minimal_noc1", "shard_multicast")},
+    **{"shard_multicast_cycles": 800, "shard_start_cycles": 2000, "shared_bank_penalty": 0.25},
+    **{"write_bank_penalty": 0, "read_bank_penalty": 0, "write_lag": 0.5, "load_exposure": 0.125},
+    **{"queue_exposure": 0.5, "minimal_queue_exposure": 0.5},
+}
+ROUND_CHIP = "blackhole-p150a@clock_mhz=1000" + "".join(f"@ttnn_{k}={v}" for k, v in ROUND_CONSTANTS.items())
+SHARDED_DECODE = {
+    "in0_mem": "l1_width_sharded",
+    "in1_mem": "dram_width_sharded",
+    "out_mem": "l1_width_sharded",
+}
+
+
+@cache
+def timings():
+    """With the profiles as shipped."""
+    return [
+        replace(each, case=each.case._replace(problem=on(each.case.problem, each.case.problem.profile.name)))
+        for each in read_measurements(measurement_files()["ttnn"])
     ]
-)
+
+
+def on(case, hw):
+    return replace(case, profile=profile(hw))
 
 
 def time_ps(problem, plan):
@@ -22,42 +56,133 @@ def time_ps(problem, plan):
     return TARGET.time_ps(problem, plan)
 
 
-def test_worked_example():
+def assert_cycles(problem, plan, total, busy):
+    cost = TARGET.cost(problem, plan)
+    assert time_ps(problem, plan) == pytest.approx(1000 * total, abs=2)
+    assert cost.busy_ps == {name: 1000 * cycles for name, cycles in busy.items()}
+
+
+def stated(**cells):
+    return TARGET.stated_plan(pins(**cells))
+
+
+def dram_sharded_plan(k_block, workers=1, shards=8, per_core_n=8):
+    return stated(
+        config_kind="dram_sharded",
+        in0_block_w=k_block,
+        per_core_M=1,
+        per_core_N=per_core_n,
+        num_workers_per_dram_bank=workers,
+        in0_shard_cores=shards,
+    )
+
+
+def minimal_plan(grid, blocks, subblock):
+    names = (
+        "grid_x",
+        "grid_y",
+        "M_block_size",
+        "K_block_size",
+        "N_block_size",
+        "out_subblock_h",
+        "out_subblock_w",
+    )
+    return stated(config_kind="minimal", **dict(zip(names, (*grid, *blocks, *subblock), strict=True)))
+
+
+def test_worked_example_of_2d():
     """4x8x4 tiles on 2x2 cores at HiFi4: one 2x2 block a core, in two K blocks."""
-    cost = TARGET.cost(
+    compute = 32 * 64 + 2 * 100 + 2 * 200 + (4 * 64 + 50)
+    sender, noc = 2 * (500 + 100 + 10) + 16 * (40 + 32), 32 * 8
+    load, write = sender + noc / 2, 4 * 40 + 200
+    # The first K block of B and then all the compute, beside either input and then the last K block.
+    through_compute, through_a_load = load / 2 + compute, load + compute / 2
+    assert_cycles(
         problem(128, 256, 128, ROUND_CHIP, fidelity="HiFi4"),
         plan(k_block=4, per_core=(2, 2), subblock=(2, 2)),
+        1000 + 500 + through_a_load * 1.125 + through_compute / 8,
+        {"compute": compute, "in0 loads": load, "in1 loads": load, "output writes": write}
+        | {"dram": 64 * 4, "launch": 1000},
     )
-    compute = 32 * 64 + 2 * 100 + (4 * 64 + 50)
-    sender, noc = 2 * (500 + 100 + 10) + 16 * (40 + 32), 32 * 2048 / 256
-    load = sender + noc / 2
-    write = 4 * 40 + 200
-    cycles = {"compute": compute, "in0 loads": load, "in1 loads": load, "output writes": write}
-    assert cost.busy_ps == {name: 1000 * each for name, each in cycles.items()} | {
-        "dram": 64 * 2048 * 2,
-        "launch": 1_000_000,
-    }
-    # The first K block of B, then all the compute, which hides the write.
-    assert cost.time_ps == 1000 * (1000 + load / 2 + compute + 500 + 2 * load / 8)
-    assert cost.limited_by == "compute"
+
+
+def test_worked_example_of_dram_sharded():
+    """1x32x64 tiles at HiFi2: two workers a bank with 4 columns each, in eight K blocks."""
+    compute = 128 * 32 + 8 * (100 + 200) + (4 * 64 + 50)
+    dram, multicasts = 256 * 32 * 1.25, 8 * 800 + 32 * 64
+    assert_cycles(
+        problem(32, 1024, 2048, ROUND_CHIP, **SHARDED_DECODE),
+        dram_sharded_plan(k_block=4, workers=2),
+        3000 + dram + compute / 8 + 4 * 32,
+        {"compute": compute, "in0 loads": multicasts, "dram": dram, "output writes": 4 * 32, "launch": 3000},
+    )
+
+
+def test_worked_example_of_reuse():
+    """16 products of 2x4x2 tiles at HiFi4: one a core, in one K block. Ten cores share the first column."""
+    compute, load, write = 16 * 64 + 100 + 200, 500 + 8 * 40, 4 * 40 + 200
+    path = load + compute
+    alone, column = 500 + path * 1.125 + path / 8, 10 * (8 + 4) * 32
+    cells = {"per_core_M": 2, "per_core_N": 2, "out_subblock_h": 2, "out_subblock_w": 2}
+    assert_cycles(
+        problem(64, 128, 64, ROUND_CHIP, batch=16, fidelity="HiFi4"),
+        stated(config_kind="reuse", grid_x=13, grid_y=10, in0_block_w=4, **cells),
+        1000 + column + alone / 2,
+        {"compute": compute, "in0 loads": load, "in1 loads": 128 * 8, "output writes": write}
+        | {"dram": 256 * 4 + 64 * 8, "column links": column, "launch": 1000},
+    )
+
+
+def test_worked_example_of_minimal():
+    """4x8x4 tiles on 2x2 cores at HiFi4: one 2x2 block a core, in two K blocks."""
+    products, copies = 32 * 64 + 2 * 100 + 2 * 200, 4 * 40
+    load, write, fill = 2 * 500 + 16 * (40 + 32) + 32 * 8 / 2, 4 * 40 + 200, 8 * 32
+    through_compute, through_a_load = load / 2 + products + copies, load + products / 2 + copies
+    assert_cycles(
+        problem(128, 256, 128, ROUND_CHIP, fidelity="HiFi4", fp32_dest_acc=0, op="minimal"),
+        minimal_plan((2, 2), (2, 4, 2), (2, 2)),
+        1000 + fill + through_a_load * 1.125 + through_compute / 8,
+        {"compute": products + copies, "in0 loads": load, "in1 loads": load, "output writes": write}
+        | {"dram": 64 * 4, "chain fill": fill, "launch": 1000},
+    )
 
 
 def test_no_timed_config_is_priced_under_its_roofline():
-    costs = [TARGET.cost(problem, plan) for row, problem, plan in card_rows() if row["outcome"] == "ok"]
+    costs = [TARGET.cost(*each.case) for each in timings()[::3]]
     assert all(cost.time_ps > cost.roofline.lower_bound_ps and cost.utilization < 1 for cost in costs)
 
 
-def test_the_pricer_agrees_with_pricing_one_by_one():
-    config = plan(k_block=2, per_core=(2, 3))
-    variations = [{"trans_a": 1}, {"bias": 1}, {"bias": 1, "packer_l1_acc": 0}, {"batch": 3, "dtype": "fp32"}]
-    cases = [(timed, its_plan) for _, timed, its_plan in card_rows()[::20]]
-    cases += [(problem(256, 256, 256, **cells), config) for cells in variations]
-    other = profile("wormhole-n150")
-    expected = [
-        TARGET.time_ps(Problem(each.matmul, other, "ttnn", each.options), its_plan)
-        for each, its_plan in cases
-    ]
-    assert TARGET.families[0].pricer(cases)(other) == expected
+@pytest.mark.parametrize("hw", ["blackhole-p150a", "wormhole-n150"])
+@pytest.mark.parametrize(
+    ("m", "cells"),
+    [
+        (32, SHARDED_DECODE),
+        (32, {}),
+        (2048, {"in1_mem": "any"}),
+        (2048, {"op": "minimal"}),
+        (32, {"batch": 64}),
+    ],
+)
+def test_no_optimum_is_under_its_roofline(hw, m, cells):
+    """A search finds what is mispriced."""
+    case = problem(m, 14336, 4096, hw, b_dtype="bfp8_b", fidelity="LoFi", **cells)
+    cost = TARGET.cost(case, best(case).plan)
+    assert cost.time_ps > cost.roofline.lower_bound_ps
+
+
+@pytest.mark.parametrize("family", TARGET.families, ids=lambda family: family.name)
+def test_the_pricer_agrees_with_pricing_one_by_one(family):
+    cases = [each.case for each in timings() if each.case.family is family]
+    cases = cases[:: len(cases) // 40 + 1]
+    if family.name == "multicast":
+        variations = [
+            {"trans_a": 1},
+            {"bias": 1, "packer_l1_acc": 0},
+            {"batch": 3, "fused_activation": "gelu"},
+        ]
+        cases += [(problem(256, 256, 256, **cells), plan(k_block=2, per_core=(2, 3))) for cells in variations]
+    cases = [(on(case, "wormhole-n150"), its_plan) for case, its_plan in cases]
+    assert family.pricer(cases)(profile("wormhole-n150")) == [family.time_ps(*case) for case in cases]
 
 
 @pytest.mark.parametrize(
@@ -86,23 +211,95 @@ def test_short_runs_of_a_transposed_b_load_few_banks():
     assert time_ps(stored_n_by_k, config) > 1.2 * time_ps(stored_k_by_n, config)
 
 
+def test_activations_on_the_vector_unit_cost_time_and_relu_none():
+    config = plan(k_block=8, per_core=(8, 8), subblock=(2, 2))
+    plain, relu, silu, gelu = (
+        time_ps(problem(2048, 256, 2048, fused_activation=name), config)
+        for name in ("", "relu", "silu", "gelu")
+    )
+    assert plain == relu < silu == gelu
+
+
+def test_a_tensor_in_l1_spares_dram_and_a_sharded_one_the_noc_too():
+    config = plan("1d_mcast_in1", (13, 10), 2, (4, 8), subblock=(1, 8))
+    layouts = ("dram_interleaved", "l1_interleaved", "l1_height_sharded")
+    dram, l1, sharded = (TARGET.cost(problem(16384, 256, 256, out_mem=each), config) for each in layouts)
+    assert dram.time_ps > l1.time_ps > sharded.time_ps
+    assert "output writes" not in sharded.busy_ps
+
+
+def test_long_k_blocks_slow_interleaved_bfp4_weights_more_than_bfp8():
+    """On a p150, in0_block_w = 2, 4, 8 and 16 took 110, 112, 125 and 131 us; with bfp8, 161 to 162."""
+
+    def times(b_dtype):
+        case = problem(32, 4096, 14336, b_dtype=b_dtype, fidelity="LoFi", out_mem="l1_width_sharded")
+        return [time_ps(case, plan("1d_mcast_in0", (11, 9), size, (1, 5))) for size in (2, 4, 8, 16)]
+
+    bfp4, bfp8 = times("bfp4_b"), times("bfp8_b")
+    assert bfp4[1] < bfp4[2] < bfp4[3]
+    assert bfp4[3] > 1.05 * bfp4[0]
+    assert max(bfp8) < 1.05 * min(bfp8)
+
+
+def test_a_second_worker_helps_where_compute_limits_and_a_third_does_not():
+    case = problem(32, 5120, 15360, b_dtype="bfp4_b", fidelity="LoFi", **SHARDED_DECODE)
+    one, two, three = (time_ps(case, dram_sharded_plan(4, workers)) for workers in (1, 2, 3))
+    assert two < 0.75 * one
+    assert two < three
+
+
+def test_a_short_last_block_of_minimal_waits_for_its_loads():
+    """On Wormhole, a share 9 wide took 471 us as one block and 637 us as 8 and 1."""
+    case = problem(1024, 6144, 2304, "wormhole-n150@grid=8x9", op="minimal")
+    whole, split = (time_ps(case, minimal_plan((8, 9), (4, 8, width), (4, 1))) for width in (9, 8))
+    assert split > 1.15 * whole
+
+
+def test_a_small_op_takes_less_than_a_call_from_the_host():
+    """A p150 ran it in 4.9 us."""
+    case = problem(320, 384, 384, fidelity="HiFi4", fp32_dest_acc=1, packer_l1_acc=1)
+    assert time_ps(case, plan(grid=(13, 10), k_block=4)) < 6_000_000
+
+
+def test_no_row_is_fitted_whose_time_an_unknown_cell_decides():
+    with measurement_files()["ttnn"].open(newline="") as file:
+        unknown = {
+            row["id"] for row in csv.DictReader(file) if "" in (row["fp32_dest_acc"], row["packer_l1_acc"])
+        }
+    fitted = [each.case for each in timings() if each.name in unknown and each.weight]
+    assert len(fitted) > 20
+    for case, its_plan in fitted:
+        times = [
+            TARGET.time_ps(with_options(case, fp32_dest_acc=fp32, packer_l1_acc=packer), its_plan)
+            for fp32, packer in product((0, 1), repeat=2)
+        ]
+        assert max(times) < 1.2 * min(times)
+
+
+@pytest.mark.parametrize("breakdown", [multicast, dram_sharded, reuse, minimal])
+def test_evidence_claims_what_the_shipped_sweeps_have(breakdown):
+    runs = defaultdict(set)
+    for each in timings():
+        if each.weight and each.case.family.describe is breakdown.describe:
+            runs[each.group, each.shape].add(each.case)
+    swept = [case for run in runs.values() if len(run) >= 3 for case in run]
+    found = {trait for case in swept for trait in traits(case.problem, case.family.work(case.problem))}
+    assert found == set(breakdown.SWEPT)
+
+
 @pytest.mark.parametrize(
     ("cells", "gap"),
     [
-        ({"dtype": "bfp8_b"}, "bfp8_b"),
-        ({"b_dtype": "bfp4_b"}, "bfp4_b"),
-        ({"fidelity": "LoFi"}, "LoFi"),
+        ({"dtype": "bfp8_b", "out_dtype": "bf16"}, "bfp8_b A"),
+        ({"fidelity": "HiFi3"}, "HiFi3"),
         ({"hw": "wormhole-n150"}, "Wormhole"),
         ({"hw": "blackhole-p100a"}, "7 DRAM banks"),
-        ({"bias": 1}, "a bias"),
+        ({"bias": 1, "fused_activation": "gelu"}, "a bias, gelu"),
     ],
 )
 def test_evidence_names_what_no_sweep_covers(cells, gap):
-    assert TARGET.cost(problem(256, 256, 256, fidelity="HiFi4"), plan()).evidence.startswith(
-        "card sweeps cover"
-    )
-    evidence = TARGET.cost(problem(256, 256, 256, **{"fidelity": "HiFi4", **cells}), plan()).evidence
-    assert evidence == f"no card sweep covers {gap}"
+    assert TARGET.cost(problem(256, 256, 256), plan()).evidence.startswith("card sweeps")
+    assert TARGET.cost(problem(256, 256, 256, **cells), plan()).evidence == f"no card sweep covers {gap}"
 
 
 def test_tensors_that_outgrow_the_card_get_a_warning():

@@ -128,9 +128,8 @@ def test_ttnn_optimum_equals_filtered_enumeration(text):
     kt = problem.matmul.k // 32
     domains = {"kind": range(3), "transposed": range(2), "k": [size for size in sizes if kt % size == 0]}
     domains |= {"grid_x": (1, 2, 3), "grid_y": (1, 2)} if "grid" in text else {"grid_x": (3,), "grid_y": (2,)}
-    assert_matches(
-        requiring(problem, text), Space({**domains, **dict.fromkeys("mn", range(len(nestings)))}, formula)
-    )
+    space = Space({**domains, **dict.fromkeys("mn", range(len(nestings)))}, formula)
+    assert_matches(requiring(problem, text, "config_kind != 'reuse'"), space)
 
 
 def test_a_conflict_names_only_the_requirements_that_take_part():

@@ -3,6 +3,7 @@
 import csv
 from functools import cache
 
+from tilesat.calibration.timings import case_of
 from tilesat.costmodel.query import Query
 from tilesat.hwprofiles.loader import MEASUREMENTS_FOLDER, load_profile
 from tilesat.solver.registry import search_for
@@ -38,4 +39,4 @@ def card_rows():
     """Each published row, with its problem and plan."""
     with (MEASUREMENTS_FOLDER / "ttnn.csv").open(newline="") as file:
         queries = [(row, read_query(row, profile(row["hw"]))) for row in csv.DictReader(file)]
-    return [(row, query.problem, query.stated_plan) for row, query in queries]
+    return [(row, *case_of(query)) for row, query in queries]

@@ -10,7 +10,7 @@ from tilesat.batches.reading import read_workload
 from tilesat.batches.settings import PinsLike, Settings, listed
 from tilesat.calibration.calibration import Calibration, calibrate_profile, profile_path
 from tilesat.calibration.own_timings import read_own_timings
-from tilesat.calibration.validation import held_out, predictions_table, summary_table
+from tilesat.calibration.validation import families_table, held_out, predictions_table, summary_table
 from tilesat.files import check_writable
 from tilesat.inputs.read import SourceLike
 
@@ -18,9 +18,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def validate(target: str | Iterable[str] | None = None, *, rows: bool = False) -> "pd.DataFrame":
-    """The cost models' accuracy on shapes left out of the fit: by chip, or with `rows` by measurement."""
-    return (predictions_table if rows else summary_table)(held_out(listed(target))).to_frame()
+def validate(
+    target: str | Iterable[str] | None = None, *, rows: bool = False, families: bool = False
+) -> "pd.DataFrame":
+    """The cost models' accuracy on shapes left out of the fit: by chip, by plan family, or by measurement."""
+    table = predictions_table if rows else families_table if families else summary_table
+    return table(held_out(listed(target))).to_frame()
 
 
 def calibrate(

@@ -10,6 +10,7 @@ from tilesat.batches.requests import Placer, Request
 from tilesat.batches.settings import Settings
 from tilesat.calibration.timings import Case, Timing, case_of, read_amount
 from tilesat.costmodel.query import Query
+from tilesat.costmodel.rule import broken
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
@@ -76,11 +77,17 @@ def _timing(name: str, row: Cells, placed: Request, legal_case: Callable[[Query]
     if placed.is_altered:
         raise InputError("a flag changes its size or plan, so measured_us is the time of something else")
     if not placed.times_its_plan:
-        target = placed.query.target
-        family = (target.families_under(placed.query.pins) or target.families)[0]
-        raise InputError(f"no block sizes: a timed row needs {', '.join(family.block_fields)}")
+        raise InputError(f"no block sizes: a timed row needs {_block_fields(placed.query)}")
     case = legal_case(placed.query)
     return Timing(name, case, measured_us - host_us, group=f"{case.problem.matmul} {case.problem.kernel}")
+
+
+def _block_fields(query: Query) -> str:
+    """Of each family that the row may mean."""
+    target = query.target
+    families = target.families_under(query.pins) or target.families
+    admitted = [family for family in families if not broken(family.admission_rules(query.problem))]
+    return "; or ".join(dict.fromkeys(", ".join(family.block_fields) for family in admitted or families))
 
 
 def _legal_case(query: Query) -> Case:

@@ -16,6 +16,9 @@ from tilesat.tables.queries import Cells, is_empty
 
 Shape: TypeAlias = tuple[int, int, int]
 
+# Host time is known only roughly, so a timing with more of it than this says little about the model's error.
+MOST_HOST_SHARE = 0.25
+
 
 class Case(NamedTuple):
     problem: AnyProblem
@@ -52,8 +55,8 @@ class Timing:
 
     @property
     def shows_error(self) -> bool:
-        """Whether the error is the model's alone: no host time, and not a reference against itself."""
-        return not self.host_us and self.reference != self.case
+        """Whether the error is the model's: little of it host time, and not a reference against itself."""
+        return self.host_us <= MOST_HOST_SHARE * self.measured and self.reference != self.case
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,19 @@ def summary_table(predictions: Sequence[Prediction]) -> Table:
     return _table(rows)
 
 
+def families_table(predictions: Sequence[Prediction]) -> Table:
+    """As the summary, for each plan family apart. A family timed on several series has a row for `*` too."""
+    rows = []
+    by_family = grouped(predictions, lambda timing: (timing.case.target.name, timing.case.family.name))
+    for (target, family), of_family in sorted(by_family.items()):
+        parts = {chip: some for _, chip, some in _by_chip(of_family)}
+        if all(len(some) < len(of_family) for some in parts.values()):
+            parts["*"] = of_family
+        for chip, some in parts.items():
+            rows.append(_rounded({"target": target, "family": family, "chip": chip, **asdict(score(some))}))
+    return _table(rows)
+
+
 def predictions_table(predictions: Sequence[Prediction]) -> Table:
     """Each measurement in the one table format, with its prediction."""
     shown = [each for each in predictions if each.timing.reference != each.timing.case]
@@ -97,6 +110,7 @@ def _prediction_row(prediction: Prediction) -> Row:
     return {
         "name": timing.name,
         "target": timing.case.target.name,
+        "family": timing.case.family.name,
         "group": timing.group,
         **_rounded(figures),
         **timing.credit,

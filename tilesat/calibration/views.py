@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilesat.calibration.fit import FOLDS
+from tilesat.calibration.timings import MOST_HOST_SHARE
 from tilesat.tables.sections import Section
 from tilesat.tables.table import Table
 from tilesat.tables.views import plain_view
@@ -17,18 +18,29 @@ SCORE_HEADERS = {
 }
 _LEGEND = (
     f"Constants are cross-validated by shape ({FOLDS} folds); cost terms and priors saw every row.",
-    "Errors leave out rows with host time. Pairs are plans of one shape and run that differ by over 5%.",
+    f"Errors leave out rows that are over {MOST_HOST_SHARE:.0%} host time.",
+    "Pairs are plans of one shape and run that differ by over 5%.",
     "first pick, best of 5: how much slower than the best measured plan, over sweeps of 5 or more plans.",
 )
 
 
-def validation_view(table: Table) -> list[Section]:
+def validation_view(table: Table, families: Table) -> list[Section]:
     labels, title = ["target", "chip"], "tilesat, on shapes left out of the fit"
     sections = [score_section(title, table.rows, labels, ["rows", "shapes", *SCORE_HEADERS])]
+    if len({row["family"] for row in families.rows}) > len({row["target"] for row in families.rows}):
+        sections.append(_families_section(families))
     if rows := [row for row in table.rows if row["published_mean_error"] is not None]:
         published = [name for name in table.columns if name.startswith("published_")]
         sections.append(score_section("The vendor's published formula, same rows", rows, labels, published))
     return [*sections, Section(footer=_LEGEND)]
+
+
+def families_view(table: Table) -> list[Section]:
+    return [_families_section(table), Section(footer=_LEGEND)]
+
+
+def _families_section(table: Table) -> Section:
+    return score_section("By plan family", table.rows, ["family", "chip"], ["rows", "shapes", *SCORE_HEADERS])
 
 
 def predictions_view(table: Table) -> list[Section]:

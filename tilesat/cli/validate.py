@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from tilesat.calibration.measurements import measurement_files
-from tilesat.calibration.validation import held_out, predictions_table, summary_table
-from tilesat.calibration.views import predictions_view, validation_view
+from tilesat.calibration.validation import families_table, held_out, predictions_table, summary_table
+from tilesat.calibration.views import families_view, predictions_view, validation_view
 from tilesat.cli import options
 from tilesat.cli.console import deliver
 from tilesat.tables.output import Output
@@ -17,8 +17,9 @@ from tilesat.tables.output import Output
     "--target", "targets", multiple=True, metavar="TARGET", help=f"Only {', '.join(measurement_files())}"
 )
 @click.option("--rows", is_flag=True, help="Each measurement with its prediction, in place of the summary")
+@click.option("--families", is_flag=True, help="A row for each plan family and chip, in place of the summary")
 @options.output_options
-def command(targets: tuple[str, ...], rows: bool, **flags: Any) -> int:
+def command(targets: tuple[str, ...], rows: bool, families: bool, **flags: Any) -> int:
     """Score the cost models against published measurements. Each is predicted by a fit, run now, that has
     not seen its shape.
 
@@ -30,4 +31,7 @@ def command(targets: tuple[str, ...], rows: bool, **flags: Any) -> int:
     predictions = held_out(targets)
     if rows:
         return deliver(predictions_table(predictions), output, predictions_view)
-    return deliver(summary_table(predictions), output, validation_view)
+    by_family = families_table(predictions)
+    if families:
+        return deliver(by_family, output, families_view)
+    return deliver(summary_table(predictions), output, lambda table: validation_view(table, by_family))

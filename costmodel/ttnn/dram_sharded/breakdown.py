@@ -2,9 +2,16 @@
 
 from tilesat.costmodel.ttnn.breakdown import Description, padding_note
 from tilesat.costmodel.ttnn.dram_sharded.plan import Plan, used_banks
+from tilesat.costmodel.ttnn.evidence import BF16_ON_BLACKHOLE, evidence
 from tilesat.costmodel.ttnn.options import TtnnProblem
 from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work
+
+SWEPT = (
+    *BF16_ON_BLACKHOLE,
+    *("bfp8_b B", "bfp4_b B", "LoFi", "HiFi2"),
+    *("l1_width_sharded A", "dram_width_sharded B", "l1_width_sharded output"),
+)
 
 
 def describe(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> Description:
@@ -18,4 +25,5 @@ def describe(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> De
         "K block(s), and A's blocks are multicast to all",
         "padding": padding_note(problem, computed_tiles * work.kt, *padding),
     }
-    return Description("no card sweep covers this config", notes)
+    unswept = {"a K block of several shards": plan.in0_block_w > plan.shard_k_tiles(work)}
+    return Description(evidence(problem, work, SWEPT, unswept), notes)

@@ -4,10 +4,17 @@ import math
 
 from tilesat.costmodel.algebra import round_up
 from tilesat.costmodel.ttnn.breakdown import Description, padding_note
+from tilesat.costmodel.ttnn.evidence import ALL_IN_DRAM, BF16_ON_BLACKHOLE, evidence
 from tilesat.costmodel.ttnn.minimal.plan import Plan
 from tilesat.costmodel.ttnn.options import TtnnProblem
 from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work
+
+SWEPT = (
+    *BF16_ON_BLACKHOLE,
+    *ALL_IN_DRAM,
+    *("Wormhole", "bf16 B", "HiFi2", "HiFi4", "l1_interleaved output", "a bias"),
+)
 
 
 def describe(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> Description:
@@ -26,4 +33,8 @@ def describe(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> De
         f"{work.k_blocks(plan.K_block_size)} K block(s)",
         "padding": padding_note(problem, math.prod(padded for _, padded in tiles.values()), *padding),
     }
-    return Description("no card sweep covers this config", notes)
+    unswept = {
+        "a grid smaller than the chip's": (plan.grid_x, plan.grid_y) != problem.chip.grid,
+        "m up to n on Blackhole": problem.chip.ttnn_swept and work.mt <= work.nt,
+    }
+    return Description(evidence(problem, work, SWEPT, unswept), notes)

@@ -1,24 +1,174 @@
-"""The time of a config of `minimal_matmul`."""
+"""The time of `minimal_matmul`: one core fetches each K block, and it passes along a chain of the others.
 
-from tilesat.costmodel.algebra import maximum, round_up
+The operand of the longer side travels on NoC0. The processor of the other uses NoC1, and writes the output.
+"""
+
+from dataclasses import dataclass
+
+from tilesat.costmodel.algebra import (
+    Value,
+    ceil_div,
+    known_at_least,
+    maximum,
+    minimum,
+    round_up,
+    scale,
+    where,
+)
+from tilesat.costmodel.tensix import TILE_BYTES
+from tilesat.costmodel.ttnn.compute import (
+    CoreShare,
+    activation_ps,
+    copy_ps,
+    products_ps,
+    subblock_count,
+    unpack_bytes,
+)
 from tilesat.costmodel.ttnn.minimal.plan import Plan
-from tilesat.costmodel.ttnn.timing import Timing, compute_ps, cycles_ps, dram_ps, launch_ps, tile_transfer_ps
+from tilesat.costmodel.ttnn.timing import Pipeline, Timing, bytes_ps, launch_ps, overlapped
+from tilesat.costmodel.ttnn.traffic import (
+    Stream,
+    bank_period,
+    dram_writes_ps,
+    missed_banks_ps,
+    writer_ps,
+    written_tile_ps,
+)
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.hwprofiles.ttnn import TtnnChip
 
 
+@dataclass(frozen=True)
+class Side:
+    """How the output is cut along M or along N."""
+
+    cores: Value
+    share: Value
+    blocks: Value
+    # As the config states it, and as far as the share fills it.
+    stated_block: Value
+    block: Value
+    subblock: Value
+
+    @classmethod
+    def of(cls, cores: Value, share: Value, block: Value, subblock: Value) -> "Side":
+        return cls(
+            cores, share, ceil_div(share, block), block, minimum(block, share), minimum(subblock, share)
+        )
+
+    @property
+    def buffered_tiles(self) -> Value:
+        return known_at_least(self.blocks * self.stated_block, self.share)
+
+
 def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
-    k_blocks, k_tiles = work.k_blocks(plan.K_block_size), round_up(work.kt, plan.K_block_size)
-    rows, columns = plan.share_m(work), plan.share_n(work)
-    tiles = round_up(rows, plan.out_subblock_h) * round_up(columns, plan.out_subblock_w)
-    subblocks = tiles // (plan.out_subblock_h * plan.out_subblock_w)
-    compute = compute_ps(chip, work, tiles * k_tiles, subblocks * k_blocks)
-    blocks_m, blocks_n = plan.blocks_m(work), plan.blocks_n(work)
-    waits = cycles_ps(chip, blocks_m * blocks_n * k_blocks, chip.ttnn_read_cycles)
-    in0 = waits + 2 * rows * k_tiles * blocks_n * tile_transfer_ps(chip, work.a_tile_bytes)
-    in1 = waits + 2 * columns * k_tiles * blocks_m * tile_transfer_ps(chip, work.b_tile_bytes)
-    read_bytes = blocks_n * (work.mt * work.a_tile_bytes) + blocks_m * (work.nt * work.b_tile_bytes)
-    dram = dram_ps(chip, read_bytes * work.kt + work.mt * work.nt * work.out_tile_bytes)
-    write = plan.M_block_size * plan.N_block_size * tile_transfer_ps(chip, work.out_tile_bytes)
-    busy = {"compute": compute, "in0 loads": in0, "in1 loads": in1, "dram": dram}
-    return Timing(launch_ps(chip) + maximum(*busy.values()) + write, {**busy, "launch": launch_ps(chip)})
+    m = Side.of(plan.cores_m(work), plan.share_m(work), plan.M_block_size, plan.out_subblock_h)
+    n = Side.of(plan.cores_n(work), plan.share_n(work), plan.N_block_size, plan.out_subblock_w)
+    tiles = round_up(m.share, m.subblock) * round_up(n.share, n.subblock)
+    share = CoreShare(
+        tiles=tiles,
+        subblocks=subblock_count(work, tiles, m.subblock, n.subblock),
+        out_blocks=m.blocks * n.blocks,
+        k_tiles=round_up(work.kt, plan.K_block_size),
+        k_blocks=work.k_blocks(plan.K_block_size),
+        unpack_bytes=unpack_bytes(work, m.subblock, n.subblock),
+    )
+    a, b = _streams(chip, work, plan, share, m, n)
+    is_tall = work.mt > work.nt
+    in0, in1 = _load_ps(chip, a, on_noc0=is_tall), _load_ps(chip, b, on_noc0=is_tall == 0)
+    # The packer always adds the partial sums. They are then copied to the output, a whole block at a time.
+    partial_bytes = where(work.fp32_dest_acc, TILE_BYTES["fp32"], TILE_BYTES["bf16"])
+    buffered_tiles = m.buffered_tiles * n.buffered_tiles
+    copies = buffered_tiles * copy_ps(chip)
+    activation = activation_ps(chip, work, buffered_tiles)
+    pipeline = Pipeline(
+        out_blocks=share.out_blocks,
+        k_blocks=share.k_blocks,
+        compute=products_ps(chip, work, share, partial_bytes),
+        finish=copies + activation,
+        writer_loads=where(is_tall, in1, in0),
+        other_loads=where(is_tall, in0, in1),
+        writes=_writes_ps(chip, work, m, n),
+    )
+    out_tiles = work.mt * work.nt
+    midway_tiles = out_tiles - out_tiles // share.out_blocks
+    dram = a.dram_ps(chip) + b.dram_ps(chip) + dram_writes_ps(chip, work, midway_tiles)
+    # A short last block has less to compute, but just as much to load of the other operand.
+    short_block = maximum(_then_loading(pipeline.compute, n, in0), _then_loading(pipeline.compute, m, in1))
+    # The last core of a chain starts, and so ends, this much later than the first.
+    chain = maximum(
+        _forward_ps(chip, a) * a.fetch_tiles * (n.cores - 1),
+        _forward_ps(chip, b) * b.fetch_tiles * (m.cores - 1),
+    )
+    apart = {"chain fill": chain, "launch": launch_ps(chip)}
+    busy = {
+        "compute": pipeline.compute + copies,
+        "activation": activation,
+        "in0 loads": in0,
+        "in1 loads": in1,
+        "output writes": pipeline.writes,
+        "dram": dram,
+    }
+    return Timing(sum(apart.values()) + maximum(pipeline.time_ps(chip, dram), short_block), {**busy, **apart})
+
+
+def _streams(
+    chip: TtnnChip, work: Work, plan: Plan, share: CoreShare, m: Side, n: Side
+) -> tuple[Stream, Stream]:
+    """K is walked back and forth, so each N block after the first finds one K block of A still in L1."""
+    a_k_blocks = n.blocks * (share.k_blocks - 1) + 1
+    a_k_tiles = known_at_least(
+        a_k_blocks * plan.K_block_size, work.kt + (n.blocks - 1) * maximum(work.kt - plan.K_block_size, 0)
+    )
+    b_k_tiles = m.blocks * share.k_tiles
+    a = Stream(
+        layout=work.in0_mem,
+        tile_bytes=work.a_tile_bytes,
+        readers=m.cores,
+        fetches=m.blocks * a_k_blocks,
+        fetch_tiles=m.block * plan.K_block_size,
+        reader_tiles=m.share * a_k_tiles,
+        chip_tiles=work.mt * a_k_tiles,
+        # Needless padding does not count.
+        run=ceil_div(work.kt, share.k_blocks),
+        bank_period=bank_period(chip, work.kt),
+    )
+    b = Stream(
+        layout=work.in1_mem,
+        tile_bytes=work.b_tile_bytes,
+        readers=n.cores,
+        fetches=share.out_blocks * share.k_blocks,
+        fetch_tiles=n.block * plan.K_block_size,
+        reader_tiles=n.share * b_k_tiles,
+        chip_tiles=work.nt * b_k_tiles,
+    )
+    return a, b
+
+
+def _forward_ps(chip: TtnnChip, stream: Stream) -> Value:
+    """Of one tile, to the next core."""
+    return bytes_ps(chip, stream.tile_bytes, chip.ttnn_link_bytes_per_cycle)
+
+
+def _load_ps(chip: TtnnChip, stream: Stream, on_noc0: Value) -> Value:
+    noc = where(
+        on_noc0,
+        stream.noc_ps(chip, chip.ttnn_minimal_noc0_bytes_per_cycle, chip.ttnn_l1_in1_bytes_per_cycle),
+        stream.noc_ps(chip, chip.ttnn_minimal_noc1_bytes_per_cycle, chip.ttnn_l1_in0_bytes_per_cycle),
+    )
+    first_core = stream.fetch_ps(chip) + stream.reader_tiles * _forward_ps(chip, stream)
+    return overlapped(first_core, noc, chip.ttnn_minimal_queue_exposure)
+
+
+def _writes_ps(chip: TtnnChip, work: Work, m: Side, n: Side) -> Value:
+    even = work.mt * work.nt * written_tile_ps(chip, work, chip.ttnn_write_noc1_bytes_per_cycle)
+    missed = missed_banks_ps(chip, work, even, n.block, bank_period(chip, work.nt, n.share))
+    # Cores write at different moments, so only a tall block keeps to the same banks for long.
+    rows = chip.ttnn_minimal_burst_tiles
+    noc = even + scale(missed * minimum(m.block, rows), 1 / rows)
+    return maximum(writer_ps(chip, work, m.share * n.share, m.blocks * n.blocks), noc)
+
+
+def _then_loading(compute_ps: Value, side: Side, other_loads_ps: Value) -> Value:
+    """Compute for all but the last block along this side, and the other operand's loads for that one."""
+    return compute_ps * ((side.blocks - 1) * side.block) // side.share + other_loads_ps // side.blocks

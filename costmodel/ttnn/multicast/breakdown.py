@@ -2,19 +2,21 @@
 
 import math
 
-from tilesat.costmodel.tensix import FIDELITIES
 from tilesat.costmodel.ttnn.breakdown import Description, padding_note
+from tilesat.costmodel.ttnn.evidence import ALL_IN_DRAM, BF16_ON_BLACKHOLE, evidence
 from tilesat.costmodel.ttnn.multicast.plan import Plan
 from tilesat.costmodel.ttnn.options import TtnnProblem
 from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work
 
-# What the published sweeps span.
-SWEPT_DTYPE = "bf16"
-SWEPT_FIDELITY = "HiFi4"
-SWEPT_BANKS = 8
-SWEPT_LEAST_MT = 4
+SWEPT = (
+    *BF16_ON_BLACKHOLE,
+    *ALL_IN_DRAM,
+    *("bf16 B", "bfp8_b B", "bfp4_b B", "LoFi", "HiFi2", "HiFi4", "trans_b", "silu"),
+    *("l1_interleaved A", "l1_interleaved B", "l1_interleaved output"),
+    *("dram_width_sharded B", "l1_width_sharded output"),
+)
 
 
 def describe(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> Description:
@@ -27,31 +29,14 @@ def describe(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> De
 
 
 def _evidence(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> str:
-    chip, matmul = problem.chip, problem.matmul
-    fidelity = FIDELITIES[problem.options.fidelity]
-    dtypes = dict.fromkeys((matmul.dtype, matmul.b_dtype, matmul.out_dtype))
     several_blocks = plan.per_core_M * plan.per_core_N > plan.out_block_h * plan.out_block_w
-    busy = timing.busy_ps
-    write_bound = busy["output writes"] > max(busy["compute"], busy["in0 loads"], busy["in1 loads"])
+    write_bound = several_blocks and timing.busy_ps["output writes"] > timing.busy_ps["compute"]
     unswept = {
-        "Wormhole": not chip.ttnn_swept,
-        f"{chip.banks} DRAM banks": chip.ttnn_swept and chip.banks != SWEPT_BANKS,
-        **{dtype: dtype != SWEPT_DTYPE for dtype in dtypes},
-        fidelity: fidelity != SWEPT_FIDELITY,
-        f"m under {SWEPT_LEAST_MT} tiles": work.mt < SWEPT_LEAST_MT,
-        "a batch": work.batch > 1,
-        "trans_a": matmul.trans_a,
-        "a bias": matmul.bias,
         "transpose_mcast": plan.transpose_mcast,
-        "2d in several blocks limited by writes": plan.is_kind(Kind.MCAST_2D)
-        and several_blocks
-        and write_bound,
+        "2d in several blocks whose writes outlast compute": plan.is_kind(Kind.MCAST_2D) and write_bound,
         "a core's block past the matrix": plan.per_core_M > work.mt or plan.per_core_N > work.nt,
     }
-    gaps = [name for name, applies in unswept.items() if applies]
-    if gaps:
-        return f"no card sweep covers {', '.join(gaps)}"
-    return f"card sweeps cover {SWEPT_DTYPE} at {SWEPT_FIDELITY} on Blackhole"
+    return evidence(problem, work, SWEPT, unswept)
 
 
 def _cores_note(problem: TtnnProblem, work: Work, plan: Plan) -> str:

@@ -1,33 +1,104 @@
-"""The time of a Reuse config: each core reads A and the whole of B for every pass, and multicasts nothing."""
+"""The time of a Reuse config. No multicast holds the cores in step; they only share the way to memory."""
 
-from tilesat.costmodel.algebra import maximum
+from tilesat.costmodel.algebra import Value, known_at_least, maximum, minimum, where
+from tilesat.costmodel.ttnn.compute import (
+    CoreShare,
+    activation_ps,
+    compute_ps,
+    subblock_count,
+    transposing_ps,
+    unpack_bytes,
+)
 from tilesat.costmodel.ttnn.reuse.plan import Plan
 from tilesat.costmodel.ttnn.timing import (
+    Pipeline,
     Timing,
     bias_op_ps,
-    compute_ps,
+    bytes_ps,
     cycles_ps,
-    dram_ps,
     launch_ps,
-    tile_transfer_ps,
+    overlapped,
 )
-from tilesat.costmodel.ttnn.work import Work
+from tilesat.costmodel.ttnn.traffic import Stream, bank_period, writer_ps, written_tile_ps
+from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 from tilesat.hwprofiles.ttnn import TtnnChip
 
 
 def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
-    k_blocks, rows = work.k_blocks(plan.in0_block_w), plan.core_blocks(work) * plan.per_core_M
-    passes = plan.core_blocks(work) * plan.block_passes(work)
-    subblocks = rows * work.nt // (plan.out_subblock_h * plan.out_subblock_w)
-    compute = compute_ps(chip, work, rows * work.nt * work.kt, subblocks * k_blocks)
-    waits = cycles_ps(chip, passes * k_blocks, chip.ttnn_read_cycles)
-    in0 = waits + rows * work.kt * tile_transfer_ps(chip, work.a_tile_bytes)
-    in1 = waits + passes * work.kt * work.nt * tile_transfer_ps(chip, work.b_tile_bytes)
-    write = rows * work.nt * tile_transfer_ps(chip, work.out_tile_bytes)
-    b_bytes = plan.blocks(work) * plan.block_passes(work) * (work.kt * work.nt * work.b_tile_bytes)
-    row_bytes = work.kt * work.a_tile_bytes + work.nt * work.out_tile_bytes
-    dram = dram_ps(chip, b_bytes + work.batch * work.mt * row_bytes)
-    launch, bias_op = launch_ps(chip), bias_op_ps(chip, work)
-    busy = {"compute": compute, "in0 loads": in0, "in1 loads": in1, "output writes": write, "dram": dram}
-    total = launch + bias_op + compute + write + maximum(in0, in1, dram)
-    return Timing(total, {**busy, "launch": launch, "bias op": bias_op})
+    all_rows = work.batch * work.mt
+    rows = known_at_least(plan.core_blocks(work) * plan.per_core_M, all_rows // (plan.grid_x * plan.grid_y))
+    share = CoreShare(
+        tiles=rows * work.nt,
+        subblocks=subblock_count(work, rows * work.nt, plan.out_subblock_h, plan.out_subblock_w),
+        out_blocks=plan.core_blocks(work) * plan.block_passes(work),
+        k_tiles=work.kt,
+        k_blocks=work.k_blocks(plan.in0_block_w),
+        unpack_bytes=unpack_bytes(work, plan.out_subblock_h, plan.out_subblock_w),
+    )
+    a, b = _streams(chip, work, plan, share, rows)
+    pipeline = Pipeline(
+        out_blocks=share.out_blocks,
+        k_blocks=share.k_blocks,
+        compute=compute_ps(chip, work, share) + transposing_ps(chip, work, a.reader_tiles),
+        finish=activation_ps(chip, work, share.tiles),
+        writer_loads=b.fetch_ps(chip),
+        other_loads=a.fetch_ps(chip),
+        writes=writer_ps(chip, work, share.tiles, share.subblocks),
+    )
+    alone = pipeline.time_ps(chip) + share.out_blocks * cycles_ps(chip, 1, chip.ttnn_block_cycles)
+    writes = all_rows * work.nt * written_tile_ps(chip, work, chip.ttnn_write_noc1_bytes_per_cycle)
+    memory = a.dram_ps(chip) + a.idle_banks_ps(chip) + b.dram_ps(chip) + writes
+    column = _column_ps(chip, work, a, b, share.tiles)
+    # Here it is B that travels on the slower NoC.
+    b_noc = b.noc_ps(chip, chip.ttnn_in0_bytes_per_cycle, chip.ttnn_l1_in0_bytes_per_cycle)
+    apart = {"launch": launch_ps(chip), "bias op": bias_op_ps(chip, work)}
+    busy = {
+        "compute": pipeline.compute,
+        "activation": pipeline.finish,
+        "in0 loads": pipeline.other_loads,
+        "in1 loads": maximum(pipeline.writer_loads, b_noc),
+        "output writes": pipeline.writes,
+        "dram": memory,
+        "column links": column,
+    }
+    together = overlapped(alone, maximum(memory, column, b_noc), chip.ttnn_queue_exposure)
+    return Timing(sum(apart.values()) + together, {**busy, **apart})
+
+
+def _streams(chip: TtnnChip, work: Work, plan: Plan, share: CoreShare, rows: Value) -> tuple[Stream, Stream]:
+    """A is read once, and the whole of B for every pass."""
+    readers, fetches, b_tiles = plan.cores(work), share.out_blocks * share.k_blocks, work.kt * work.nt
+    a = Stream(
+        layout=work.in0_mem,
+        tile_bytes=work.a_tile_bytes,
+        readers=readers,
+        fetches=fetches,
+        fetch_tiles=plan.pass_rows(work) * plan.in0_block_w,
+        reader_tiles=rows * work.kt,
+        chip_tiles=work.batch * work.mt * work.kt,
+        run=where(work.trans_a, plan.pass_rows(work), plan.in0_block_w),
+        bank_period=where(work.trans_a, 1, bank_period(chip, work.kt)),
+    )
+    b = Stream(
+        layout=work.in1_mem,
+        tile_bytes=work.b_tile_bytes,
+        readers=readers,
+        fetches=fetches,
+        fetch_tiles=work.nt * plan.in0_block_w,
+        reader_tiles=share.out_blocks * b_tiles,
+        chip_tiles=work.mt // plan.pass_rows(work) * (work.batch * b_tiles),
+    )
+    return a, b
+
+
+def _column_ps(chip: TtnnChip, work: Work, a: Stream, b: Stream, out_tiles: Value) -> Value:
+    """The cores fill the grid column by column, and those of a column share its links on each NoC."""
+
+    def link_ps(layout: Value, tile_bytes: Value, tiles: Value) -> Value:
+        return tiles * where(
+            is_l1_sharded(layout), 0, bytes_ps(chip, tile_bytes, chip.ttnn_column_bytes_per_cycle)
+        )
+
+    in0, in1 = (link_ps(each.layout, each.tile_bytes, each.reader_tiles) for each in (a, b))
+    output = link_ps(work.out_mem, work.out_tile_bytes, out_tiles)
+    return minimum(a.readers, chip.grid[1]) * maximum(in0, in1 + output)

@@ -1,0 +1,85 @@
+"""The time that a core's unpacker, matrix unit and packer take."""
+
+from dataclasses import dataclass
+
+from tilesat.costmodel.algebra import Value, known_at_least, maximum, minimum, where
+from tilesat.costmodel.ttnn.options import ACTIVATIONS
+from tilesat.costmodel.ttnn.timing import bytes_ps, cycles_ps
+from tilesat.costmodel.ttnn.work import Work
+from tilesat.hwprofiles.ttnn import TtnnChip
+
+# The packer applies ReLU as it goes. These run on the vector unit.
+_VECTOR_ACTIVATIONS = (ACTIVATIONS.index("silu"), ACTIVATIONS.index("gelu"))
+
+
+@dataclass(frozen=True)
+class CoreShare:
+    """What the busiest core computes, padding included."""
+
+    tiles: Value
+    subblocks: Value
+    out_blocks: Value
+    k_tiles: Value
+    k_blocks: Value
+    # For one tile product.
+    unpack_bytes: Value
+
+
+def unpack_bytes(work: Work, subblock_h: Value, subblock_w: Value) -> Value:
+    """A tile of A serves a row of the subblock, and a tile of B a column."""
+    return work.a_tile_bytes // subblock_w + work.b_tile_bytes // subblock_h
+
+
+def subblock_count(work: Work, tiles: Value, subblock_h: Value, subblock_w: Value) -> Value:
+    return known_at_least(tiles // (subblock_h * subblock_w), tiles // work.register_tiles)
+
+
+def products_ps(chip: TtnnChip, work: Work, share: CoreShare, partial_tile_bytes: Value) -> Value:
+    product = maximum(
+        cycles_ps(chip, work.phases, chip.ttnn_phase_cycles),
+        bytes_ps(chip, share.unpack_bytes, chip.ttnn_unpack_bytes_per_cycle),
+    )
+    starts = share.subblocks * share.k_blocks * cycles_ps(chip, 1, chip.ttnn_subblock_cycles)
+    # The packer works beside the math, and empties the registers after every K block.
+    tile_packing = bytes_ps(chip, partial_tile_bytes, chip.ttnn_pack_bytes_per_cycle)
+    busiest = maximum(
+        share.tiles * share.k_tiles * product + starts, share.tiles * share.k_blocks * tile_packing
+    )
+    return busiest + share.out_blocks * share.k_blocks * cycles_ps(chip, 1, chip.ttnn_k_block_cycles)
+
+
+def compute_ps(chip: TtnnChip, work: Work, share: CoreShare) -> Value:
+    """For the kernel that all configs of `ttnn.matmul` share."""
+    partial_bytes = work.partial_tile_bytes(True)
+    reload = share.tiles * bytes_ps(chip, partial_bytes, chip.ttnn_reload_bytes_per_cycle)
+    reload = reload + share.subblocks * cycles_ps(chip, 1, chip.ttnn_reload_cycles)
+    bias = share.tiles * where(work.bias, copy_ps(chip), 0)
+    # Partial sums come back from L1 after every K block. If the packer adds them there, they come back
+    # just once, and any bias is added in that pass.
+    passes = where(
+        work.packer_l1_acc,
+        maximum(minimum(share.k_blocks - 1, 1) * reload, bias),
+        (share.k_blocks - 1) * reload + bias,
+    )
+    return products_ps(chip, work, share, partial_bytes) + passes
+
+
+def copy_ps(chip: TtnnChip) -> Value:
+    """A finished tile goes through the registers to the output, with or without a bias."""
+    return cycles_ps(chip, 1, chip.ttnn_copy_cycles)
+
+
+def transposing_ps(chip: TtnnChip, work: Work, a_tiles: Value) -> Value:
+    """Each tile of a transposed A makes a round trip through the registers, as partial sums do."""
+    tile_turn = bytes_ps(chip, work.a_tile_bytes, chip.ttnn_reload_bytes_per_cycle)
+    return a_tiles * where(work.trans_a, tile_turn, 0)
+
+
+def activation_ps(chip: TtnnChip, work: Work, tiles: Value) -> Value:
+    silu, gelu = _VECTOR_ACTIVATIONS
+    tile_ps = where(
+        work.fp32_dest_acc,
+        cycles_ps(chip, 1, chip.ttnn_fp32_activation_cycles),
+        cycles_ps(chip, 1, chip.ttnn_activation_cycles),
+    )
+    return tiles * where((work.activation == silu) | (work.activation == gelu), tile_ps, 0)
