@@ -51,22 +51,27 @@ def priced(name):
     return Result.of(query, query.stated_plan)
 
 
+def _unpacked(text):
+    return json.loads(zlib.decompress(base64.b64decode(text)))
+
+
 class Report:
     def __init__(self, text):
         self.text = text
-        self.data = json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', text, re.DOTALL)[1])
-        self.columns, self.groups = self.data["columns"], self.data["groups"]
-        chunks = self.data["shelf"]["chunks"]
-        self.shelf = [
-            item for chunk in chunks for item in json.loads(zlib.decompress(base64.b64decode(chunk)))
-        ]
+        packed = json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', text, re.DOTALL)[1])
+        self.data = _unpacked(packed["overview"])
+        self.columns, self.groups = dict(self.data["cells"]) | self.data["derived"], self.data["groups"]
+        self.shelf = [item for chunk in packed["chunks"] for item in _unpacked(chunk)]
 
     def cells(self, row):
-        cells = zip(self.data["cellNames"], self.shelf[self.columns["detail"][row]]["cells"], strict=True)
-        return {name: cell for name, cell in cells if cell is not None}
+        return {name: cells[row] for name, cells in self.data["cells"] if cells[row] is not None}
 
     def plan(self, row):
-        return self.shelf[self.shelf[self.columns["detail"][row]]["plan"]]
+        return self.shelf[self.columns["accountAt"][row]]
+
+    def code(self, row, column="codeAt"):
+        code = self.shelf[self.columns[column][row]]
+        return {**code, "preamble": self.shelf[code["preamble"]]}
 
 
 def report_of(table, **keywords):

@@ -161,12 +161,14 @@ def _own_cells(given: Cells, own_columns: Sequence[str], settings: Settings) -> 
     own = {name: flags[name] if name in flags else given.get(name) for name in own_columns}
     for name in own.keys() & (_NUMBERS_OF_A_RESULT if "version" in given else _CARRIED_NUMBERS):
         own[name] = _number_or_text(own[name])
-    try:
-        own["count"] = _read_count(own.get("count"), "count") or 1
-        own["tokens"] = _read_count(own.get("tokens"), "tokens")
-    except InputError as error:
-        return own, error
-    return own, None
+    # Each is read even if the other is bad, so that the row stays in the total that it belongs to.
+    faults = []
+    for name, default in (("count", 1), ("tokens", None)):
+        try:
+            own[name] = _read_count(own.get(name), name) or default
+        except InputError as error:
+            faults.append(error)
+    return own, next(iter(faults), None)
 
 
 def _shape_cells(given: Row, settings: Settings) -> Row:

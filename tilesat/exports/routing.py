@@ -113,7 +113,7 @@ def export_table(
             row["checked_m"] = given.get("checked_m")
         table = RangeTable(rows, results)
         return Export(language, table.text(language), table.refusals, len(rows) - len(table.refusals))
-    entries = [_entry(*item, language) for item in zip(rows, results, _identifiers(rows), strict=True)]
+    entries = [_entry(*item, language) for item in zip(rows, results, identifiers(rows), strict=True)]
     refusals = {number: entry.refusal for number, entry in enumerate(entries, 1) if entry.piece is None}
     if language == "bank":
         return _bank_export(rows, results, refusals, many_files)
@@ -159,7 +159,8 @@ def _checked_language(language: Language | None, offers: Sequence[_Offer], by_su
     return language
 
 
-def _identifiers(rows: Sequence[Cells]) -> Iterator[str]:
+def identifiers(rows: Sequence[Cells]) -> Iterator[str]:
+    """A different one for each row."""
     taken: set[str] = set()
     for number, row in enumerate(rows, 1):
         sizes = f"m{row.get('m')} k{row.get('k')} n{row.get('n')}"
@@ -173,16 +174,21 @@ def _identifiers(rows: Sequence[Cells]) -> Iterator[str]:
 def _entry(row: Cells, result: Result | None, name: str, language: Language) -> _Entry:
     if result is None:
         return _Entry(row, refusal=row["reason"])
-    kernel = result.query.problem.kernel
     try:
-        exporter, offer = exporter_for(kernel), _Offer.of(kernel, result.query.problem)
-        if (offered := offer.form_of(language)) is None:
-            raise RefusedError(offer.refusal(language))
-        if result.family.name not in exporter.families:
-            raise RefusedError(f"there is no export for {result.family.name} plans on {kernel}")
-        return _Entry(row, exporter.render(ExportRow(_name(row), name, result), offered))
+        return _Entry(row, rendered(row, result, name, language))
     except RefusedError as error:
         return _Entry({**row, "status": "unsupported", "reason": str(error)}, refusal=str(error))
+
+
+def rendered(row: Cells, result: Result, name: str, language: Language) -> Piece:
+    """One row's plan under the identifier `name`. Raises RefusedError."""
+    kernel = result.query.problem.kernel
+    exporter, offer = exporter_for(kernel), _Offer.of(kernel, result.query.problem)
+    if (offered := offer.form_of(language)) is None:
+        raise RefusedError(offer.refusal(language))
+    if result.family.name not in exporter.families:
+        raise RefusedError(f"there is no export for {result.family.name} plans on {kernel}")
+    return exporter.render(ExportRow(_name(row), name, result), offered)
 
 
 def _name(row: Cells) -> str:

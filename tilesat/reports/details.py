@@ -1,18 +1,18 @@
 """What the page shows for a chosen row."""
 
-import math
 import shlex
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.costmodel.query import Result
+from tilesat.exports.routing import identifiers
+from tilesat.reports.code import code_of
 from tilesat.reports.drawing.marks import Layer, Picture
 from tilesat.reports.drawing.pictures import drawings_of, pictures_of
 from tilesat.reports.rows import ReportRows
 from tilesat.reports.shelf import Shelf
-from tilesat.tables.numbers import cell_text
+from tilesat.tables.columns import option_names
 from tilesat.tables.queries import SIZES, Row, problem_cells
 
 # The slow pictures get the effort that the rows leave over, and never less than the second figure. The unit
@@ -49,22 +49,38 @@ def plot_command(result: Result) -> str:
 
 
 class Details:
-    def __init__(self, columns: Sequence[str], in_full: set[Result]) -> None:
-        self.shelf = Shelf()
-        self._columns, self._in_full = columns, in_full
+    """Puts each plan, each piece of code and each layer of a picture on the shelf, once."""
+
+    def __init__(self, shelf: Shelf, in_full: set[Result]) -> None:
+        self._shelf, self._in_full = shelf, in_full
         self._plans: dict[Result, int] = {}
+        self._preambles: dict[str, int] = {}
         # By identity. Holding the layer keeps its id from being used again.
         self._layers: dict[int, tuple[int, Layer]] = {}
         self.plans_short_of_pictures = 0
 
-    def add(self, row: Row, result: Result | None) -> int:
-        if result and result not in self._plans:
-            self._plans[result] = self.shelf.add(self._account(result))
-        cells = [
-            cell if cell is None or type(cell) is str else _text(name, cell)
-            for name, cell in zip(self._columns, map(row.get, self._columns), strict=True)
-        ]
-        return self.shelf.add({"cells": cells, "plan": self._plans[result] if result else None})
+    def columns(self, rows: ReportRows) -> dict[str, list[int | None]]:
+        """Where each row's details are on the shelf."""
+        # Like is stored with like, which compresses better.
+        accounts = [self._plan(result) if result else None for result in rows.results]
+        codes, best_codes = [], []
+        cells = rows.table.rows
+        for row, name, own, best in zip(cells, identifiers(cells), rows.results, rows.optima, strict=True):
+            codes.append(self._code(row, own, name) if own else None)
+            is_better = best is not None and (own is None or best.time_ps < own.time_ps)
+            best_codes.append(self._code(row, best, name) if best and is_better else None)
+        return {"accountAt": accounts, "codeAt": codes, "bestCodeAt": best_codes}
+
+    def _plan(self, result: Result) -> int:
+        if result not in self._plans:
+            self._plans[result] = self._shelf.add(self._account(result))
+        return self._plans[result]
+
+    def _code(self, row: Row, result: Result, identifier: str) -> int:
+        code = code_of(row, result, identifier)
+        if code.preamble not in self._preambles:
+            self._preambles[code.preamble] = self._shelf.add(code.preamble)
+        return self._shelf.add({**code._asdict(), "preamble": self._preambles[code.preamble]})
 
     def _account(self, result: Result) -> dict[str, Any]:
         cost, in_full = result.cost, result in self._in_full
@@ -73,6 +89,7 @@ class Details:
         pictures = pictures_of(result, with_slow=in_full)
         return {
             "fields": list(result.plan_cells),
+            "options": option_names(result.query.target),
             "busy": [(name, round(busy_ps / PS_PER_US, 4)) for name, busy_ps in cost.busy_ps.items()],
             "buffers": [(item.name, item.used_bytes, item.available_bytes) for item in cost.buffers],
             "notes": cost.notes,
@@ -86,9 +103,5 @@ class Details:
 
     def _layer(self, layer: Layer) -> int:
         if id(layer) not in self._layers:
-            self._layers[id(layer)] = self.shelf.add(layer), layer
+            self._layers[id(layer)] = self._shelf.add(layer), layer
         return self._layers[id(layer)][0]
-
-
-def _text(column: str, cell: Any) -> str:
-    return cell_text(column, cell) if type(cell) is float and math.isfinite(cell) else str(cell)

@@ -12,16 +12,20 @@ from tilesat.files import checked_path
 from tilesat.reports.details import Details, drawn_in_full
 from tilesat.reports.drawing import palette
 from tilesat.reports.drawing.marks import WIDTH, Box, Lines, Text
+from tilesat.reports.folders import folder_remover
 from tilesat.reports.overview import overview
 from tilesat.reports.rows import ReportRows
-from tilesat.reports.shelf import compact_json
+from tilesat.reports.shelf import Shelf
 from tilesat.solver.engine.garbage import garbage_collection_paused
 from tilesat.tables.numbers import counted
 from tilesat.version import __version__
 
 _STYLES = ("layout.css", "table.css", "charts.css")
-# They share one scope, in this order.
-_SCRIPTS = ("dom.js", "data.js", "totals.js", "roofline.js", "table.js", "picture.js", "detail.js", "main.js")
+# They make one module, in this order.
+_SCRIPTS = (
+    *("dom.js", "data.js", "retune.js", "totals.js", "roofline.js", "table.js", "filter.js"),
+    *("picture.js", "code.js", "detail.js", "address.js", "main.js"),
+)
 
 
 def checked_page_path(name: str | os.PathLike[str]) -> Path:
@@ -40,30 +44,26 @@ def title_of(sources: Iterable[object]) -> str:
 def page_text(rows: ReportRows, title: str, listener: Listener, *, all_pictures: bool = False) -> str:
     import jinja2
 
-    details = Details(
-        rows.table.columns, set(filter(None, rows.results)) if all_pictures else drawn_in_full(rows)
-    )
-    numbers = [details.add(row, result) for row, result in zip(rows.table.rows, rows.results, strict=True)]
+    shelf = Shelf(folder_remover(row.get("hw") for row in rows.table.rows))
+    details = Details(shelf, set(filter(None, rows.results)) if all_pictures else drawn_in_full(rows))
+    places = details.columns(rows)
     notes = [*rows.notes, *_picture_notes(details.plans_short_of_pictures)]
     for note in notes:
         listener.note(note)
     data = {
-        **overview(rows, numbers),
-        "cellNames": rows.table.columns,
-        "shelf": details.shelf.contents(),
+        **overview(rows, places),
         "series": palette.SERIES,
         "pictureWidth": WIDTH,
         "markFields": {kind.__name__: kind._fields for kind in (Box, Text, Lines)},
     }
-    script = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS))
+    script = "\n".join(map(_asset, _SCRIPTS))
     return jinja2.Template(_asset("report.html"), autoescape=True, keep_trailing_newline=True).render(
         title=title,
         version=__version__,
-        rows=counted(len(numbers), "row"),
+        rows=counted(len(rows.results), "row"),
         notes=notes,
         style="\n".join(map(_asset, _STYLES)),
-        # With no "<" in it, no text can end the element that holds it.
-        data=compact_json(data).replace("<", "\\u003c"),
+        data=shelf.text(data),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -1,71 +1,88 @@
 """What the page holds for every row and every group, to sort, filter and chart."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tilesat.costmodel.query import Result
+from tilesat.costmodel.registry import TARGETS
+from tilesat.reports.labels import short_names, telling_shapes
 from tilesat.reports.rows import ReportRows
-from tilesat.tables.queries import Row, shape_text
+from tilesat.tables.queries import Row
 from tilesat.tables.totals import Group, groups
+from tilesat.tables.views import LEAST_GAIN, rows_to_retune
 
-_TEXTS = ("name", "hw", "kernel", "dtype", "status", "reason", "limited_by", "variant_id")
-_NUMBERS = (
-    *("m", "k", "n", "batch", "count", "tokens", "rank", "time_us", "measured_us", "previous_us", "error"),
-    *("lower_bound_us", "utilization", "speedup", "best_us", "cores_used", "m_from", "m_to"),
-)
+_KERNELS = {kernel for target in TARGETS for kernel in target.kernels}
 _MOST_NAMED_SHARES = 8
 _FLOP_PER_MAC = 2
 # Roofline times are whole picoseconds, so a shorter one does not tell the peak rate to 1%.
 _LEAST_TELLING_PS = 100
+_LARGEST_EXACT_IN_JAVASCRIPT = 2**53
 
 
-def overview(rows: ReportRows, detail_numbers: Sequence[int]) -> dict[str, Any]:
-    """The rows column by column, without the columns that are empty throughout."""
+def overview(rows: ReportRows, shelf_places: Mapping[str, Sequence[int | None]]) -> dict[str, Any]:
+    """The table's cells and what is derived from them, column by column. Users' columns have any name."""
     cells = rows.table.rows
     found = groups(cells)
-    group_of = {id(row): number for number, group in enumerate(found) for row in group.rows}
-    totals_us = [group.total("time_us") for group in found]
-    counted = {id(row) for group in found for row in group.answered}
-    columns: dict[str, Sequence[Any]] = {
-        **{name: [None if row.get(name) is None else str(row[name]) for row in cells] for name in _TEXTS},
-        **{name: [_number(row.get(name)) for row in cells] for name in _NUMBERS},
-        "plan": [_plan(row, fields) for row, fields in zip(cells, rows.headline_fields, strict=True)],
-        "group": [group_of[id(row)] for row in cells],
-        "share": [
-            _rounded(_weight_us(row) / (totals_us[group_of[id(row)]] or 1)) if id(row) in counted else None
-            for row in cells
-        ],
-        "detail": detail_numbers,
-        **_roofline_columns(rows.results),
+    short = short_names({str(row["name"]) for row in cells if row.get("name") is not None})
+    # These are by each row's identity.
+    labels = {id(row): short[str(row["name"])] for row in cells if row.get("name") is not None}
+    shapes = {
+        id(row): shape
+        for group in found
+        for row, shape in zip(group.rows, telling_shapes(group.rows), strict=True)
     }
+    by_row: dict[str, Mapping[int, Any]] = {
+        "label": labels,
+        "shape": shapes,
+        "group": {id(row): number for number, group in enumerate(found) for row in group.rows},
+        "share": {key: share for group in found for key, share in _row_shares(group)},
+        "retune": {id(row): place for place, row in enumerate(rows_to_retune(found), 1)},
+    }
+
+    def label_of(row: Row) -> str:
+        return " ".join(filter(None, (labels.get(id(row)), shapes[id(row)])))
+
     return {
         "rowCount": len(cells),
-        "columns": {
-            name: column for name, column in columns.items() if any(cell is not None for cell in column)
+        "cells": [(name, [_plain(row.get(name)) for row in cells]) for name in rows.table.columns],
+        "derived": {
+            **{name: [values.get(id(row)) for row in cells] for name, values in by_row.items()},
+            "plan": [result and _plan(row, result) for row, result in zip(cells, rows.results, strict=True)],
+            **shelf_places,
+            **_roofline_columns(rows.results),
         },
-        "groups": [_group(group) for group in found],
+        "groups": [_group(group, label_of) for group in found],
+        "leastGain": LEAST_GAIN,
     }
 
 
-def _number(cell: object) -> float | None:
-    """A malformed row may have text here. Its detail shows that."""
-    return cell if isinstance(cell, int | float) and abs(cell) < math.inf else None
+def _plain(cell: object) -> object:
+    """As a value that JSON carries unchanged."""
+    if cell is None or type(cell) is str:
+        return cell
+    if isinstance(cell, int | float) and abs(cell) <= _LARGEST_EXACT_IN_JAVASCRIPT:
+        return int(cell) if isinstance(cell, bool) else cell
+    return str(cell)
 
 
 def _rounded(value: float, digits: int = 4) -> float:
     return float(f"{value:.{digits}g}")
 
 
-def _plan(row: Row, fields: Sequence[str]) -> str | None:
+def _plan(row: Row, result: Result) -> str | None:
     """A choice such as "streamk" needs no label."""
-    cells = ((name, row[name]) for name in fields if row.get(name) is not None)
+    cells = ((name, row[name]) for name in result.family.headline_fields if row.get(name) is not None)
     return " ".join(cell if isinstance(cell, str) else f"{name}={cell}" for name, cell in cells) or None
 
 
 def _weight_us(row: Any) -> float:
     return float(row["count"] * row["time_us"])
+
+
+def _row_shares(group: Group) -> Iterable[tuple[int, float]]:
+    total_us = group.total("time_us") or 1
+    return ((id(row), _rounded(_weight_us(row) / total_us)) for row in group.answered)
 
 
 def _roofline_columns(results: Sequence[Result | None]) -> dict[str, list[float | None]]:
@@ -87,13 +104,14 @@ def _roofline_point(result: Result) -> tuple[float | None, ...]:
     return *point, _rounded(tflops / cost.utilization, 3), _rounded(moved_bytes / cost.roofline.memory_ps, 3)
 
 
-def _group(group: Group) -> dict[str, Any]:
-    by_name = _shares(group, lambda row: shape_text(row) if row.get("name") is None else str(row["name"]))
+def _group(group: Group, label_of: Callable[[Row], str]) -> dict[str, Any]:
+    by_name = _shares(group, label_of)
     if len(rest := by_name[_MOST_NAMED_SHARES:]) > 1:
         by_name[_MOST_NAMED_SHARES:] = [(f"{len(rest)} others", _rounded(sum(us for _, us in rest), 6))]
     return {
-        **group.summary(),
-        "measured_us": group.total("measured_us"),
+        **{name: _plain(cell) for name, cell in group.summary().items()},
+        **{name: group.total(name) for name in ("measured_us", "best_us")},
+        "isStray": group.kernel not in _KERNELS or isinstance(group.tokens, str),
         "byName": by_name,
         "byLimit": _shares(group, lambda row: str(row["limited_by"])),
     }

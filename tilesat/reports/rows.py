@@ -7,28 +7,32 @@ from dataclasses import dataclass
 from tilesat.batches.batch import batch_to_judge
 from tilesat.batches.reading import Workload
 from tilesat.batches.requests import Request
-from tilesat.batches.rows import compared, outcome_rows, ratio
+from tilesat.batches.rows import compared, outcome_rows, speedup_cells
 from tilesat.batches.run import Runner
 from tilesat.batches.settings import Settings
 from tilesat.batches.solving import Goal, solve_query
-from tilesat.costmodel.cells import parse_float
+from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.costmodel.query import Query, Result
-from tilesat.hwprofiles.errors import InputError
+from tilesat.reports.stored import is_same_time, stored_best, stored_number
 from tilesat.solver.engine.garbage import garbage_collection_paused
-from tilesat.tables.columns import BEST_COLUMNS, JOINT_COLUMNS, RANGE_COLUMNS, columns_in, in_order
-from tilesat.tables.numbers import counted, time_text
-from tilesat.tables.queries import Cells, Row, is_empty
+from tilesat.tables.columns import JOINT_COLUMNS, RANGE_COLUMNS, columns_in, in_order
+from tilesat.tables.numbers import counted
+from tilesat.tables.queries import SIZES, Cells, Row, is_empty, plan_text
 from tilesat.tables.table import UNANSWERED, Table
 
 # What only a search can tell.
 _SEARCHED_STATUSES = ("optimal", "feasible")
-_SEARCHED_COLUMNS = ("gap", "baseline_us", *BEST_COLUMNS, *JOINT_COLUMNS)
-_TEXT_COLUMNS = ("best_plan", "variant_id", "checked_m")
+_SEARCHED_COLUMNS = ("gap", "baseline_us", *JOINT_COLUMNS)
+_TEXT_COLUMNS = ("variant_id", "checked_m")
 _NOTES = {
     "solved": "Solved here, for lack of a whole plan in the table: {}.",
     "repriced": (
         "Priced anew, because the table's time_us is not what this version and profile predict: {}. "
         "Their baselines and proofs are dropped; `tilesat batch` renews them."
+    ),
+    "mended": (
+        "Checked again and answered, though the table gives no answer: {}. "
+        "A table does not hold the --require that it was made with; give that again."
     ),
 }
 
@@ -38,49 +42,51 @@ class ReportRows:
     table: Table
     # For each row, its plan if it has an answer.
     results: list[Result | None]
-    # For each row, the target's few plan columns that a table shows.
-    headline_fields: list[tuple[str, ...]]
+    # For each row of an `evaluate --best` table, the best plan for its problem.
+    optima: list[Result | None]
     notes: list[str]
 
 
 def report_rows(workload: Workload, settings: Settings, runner: Runner) -> ReportRows:
     batch = batch_to_judge(workload, settings, runner.listener)
-    refusals = [_stored_refusal(request, settings) for request in batch.requests]
-    open_queries = (
-        request.query for request, refusal in zip(batch.requests, refusals, strict=True) if not refusal
-    )
-    queries = dict.fromkeys(filter(None, open_queries))
+    queries = dict.fromkeys(batch.queries)
     searched = dict.fromkeys(query for query in queries if query.stated_plan is None)
-    answers = _answers(queries, searched, runner)
+    answers, optima = _answers(queries, searched, runner), _optima(batch.requests, runner)
 
     rows, results, events = [], [], Counter[str]()
-    for request, refusal in zip(batch.requests, refusals, strict=True):
-        cells, result = answers[request.query] if request.query and not refusal else (refusal, None)
-        row, given_us = request.cells | cells | request.own, request.given.get("time_us")
-        if not refusal and request.query in searched:
+    for request, best in zip(batch.requests, optima, strict=True):
+        cells, result = answers[request.query] if request.query else ({}, None)
+        row, given = request.cells | cells | request.own, request.given
+        if not result:
+            row |= _stored_refusal(given, row)
+        elif given.get("status") in UNANSWERED:
+            events["mended"] += 1
+        elif request.query in searched:
             events["solved"] += 1
-        elif result and _is_same_time(given_us, result.time_us):
-            row |= _searched_cells(request.given, result)
-        elif result and not is_empty(given_us):
+        elif is_same_time(given.get("time_us"), result.time_us):
+            row |= _searched_cells(given, result)
+        elif not is_empty(given.get("time_us")):
             events["repriced"] += 1
-        rows.append(row | compared(request, row) if result else row)
+        if best:
+            row |= {"best_us": best.time_us, "best_plan": plan_text(best.plan_cells)}
+        rows.append(row | compared(request, row) if request.query else row)
         results.append(result)
     notes = [_NOTES[event].format(counted(count, "row")) for event, count in events.items()]
     if set(RANGE_COLUMNS) <= set(workload.columns):
         notes.append("This is a dispatch table: its totals add up every range of m, and are no model's time.")
-    fields = [request.target.headline_fields if request.target else () for request in batch.requests]
-    return ReportRows(Table(in_order(columns_in(rows), batch.targets), rows), results, fields, notes)
+    return ReportRows(Table(in_order(columns_in(rows), batch.targets), rows), results, optima, notes)
 
 
-def _stored_refusal(request: Request, settings: Settings) -> Row:
-    """The table's own reason for a row without an answer, unless flags have made it another problem."""
-    given, query = request.given, request.query
-    is_moved = any(given.get(name) != request.cells.get(name) for name in ("hw", "kernel"))
-    is_changed = settings.shape or settings.options or settings.pins or (is_moved and query)
-    if is_changed or given.get("status") not in UNANSWERED or is_empty(given.get("reason")):
-        return {}
-    pins = query.target.pin_cells(query.pins) if query else {}
-    return {**pins, "status": given["status"], "reason": str(given["reason"])}
+def _stored_refusal(given: Cells, row: Cells) -> Row:
+    """What the table knows better than a new check, of a row that still has no answer."""
+    if given.get("status") == "infeasible" and row["status"] == "illegal":
+        # Its plan cells are the pins of a search, not a plan.
+        return {"status": "infeasible"}
+    # A line that could not be read is stored without its sizes, so only its reason tells the cause.
+    is_unread = all(is_empty(row.get(name)) for name in SIZES)
+    if is_unread and given.get("status") in UNANSWERED and not is_empty(given.get("reason")):
+        return {"status": given["status"], "reason": str(given["reason"])}
+    return {}
 
 
 def _answers(
@@ -99,28 +105,32 @@ def _answers(
     }
 
 
+def _optima(requests: list[Request], runner: Runner) -> list[Result | None]:
+    """The table's best plans. One that no longer holds, as after an edit of the shape, is searched again."""
+    optima: list[Result | None] = [None] * len(requests)
+    stale: dict[int, Query] = {}
+    for place, request in enumerate(requests):
+        if request.query and {"best_us", "best_plan"} <= request.given.keys():
+            free = Query(request.query.problem, requirements=request.query.requirements)
+            optima[place] = stored_best(free, request.given)
+            if optima[place] is None:
+                stale[place] = free
+    if stale:
+        outcomes = runner.solve(stale.values(), Goal(with_baseline=False))
+        for place, query in stale.items():
+            optima[place] = outcomes[query].first
+    return optima
+
+
 def _searched_cells(given: Cells, result: Result) -> Row:
     """What the search that made the table found. It holds while the plan's time does."""
     cells: Row = {
-        name: given[name] if name in _TEXT_COLUMNS else _number(given[name])
+        name: given[name] if name in _TEXT_COLUMNS else stored_number(given[name])
         for name in _SEARCHED_COLUMNS
         if not is_empty(given.get(name))
     }
     if given.get("status") in _SEARCHED_STATUSES:
         cells["status"] = given["status"]
     if isinstance(baseline_us := cells.get("baseline_us"), float):
-        cells["speedup"] = ratio(baseline_us / result.time_us)
+        cells |= speedup_cells(result, round(baseline_us * PS_PER_US))
     return cells
-
-
-def _is_same_time(cell: object, time_us: float) -> bool:
-    """Markdown rounds its times."""
-    return _number(cell) in (time_us, float(time_text(time_us)))
-
-
-def _number(cell: object) -> float | None:
-    text = str(cell).strip()
-    try:
-        return parse_float(text.removesuffix("%"), "") / (100 if text.endswith("%") else 1)
-    except InputError:
-        return None

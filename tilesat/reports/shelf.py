@@ -1,8 +1,9 @@
-"""What the page needs only for a chosen row, in compressed chunks that it opens on demand."""
+"""The page's data, compressed. What only a chosen row needs is in chunks that the page opens on demand."""
 
 import base64
 import json
 import zlib
+from collections.abc import Callable
 from typing import Any
 
 _CHUNK_ITEMS = 256
@@ -10,25 +11,26 @@ _CHUNK_ITEMS = 256
 _LEVEL = 4
 
 
-def compact_json(value: Any) -> str:
-    return json.dumps(value, separators=(",", ":"), allow_nan=False, check_circular=False)
-
-
 class Shelf:
-    def __init__(self) -> None:
+    def __init__(self, censor: Callable[[str], str]) -> None:
+        """`censor` is applied to all JSON text before it is compressed."""
+        self._censor = censor
         self._chunks: list[str] = []
         self._open: list[Any] = []
 
     def add(self, item: Any) -> int:
         """Returns the number under which the page finds it."""
         if len(self._open) == _CHUNK_ITEMS:
-            self._chunks.append(self._packed())
+            self._chunks.append(self._packed(self._open))
             self._open = []
         self._open.append(item)
         return len(self._chunks) * _CHUNK_ITEMS + len(self._open) - 1
 
-    def contents(self) -> dict[str, Any]:
-        return {"chunkItems": _CHUNK_ITEMS, "chunks": [*self._chunks, self._packed()]}
+    def text(self, overview: Any) -> str:
+        """As JSON that holds no character of users' text. The page opens `overview` at once."""
+        chunks = [*self._chunks, self._packed(self._open)]
+        return json.dumps({"overview": self._packed(overview), "chunkItems": _CHUNK_ITEMS, "chunks": chunks})
 
-    def _packed(self) -> str:
-        return base64.b64encode(zlib.compress(compact_json(self._open).encode(), _LEVEL)).decode()
+    def _packed(self, value: Any) -> str:
+        text = json.dumps(value, separators=(",", ":"), allow_nan=False, check_circular=False)
+        return base64.b64encode(zlib.compress(self._censor(text).encode(), _LEVEL)).decode()

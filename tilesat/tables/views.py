@@ -192,11 +192,16 @@ def _group_footer(group: Group) -> Iterator[str]:
         yield f"No tiling can take more than {room} off this predicted total: the rest is the roofline."
 
 
-def _retuning_section(found: Sequence[Group]) -> Section:
+def rows_to_retune(found: Sequence[Group]) -> list[Row]:
+    """Illegal plans, and then the others by what their best plans would save."""
     rows: list[Any] = [row for group in found for row in group.counted if _is_worth_retuning(row)]
+    return sorted(rows, key=lambda row: (row["status"] != "illegal", -(row.get("saving_us") or 0)))
+
+
+def _retuning_section(found: Sequence[Group]) -> Section:
+    rows = rows_to_retune(found)
     if not rows:
         return Section(footer=[f"Nothing to retune: no row is {LEAST_GAIN:.0%} slower than its best plan."])
-    rows.sort(key=lambda row: (row["status"] == "legal", -(row.get("saving_us") or 0)))
     shown = rows[:_MOST_TO_RETUNE]
     columns = [*(["hw"] if len({group.hw for group in found}) > 1 else []), *_leading_columns(shown)]
     columns += ["best_us", "saving_us", "best_plan"]

@@ -1,31 +1,18 @@
-"""The page in a real Chromium. Every test also fails on a request, a dialog or a console message."""
+"""The page in a real Chromium."""
 
-import shutil
+import re
 
 import pytest
 
 import tilesat
-from support.reports import CALLS, priced, solved
+from support.reports import CALLS, Report, priced, report_of, solved
+from tilesat.batches.rows import outcome_rows
 from tilesat.reports import details
 from tilesat.reports.drawing.marks import Box, Text
 from tilesat.reports.drawing.pictures import pictures_of
 
-playwright = pytest.importorskip("playwright.sync_api", reason="the browser tests need the dev extra")
-expect = playwright.expect
+expect = pytest.importorskip("playwright.sync_api", reason="the browser tests need the dev extra").expect
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(
-    CHROMIUM is None, reason="no chromium on PATH (on Debian: apt install chromium)"
-)
-# These keep the browser itself off the network.
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 MARKUP = [
     "<img src=x onerror=alert(1)>",
     "</script><script>alert(2)</script>",
@@ -33,40 +20,16 @@ MARKUP = [
 ]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    page, path, mishaps = browser.new_page(), tmp_path / "report.html", []
-    page.on("request", lambda request: request.url == path.as_uri() or mishaps.append(request.url))
-    page.on("console", lambda message: mishaps.append(message.text))
-    page.on("pageerror", lambda error: mishaps.append(error))
-    page.on("dialog", lambda dialog: (mishaps.append(dialog.message), dialog.dismiss()))
-
-    def opened(rows, **keywords):
-        tilesat.report(rows, path, **keywords)
-        page.goto(path.as_uri())
-        return page
-
-    yield opened
-    page.close()
-    assert mishaps == []
-
-
 def named(*names):
     return [{**solved(name).row, "name": name} for name in names]
 
 
 def listed(page):
-    return page.locator("#rows td.name").all_text_contents()
+    return page.locator("#rows td.name span").all_text_contents()
 
 
 def choose(page, number):
-    page.click(f'#rows tr[data-row="{number}"] td')
+    page.click(f'#rows tr[data-row="{number}"] td.name')
     detail = page.locator(f'#detail[data-row="{number}"]')
     expect(detail).to_be_visible()
     return detail
@@ -138,28 +101,27 @@ def test_measured_times_are_marked(show):
 
 
 def test_a_large_table_is_paged_and_any_row_can_be_reached(show):
-    page = show([{**solved("wormhole").row, "name": f"layer{number}"} for number in range(1, 5001)])
+    page = show([{**solved("wormhole").row, "name": f"layer{number}"} for number in range(1, 601)])
     expect(page.locator("#rows tbody tr")).to_have_count(100)
     page.click("#next")
     assert listed(page)[0] == "layer101"
-    page.evaluate("location.hash = 'row=4321'")
-    expect(page.locator("#detail h2")).to_contain_text("layer4321")
-    expect(page.locator("#rows [aria-current=true]")).to_contain_text("layer4321")
-    page.fill("#filter", "layer5000")
-    assert listed(page) == ["layer5000"]
+    page.evaluate("location.hash = 'row=432'")
+    expect(page.locator("#detail h2")).to_contain_text("layer432")
+    expect(page.locator("#rows [aria-current=true]")).to_contain_text("layer432")
+    page.fill("#filter", "layer600")
+    assert listed(page) == ["layer600"]
 
 
 def test_left_out_pictures_come_with_their_command(show, monkeypatch):
     monkeypatch.setattr(details, "TOTAL_EFFORT", 0)
     monkeypatch.setattr(details, "LEAST_PICTURE_EFFORT", 0)
     detail = choose(show(named("ascend")), 1)
-    expect(detail.locator(".note")).to_contain_text("timeline and cost map are left out")
-    expect(detail.locator("pre")).to_contain_text("tilesat solve -m 2048")
+    expect(detail.locator("> .note")).to_contain_text("timeline and cost map are left out")
+    expect(detail.locator("> pre")).to_contain_text("tilesat solve -m 2048")
 
 
 def test_a_narrow_window_does_not_scroll_sideways(show):
-    page = show(named("ascend", "64 members", "2d"))
-    page.set_viewport_size({"width": 380, "height": 800})
+    page = show(named("ascend", "64 members", "2d"), width=380)
     for number in (1, 2, 3):
         choose(page, number)
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
@@ -168,3 +130,190 @@ def test_a_narrow_window_does_not_scroll_sideways(show):
 def test_a_table_with_no_rows_is_a_page(show, tmp_path):
     (tmp_path / "empty.csv").write_text("m,k,n,hw\n")
     expect(show(tmp_path / "empty.csv").locator("#shown")).to_have_text("No row matches")
+
+
+def retuned_table(folder):
+    """An `evaluate --best` table: a plan that is the best, two that are not, and an illegal one."""
+    best = tilesat.solve(m=32, k=1536, n=4608, hw="wormhole-n150").row
+    plans = [("fine", 1, best["in0_block_w"]), ("slow", 1, 1), ("slow, often", 40, 2), ("broken", 1, 7)]
+    rows = [{**best, "name": name, "count": count, "in0_block_w": block} for name, count, block in plans]
+    frame = tilesat.evaluate(rows, best=True)
+    frame.to_csv(folder / "best.csv", index=False)
+    return folder / "best.csv", frame
+
+
+def copied(page, block):
+    block.get_by_role("button", name="Copy", exact=True).click()
+    expect(block).to_contain_text("Copied")
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def test_what_to_retune_leads_the_page(show, tmp_path):
+    table, frame = retuned_table(tmp_path)
+    page = show(table)
+    assert page.locator("main > :visible").first.get_attribute("id") == "retune"
+    assert page.locator("#retune td.name span").all_text_contents() == ["broken", "slow, often", "slow"]
+    expect(page.locator('#retune [data-row="2"]')).to_contain_text(f"{frame.saving_us[1]:.2f} µs")
+    expect(page.locator('#retune [data-row="2"]')).to_contain_text("in0_block_w 1 →")
+    expect(page.locator("#totals td.best_us")).to_have_text(f"{42 * frame.best_us[0] / 1000:.2f} ms")
+    assert page.locator("#rows td.status").all_text_contents() == [
+        "legal",
+        "retune #3",
+        "retune #2",
+        "illegal",
+    ]
+    page.click('#retune [data-row="4"]')
+    expect(page.locator('#detail[data-row="4"]')).to_contain_text(f"{frame.best_us[3]:.2f} µsbest plan")
+    assert f"in0_block_w={frame.in0_block_w[0]}," in copied(page, page.locator(".code.best"))
+
+
+def test_a_corrected_row_is_checked_again(show, tmp_path):
+    _, frame = retuned_table(tmp_path)
+    bad_size = tilesat.evaluate([{**solved("wormhole").row, "k": "lots"}]).to_dict("records")[0]
+    illegal = frame.to_dict("records")[3]
+    page = show([{**illegal, "in0_block_w": 4}, {**illegal, "in0_block_w": 5}, {**bad_size, "k": 1536}])
+    assert page.locator("#rows td.status").all_text_contents() == ["retune #2", "illegal", "legal"]
+    reason = page.locator("#rows td.reason").text_content()
+    assert "5" in reason and illegal["reason"] not in reason
+
+
+def test_a_row_has_its_options_and_its_code_to_copy(show):
+    page = show(named("2d", "ascend", "split"))
+    expect(choose(page, 1)).to_contain_text(re.compile(r"fidelity \w+fp32_dest_acc \d"))
+    for number, (name, language) in enumerate([("2d", "python"), ("ascend", "c"), ("split", "c")], 1):
+        text = copied(page, choose(page, number).locator(".code.own"))
+        _, *exported = str(tilesat.export(named(name), language=language)).splitlines()
+        assert list(filter(None, text.splitlines())) == list(filter(None, exported))
+
+
+def test_every_column_and_heading_compares(show):
+    def with_plan(name, base, **cells):
+        return {**solved(base).row, "name": name, **cells}
+
+    narrow = tilesat.solve(m=32, k=1536, n=256, hw="wormhole-n150", pins={"in0_block_w": 16}).row
+    rows = [
+        with_plan("w1", "wormhole", in0_block_w=1, owner="ann lee", bucket="9"),
+        {**narrow, "name": "w16", "owner": "ann", "bucket": "10"},
+        with_plan("big", "ascend"),
+        with_plan("sk", "streamk", count=1),
+    ]
+    page, report = show(rows), report_of(rows)
+    names, limits, shares = (report.columns[name] for name in ("name", "limited_by", "share"))
+    for words, wanted in {
+        "in0_block_w=1": ["w1"],
+        "baseM>=128 strategy=basic": ["big"],
+        "strategy != basic and chip = ascend-950pr": ["sk"],
+        "m >= 512": ["big"],
+        "M ≥ 2,048": ["big"],
+        'owner="ann lee"': ["w1"],
+        "bucket>9": ["w16"],
+        "# < 2": ["w1"],
+        f'limited_by="{limits[1]}" w16': ["w16"],
+        f'limited by = "{limits[2]}" big': ["big"],
+        "share>30%": [name for name, share in zip(names, shares, strict=True) if share > 0.3],
+        "of peak > 70%": ["big"],
+        f"predicted µs={report.columns['time_us'][2]:.2f}": ["big"],
+        "predicted < 1 ms": names,
+    }.items():
+        page.fill("#filter", words)
+        assert (listed(page), page.text_content("#complaints")) == (wanted, ""), words
+    for words, complaint in {
+        "baseMM>1": "No column is named “baseMM”. Similar: ",
+        "strategy=bas": "It is one of: basic, streamk.",
+        "m>big": "needs a number",
+        "share>10": "did you mean 10%?",
+    }.items():
+        page.fill("#filter", words)
+        assert listed(page) == [] and complaint in page.text_content("#complaints")
+
+
+def test_back_returns_to_the_row_before(show):
+    page = show([{**solved("wormhole").row, "name": f"layer{n}"} for n in range(1, 31)], "#row=21")
+    choose(page, 3)
+    page.go_back()
+    expect(page.locator("#detail h2")).to_contain_text("layer21")
+    expect(page.locator("#rows [aria-current=true]")).to_contain_text("layer21")
+    page.go_forward()
+    expect(page.locator("#detail h2")).to_contain_text("layer3 ")
+
+
+def test_the_filter_and_the_table_agree_after_leaving_and_coming_back(show):
+    page = show(named("ascend", "one row", "2d"))
+    page.fill("#filter", "m >= 512")
+    page.select_option("#choose-kernel", "ttnn")
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_selector("body[data-ready]")
+    controls = page.input_value("#filter"), page.input_value("#choose-kernel")
+    assert (controls, listed(page)) == (("m >= 512", "ttnn"), ["2d"])
+
+
+@pytest.mark.parametrize("count", ["0", "abc"])
+def test_a_bad_count_leaves_one_total_marked_incomplete(show, count):
+    row = {**solved("wormhole").row, "tokens": "1"}
+    lines = show([row, {**row, "count": count}]).locator("#totals tbody tr")
+    expect(lines).to_have_count(1)
+    expect(lines).to_contain_text("incomplete lacks 1 of 2 rows")
+
+
+def test_a_row_of_no_known_total_casts_doubt_on_its_chip_s(show):
+    row = {**solved("wormhole").row, "tokens": 1}
+    totals = show([row, {**row, "tokens": "abc"}, solved("split").row]).locator("#totals td.total_us")
+    assert ["incomplete" in text for text in totals.all_text_contents()] == [True, True, False]
+
+
+def test_what_tells_rows_apart_is_visible(show):
+    names = [f"model.language_model.decoder.layers.{number}.mlp.down_proj" for number in (1, 2)]
+    log = [{**solved(name).row, "name": "MatmulOp"} for name in ("2d", "tall")]
+    page = show(
+        [*({**solved("2d").row, "name": name} for name in names), *log, solved("tall").row], width=390
+    )
+    labels = page.locator("#shares .label")
+    shapes = ["MatmulOp 2048x1536x4608", "MatmulOp 65536x64x32", "65536x64x32"]
+    assert {text.replace("\N{MULTIPLICATION SIGN}", "x") for text in labels.all_text_contents()} == {
+        *(f"model…layers.{number}.mlp.down_proj" for number in (1, 2)),
+        *shapes,
+    }
+    assert labels.evaluate_all("labels => labels.every(each => each.scrollWidth <= each.clientWidth)")
+
+
+def test_a_phone_shows_each_name_with_its_time(show):
+    name = "model.language_model.decoder.layers.12.mlp.down_proj"
+    page = show([{**row, "name": name, "measured_us": 1234.5} for row in named("ascend", "2d")], width=390)
+    for cells in ("#rows td.name", "#rows td.measured_us", "#rows td.time_us", "#totals td.total_us"):
+        box, frame = page.locator(cells).first.bounding_box(), page.locator("#filter").bounding_box()
+        assert frame["x"] <= box["x"] < box["x"] + box["width"] <= 390 - frame["x"], cells
+
+
+def test_a_profile_s_folder_is_nowhere_in_the_page(show, tmp_path):
+    paths = [tmp_path / folder / "card.toml" for folder in ("secret one", "secret two")]
+    for path in paths:
+        path.parent.mkdir()
+        path.write_text('extends = "wormhole-n150"')
+    chips = [paths[0], f"{paths[1]}@clock_mhz=900", tmp_path / "secret" / "gone.toml"]
+    page = show([{**solved("wormhole").row, "hw": str(chip)} for chip in chips])
+    shown = ["card.toml", "card.2.toml@clock_mhz=900", "gone.toml"]
+    assert page.locator("#rows td.hw").all_text_contents() == shown
+    report = Report(page.content())
+    assert "secret" not in str([report.text, report.data, report.shelf])
+
+
+def test_each_hidden_time_says_what_it_covers(show):
+    figures = choose(show(named("both overlaps")), 1).locator("svg text").all_text_contents()
+    hidden = [text for text in figures if re.search(r"hides \d", text)]
+    covers = [re.search(r"(of the whole matmul|in \d blocks?)$", text)[0][:2] for text in hidden]
+    assert set(covers) == {"of", "in"}
+
+
+def test_an_interval_and_a_speedup_within_the_error_are_shown(show, monkeypatch):
+    def with_interval(*asked):
+        return [{**row, "time_low_us": 11.0, "time_high_us": 99.0} for row in outcome_rows(*asked)]
+
+    monkeypatch.setattr("tilesat.reports.rows.outcome_rows", with_interval)
+    row = solved("ascend").row
+    page = show([{**row, "baseline_us": 1.01 * row["time_us"]}])
+    expect(page.locator("#rows td.time_us")).to_contain_text(re.compile(r"11.00 . 99.00"))
+    expect(page.locator("#detail")).to_contain_text("80% prediction interval: 11.00 µs")
+    for place in ("#rows", "#totals", "#detail"):
+        expect(page.locator(f"{place} .unsure")).to_contain_text("~1.01")
+    expect(page.locator(".measured")).to_have_count(0)

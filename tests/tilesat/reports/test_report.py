@@ -5,8 +5,10 @@ import pytest
 import tilesat as library
 from support.commands import TARGETS, assert_wrong_call, table_file, tilesat
 from support.reports import CALLS, Report, priced, report_of, solved
+from tilesat.batches.solving import best_of
 from tilesat.reports import details
 from tilesat.reports.drawing.pictures import drawings_of
+from tilesat.reports.labels import short_names
 from tilesat.solver.registry import search_for
 
 SHAPES = ("name,m,k,n,count,tokens", "up,32,256,512,3,32", "down,32,512,256,2,32", "up,256,256,512,3,256")
@@ -70,14 +72,14 @@ def test_a_joint_table_keeps_its_variants(tmp_path, monkeypatch):
     assert "alone_us" in report.cells(0)
 
 
-def test_rows_without_an_answer_keep_their_reasons(tmp_path, monkeypatch):
-    shapes = table_file(tmp_path, "m,k,n,dtype", "512,512,512,", "lots,512,512,", "512,512,512,bfp4_b")
+def test_rows_without_an_answer_keep_their_reasons(tmp_path):
+    lines = ("512,512,512,", "lots,512,512,", "512,512,512,bfp4_b", "1,2,3,,extra")
+    shapes = table_file(tmp_path, "m,k,n,dtype", *lines)
     table, pins = tmp_path / "plans.csv", "--pin baseM=256 --pin baseN=256 --pin dbL0C=2"
     tilesat(f"batch --hw ascend-950pr {pins}", shapes, "-o", table)
-    forbid_solving(monkeypatch)
     report = written(table, status=1)
-    assert report.columns["status"] == ["infeasible", "invalid", "unsupported"]
-    reasons = zip(("L0C", "lots", "bfp4_b"), report.columns["reason"], strict=True)
+    assert report.columns["status"] == ["infeasible", "invalid", "unsupported", "invalid"]
+    reasons = zip(("L0C", "lots", "bfp4_b", "more cells"), report.columns["reason"], strict=True)
     assert all(word in reason for word, reason in reasons)
     assert report.groups[0]["total_us"] is None
 
@@ -89,6 +91,41 @@ def test_an_edited_plan_loses_its_proof():
     assert report.columns["time_us"][1] > row["time_us"]
     assert report.columns["speedup"][1:] == [None, None]
     assert "Priced anew" in report.text
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_row_s_code_is_what_export_writes(name):
+    row = {**solved(name).row, "name": "mlp.up"}
+    code = report_of([row]).code(0)
+    exported = library.export([row], language=code["language"] or "json")
+    assert bool(code["text"]) == (not exported.refusals)
+    if code["text"]:
+        assert code["text"].strip() in str(exported) and code["preamble"].strip() in str(exported)
+    else:
+        assert exported.refusals[1] in code["remark"]
+
+
+def test_the_code_of_a_910b_s_stock_operator_is_its_bank():
+    solution = library.solve(m=512, k=1024, n=2048, hw="ascend-910b3", kernel="matmul-v3")
+    code = report_of(solution).code(0)
+    assert code["text"] == str(library.export(solution)) and "TUNE_BANK_PATH" in code["remark"]
+
+
+def test_a_best_plan_is_searched_again_only_if_it_no_longer_holds(monkeypatch):
+    shape = {"m": 512, "k": 1024, "n": 1024, "hw": "wormhole-n150"}
+    (row,) = library.evaluate([{**shape, "in0_block_w": 1}], best=True).to_dict("records")
+    shorter = report_of([{**row, "k": 512}])
+    assert shorter.columns["best_us"] == [library.solve(**{**shape, "k": 512}).time_us]
+    forbid_solving(monkeypatch)
+    best_of.cache_clear()
+    assert report_of([row]).columns["saving_us"] == [row["saving_us"]]
+
+
+def test_long_names_keep_what_differs():
+    stem = "model.language_model.decoder.layers"
+    names = [f"{stem}.1.mlp.up", f"{stem}.12.mlp.up", f"{stem}.12.attention.out", "lm_head"]
+    short = ["model…layers.1.mlp.up", "model…layers.12.mlp.up", "model…layers.12.attention.out", "lm_head"]
+    assert list(short_names(names).values()) == short
 
 
 def test_a_tiny_matmul_adds_no_false_roof():

@@ -1,4 +1,4 @@
-// The chosen row: its figures, cost breakdown, buffers, evidence and pictures.
+// The chosen row: its figures, code, cost breakdown, buffers, evidence and pictures.
 
 const kibibytes = (bytes) => (bytes / 1024).toLocaleString("en-US", { maximumFractionDigits: 1 });
 const definitions = (pairs) => html("dl", {}, pairs.map(([term, text]) => [html("dt", {}, term), html("dd", {}, text)]));
@@ -14,18 +14,20 @@ function shapeOf(cells) {
   ].filter(Boolean).join(", ");
 }
 
-function keyFigures(row, cells) {
+function keyFigures(row) {
   const comparison = row.error == null ? "measured; its plan is unknown" : `measured; error ${signedPercent(row.error)}`;
+  const interval = intervalOf(row, duration);
+  const doubt = isWithinError(row) && below(WITHIN_ERROR, row.model_error != null && ` of ${percent(row.model_error)}`);
   const figures = [
-    [row.time_us, duration, "predicted"],
+    [row.time_us, duration, ["predicted", interval && below(`80% prediction interval: ${interval}`)]],
     [row.measured_us, duration, row.time_us == null ? "measured" : comparison, "measured"],
     [row.previous_us, duration, "measured, with an earlier plan", "measured"],
     [row.best_us, duration, "best plan, predicted"],
     [row.lower_bound_us, duration, "roofline"],
-    [row.speedup, factor, "against the baseline"],
+    [row.speedup, (ratio) => markedSpeedup(ratio, row), ["predicted, against the baseline", doubt]],
     [row.utilization, percent, "of the chip's peak"],
     [row.cores_used, String, row.cores_used === 1 ? "core" : "cores"],
-    [row.status === "feasible" ? cells.get("gap") : null, String, "gap to the proven bound"],
+    [row.status === "feasible" ? cellOf(row, "gap") : null, percent, "gap to the proven bound"],
   ];
   const figure = ([value, format, label, kind]) =>
     html("div", { class: kind }, html("b", {}, format(value)), html("span", { class: "muted" }, label));
@@ -45,7 +47,9 @@ function account(row, cells, plan) {
     color: data.series[2],
     amount: `${kibibytes(used)} of ${kibibytes(available)} KiB`,
   }));
-  const fields = plan.fields.map((field) => html("span", {}, `${field} `, html("b", {}, cells.get(field))));
+  const chip = (name) => html("span", {}, `${name} `, html("b", {}, cells.get(name)));
+  const chips = (names) => html("div", { class: "chips" }, names.filter((name) => cells.get(name)).map(chip));
+  const basis = cells.has("interval_basis") && html("p", { class: "muted" }, `Prediction interval: ${cells.get("interval_basis")}`);
   const part = (...children) => html("div", {}, children);
   return html(
     "div",
@@ -54,9 +58,17 @@ function account(row, cells, plan) {
       html("h3", {}, "Cost breakdown (predicted)"),
       bars(busy),
       html("p", { class: "muted" }, `Limited by ${row.limited_by}. These overlap, so they do not add up.`),
+      html("h3", {}, "Evidence"),
+      html("div", {}, cells.get("evidence") ?? "None given."),
+      basis,
     ),
-    part(html("h3", {}, "Buffers"), bars(buffers), html("h3", {}, "Evidence"), html("div", {}, cells.get("evidence") ?? "None given.")),
-    part(html("h3", {}, "Plan"), html("div", { class: "chips" }, fields), html("p"), definitions(plan.notes)),
+    part(html("h3", {}, "Buffers"), bars(buffers), html("h3", {}, "Options"), chips(plan.options)),
+    part(
+      html("h3", {}, isPlanUnknown(row) ? "Plan (the solver's, not the one timed)" : "Plan"),
+      chips(plan.fields),
+      html("p"),
+      definitions(plan.notes),
+    ),
   );
 }
 
@@ -67,17 +79,22 @@ function plotCommand(plan) {
 }
 
 async function drawDetail(row) {
-  const detail = await fromShelf(row.detail);
-  const cells = new Map(data.cellNames.map((name, place) => [name, detail.cells[place]]).filter(([, cell]) => cell != null));
-  const plan = detail.plan == null ? null : await fromShelf(detail.plan);
+  const filled = [...tableColumns.keys()].filter((name) => cellOf(row, name) != null);
+  const cells = new Map(filled.map((name) => [name, String(cellOf(row, name))]));
+  const [plan, code] = await Promise.all([fromShelf(row.accountAt), codeOf(row)]);
   const figures = await Promise.all((plan?.pictures ?? []).map(figureOf));
   // Another row may have been chosen meanwhile.
   if (row !== state.row) return;
+  const badges = [badge(row.status), " ", row.retune && badge("retune", `retune #${row.retune}`)];
   replace(
     byId("detail"),
-    html("h2", {}, nameOf(row), " ", badge(row.status), " ", html("small", {}, `${shapeOf(cells)} on ${chipOf(row)}`)),
-    keyFigures(row, cells),
-    plan ? [account(row, cells, plan), figures, plotCommand(plan)] : html("p", { class: "note" }, row.reason),
+    html("h2", {}, nameOf(row), " ", badges, " ", html("small", {}, `${shapeOf(cells)} on ${chipOf(row)}`)),
+    keyFigures(row),
+    !plan && html("p", { class: "note" }, row.reason),
+    row.retune && retuneAdvice(row),
+    plan && account(row, cells, plan),
+    code,
+    plan && [figures, plotCommand(plan)],
     html("details", {}, html("summary", {}, "Every column"), definitions([...cells])),
   );
   byId("detail").dataset.row = row.number;

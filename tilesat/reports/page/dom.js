@@ -34,6 +34,14 @@ const microseconds = (us) => fixed(us, us > 0 ? Math.max(2, 2 - Math.floor(Math.
 const percent = (share) => (share > 0 && share < 0.001 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
 const signedPercent = (share) => `${share < 0 ? "" : "+"}${(100 * share).toFixed(1)}%`;
 const factor = (ratio) => `${ratio.toFixed(2)}×`;
+const shown = (format) => (value, item) => (value == null ? "" : format(value, item));
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+const below = (...children) => html("small", { class: "below" }, children);
+
+const WITHIN_ERROR = "within the model's error";
+const markedSpeedup = (ratio, item) =>
+  isWithinError(item) ? html("span", { class: "unsure", title: WITHIN_ERROR }, `~${factor(ratio)}`) : factor(ratio);
+const withinErrorKey = (items) => items.some(isWithinError) && `~ marks a speedup ${WITHIN_ERROR}: time both plans before you rely on it. `;
 
 function duration(us) {
   if (us >= 1e6) return `${fixed(us / 1e6, 2)} s`;
@@ -56,7 +64,7 @@ function legend(entries) {
   return html("div", { class: "legend" }, entries.map(key));
 }
 
-const badge = (status) => html("span", { class: `badge ${status}` }, status);
+const badge = (kind, text = kind) => html("span", { class: `badge ${kind}` }, text);
 
 // A table row that the pointer or the keyboard can choose.
 function choosable(isChosen, choose, cells) {

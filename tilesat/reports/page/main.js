@@ -1,4 +1,4 @@
-// Ties the parts together. The address keeps the chosen row, as #row=12.
+// Ties the parts together.
 
 function chooseGroup(index) {
   state.group = index;
@@ -6,34 +6,43 @@ function chooseGroup(index) {
   drawRoofline();
 }
 
-async function chooseRow(row, isByReader) {
+function showRow(row) {
   state.row = row;
   if (row.group !== state.group) chooseGroup(row.group);
   markChosenPoint();
-  if (isByReader) markChosenLine();
-  await drawDetail(row);
-  if (!isByReader || row !== state.row) return;
-  history.replaceState(null, "", `#row=${row.number}`);
-  const hidden = byId("detail").getBoundingClientRect().top - 0.55 * innerHeight;
-  if (hidden > 0) scrollBy({ top: hidden, behavior: "smooth" });
-}
-
-function followAddress() {
-  const row = rows[Number(location.hash.match(/^#row=(\d+)$/)?.[1]) - 1];
-  if (row) chooseRow(row, true);
-  return row;
-}
-
-function start() {
-  drawTotals();
-  drawTable();
-  if (!rows.length) return;
-  chooseGroup(0);
-  addEventListener("hashchange", followAddress);
-  if (followAddress()) return;
-  const firstGroup = rows.slice(0, PAGE_ROWS).filter((row) => row.group === 0);
-  chooseRow(firstGroup.reduce((a, b) => (b.share > a.share ? b : a)), false);
   markChosenLine();
+  return drawDetail(row);
 }
 
-start();
+async function revealRow(row) {
+  await showRow(row);
+  const hidden = byId("detail").getBoundingClientRect().top - 0.55 * innerHeight;
+  if (row === state.row && hidden > 0) scrollBy({ top: hidden, behavior: "smooth" });
+}
+
+function chooseRow(row) {
+  revealRow(row);
+  recordRow(row);
+}
+
+// The first to retune, or else the heaviest of those in sight.
+function leadingRow() {
+  if (toRetune.length) return toRetune[0];
+  const inSight = (state.matching.length ? state.matching : rows).slice(0, PAGE_ROWS);
+  return inSight.filter((row) => row.group === inSight[0].group).reduce((a, b) => (b.share > a.share ? b : a));
+}
+
+async function followAddress() {
+  const row = readAddress();
+  arrangeRows();
+  if (!rows.length) return;
+  chooseGroup((row ?? leadingRow()).group);
+  await (row ? revealRow(row) : showRow(leadingRow()));
+}
+
+drawRetune();
+drawTotals();
+drawTable();
+addEventListener("hashchange", followAddress);
+await followAddress();
+document.body.dataset.ready = "";

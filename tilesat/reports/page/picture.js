@@ -1,4 +1,4 @@
-// Paints the marks of tilesat.drawing.marks. What a picture shows is decided there.
+// Paints the marks of tilesat.reports.drawing.marks. What a picture shows is decided there.
 
 const PAINTERS = {
   Box: ({ x, y, width, height, fill, stroke, radius, tip }) =>

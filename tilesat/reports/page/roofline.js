@@ -57,12 +57,12 @@ function roofMarks(roofs, x, y) {
 function pointMarks(row, x, y, radius) {
   const [cx, color] = [x(row.flop_per_byte), limitColor(row.kernel, row.limited_by)];
   const opacity = row.group === state.group ? 0.9 : 0.3;
-  const onclick = () => chooseRow(row, true);
+  const onclick = () => chooseRow(row);
   const point = (tflops, kind, look) =>
     svg(
       "circle",
       { cx, cy: y(tflops), r: radius, "fill-opacity": opacity, "stroke-opacity": opacity, ...look, onclick },
-      svg("title", {}, `${nameOf(row)}, m=${row.m}: ${tflops.toPrecision(3)} TFLOP/s ${kind}`),
+      svg("title", {}, `${nameOf(row)}, ${sizesOf(row)}: ${tflops.toPrecision(3)} TFLOP/s ${kind}`),
     );
   return [
     row.measured_us ? point(measuredTflops(row), "measured", { fill: "#fff", stroke: color, "stroke-width": 1.5 }) : null,

@@ -1,38 +1,57 @@
 // The table of rows: filtered, sorted, and shown a page at a time.
 
 const PAGE_ROWS = 100;
-const varies = (column) => distinct(column).length > 1;
 const number = (key, title = key, format = String) => ({ key, title, format, isNumber: true });
 const words = (key, title = key, format = String) => ({ key, title, format });
-const present = (columns) => columns.filter((column) => column && (column.key === "number" || column.key in data.columns));
+const present = (columns) => columns.filter((column) => column && (column.key === "number" || filledColumns.has(column.key)));
+// A narrow screen leaves these out, to show the time beside the name.
+const wideOnly = (columns) => present(columns).map((column) => ({ ...column, isWideOnly: true }));
+const [hasChips, hasKernels, hasTokens] = ["hw", "kernel", "tokens"].map(varies);
 
-const GIVEN_COLUMNS = present([
-  number("number", "#"),
+const sizesOf = (row) => ([row.m, row.k, row.n].every((size) => size != null) ? `${row.m}×${row.k}×${row.n}` : null);
+
+// A row's name, and below it what else tells the row apart, for where no column does.
+function nameCell(row) {
+  const shape = row.label != null && (row.shape ?? sizesOf(row));
+  const place = [hasChips && row.hw, hasKernels && row.kernel, row.rank != null && `rank ${row.rank}`];
+  const rest = below([shape, ...place].filter(Boolean).join(" · "));
+  return html("td", { class: "name", title: row.name }, html("div", {}, html("span", {}, row.label ?? nameOf(row)), rest));
+}
+
+const standing = (status, row) => (row.retune && row.time_us != null ? badge("retune", `retune #${row.retune}`) : badge(status));
+const intervalOf = (row, format) => row.time_low_us != null && row.time_high_us != null && `${format(row.time_low_us)} – ${format(row.time_high_us)}`;
+const predictedTime = (us, row) => [microseconds(us), intervalOf(row, microseconds) && below(intervalOf(row, microseconds))];
+
+const GIVEN_COLUMNS = [
+  ...wideOnly([number("number", "#")]),
   words("name"),
-  varies("hw") && words("hw", "chip"),
-  varies("kernel") && words("kernel"),
-  varies("tokens") && number("tokens"),
-  number("m_from", "m from"),
-  number("m_to", "m to"),
-  number("m"),
-  number("k"),
-  number("n"),
-  distinct("batch").some((batch) => batch > 1) && number("batch"),
-  varies("dtype") && words("dtype"),
-  distinct("count").some((count) => count > 1) && number("count"),
-  number("rank"),
-  words("status", "status", badge),
-  number("measured_us", "measured µs", microseconds),
-  number("previous_us", "measured µs, earlier plan", microseconds),
-]);
+  ...wideOnly([
+    hasChips && words("hw", "chip"),
+    hasKernels && words("kernel"),
+    hasTokens && number("tokens"),
+    number("m_from", "m from"),
+    number("m_to", "m to"),
+    number("m"),
+    number("k"),
+    number("n"),
+    distinct("batch").some((batch) => batch > 1) && number("batch"),
+    varies("dtype") && words("dtype"),
+    distinct("count").some((count) => count > 1) && number("count"),
+    number("rank"),
+    words("status", "status", standing),
+    number("previous_us", "measured µs, earlier plan", microseconds),
+  ]),
+  ...present([number("measured_us", "measured µs", microseconds)]),
+];
 // A row without an answer has its reason in their place.
 const ANSWER_COLUMNS = [
-  number("time_us", "predicted µs", microseconds),
+  number("time_us", "predicted µs", predictedTime),
   ...present([
     number("error", "error", signedPercent),
     number("best_us", "best µs", microseconds),
+    number("saving_us", "saving µs", microseconds),
     number("share", "share", percent),
-    number("speedup", "speedup", factor),
+    number("speedup", "speedup", markedSpeedup),
     number("utilization", "of peak", percent),
     words("limited_by", "limited by"),
     number("cores_used", "cores"),
@@ -41,25 +60,11 @@ const ANSWER_COLUMNS = [
   ]),
 ];
 const COLUMNS = [...GIVEN_COLUMNS, ...ANSWER_COLUMNS];
-const SEARCHED = ["name", "hw", "kernel", "dtype", "m", "k", "n", "status", "reason", "limited_by", "plan"];
-const COMPARISONS = {
-  "<": (a, b) => a < b,
-  "<=": (a, b) => a <= b,
-  ">": (a, b) => a > b,
-  ">=": (a, b) => a >= b,
-};
+const CHOICES = Object.entries({ hw: "all chips", kernel: "all kernels", tokens: "all token counts", status: "any status" }).filter(([key]) => varies(key));
 
-const view = { sortBy: null, direction: 1, page: 0, choices: new Map(), rooflineTimer: null };
+const view = { sortBy: null, direction: 1, page: 0, rooflineTimer: null };
 const collator = new Intl.Collator("en", { numeric: true });
-const searchText = (row) => (row.text ??= SEARCHED.map((key) => row[key] ?? "").join("\n").toLowerCase());
-
-// A word of the filter: a comparison such as m>=512, or else text to find.
-function condition(word) {
-  const [, key, sign, value] = word.match(/^(\w+)(<=|>=|<|>|=)(.+)$/) ?? [];
-  if (!Object.hasOwn(data.columns, key)) return (row) => searchText(row).includes(word);
-  if (sign === "=") return (row) => String(row[key]).toLowerCase() === value;
-  return (row) => row[key] != null && COMPARISONS[sign](row[key], Number(value));
-}
+const classOf = ({ key, isNumber, isWideOnly }) => [key, isNumber && "number", isWideOnly && "wide"].filter(Boolean).join(" ");
 
 // Empty cells come last in either direction.
 function compare(a, b) {
@@ -68,11 +73,19 @@ function compare(a, b) {
   return view.direction * (typeof left === "number" ? left - right : collator.compare(left, right));
 }
 
+// The controls are the only record of the filter, so the table cannot disagree with them.
 function arrangeRows() {
-  const conditions = byId("filter").value.toLowerCase().split(/\s+/).filter(Boolean).map(condition);
-  for (const [key, value] of view.choices) if (value) conditions.push((row) => String(row[key]) === value);
+  const { conditions, complaints } = readFilter(byId("filter").value);
+  for (const [key] of CHOICES) {
+    const { value } = byId(`choose-${key}`);
+    if (value) conditions.push((row) => String(row[key]) === value);
+  }
+  replace(byId("complaints"), complaints.join(" "));
   state.matching = rows.filter((row) => conditions.every((holds) => holds(row)));
   if (view.sortBy) state.matching.sort(compare);
+  for (const header of byId("rows").tHead.rows[0].cells) {
+    header.ariaSort = header.dataset.key !== view.sortBy ? null : view.direction > 0 ? "ascending" : "descending";
+  }
   turnTo(0);
 }
 
@@ -81,21 +94,22 @@ function filterRows() {
   // Thousands of points would hold up the next keystroke.
   clearTimeout(view.rooflineTimer);
   if (rows.length) view.rooflineTimer = setTimeout(drawRoofline, 250);
+  amendAddress();
 }
 
-function sortBy(key, header) {
+function sortBy(key) {
   Object.assign(view, { direction: view.sortBy === key ? -view.direction : 1, sortBy: key });
-  byId("rows").querySelector("[aria-sort]")?.removeAttribute("aria-sort");
-  header.setAttribute("aria-sort", view.direction > 0 ? "ascending" : "descending");
   arrangeRows();
+  amendAddress();
 }
 
 function rowLine(row) {
-  const cell = ({ key, format, isNumber }) =>
-    html("td", { class: isNumber ? `number ${key}` : key, title: key === "name" ? row.name : null }, shown(format)(row[key]));
-  const reason = () => html("td", { class: "reason", colspan: ANSWER_COLUMNS.length }, html("span", {}, row.reason));
+  const cell = (column) =>
+    column.key === "name" ? nameCell(row) : html("td", { class: classOf(column) }, shown(column.format)(row[column.key], row));
+  const best = row.best_us != null && below(`Its best plan is predicted to take ${duration(row.best_us)}.`);
+  const reason = () => html("td", { class: "reason", colspan: ANSWER_COLUMNS.length }, html("span", {}, row.reason, best));
   const cells = [GIVEN_COLUMNS.map(cell), row.time_us == null ? reason() : ANSWER_COLUMNS.map(cell)];
-  return fill(choosable(row === state.row, () => chooseRow(row, true), cells), { "data-row": row.number }, []);
+  return fill(choosable(row === state.row, () => chooseRow(row), cells), { "data-row": row.number }, []);
 }
 
 function turnTo(page) {
@@ -112,7 +126,7 @@ function turnTo(page) {
 // Unlike scrollIntoView, this leaves the window where it is.
 function scrollWithin(box, line) {
   const top = line.offsetTop - box.scrollTop;
-  if (top < 0 || top > box.clientHeight) box.scrollTop = line.offsetTop - box.clientHeight / 2;
+  if (top < 0 || top + line.offsetHeight > box.clientHeight) box.scrollTop = line.offsetTop - box.clientHeight / 2;
 }
 
 function markChosenLine() {
@@ -126,22 +140,18 @@ function markChosenLine() {
 }
 
 function choice([key, all]) {
-  const onchange = (event) => {
-    view.choices.set(key, event.target.value);
-    filterRows();
-  };
   const options = distinct(key).map((value) => html("option", { value }, value));
-  return html("select", { id: `choose-${key}`, "aria-label": key, onchange }, html("option", { value: "" }, all), options);
+  return html("select", { id: `choose-${key}`, "aria-label": key, autocomplete: "off", onchange: filterRows }, html("option", { value: "" }, all), options);
 }
 
 function drawTable() {
-  const header = ({ key, title, isNumber }) =>
-    html("th", { class: isNumber ? "number" : null, "data-key": key, onclick: (event) => sortBy(key, event.currentTarget) }, html("button", {}, title));
+  const header = (column) =>
+    html("th", { class: classOf(column), "data-key": column.key, onclick: () => sortBy(column.key) }, html("button", {}, column.title));
   replace(byId("rows").tHead, html("tr", {}, COLUMNS.map(header)));
-  const choices = { hw: "all chips", kernel: "all kernels", tokens: "all token counts", status: "any status" };
-  replace(byId("choices"), Object.entries(choices).filter(([key]) => varies(key)).map(choice));
+  replace(byId("choices"), CHOICES.map(choice));
+  const intervalKey = filledColumns.has("time_low_us") && "Below a predicted time is its 80% prediction interval. ";
+  replace(byId("rows-key"), intervalKey, withinErrorKey(rows));
   byId("filter").addEventListener("input", filterRows);
   byId("previous").addEventListener("click", () => turnTo(view.page - 1));
   byId("next").addEventListener("click", () => turnTo(view.page + 1));
-  arrangeRows();
 }

@@ -1,17 +1,24 @@
 // Totals for each chip and token count, and where their time goes.
 
-const shown = (format) => (value) => (value == null ? "" : format(value));
+// A line whose chip, kernel or token count could not be read holds rows that may belong to another line.
+const mayBelongTo = (stray, group) =>
+  stray.isStray && (stray.hw == null || stray.hw === group.hw) && (typeof stray.tokens !== "number" || stray.tokens === group.tokens);
+
+function incompleteness(group) {
+  if (group.rows_without_answer) return below(badge("incomplete"), ` lacks ${group.rows_without_answer} of ${counted(group.rows, "row")}`);
+  return data.groups.some((stray) => mayBelongTo(stray, group)) && below(badge("incomplete", "may be incomplete"));
+}
 
 const TOTAL_COLUMNS = [
   ["tokens", "tokens", shown(String)],
-  ["total_us", "predicted", shown((us) => html("b", {}, duration(us)))],
+  ["total_us", "predicted", (us, group) => [html("b", {}, us == null ? "none" : duration(us)), incompleteness(group)]],
+  ["best_us", "best plans, predicted", shown(duration)],
   ["measured_us", "measured", shown(duration)],
   ["baseline_us", "baseline", shown(duration)],
-  ["speedup", "speedup", shown(factor)],
+  ["speedup", "speedup", shown(markedSpeedup)],
   ["lower_bound_us", "roofline", shown(duration)],
   ["rows", "rows", String],
-  ["rows_without_answer", "without answer", (count) => (count ? html("span", { class: "badge" }, count) : "")],
-].filter(([key]) => data.groups.some((group) => group[key]));
+].filter(([key]) => key === "total_us" || data.groups.some((group) => group[key]));
 
 // A name has one colour in every group. The heaviest names get them.
 const nameColors = (() => {
@@ -35,8 +42,8 @@ function stack(parts, totalUs, colorOf) {
 function drawTotals() {
   const line = (group, index) =>
     choosable(false, () => chooseGroup(index), [
-      html("td", { class: "name", title: chipOf(group) }, chipOf(group)),
-      TOTAL_COLUMNS.map(([key, , format]) => html("td", { class: "number" }, format(group[key]))),
+      html("td", { class: "name" }, html("div", {}, chipOf(group))),
+      TOTAL_COLUMNS.map(([key, , format]) => html("td", { class: `number ${key}` }, format(group[key], group))),
       html("td", { class: "split" }, stack(group.byName, group.total_us, nameColor)),
     ]);
   const titles = TOTAL_COLUMNS.map(([, title]) => html("th", { class: "number" }, title));
@@ -45,13 +52,14 @@ function drawTotals() {
     html("thead", {}, html("tr", {}, html("th", {}, "chip · kernel"), titles, html("th", {}, "by matmul"))),
     html("tbody", {}, data.groups.map(line)),
   );
+  replace(byId("totals-key"), withinErrorKey(data.groups));
 }
 
 function drawShares() {
   const group = data.groups[state.group];
   byId("totals").querySelector("[aria-current=true]")?.setAttribute("aria-current", false);
   byId("totals").tBodies[0].rows[state.group].setAttribute("aria-current", true);
-  const tokens = group.tokens == null ? "" : `, ${group.tokens} token${group.tokens === 1 ? "" : "s"}`;
+  const tokens = group.tokens == null ? "" : `, ${counted(group.tokens, "token")}`;
   replace(byId("shares-of"), `predicted; ${chipOf(group)}${tokens}`);
   if (!group.byName.length) return replace(byId("shares"), html("p", { class: "muted" }, "No row has an answer."));
   const line = ([label, us]) => ({ label, share: us / group.total_us, color: nameColor(label), amount: duration(us) });

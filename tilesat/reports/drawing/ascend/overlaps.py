@@ -33,4 +33,4 @@ def draw(problem: AscendProblem, plan: Plan, cost: Cost) -> Picture:
 
 
 def _credit(name: str, is_used: bool, time_ps: float) -> str:
-    return f"{name} hides {us_text(time_ps)}" if is_used else f"{name} is not used"
+    return f"{name} hides {us_text(time_ps)} of the whole matmul" if is_used else f"{name} is not used"

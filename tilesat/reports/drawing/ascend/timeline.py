@@ -86,7 +86,8 @@ def draw(problem: AscendProblem, plan: Plan, cost: Cost) -> Picture:
     ]
     for place, run in enumerate(runs):
         top = _TOP + _BAND * place
-        marks += [*_labels(run, plain, top), *_lanes(run, plain, whole, top), *_lanes(run, plain, close, top)]
+        marks += [*_labels(run, plain, blocks, top), *_lanes(run, plain, whole, top)]
+        marks += _lanes(run, plain, close, top)
     left, right = whole.x(close.from_ps), whole.x(close.to_ps)
     marks.append(Lines(frame(left, _TOP - 4, right - left, bottom - _TOP + 4), palette.MUTED, dashed=True))
     keys = ("GM to L1", "L1 to L0", "cube", "L0C to output")
@@ -125,8 +126,9 @@ def _shortened(problem: AscendProblem, plan: Plan) -> tuple[AscendProblem, Plan]
 
 def _caption(problem: AscendProblem, plan: Plan) -> str:
     caption = (
-        "This plan's blocks with only dbL0C and unit_flag changed. Every load hits L2; launch and the other "
-        "cores are left out, so the savings can differ from the formula's."
+        "This plan's blocks with only dbL0C and unit_flag changed. What is hidden here is for the blocks "
+        "drawn, on one core, with no launch and every load from L2; the bar of the overlaps has the "
+        "formula's figure for the whole matmul."
     )
     if (short_k := _shortened(problem, plan)[0].matmul.k) < problem.matmul.k:
         caption += f" K is cut from {problem.matmul.k} to {short_k} for the picture."
@@ -149,7 +151,7 @@ def _close_up(plain: Timeline, end_ps: int) -> _Window:
     return _Window(720, 236, max(0, output.start_ps - margin_ps), min(end_ps, output.end_ps + margin_ps))
 
 
-def _labels(run: Run, plain: Timeline, top: int) -> Iterator[Mark]:
+def _labels(run: Run, plain: Timeline, blocks: int, top: int) -> Iterator[Mark]:
     if run.is_the_plan:
         yield Box(0, top - 2, 142, 4 * _LANE + 3, palette.PALE_BLUE, radius=5)
     yield Text(8, top + 10, run.name, palette.MUTED if run.breaks else palette.INK, size=12, bold=True)
@@ -157,9 +159,9 @@ def _labels(run: Run, plain: Timeline, top: int) -> Iterator[Mark]:
     if run.timeline is plain:
         yield Text(8, top + 27, f"ends at {us_text(plain.end_ps)}", palette.MUTED)
     elif saved_ps > 0:
-        yield Text(
-            8, top + 27, f"{'would hide' if run.breaks else 'hides'} {us_text(saved_ps)}", palette.TEAL
-        )
+        saved = us_text(saved_ps)
+        words = f"would hide {saved} here" if run.breaks else f"hides {saved} in {counted(blocks, 'block')}"
+        yield Text(8, top + 27, words, palette.TEAL, size=10)
     else:
         yield Text(8, top + 27, "hides nothing here", palette.MUTED)
     if run.is_the_plan:

@@ -1,0 +1,43 @@
+"""One row's plan as the code that `tilesat export` writes for it."""
+
+import json
+from typing import NamedTuple
+
+from tilesat.costmodel.query import Result
+from tilesat.exports import exporter_for
+from tilesat.exports.bank import BankRow, Banks
+from tilesat.exports.exporter import Language, RefusedError, comment
+from tilesat.exports.routing import rendered
+from tilesat.tables.numbers import time_text
+from tilesat.tables.queries import Cells, matmul_text
+
+# What can be pasted into a program comes first. Every exporter offers the last.
+_PREFERRED: tuple[Language, ...] = ("python", "cpp", "c", "bank", "json")
+
+
+class Code(NamedTuple):
+    language: str = ""
+    # What a source file needs once, before its rows.
+    preamble: str = ""
+    # Empty if the plan cannot be exported.
+    text: str = ""
+    # How to use it, or why there is none.
+    remark: str = ""
+
+
+def code_of(row: Cells, result: Result, identifier: str) -> Code:
+    problem = result.query.problem
+    try:
+        exporter = exporter_for(problem.kernel)
+        language = next(each for each in _PREFERRED if each in exporter.languages_for(problem))
+        piece = rendered(row, result, identifier, language)
+    except RefusedError as error:
+        return Code(remark=f"Not exported: {error}.")
+    if language == "bank":
+        banks = Banks([BankRow(1, result, 1)], many_files=False)
+        return Code(language, "", "".join(banks.files.values()), " ".join(banks.notes()))
+    if language == "json":
+        return Code(language, "", json.dumps(piece, indent=2) + "\n")
+    name = "" if row.get("name") is None else f"{row['name']}: "
+    heading = f"{name}{matmul_text(row)}, {time_text(result.time_us)} us predicted"
+    return Code(language, exporter.preamble(language), f"{comment(heading, language)}\n{piece!s}")

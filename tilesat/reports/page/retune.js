@@ -1,0 +1,76 @@
+// What to retune first, for a table from `evaluate --best`. The order is that of the terminal's list.
+
+const FIRST_TO_RETUNE = 10;
+const MOST_CHANGES_LISTED = 4;
+const toRetune = rows.filter((row) => row.retune).sort((a, b) => a.retune - b.retune);
+
+// The fields of the best plan that the row's own plan lacks, or all of them if that plan is unknown.
+function changesOf(row) {
+  const fields = row.best_plan.split(" ").map((word) => word.split("="));
+  const change = ([name, best]) => ({ name, best, own: isPlanUnknown(row) ? null : cellOf(row, name) });
+  return fields.map(change).filter(({ best, own }) => String(own) !== best);
+}
+
+function changeChips(row, most = Infinity) {
+  const changes = changesOf(row);
+  const chip = ({ name, best, own }) => html("span", {}, `${name} `, own != null && `${own} → `, html("b", {}, best));
+  return html("div", { class: "chips" }, changes.slice(0, most).map(chip), changes.length > most && html("span", {}, `${changes.length - most} more`));
+}
+
+function retuneAdvice(row) {
+  const saving = () => `The best plan is predicted to save ${duration(row.saving_us)} over ${counted(row.count, "call")}`;
+  const against = isPlanUnknown(row) ? ", against the measured time of a plan that is unknown" : "";
+  const advice = row.time_us == null ? "The best legal plan" : saving() + against;
+  return html("div", { class: "note advice" }, `${advice}:`, changeChips(row));
+}
+
+function retuneLine(row, largestSavingUs) {
+  const cell = (kind, ...children) => html("td", { class: kind }, children);
+  const [nowUs, kind] = isPlanUnknown(row) ? [row.measured_us, "measured"] : [row.time_us, "predicted"];
+  const now = row.time_us == null ? badge(row.status) : [html("span", { class: kind }, duration(nowUs)), below(kind)];
+  const bar = () => html("div", { class: "track wide" }, html("div", { style: `width:${(100 * row.saving_us) / largestSavingUs}%;background:${data.series[1]}` }));
+  const line = choosable(false, () => chooseRow(row), [
+    cell("number wide", row.retune),
+    nameCell(row),
+    cell("number saving", row.time_us != null && [html("b", {}, duration(row.saving_us)), bar()]),
+    cell("number", now),
+    cell("number", duration(row.best_us), below("predicted")),
+    cell("number wide", row.count),
+    cell("changes wide", changeChips(row, MOST_CHANGES_LISTED)),
+  ]);
+  return fill(line, { "data-row": row.number }, []);
+}
+
+function retuneSummary() {
+  const legal = toRetune.filter((row) => row.time_us != null);
+  const illegalCount = toRetune.length - legal.length;
+  // Savings on different chips or token counts belong to different runs.
+  const isOneTotal = new Set(legal.map((row) => row.group)).size === 1;
+  const total = isOneTotal && [", and are predicted to save ", html("b", {}, duration(legal.reduce((sum, row) => sum + row.saving_us, 0))), " in all"];
+  return [
+    illegalCount > 0 && `Illegal plans (${illegalCount}) come first, since they do not run at all. `,
+    legal.length > 0 && [`Better plans exist for ${counted(legal.length, "row")}`, total, ". "],
+    "Choose a row for its best plan's code.",
+  ];
+}
+
+function drawRetune(most = FIRST_TO_RETUNE) {
+  if (!filledColumns.has("best_us")) return;
+  const [section, heading] = [byId("retune"), html("h2", {}, "Retune first")];
+  section.hidden = false;
+  if (!toRetune.length) return replace(section, heading, `Nothing to retune: no row is ${100 * data.leastGain}% slower than its best plan.`);
+  const largestSavingUs = toRetune.reduce((largest, row) => Math.max(largest, row.saving_us ?? 0), 0);
+  const titles = [["order", "number wide"], ["name"], ["predicted saving", "number"], ["now", "number"], ["best plan", "number"], ["count", "number wide"], ["what to set", "wide"]];
+  const header = html("tr", {}, titles.map(([title, kind]) => html("th", { class: kind }, title)));
+  const lines = toRetune.slice(0, most).map((row) => retuneLine(row, largestSavingUs));
+  const more = html("button", { onclick: () => drawRetune(most + PAGE_ROWS) }, `Show more (${toRetune.length - most} left)`);
+  const caution = " Where a row states no block sizes, “now” is its measured time, so the saving also holds the model's error.";
+  replace(
+    section,
+    heading,
+    html("p", {}, retuneSummary()),
+    html("div", { class: "scroll whole" }, html("table", {}, html("thead", {}, header), html("tbody", {}, lines))),
+    toRetune.length > most && html("div", { class: "controls" }, more),
+    html("p", { class: "muted key" }, "A saving is count × (now − best plan).", toRetune.some(isPlanUnknown) && caution),
+  );
+}
