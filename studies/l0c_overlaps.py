@@ -42,7 +42,8 @@ def build(folder: Path) -> None:
         "winner only where the flag adds that much. For kernels that cannot use the flag, see "
         "[counting dbL0C in the search](../l0c_search/README.md).",
         "The 256x128 side is derived and simulated, but not measured: the model's timings of this chip are "
-        "all of 256x256 blocks, and no published pair differs only in `dbL0C`.",
+        "all of 256x256 blocks. [The pairs](../l0c_pairs/README.md) that differ only in `dbL0C` are of the "
+        "910B.",
         f"{_limits(plans)} {proof_text(plans)}",
         "![The winner for each shape](winners.png)",
         markdown_table(_summary(shapes), dict.fromkeys(("median_lead", "largest_lead"), percent)),

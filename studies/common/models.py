@@ -11,14 +11,15 @@ from studies.common.figures import BLUE, GREY, figure, shared_legend
 from studies.common.pages import factor, markdown_table, proof_text, write_page
 from studies.common.tables import solved, write_csv
 from tilesat.costmodel.registry import target_for
+from tilesat.tables.speedups import WITHIN_ERROR, speedup_verdict
 
 TOKENS = (1, 32, 2048)
 CHIPS = ("ascend-950pr", "blackhole-p150a")
 TIMES = ["time_us", "baseline_us", "lower_bound_us"]
 US_PER_MS = 1000
 _BASELINES = {
-    "matmul-v3": "the usual rule (256x256 clipped to the shape, `basic`, no last-round split, two L0C "
-    "buffers if they fit); [the vendor's tiler](../vendor_tilings/README.md) is a harder one",
+    "matmul-v3": "a rule that fills the cores, and is priced much like "
+    "[the vendor's tiler](../vendor_tilings/README.md)",
     "cooperative": "one core with each operand behind one port",
     "ttnn": "the config that the library picks when given none",
 }
@@ -61,17 +62,21 @@ def _weighted(plans: pd.DataFrame) -> pd.DataFrame:
 
 def totals_of(plans: pd.DataFrame) -> pd.DataFrame:
     totals = _weighted(plans).groupby(["hw", "kernel", "tokens"], sort=False)[TIMES].sum(skipna=False)
-    return totals.assign(speedup=totals.baseline_us / totals.time_us).reset_index()
+    speedups = totals.baseline_us / totals.time_us
+    errors = plans.groupby(["hw", "kernel", "tokens"], sort=False).model_error.max()
+    verdicts = [speedup_verdict(*pair) for pair in zip(speedups, errors, strict=True)]
+    return totals.assign(speedup=speedups, speedup_verdict=verdicts).reset_index()
 
 
 def _finding(plans: pd.DataFrame, totals: pd.DataFrame) -> str:
     sentences = []
     for (chip, kernel), rows in totals.groupby(["hw", "kernel"], sort=False):
         times = ", ".join(f"{time_us / US_PER_MS:.2f}" for time_us in rows.time_us)
+        remark = " (within the model's error)" * bool((rows.speedup_verdict == WITHIN_ERROR).all())
         sentences.append(
             f"On {chip} (`{kernel}`) the best plans are predicted to take {times} ms at "
             f"{', '.join(map(str, rows.tokens))} tokens: "
-            f"{_span(rows.speedup)} as fast as the baseline, and "
+            f"{_span(rows.speedup)} as fast as the baseline{remark}, and "
             f"{_span(rows.time_us / rows.lower_bound_us)} the roofline's time."
         )
     return " ".join([*sentences, proof_text(plans)])
@@ -84,7 +89,17 @@ def _span(ratios: pd.Series) -> str:
 def _plans_section(chip: str, rows: pd.DataFrame) -> str:
     fields = target_for(rows.kernel.iloc[0]).headline_fields
     sizes = ["m", "k", "n", *(["batch"] if rows.batch.max() > 1 else [])]
-    shown = ["tokens", "name", *sizes, "count", "time_us", "speedup", "limited_by", *fields]
+    shown = [
+        "tokens",
+        "name",
+        *sizes,
+        "count",
+        "time_us",
+        "speedup",
+        "speedup_verdict",
+        "limited_by",
+        *fields,
+    ]
     return f"## Plans on {chip}\n\n{markdown_table(rows[shown])}"
 
 

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tilesat.batches.solving import baseline_of
@@ -43,7 +43,7 @@ class Banks:
         self._entries: dict[str, list[dict[str, Any]]] = {}
         self._overruled: list[int] = []
         self._unaligned: list[int] = []
-        # For each entry, the row whose plan it has.
+        # For each entry, the row whose plan it has, with the count of all that share it.
         self._chosen: list[BankRow] = []
         for (path, _), sharing in self._rows_by_key(rows, many_files).items():
             self._add(path, sharing)
@@ -101,7 +101,7 @@ class Banks:
             return
         entry = bank_entry(chosen.result)
         self._entries.setdefault(path, []).append(entry)
-        self._chosen.append(chosen)
+        self._chosen.append(replace(chosen, count=sum(row.count for row in sharing)))
         self._overruled += [row.number for row in sharing if row.result.plan != chosen.result.plan]
         if not entry["info_dict"]["k_align_flag"] and entry["knowledge"]["tilingEnable"] == BASIC:
             self._unaligned.append(chosen.number)
@@ -120,7 +120,8 @@ def _gain_notes(rows: Sequence[BankRow]) -> Iterator[str]:
     speedup = sum(row.count * baseline_ps for row, baseline_ps in compared) / total_ps
     yield (
         f"Predicted, over a tiler that fills the cores: {speedup:.2f}x{error_remark(speedup, errors[0])}. "
-        f"Entries that gain more than the model's error: {faster} of {len(compared)}. Time them first."
+        f"Entries that gain more than the model's error: {faster} of {len(compared)}. "
+        "Time the bank before you ship it."
     )
 
 

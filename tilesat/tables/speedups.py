@@ -1,12 +1,14 @@
 """Whether a predicted speedup is more than the cost model's error could explain."""
 
+import math
+
 from tilesat.tables.numbers import percent_text
 
 WITHIN_ERROR, FASTER, SLOWER = "within_error", "faster", "slower"
 
 
 def speedup_verdict(speedup: float | None, model_error: float | None) -> str | None:
-    if speedup is None or model_error is None:
+    if speedup is None or model_error is None or math.isnan(speedup):
         return None
     if speedup > 1 + model_error:
         return FASTER
