@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from real_ttnn.trials import seeded_answer_trials, seeded_config_trial
+from real_ttnn.stack import stack_rows
+from real_ttnn.trials import answer_trial, seeded_answer_trials, seeded_config_trial
 from tilesat.costmodel.algebra import ceil_div
 
 LIBRARY = Path(__file__).parent / "library"
@@ -42,6 +43,7 @@ def trials_of(chip, arguments):
         ceil_div(count, len(arguments.chips)) for count in (arguments.answers, arguments.configs)
     )
     trials = [seeded_config_trial(rng, chip) for _ in range(configs)]
+    trials += [answer_trial(*row) for row in stack_rows(chip)] if answers else []
     return trials + [trial for _ in range(answers) for trial in seeded_answer_trials(rng, chip)]
 
 

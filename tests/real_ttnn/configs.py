@@ -72,7 +72,7 @@ def _dram_sharded(rng, work, kind, columns, rows):
         "per_core_M": 1,
         "per_core_N": ceil_div(work.nt, columns * rows),
         "num_workers_per_dram_bank": rng.choice([1, _divisor(rng, work.bank_tiles, 3)]),
-        "in0_shard_cores": _divisor(rng, work.kt, columns * rows),
+        "in0_shard_cores": rng.choice([_divisor(rng, work.kt, columns * rows), min(work.kt, 128)]),
     }
 
 

@@ -66,7 +66,9 @@ def _sharded_weights(rng):
 
 def _decode(rng):
     layouts = {"in0_mem": WIDTH, "in1_mem": rng.choice([BANKS, BANKS, "any"]), "out_mem": WIDTH}
-    return _shape(rng, 1, 448, 448) | {"m": rng.choice([1, 8, TILE])} | layouts
+    # With about as many tiles of K as cores, A's shards can crowd the workers out.
+    crowded = {"k": TILE * rng.randint(88, 130), "n": TILE * 48 * rng.randint(1, 4)}
+    return _shape(rng, 1, 448, 448) | rng.choice([{}, {}, crowded]) | layouts
 
 
 def _attention(rng):

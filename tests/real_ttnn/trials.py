@@ -75,18 +75,17 @@ def answer_trial(topic, cells):
 
 def seeded_answer_trials(rng, chip):
     """An answer; and for DRAM-interleaved tensors, the library's own choices for the same problem."""
-    scenario, answer = rng.choice([*SCENARIOS, *["in DRAM"] * 3]), None
+    scenario, answer = rng.choice([*SCENARIOS, *["in DRAM"] * 5]), None
     while answer is None:
         cells = {**problem_cells(rng, scenario), "hw": chip, "kernel": "ttnn"}
         answer = answer_trial("answers", cells)
     yield answer
 
+    # Without its config, a call has no fused activation.
+    if scenario != "in DRAM" or "fused_activation" in cells:
+        return
     case = read_query(cells).problem
-    if (pins := TARGET.baseline(case)) is None or pins["config_kind"] == Kind.MINIMAL or "op" in cells:
-        return
-    unfused, default = TARGET.baseline_problem(case), TARGET.stated_plan(pins)
-    if "fused_activation" in cells or cells.get("in1_mem") == "any":
-        return
+    unfused, default = TARGET.baseline_problem(case), TARGET.stated_plan(TARGET.baseline(case))
     breaches = TARGET.breaches(unfused, default)
     facts = {} if breaches else _facts(unfused, default)
     yield Trial("default configs", cells, answer.code, ("program_config",), breaches, facts)

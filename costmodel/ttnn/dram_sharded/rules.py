@@ -2,7 +2,7 @@
 
 import math
 
-from tilesat.costmodel.algebra import ceil_div, where
+from tilesat.costmodel.algebra import ceil_div, maximum, where
 from tilesat.costmodel.rule import Rule, require
 from tilesat.costmodel.tensix import TILE
 from tilesat.costmodel.ttnn import rules
@@ -72,8 +72,25 @@ def plan_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
             f"{workers} does not divide a bank's {work.bank_tiles} tiles of N",
         ),
         Rule("cores", plan.cores(work), cores, workers + " needs {needed} cores; the chip has {available}"),
+        _free_cores(problem, plan),
         rules.l1(problem, work, l1_use(work, plan), f"in0_block_w={{in0_block_w}} with {workers}"),
     ]
+
+
+def _free_cores(problem: TtnnProblem, plan: Plan) -> Rule:
+    """A bank's first worker has a fixed core. Each other needs one with no shard of A, even for an idle bank.
+
+    Shards fill the grid row by row. Two first workers are in its last row, one of them at the start.
+    """
+    columns, rows = problem.chip.grid
+    taken = plan.in0_shard_cores + where(plan.in0_shard_cores > columns * (rows - 1), 1, 2)
+    return Rule(
+        "free cores",
+        problem.chip.banks * (plan.num_workers_per_dram_bank - 1),
+        maximum(columns * rows - taken, 0),
+        "num_workers_per_dram_bank={num_workers_per_dram_bank} needs {needed} free cores; "
+        "in0_shard_cores={in0_shard_cores} leaves {available}",
+    )
 
 
 def l1_use(work: Work, plan: Plan) -> L1Use:
