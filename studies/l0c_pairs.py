@@ -33,7 +33,7 @@ def build(folder: Path) -> None:
     gains = dict.fromkeys(("measured_gain", "predicted_gain"), lambda gain: f"{gain:.3f}x")
     formats = gains | {"gain_error": lambda error: f"{error:+.1%}", "mean_gain_error": percent}
     sections = [
-        f"## {TITLES[field]}\n\n"
+        f"## {TITLES[str(field)]}\n\n"
         + markdown_table(rows.drop(columns=["switch", "source_repo"]), formats, times=TIMES)
         for field, rows in pairs.groupby("switch", sort=False)
     ]

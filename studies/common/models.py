@@ -65,7 +65,7 @@ def totals_of(plans: pd.DataFrame) -> pd.DataFrame:
     speedups = totals.baseline_us / totals.time_us
     errors = plans.groupby(["hw", "kernel", "tokens"], sort=False).model_error.max()
     verdicts = [speedup_verdict(*pair) for pair in zip(speedups, errors, strict=True)]
-    return totals.assign(speedup=speedups, speedup_verdict=verdicts).reset_index()
+    return totals.assign(speedup=speedups, speedup_verdict=pd.Series(verdicts, totals.index)).reset_index()
 
 
 def _finding(plans: pd.DataFrame, totals: pd.DataFrame) -> str:
