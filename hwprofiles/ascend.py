@@ -75,8 +75,10 @@ class AscendChip(Chip):
 
     l2_mib: Annotated[float, Field(ge=1, le=100_000)]
     l2_gb_s: GigabytesPerSecond
+    first_hit_slowdown: Slowdown = 1
     l2_line_bytes: RowBytes
     partial_line_share: Share
+    near_line_share: Share = 1
     l2_spill_start: Annotated[float, Field(ge=0.05, le=1)]
     l2_sharing_limit: Annotated[float, Field(ge=0.01, le=10)]
 
@@ -92,6 +94,8 @@ class AscendChip(Chip):
     streamk_sync_us: Annotated[float, Field(ge=0, le=1000)]
     split_k_start_us: Latency = 7
     split_k_copy_us: Latency = 0.6
+    api_call_us: Latency = 0
+    atomic_add_slowdown: Slowdown = 1
     vector_start_us: Latency = 3
     nz_gb_s: GigabytesPerSecond = 30
     dequant_elements_per_us: Annotated[float, Field(ge=1, le=1e9)] = 5900

@@ -55,11 +55,13 @@ def split_k_breakdown(problem: AscendProblem, plan: SplitKPlan) -> Cost:
     def on_core(pipe: str) -> int:
         return int((grid.rounds - 1) * getattr(work.whole, pipe) + getattr(work.last, pipe))
 
+    written_ps, added_ps = (split_k_time.output_ps(problem, work.whole, adds) for adds in (False, True))
+
     busy_ps = {
         "cube": on_core("cube_ps"),
         "mte1": on_core("mte1_ps"),
         "mte2": on_core("streamed_load_ps") + on_core("held_load_ps"),
-        "fixpipe": on_core("fixpipe_ps"),
+        "fixpipe": written_ps + (grid.rounds - 1) * added_ps,
         **_memory_ps(work.l2_ps, work.hbm_ps, work.memory_ps),
         "launch": ps_of(problem.chip.launch_us),
         **_present(
@@ -171,5 +173,5 @@ def _padding_notes(problem: AscendProblem, plan: BlockPlan) -> list[tuple[str, s
 
 def _conversion_notes(problem: AscendProblem, plan: BlockPlan) -> list[tuple[str, str]]:
     time_us = conversion_ps(problem, plan.usedCoreNum) / PS_PER_US
-    words = f"{time_us:.2f} us to rewrite as NZ an operand whose rows are off 256 B or over 65535 elements"
+    words = f"{time_us:.2f} us to rewrite as NZ an operand whose rows are unaligned or over 65535 elements"
     return [("conversion", words)] if time_us else []

@@ -43,8 +43,8 @@ class RowSegments:
 
     count: Value
     segment_bytes: Value
-    # A power of two that divides `segment_bytes`; up to the L2 line, the largest.
-    alignment_bytes: Value
+    # The times that 2 divides `segment_bytes`.
+    alignment_bits: Value
 
 
 def stage_room(problem: AscendProblem, plan: Plan) -> Value:
@@ -69,34 +69,32 @@ def loads_along_k(problem: AscendProblem, plan: Plan) -> tuple[Value, Value]:
     )
 
 
-def row_segments(
-    chip: AscendChip, operand: Operand, count: Value, base: Value, repeats: Value
-) -> RowSegments:
+def _alignment_bits(size: int) -> int:
+    return (size & -size).bit_length() - 1
+
+
+def row_segments(operand: Operand, count: Value, base: Value, repeats: Value) -> RowSegments:
     base_bytes = operand.kind.bytes_of(base)
-
-    def alignment(size: int) -> int:
-        return math.gcd(size, chip.l2_line_bytes)
-
-    return RowSegments(
-        count=count,
-        segment_bytes=base_bytes * repeats,
-        alignment_bytes=tabulate(alignment, base_bytes) * tabulate(alignment, repeats),
-    )
+    alignment_bits = tabulate(_alignment_bits, base_bytes) + tabulate(_alignment_bits, repeats)
+    return RowSegments(count, base_bytes * repeats, alignment_bits)
 
 
 def partial_line_bytes(chip: AscendChip, operand: Operand, segments: RowSegments) -> Value:
-    """L2 serves whole lines, so a segment that starts or ends inside one pays for unused bytes."""
+    """L2 serves aligned pieces of a line. Each halving of a segment's alignment makes one more."""
     if operand.is_nz:
         return 0
-    line = chip.l2_line_bytes
-    pitch_alignment = math.gcd(operand.pitch_bytes, line)
-    best_alignment = line if operand.pitch_bytes % chip.row_alignment_bytes == 0 else pitch_alignment
-    unused = where(
+    line_bits, block_bits = _alignment_bits(chip.l2_line_bytes), _alignment_bits(DATA_BLOCK_BYTES)
+    pitch_bits = min(max(_alignment_bits(operand.pitch_bytes), block_bits), line_bits)
+    best_bits = line_bits if operand.pitch_bytes % chip.row_alignment_bytes == 0 else pitch_bits
+    pieces = where(
         segments.count > 1,
-        maximum(segments.count, 2) * (line - minimum(segments.alignment_bytes, best_alignment)),
-        line - pitch_alignment,
+        maximum(segments.count, 2)
+        * (line_bits - minimum(maximum(segments.alignment_bits, block_bits), best_bits)),
+        line_bits - pitch_bits,
     )
-    return scale(unused, operand.rows * chip.partial_line_share)
+    # Along K the same core reads the rest of the line next, and along M the next core reads it at once.
+    share = chip.partial_line_share * (1 if operand.is_plain_b else chip.near_line_share)
+    return scale(pieces, operand.rows * chip.l2_line_bytes / 2 * share)
 
 
 def short_row_bytes(chip: AscendChip, operand: Operand, segments: RowSegments, miss_share: float) -> Value:
@@ -154,7 +152,11 @@ def memory_times_ps(problem: AscendProblem, l2_bytes: Value, miss_bytes: Value) 
     """Of L2, of HBM with the output that spills, and of both together."""
     chip, footprint = problem.chip, footprint_of(problem)
     written_back = math.ceil(footprint.c_bytes * footprint.write_back_share)
-    l2_ps = scale(l2_bytes, ps_per_byte(chip.l2_gb_s))
+    # Cores that read a line at the same time share part of its way. The first to read it does not.
+    first_hit_bytes = (footprint.a.size_bytes + footprint.b.size_bytes) * (1 - footprint.first_miss_share)
+    l2_ps = scale(
+        l2_bytes + round(first_hit_bytes * (chip.first_hit_slowdown - 1)), ps_per_byte(chip.l2_gb_s)
+    )
     hbm_ps = scale(miss_bytes + written_back, ps_per_byte(chip.hbm_gb_s))
     # A load that waits for HBM holds up the hits queued behind it.
     return l2_ps, hbm_ps, maximum(hbm_ps, l2_ps + scale(hbm_ps, chip.hbm_exposed_share))
@@ -175,7 +177,7 @@ def traffic_of(problem: AscendProblem, plan: Plan, walk: Walk) -> Traffic:
     a_loads, b_loads = loads_along_k(problem, plan)
     a_shape = (a_loads, plan.baseK, plan.stepKa) if a.k_is_contiguous else (walk.block_rows, plan.baseM, 1)
     b_shape = (b_loads, plan.baseK, plan.stepKb) if b.k_is_contiguous else (walk.block_columns, plan.baseN, 1)
-    a_segments, b_segments = row_segments(chip, a, *a_shape), row_segments(chip, b, *b_shape)
+    a_segments, b_segments = row_segments(a, *a_shape), row_segments(b, *b_shape)
 
     # A resident operand is read once by each core; a streamed one again for every block that it meets.
     a_reads = where(plan.keeps_a, minimum(walk.block_columns, plan.usedCoreNum), walk.block_columns)

@@ -14,9 +14,8 @@ from tilesat.hwprofiles.ascend import AscendChip
 MIB = 2**20
 # MTE2 takes a row's length as a 16-bit count.
 LONGEST_ROW = 65535
-# The stock operator loads these pitches as they are: multiples of the first, whole data blocks up to it,
-# and the second.
-DIRECT_PITCH_BYTES, ODD_DIRECT_PITCH_BYTES = 256, 384
+# The stock operator loads rows up to this length as they are, if they are whole data blocks.
+SHORT_PITCH_BYTES = 256
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,8 @@ class Operand:
     rows: int
     row_length: int
     k_is_contiguous: bool
+    # Its rows run along N.
+    is_plain_b: bool = False
     # In L1's own layout, so that a load moves whole strips and no rows.
     is_nz: bool = False
 
@@ -70,10 +71,9 @@ def spilled_share(chip: AscendChip, size_bytes: float) -> float:
     return 0.0 if excess <= 0 else excess / max(excess, 2 * (1 - start))
 
 
-def _needs_conversion(operand: Operand) -> bool:
+def _needs_conversion(chip: AscendChip, operand: Operand) -> bool:
     pitch = operand.pitch_bytes
-    is_short = pitch % DATA_BLOCK_BYTES == 0 and pitch < DIRECT_PITCH_BYTES
-    is_direct = is_short or pitch % DIRECT_PITCH_BYTES == 0 or pitch == ODD_DIRECT_PITCH_BYTES
+    is_direct = pitch % (DATA_BLOCK_BYTES if pitch <= SHORT_PITCH_BYTES else chip.row_alignment_bytes) == 0
     return not operand.is_nz and (operand.row_length > LONGEST_ROW or not is_direct)
 
 
@@ -85,11 +85,12 @@ def footprint_of(problem: AscendProblem) -> Footprint:
     if matmul.trans_a:
         a = Operand(kind, products * matmul.k, math.ceil(a_rows / products), False)
     b_rows, b_row_length = (matmul.n, matmul.k) if matmul.trans_b else (matmul.k, matmul.n)
-    b = Operand(kind, products * b_rows, b_row_length, matmul.trans_b)
+    b = Operand(kind, products * b_rows, b_row_length, matmul.trans_b, is_plain_b=not matmul.trans_b)
     if problem.options.b_layout == Layout.NZ:
         b = b.as_nz(products)
 
-    converted = [each for each in (a, b) if abilities(problem).converts_odd_rows and _needs_conversion(each)]
+    converts = abilities(problem).converts_odd_rows
+    converted = [each for each in (a, b) if converts and _needs_conversion(problem.chip, each)]
     converted_bytes = sum(each.size_bytes for each in converted)
     a, b = (each.as_nz() if each in converted else each for each in (a, b))
     c_bytes = a_rows * matmul.n * OUTPUT_BYTES[matmul.out_dtype]

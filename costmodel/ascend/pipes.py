@@ -200,18 +200,23 @@ def fixpipe_ps(problem: AscendProblem, plan: Plan, extent: Extent, width: Value,
     chip, out_bytes = problem.chip, OUTPUT_BYTES[problem.matmul.out_dtype]
     # The vector cores take sums as they are, in slots of their own.
     is_dequantised = dequantises_on_vector_cores(problem)
-    size_bytes = (
-        extent.height * extent.width * where(is_partial | is_dequantised, ACCUMULATOR_BYTES, out_bytes)
-    )
-    aligned_ps = scale(size_bytes, ps_per_byte(chip.fixpipe_gb_s))
+    row_bytes = extent.width * where(is_partial | is_dequantised, ACCUMULATOR_BYTES, out_bytes)
+    byte_ps = ps_per_byte(chip.fixpipe_gb_s)
+    aligned_ps = scale(extent.height * row_bytes, byte_ps)
     is_fast = plan.through_ub | is_dequantised | rows_are_aligned(problem, width)
-    extra_ps = where(is_fast, 0, scale(aligned_ps, chip.unaligned_output_slowdown - 1))
+    # However short it is, an unaligned row is merged into a whole aligned piece.
+    merged_bytes = extent.height * maximum(row_bytes, chip.row_alignment_bytes)
+    extra_ps = where(is_fast, 0, scale(merged_bytes, byte_ps * (chip.unaligned_output_slowdown - 1)))
     return ps_of(chip.fixpipe_latency_us) + aligned_ps + extra_ps
 
 
 def rows_are_aligned(problem: AscendProblem, width: Value) -> Value:
-    out_bytes, alignment = OUTPUT_BYTES[problem.matmul.out_dtype], problem.chip.row_alignment_bytes
-    return width * out_bytes % alignment == 0 if problem.matmul.n * out_bytes % alignment == 0 else False
+    """Rows longer than half an L2 line must also start on one."""
+    chip, out_bytes = problem.chip, OUTPUT_BYTES[problem.matmul.out_dtype]
+    pitch, half_line = problem.matmul.n * out_bytes, chip.l2_line_bytes // 2
+    if pitch % chip.row_alignment_bytes or (pitch > half_line and pitch % half_line):
+        return False
+    return width * out_bytes % chip.row_alignment_bytes == 0
 
 
 def unit_ps(chip: AscendChip) -> Value:

@@ -22,7 +22,7 @@ from tilesat.costmodel.ascend.memory import (
     row_segments,
     short_row_bytes,
 )
-from tilesat.costmodel.ascend.operands import MIB, Operand, footprint_of
+from tilesat.costmodel.ascend.operands import MIB, Operand, footprint_of, spilled_share
 from tilesat.costmodel.ascend.pipes import handshake_ps, load_ps, mac_ps, mmad_head_ps, mte1_ps
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
 from tilesat.costmodel.ascend.split_k import SplitKPlan
@@ -57,6 +57,8 @@ class Sweep:
     fixpipe_ps: Value
     streamed_load_ps: Value
     held_load_ps: Value
+    # Each slab is one call of the Matmul API, whose scalar code runs before its first load.
+    calls_ps: Value
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,7 @@ def sweep_of(problem: AscendProblem, plan: SplitKPlan, grid: Grid, depth: Value,
         fixpipe_ps=_fixpipe_ps(problem, grid),
         streamed_load_ps=grid.slabs * where(plan.holds_a, b_ps, a_ps) + miss_ps,
         held_load_ps=where(plan.holds_a, a_ps, b_ps),
+        calls_ps=grid.slabs * ps_of(problem.chip.api_call_us),
     )
 
 
@@ -139,7 +142,7 @@ def work_of(problem: AscendProblem, plan: SplitKPlan) -> SplitKWork:
     def read_bytes(operand: Operand, size: int, base: Value, step: Value) -> tuple[Value, Value]:
         """What reading it once costs L2, and the first time HBM."""
         along_k, across = (grid.chunks, plan.baseK, plan.stepKa), (ceil_div(size, base * step), base, step)
-        segments = row_segments(chip, operand, *(along_k if operand.k_is_contiguous else across))
+        segments = row_segments(operand, *(along_k if operand.k_is_contiguous else across))
         return (
             operand.size_bytes + partial_line_bytes(chip, operand, segments),
             first_read_bytes(chip, operand, miss_share)
@@ -151,11 +154,12 @@ def work_of(problem: AscendProblem, plan: SplitKPlan) -> SplitKWork:
     reread_bytes = (grid.slabs - 1) * where(plan.holds_a, b_bytes, a_bytes)
     # Every chunk writes all of C as fp32, and every core's copy is read back.
     partial_bytes = ACCUMULATOR_BYTES * matmul.m * matmul.n * (grid.chunks + plan.usedCoreNum)
-    # L2 must keep two slabs for each core, and the streamed operand from one slab to the next.
-    streamed_bytes = where(plan.holds_a, footprint.b.size_bytes, footprint.a.size_bytes)
-    live_bytes = 2 * plan.usedCoreNum * grid.slab_bytes + where(grid.slabs > 1, streamed_bytes, 0)
-    spilled_parts = _spilled_parts(problem, live_bytes)
-    miss_bytes = a_miss_bytes + b_miss_bytes + reread_bytes // PARTS * spilled_parts
+    a_spilled, b_spilled = (
+        round(each.size_bytes * spilled_share(chip, each.size_bytes)) for each in (footprint.a, footprint.b)
+    )
+    miss_bytes = a_miss_bytes + b_miss_bytes + (grid.slabs - 1) * where(plan.holds_a, b_spilled, a_spilled)
+    # Each core has two slabs.
+    spilled_parts = _spilled_parts(problem, 2 * plan.usedCoreNum * grid.slab_bytes)
     # A slab that has left L2 goes to HBM and comes back; further chunks add to it while it is fresh.
     spill_bytes = 2 * ACCUMULATOR_BYTES * matmul.m * matmul.n * plan.usedCoreNum // PARTS * spilled_parts
     l2_ps, hbm_ps, memory_ps = memory_times_ps(
@@ -169,10 +173,16 @@ def work_of(problem: AscendProblem, plan: SplitKPlan) -> SplitKWork:
     return SplitKWork(grid, whole, last, l2_ps, hbm_ps, memory_ps)
 
 
-def sweep_ps(plan: SplitKPlan, sweep: Sweep) -> Value:
+def output_ps(problem: AscendProblem, sweep: Sweep, adds: Value) -> Value:
+    """A core's first chunk writes its slab, and the later ones add to it atomically."""
+    return where(adds, scale(sweep.fixpipe_ps, problem.chip.atomic_add_slowdown), sweep.fixpipe_ps)
+
+
+def sweep_ps(problem: AscendProblem, plan: SplitKPlan, sweep: Sweep, adds: Value) -> Value:
     """There is no UnitFlag, so only a second L0C buffer hides Fixpipe. The held piece has no second."""
-    busy_ps = sweep.compute_ps + where(plan.dbL0C == 2, 0, sweep.fixpipe_ps)
-    return sweep.held_load_ps + maximum(busy_ps, sweep.fixpipe_ps, sweep.streamed_load_ps)
+    fixpipe_ps = output_ps(problem, sweep, adds)
+    busy_ps = sweep.compute_ps + where(plan.dbL0C == 2, 0, fixpipe_ps)
+    return sweep.calls_ps + sweep.held_load_ps + maximum(busy_ps, fixpipe_ps, sweep.streamed_load_ps)
 
 
 def reduction_ps(problem: AscendProblem, plan: SplitKPlan, grid: Grid) -> Value:
@@ -201,9 +211,14 @@ def total_ps(problem: AscendProblem, plan: SplitKPlan, work: SplitKWork) -> Valu
     """As in a tiled plan, each round takes the longer of a core's sweep and its share of the traffic."""
     chip, grid = problem.chip, work.grid
     chunk_memory_ps = work.memory_ps // grid.chunks
-    whole_ps = maximum(sweep_ps(plan, work.whole), plan.usedCoreNum * chunk_memory_ps)
-    last_ps = maximum(cold_start_ps(problem) + sweep_ps(plan, work.last), grid.last_chunks * chunk_memory_ps)
-    sweeps_ps = known_at_least((grid.rounds - 1) * whole_ps + last_ps, least_sweeps_ps(problem, plan, grid))
+    first_ps, later_ps = (
+        maximum(sweep_ps(problem, plan, work.whole, adds), plan.usedCoreNum * chunk_memory_ps)
+        for adds in (False, True)
+    )
+    whole_ps = minimum(1, grid.rounds - 1) * first_ps + maximum(0, grid.rounds - 2) * later_ps
+    last_path_ps = cold_start_ps(problem) + sweep_ps(problem, plan, work.last, grid.rounds > 1)
+    last_ps = maximum(last_path_ps, grid.last_chunks * chunk_memory_ps)
+    sweeps_ps = known_at_least(whole_ps + last_ps, least_sweeps_ps(problem, plan, grid))
     rounds_ps = maximum(work.memory_ps, sweeps_ps)
     start_ps = ps_of(chip.launch_us) + conversion_ps(problem, plan.usedCoreNum)
     return start_ps + rounds_ps + reduction_ps(problem, plan, grid)
