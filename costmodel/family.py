@@ -31,6 +31,8 @@ class PlanFamily(ABC, Generic[PlanT]):
     block_fields: tuple[str, ...]
     # The compile-time part of a plan, which `joint` shares between rows.
     variant_fields: tuple[str, ...] = ()
+    # Fields of other families, each with the value that this one's kernel amounts to.
+    implied_fields: tuple[tuple[str, int], ...] = ()
 
     def admission_rules(self, problem: AnyProblem) -> list[Rule]:
         """What the family asks of the problem, whatever the plan. The search skips it if one is broken."""

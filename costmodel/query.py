@@ -28,6 +28,8 @@ class Query:
     excluded: tuple[tuple[Any, ...], ...] = ()
     # If set, the answer is the plan of fewest cores that is this fast, and the fastest among those.
     deadline_ps: int | None = None
+    # The pins are a whole plan that has been timed on a device. It is judged without the rules' margins.
+    has_run: bool = False
 
     def __hash__(self) -> int:
         pins = frozenset(self.pins.items())
@@ -82,7 +84,7 @@ class Query:
     def breaches(self, plan: Any) -> list[str]:
         """Each rule and requirement that the plan breaks; empty if it may be the answer."""
         unmet = [text for text, is_met in self.requirements_met(plan).items() if not is_met]
-        broken_rules = self.target.breaches(self.problem, plan)
+        broken_rules = self.target.breaches(self.problem, plan, has_run=self.has_run)
         return [*broken_rules, *(f"require: the plan does not meet {text}" for text in unmet)]
 
 

@@ -18,6 +18,8 @@ class Rule(NamedTuple):
     # of those. It is only filled in for a plan of integers.
     breach: str | Callable[[Mapping[str, Cell]], str]
     applies: Value = True
+    # Kept out of `available` as a precaution. A plan that has been timed on a device may have used it.
+    margin: int = 0
 
     @property
     def holds(self) -> Value:
@@ -36,5 +38,5 @@ def require(
     return Rule(name, 1, condition * 1, breach, applies)
 
 
-def broken(rules: Iterable[Rule]) -> list[Rule]:
-    return [rule for rule in rules if rule.applies and rule.needed > rule.available]
+def broken(rules: Iterable[Rule], *, has_run: bool = False) -> list[Rule]:
+    return [rule for rule in rules if rule.applies and rule.needed > rule.available + has_run * rule.margin]

@@ -106,6 +106,13 @@ class Target(ABC):
             and (self.kind_field not in pins or pins[self.kind_field] in self.kinds_of(family))
         ]
 
+    def without_implied(self, pins: Pins) -> Pins:
+        """The pins, less those that only say what the pinned kind does anyway. Vendors' tables have them."""
+        for family in self.families:
+            if pins.get(self.kind_field) in self.kinds_of(family):
+                return {name: pin for name, pin in pins.items() if (name, pin) not in family.implied_fields}
+        return pins
+
     def stated_plan(self, pins: Pins) -> Any | None:
         """The plan, if the pins leave none of its fields open. It may be illegal."""
         for family in self.families_under(pins):
@@ -117,10 +124,12 @@ class Target(ABC):
         family = self.family_of(plan)
         return [*family.admission_rules(problem), *family.rules(problem, plan)]
 
-    def breaches(self, problem: AnyProblem, plan: Any) -> list[str]:
+    def breaches(self, problem: AnyProblem, plan: Any, *, has_run: bool = False) -> list[str]:
         """Each rule that the plan breaks, with its amounts; empty for a legal plan."""
         family = self.family_of(plan)
-        rules = broken(family.admission_rules(problem)) or broken(family.rules(problem, plan))
+        rules = broken(family.admission_rules(problem)) or broken(
+            family.rules(problem, plan), has_run=has_run
+        )
         return [rule.reason(self.plan_cells(plan)) for rule in rules]
 
     def time_ps(self, problem: AnyProblem, plan: Any) -> Value:

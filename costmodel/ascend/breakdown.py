@@ -20,6 +20,7 @@ from tilesat.costmodel.cost import Buffer, Cost, Roofline
 from tilesat.costmodel.rule import Rule
 
 PIPES = ("cube", "mte1", "mte2", "fixpipe")
+_RESERVED_L1 = "the plan fills the top of L1, which is safe only in a kernel that uses no vector core"
 PlanT = TypeVar("PlanT", bound=BlockPlan)
 
 
@@ -107,6 +108,7 @@ def _cost(
     neither_ps = price(replace(plan, dbL0C=1, unit_flag=0)) if plan.dbL0C == 2 else no_flag_ps
     double_buffer_us, unit_flag_us = (neither_ps - no_flag_ps) / PS_PER_US, (no_flag_ps - time_ps) / PS_PER_US
     roofline = _roofline(problem)
+    warning = _RESERVED_L1 if any(rule.margin and not rule.holds for rule in buffers) else None
     return Cost(
         time_ps=time_ps,
         roofline=roofline,
@@ -120,11 +122,13 @@ def _cost(
             "db_credit_us": double_buffer_us,
             "unit_flag_credit_us": unit_flag_us,
             **{f"padded_{name}": size for name, size in _padded_sizes(problem).items()},
+            "warning": warning,
         },
         notes=(
             ("work", work_words),
             *_padding_notes(problem, plan),
             *_conversion_notes(problem, plan),
+            *([("warning", warning)] if warning else []),
             ("credits", f"L0C double buffer {double_buffer_us:.2f} us, UnitFlag {unit_flag_us:.2f} us"),
         ),
     )

@@ -153,6 +153,7 @@ def block_rules(problem: AscendProblem, plan: BlockPlan, in_l1_bytes: Value, l1_
             chip.l1_bytes - kernel.reserved_l1_bytes,
             "{strategy} with a {baseM}x{baseN}x{baseK} block, steps {stepKa}/{stepKb}, "
             + f"{l1_words} {_AMOUNTS}{l1_note if kernel.reserved_l1_bytes else ''}",
+            margin=kernel.reserved_l1_bytes,
         ),
         Rule(
             "bias table",

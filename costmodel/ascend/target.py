@@ -17,6 +17,7 @@ from tilesat.costmodel.ascend.plan import (
     AscendProblem,
     BlockPlan,
     Options,
+    Output,
     Plan,
 )
 from tilesat.costmodel.ascend.published import published_time_ps
@@ -52,6 +53,7 @@ class Tiled(PlanFamily[Plan]):
         "unit_flag",
         "output",
     )
+    implied_fields = (("stepM", 1), ("stepN", 1))
 
     def rules(self, problem: AscendProblem, plan: Plan) -> list[Rule]:
         return rules(problem, plan)
@@ -77,6 +79,7 @@ class SplitK(PlanFamily[SplitKPlan]):
     distinct_fields = Tiled.distinct_fields
     block_fields = Tiled.block_fields
     variant_fields = ("strategy", *block_fields, "stepKa", "stepKb", "dbL0C", "unit_flag", "stepM", "stepN")
+    implied_fields = (("l1BufferNum", 2), ("mTailCnt", 1), ("nTailCnt", 1), ("output", Output.DIRECT.value))
 
     def admission_rules(self, problem: AscendProblem) -> list[Rule]:
         return split_k.admission_rules(problem)
@@ -108,6 +111,7 @@ class AscendTarget(Target):
         "db_credit_us": "what the second L0C buffer saves",
         "unit_flag_credit_us": "what UnitFlag saves on top of that",
         **{f"padded_{size}": f"{size} as the cube pads it" for size in "mkn"},
+        "warning": "a timed plan fills the part of L1 that the Matmul API reserves",
     }
 
     def problem(

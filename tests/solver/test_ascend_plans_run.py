@@ -158,3 +158,13 @@ def test_a_plan_stored_by_0_1_0_that_now_breaks_a_rule_opens_whole(tmp_path):
     assert "needs 524288 B; the chip has 524032 B" in outcome.rows[0]["reason"]
     assert "no kernel for a_full_load with output=ub" in outcome.rows[1]["reason"]
     assert [outcome.column(name) for name in ("owner", "baseN", "stepKb")] == [["a", "b"], [240, 176], [8, 4]]
+
+
+def test_a_timed_plan_may_have_filled_l1_but_the_best_plan_does_not():
+    usual = {"m": 8192, "k": 8192, "n": 8192, "hw": "ascend-910b1", "kernel": "matmul-api"}
+    usual |= TARGET.plan_cells(plan(usedCoreNum=24, baseM=128, stepKa=8))
+    rows = [usual, {**usual, "measured_us": 4012}, {**usual, "measured_us": 4012, "stepKa": 12}]
+    untimed, timed, too_large = tilesat.evaluate(rows, best=True).to_dict("records")
+    assert [row["status"] for row in (untimed, timed, too_large)] == ["illegal", "legal", "illegal"]
+    assert "no vector core" in timed["warning"]
+    assert "stepKa=8 stepKb=4" not in timed["best_plan"]

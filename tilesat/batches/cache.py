@@ -47,7 +47,8 @@ def _digest(*values: object) -> str:
 def _key(query: Query, goal: Goal) -> str:
     problem = {**problem_cells(query.problem), "hw": query.problem.profile.digest}
     requirements = [requirement.text for requirement in query.requirements]
-    return _digest(model_version(), problem, query.target.pin_cells(query.pins), requirements, asdict(goal))
+    pins = query.target.pin_cells(query.pins)
+    return _digest(model_version(), problem, pins, requirements, query.has_run, asdict(goal))
 
 
 def _encoded(outcome: Outcome) -> str:

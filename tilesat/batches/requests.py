@@ -55,6 +55,12 @@ class Request:
     # The cells that are no part of the query: name, count, timings, unknown columns.
     own: dict[str, Any] = field(default_factory=dict)
 
+    def timed(self) -> "Request":
+        """For a row with a measured time: if that is of a whole plan, the plan has run."""
+        if self.query and self.times_its_plan and self.query.stated_plan is not None:
+            return replace(self, query=replace(self.query, has_run=True))
+        return self
+
     def spoiled(self, error: InputError) -> "Request":
         """A row keeps its first fault."""
         return replace(self, cells=self.cells | fault_cells(error), query=None) if self.query else self
@@ -94,10 +100,13 @@ class Placer:
             for row in rows:
                 if profile and row.get(ROW_CHIP, profile.name) != profile.name:
                     continue
-                key = tuple(map(row.get, keyed))
+                is_timed = not is_empty(row.get("measured_us"))
+                key = (*map(row.get, keyed), is_timed)
                 if key not in known:
-                    cells = {name: cell for name, cell in zip(keyed, key, strict=True) if not is_empty(cell)}
-                    known[key] = list(self._requests(cells, profile))
+                    cells = {name: row[name] for name in keyed if not is_empty(row.get(name))}
+                    known[key] = [
+                        each.timed() if is_timed else each for each in self._requests(cells, profile)
+                    ]
                 placed += [replace(request, given=row, own={}) for request in known[key]]
             if profile and not rows:
                 list(self._requests({}, profile))

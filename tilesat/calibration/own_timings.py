@@ -92,6 +92,6 @@ def _block_fields(query: Query) -> str:
 
 def _legal_case(query: Query) -> Case:
     case = case_of(query)
-    if breaches := query.target.breaches(case.problem, case.plan):
+    if breaches := query.target.breaches(case.problem, case.plan, has_run=query.has_run):
         raise InputError(f"illegal plan: {breaches[0]}")
     return case

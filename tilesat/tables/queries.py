@@ -82,7 +82,10 @@ def read_query(row: Cells, profile: Profile | None = None) -> Query:
     kernel = read_kernel(row, profile)
     target = target_for(kernel)
     options, pins = read_columns(row, target.option_columns), read_columns(row, target.plan_columns)
-    return Query(target.problem(matmul, profile, kernel, target.options_under(options, pins)), pins)
+    return Query(
+        target.problem(matmul, profile, kernel, target.options_under(options, pins)),
+        target.without_implied(pins),
+    )
 
 
 def read_time_us(cell: object, column: str) -> float | None:
