@@ -9,6 +9,7 @@ from tilesat.costmodel.registry import TARGETS
 from tilesat.reports.labels import short_names, telling_shapes
 from tilesat.reports.rows import ReportRows
 from tilesat.tables.queries import Row
+from tilesat.tables.speedups import WITHIN_ERROR, speedup_verdict
 from tilesat.tables.totals import Group, groups
 from tilesat.tables.views import LEAST_GAIN, rows_to_retune
 
@@ -49,6 +50,7 @@ def overview(rows: ReportRows, shelf_places: Mapping[str, Sequence[int | None]])
         "derived": {
             **{name: [values.get(id(row)) for row in cells] for name, values in by_row.items()},
             "plan": [result and _plan(row, result) for row, result in zip(cells, rows.results, strict=True)],
+            "isSavingUnsure": list(map(_is_saving_unsure, cells, rows.optima)),
             **shelf_places,
             **_roofline_columns(rows.results),
         },
@@ -78,6 +80,13 @@ def _plan(row: Row, result: Result) -> str | None:
 
 def _weight_us(row: Any) -> float:
     return float(row["count"] * row["time_us"])
+
+
+def _is_saving_unsure(row: Any, best: Result | None) -> bool:
+    if best is None or not row.get("saving_us"):
+        return False
+    speedup = 1 + row["saving_us"] / (row["count"] * best.time_us)
+    return speedup_verdict(speedup, row.get("model_error")) == WITHIN_ERROR
 
 
 def _row_shares(group: Group) -> Iterable[tuple[int, float]]:

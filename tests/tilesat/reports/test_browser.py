@@ -167,6 +167,15 @@ def test_what_to_retune_leads_the_page(show, tmp_path):
     assert f"in0_block_w={frame.in0_block_w[0]}," in copied(page, page.locator(".code.best"))
 
 
+def test_a_saving_within_the_error_is_marked(show):
+    row = solved("ascend").row
+    shape = {name: row[name] for name in ("m", "k", "n", "hw")}
+    rows = [{**shape, "measured_us": factor * row["time_us"]} for factor in (1.02, 3)]
+    page = show(tilesat.evaluate(rows, best=True))
+    assert [text[0] == "~" for text in page.locator("#retune td.saving").all_text_contents()] == [False, True]
+    expect(page.locator("#retune .measured").first).to_have_text(f"{3 * row['time_us']:.2f} µs")
+
+
 def test_a_corrected_row_is_checked_again(show, tmp_path):
     _, frame = retuned_table(tmp_path)
     bad_size = tilesat.evaluate([{**solved("wormhole").row, "k": "lots"}]).to_dict("records")[0]

@@ -67,7 +67,7 @@ function account(row, cells, plan) {
       html("h3", {}, isPlanUnknown(row) ? "Plan (the solver's, not the one timed)" : "Plan"),
       chips(plan.fields),
       html("p"),
-      definitions(plan.notes),
+      definitions([...plan.notes, ...(cells.has("baseline_plan") ? [["baseline", cells.get("baseline_plan")]] : [])]),
     ),
   );
 }

@@ -36,6 +36,8 @@ const signedPercent = (share) => `${share < 0 ? "" : "+"}${(100 * share).toFixed
 const factor = (ratio) => `${ratio.toFixed(2)}×`;
 const shown = (format) => (value, item) => (value == null ? "" : format(value, item));
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+// A name breaks between its words, before it breaks inside one.
+const breakable = (name) => name.split(/(?<=[._/…])|(?<=[a-z])(?=[A-Z])/).map((word) => [word, html("wbr")]);
 const below = (...children) => html("small", { class: "below" }, children);
 
 const WITHIN_ERROR = "within the model's error";
@@ -51,7 +53,7 @@ function duration(us) {
 // Each line is {label, share, color, amount}.
 function bars(lines) {
   const bar = ({ label, share, color, amount }) => [
-    html("span", { class: "label", title: label }, label),
+    html("span", { class: "label", title: label }, breakable(label)),
     html("div", { class: "track" }, html("div", { style: `width:${100 * Math.min(1, share)}%;background:${color}` })),
     html("span", { class: "number" }, amount),
     html("span", { class: "number muted" }, percent(share)),

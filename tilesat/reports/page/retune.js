@@ -20,7 +20,8 @@ function changeChips(row, most = Infinity) {
 function retuneAdvice(row) {
   const saving = () => `The best plan is predicted to save ${duration(row.saving_us)} over ${counted(row.count, "call")}`;
   const against = isPlanUnknown(row) ? ", against the measured time of a plan that is unknown" : "";
-  const advice = row.time_us == null ? "The best legal plan" : saving() + against;
+  const doubt = row.isSavingUnsure ? ` (${WITHIN_ERROR})` : "";
+  const advice = row.time_us == null ? "The best legal plan" : saving() + doubt + against;
   return html("div", { class: "note advice" }, `${advice}:`, changeChips(row));
 }
 
@@ -28,13 +29,14 @@ function retuneLine(row, largestSavingUs) {
   const cell = (kind, ...children) => html("td", { class: kind }, children);
   const [nowUs, kind] = isPlanUnknown(row) ? [row.measured_us, "measured"] : [row.time_us, "predicted"];
   const now = row.time_us == null ? badge(row.status) : [html("span", { class: kind }, duration(nowUs)), below(kind)];
+  const saving = () => html("b", { class: row.isSavingUnsure ? "unsure" : null }, row.isSavingUnsure && "~", duration(row.saving_us));
   const bar = () => html("div", { class: "track wide" }, html("div", { style: `width:${(100 * row.saving_us) / largestSavingUs}%;background:${data.series[1]}` }));
   const line = choosable(false, () => chooseRow(row), [
     cell("number wide", row.retune),
     nameCell(row),
-    cell("number saving", row.time_us != null && [html("b", {}, duration(row.saving_us)), bar()]),
+    cell("number saving", row.time_us != null && [saving(), bar()]),
     cell("number", now),
-    cell("number", duration(row.best_us), below("predicted")),
+    cell("number wide", duration(row.best_us), below("predicted")),
     cell("number wide", row.count),
     cell("changes wide", changeChips(row, MOST_CHANGES_LISTED)),
   ]);
@@ -60,17 +62,18 @@ function drawRetune(most = FIRST_TO_RETUNE) {
   section.hidden = false;
   if (!toRetune.length) return replace(section, heading, `Nothing to retune: no row is ${100 * data.leastGain}% slower than its best plan.`);
   const largestSavingUs = toRetune.reduce((largest, row) => Math.max(largest, row.saving_us ?? 0), 0);
-  const titles = [["order", "number wide"], ["name"], ["predicted saving", "number"], ["now", "number"], ["best plan", "number"], ["count", "number wide"], ["what to set", "wide"]];
+  const titles = [["order", "number wide"], ["name"], ["predicted saving", "number"], ["now", "number"], ["best plan", "number wide"], ["count", "number wide"], ["what to set", "wide"]];
   const header = html("tr", {}, titles.map(([title, kind]) => html("th", { class: kind }, title)));
   const lines = toRetune.slice(0, most).map((row) => retuneLine(row, largestSavingUs));
   const more = html("button", { onclick: () => drawRetune(most + PAGE_ROWS) }, `Show more (${toRetune.length - most} left)`);
   const caution = " Where a row states no block sizes, “now” is its measured time, so the saving also holds the model's error.";
+  const doubt = toRetune.some((row) => row.isSavingUnsure) && ` ~ marks one ${WITHIN_ERROR}: time both plans.`;
   replace(
     section,
     heading,
     html("p", {}, retuneSummary()),
     html("div", { class: "scroll whole" }, html("table", {}, html("thead", {}, header), html("tbody", {}, lines))),
     toRetune.length > most && html("div", { class: "controls" }, more),
-    html("p", { class: "muted key" }, "A saving is count × (now − best plan).", toRetune.some(isPlanUnknown) && caution),
+    html("p", { class: "muted key" }, "A saving is count × (now − best plan).", doubt, toRetune.some(isPlanUnknown) && caution),
   );
 }

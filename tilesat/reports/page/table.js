@@ -15,7 +15,7 @@ function nameCell(row) {
   const shape = row.label != null && (row.shape ?? sizesOf(row));
   const place = [hasChips && row.hw, hasKernels && row.kernel, row.rank != null && `rank ${row.rank}`];
   const rest = below([shape, ...place].filter(Boolean).join(" · "));
-  return html("td", { class: "name", title: row.name }, html("div", {}, html("span", {}, row.label ?? nameOf(row)), rest));
+  return html("td", { class: "name", title: row.name }, html("div", {}, html("span", {}, breakable(row.label ?? nameOf(row))), rest));
 }
 
 const standing = (status, row) => (row.retune && row.time_us != null ? badge("retune", `retune #${row.retune}`) : badge(status));
