@@ -1,6 +1,8 @@
 """Refuses, before any solving, an output that would destroy an input or another output."""
 
 import os
+import re
+import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import combinations, product
@@ -14,6 +16,8 @@ from tilesat.hwprofiles.loader import profile_files
 from tilesat.inputs import ROW_FAULT, Source
 from tilesat.tables.columns import COMPUTED_COLUMNS
 
+_CALIBRATED_HEADING = re.compile(r"\A# Written by `tilesat calibrate`.*\n# `extends` .*\n")
+
 
 def check_overwrites(
     outputs: Iterable[str | os.PathLike[str] | None],
@@ -22,15 +26,19 @@ def check_overwrites(
     cache: str | os.PathLike[str] | None = None,
     *,
     refreshed: Path | None = None,
+    refits: bool = False,
 ) -> None:
-    """`refreshed` is the output that gets every row and column read, and so may replace a plain table."""
+    """`refreshed` is the output that gets every row and column read, and so may replace a plain table.
+
+    With `refits`, the output states every constant of the profile in use, and so may replace its file.
+    """
     paths = [Path(output) for output in outputs if output and output != "-"]
     if not paths:
         return
     for one, other in combinations(paths, 2):
         if is_same_file(one, other):
             raise InputError(f"two outputs would go to {str(one)!r}; they need different files")
-    inputs = [*_profiles(workload, settings), *([(Path(cache), "the cache")] if cache else [])]
+    inputs = [*_profiles(workload, settings, refits), *([(Path(cache), "the cache")] if cache else [])]
     for path, (file, role) in product(paths, inputs):
         if is_same_file(path, file):
             raise _refusal(path, role)
@@ -39,12 +47,23 @@ def check_overwrites(
             raise _refusal(path, f"an input, and {loss} would be lost")
 
 
-def _profiles(workload: Workload, settings: Settings) -> Iterator[tuple[Path, str]]:
+def _profiles(workload: Workload, settings: Settings, refits: bool) -> Iterator[tuple[Path, str]]:
     specs = {profile.name for profile in settings.profiles} | {str(row.get("hw")) for row in workload.rows}
     for spec in specs:
         # A chip that cannot be loaded is for its rows to report.
         with suppress(InputError):
-            yield from ((file, "a profile in use") for file in profile_files(spec))
+            own, *extended = profile_files(spec)
+            yield from ((file, "a profile in use") for file in extended)
+            if not refits:
+                yield own, "a profile in use"
+            elif _has_comments(own):
+                yield own, "a profile in use, and its comments would be lost"
+
+
+def _has_comments(profile: Path) -> bool:
+    text = _CALIBRATED_HEADING.sub("", profile.read_text(encoding="utf-8-sig"))
+    # A # that is in no key or value starts a comment.
+    return text.count("#") > str(tomllib.loads(text)).count("#")
 
 
 def _loss(source: Source, is_refreshed: bool) -> str:

@@ -28,7 +28,7 @@ def command(table: str, **flags: Any) -> int:
     """
     output = flags["output"]
     check_writable(profile_path(output))
-    workload, settings, _ = options.inputs_of([table], flags)
+    workload, settings, _ = options.inputs_of([table], flags, refits=True)
     own = read_own_timings(workload, settings)
     if len(own.timings) > _QUICK_TIMINGS:
         Console().note(f"Fitting {len(own.timings)} timings; this may take some minutes.")

@@ -145,7 +145,7 @@ def settings_of(flags: Flags) -> Settings:
 
 
 def inputs_of(
-    sources: Iterable[str], flags: Flags, output: Output | None = None
+    sources: Iterable[str], flags: Flags, output: Output | None = None, *, refits: bool = False
 ) -> tuple[Workload, Settings, Runner]:
     """Reads the sources, and makes sure that no output destroys one. `output` gets all their rows."""
     settings = settings_of(flags)
@@ -157,7 +157,12 @@ def inputs_of(
     # Text leaves columns out.
     refreshed = output.path if output and output.format != "text" else None
     check_overwrites(
-        [flags["output"], flags.get("curve")], workload, settings, runner.cache, refreshed=refreshed
+        [flags["output"], flags.get("curve")],
+        workload,
+        settings,
+        runner.cache,
+        refreshed=refreshed,
+        refits=refits,
     )
     if output and output.format == "xlsx":
         check_fits_xlsx(len(workload.rows) * (len(settings.profiles) or 1), len(workload.columns))

@@ -39,6 +39,13 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_table(workers, tmp_path, m
     assert not victims
 
 
+def test_a_requirement_reaches_the_workers(workers, tmp_path):
+    command = f"{BATCH} {many_shapes(tmp_path, 3)} --require 'in0_block_w == 2 and cores_used <= 2'"
+    outcome = tilesat(f"{command} --scheduler {workers.scheduler_address}")
+    assert (outcome.status, outcome.out) == (0, tilesat(command).out)
+    assert all(row["in0_block_w"] == "2" and int(row["cores_used"]) <= 2 for row in outcome.csv_rows)
+
+
 def test_a_worker_with_another_model_is_refused(workers, monkeypatch):
     monkeypatch.setattr(cluster, "model_version", lambda: "other")
     with pytest.raises(library.InputError, match="another version"):

@@ -9,6 +9,7 @@ import pytest
 
 import tilesat as library
 from support.commands import ASCEND, assert_wrong_call, table_file, tilesat
+from support.synthetic import planned_rows, slower_us, with_times
 from tilesat.batches import run
 from tilesat.inputs.locate import locate
 
@@ -29,6 +30,7 @@ def folder(tmp_path, monkeypatch):
     table_file(tmp_path, "m,k,n,hw", "32,64,64,card.toml", name="on_card.csv")
     table_file(tmp_path, 'extends = "wormhole-n150"', name="base.toml")
     table_file(tmp_path, 'extends = "base.toml"', name="card.toml")
+    table_file(tmp_path, 'extends = "wormhole-n150"  # the one in rack 4', name="noted.toml")
     Path("model").mkdir()
     shutil.copy(locate("minicpm5-1b"), "model/config.json")
     Path("link.json").symlink_to("model/config.json")
@@ -64,6 +66,7 @@ def contents():
         f"batch t.csv {HW} --cache new.db --format csv -o new.db",
         "batch on_card.csv --format csv -o base.toml",
         "calibrate t.csv --hw card.toml -o base.toml",
+        "calibrate t.csv --hw noted.toml -o noted.toml",
         "hw card.toml@clock_mhz=900 --format csv -o card.toml",
         f"{SOLVE} --hw card.toml --plot link.svg",
         f"{SOLVE} --hw card.toml --write-model link.pbtxt",
@@ -84,18 +87,46 @@ def test_the_functions_refuse_too():
     with pytest.raises(library.InputError, match="will not write"):
         library.report("noext", "noext", hw="wormhole-n150")
     with pytest.raises(library.InputError, match="will not write"):
-        library.calibrate("t.csv", hw="card.toml", output="card.toml")
+        library.calibrate("t.csv", hw="card.toml", output="base.toml")
     with pytest.raises(library.InputError, match="will not write"):
         library.solve(m=32, k=64, n=64, hw="card.toml").plot("link.svg")
     assert contents() == before
 
 
-@pytest.mark.parametrize("name", ["t.csv", "t.json", "t.xlsx", "t.parquet"])
+@pytest.mark.parametrize("name", ["t.csv", "t.json", "t.xlsx", "t.parquet", "t.md"])
 def test_a_plain_table_is_refreshed_in_place(name):
     tilesat(f"shapes t.csv -o {name}")
     assert [tilesat(f"{command} {name} {HW} -o {name}").status for command in ("batch", "evaluate")] == [0, 0]
     (row,) = json.loads(tilesat(f"evaluate {name} --format json").out)
     assert (row["owner"], row["status"]) == ("ann", "legal") and row["in0_block_w"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "batch",
+        "evaluate --best --pin in0_block_w=1",
+        "evaluate --best --pin in0_block_w=7",
+        "joint --max-configs 1",
+    ],
+)
+def test_our_markdown_is_refreshed_in_place_until_it_has_the_user_s_notes(command, tmp_path):
+    table_file(tmp_path, "m,k,n,tokens,measured_us", "32,1024,512,1,900", "64,1024,512,2,", "0,1,1,3,")
+    tilesat(f"{command} table.csv {HW} -o page.md")
+    assert "Wrote 3 rows" in tilesat(f"{command} page.md -o page.md").err
+    page = Path("page.md").read_text()
+    for note in ("Ask Ann about row 2.", "### Notes, in short", "| who | due |\n|---|---|\n| Ann | May |"):
+        Path("page.md").write_text(f"{page}\n{note}\n")
+        assert_wrong_call(tilesat("batch page.md -o page.md"), "will not write")
+
+
+def test_calibrate_refits_a_profile_in_place(tmp_path):
+    rows = planned_rows("blackhole-p150a", "ttnn")[:12]
+    Path("timed.json").write_text(json.dumps(with_times(rows, slower_us(rows, "blackhole-p150a"))))
+    path = table_file(tmp_path, 'extends = "blackhole-p150a"', 'description = "card #2"', name="mine.toml")
+    for _ in ("written by hand", "written by calibrate"):
+        assert tilesat("calibrate timed.json --hw mine.toml -o mine.toml").status == 0
+    assert "fitted" in path.read_text() and tilesat(f"{SOLVE} --hw mine.toml").status == 0
 
 
 @pytest.mark.parametrize("source", ["bad.csv", "none.csv"])

@@ -81,6 +81,16 @@ def test_processes_and_the_cache_give_the_same_table(tmp_path):
     )
 
 
+def test_the_cache_keeps_each_requirement_s_answers_apart(shapes, tmp_path, monkeypatch):
+    def sizes(size, flags=""):
+        command = f"batch --hw {ASCEND} --cache {tmp_path / 'cache'} --require 'baseN == {size}' {flags}"
+        return as_json(command, shapes).column("baseN")
+
+    assert (sizes(48, "-j 2"), sizes(80)) == ([48, 48], [80, 80])
+    monkeypatch.setattr(run, "solve_query", lambda *asked: pytest.fail("it was solved again"))
+    assert (sizes(48), sizes(80)) == ([48, 48], [80, 80])
+
+
 def test_the_written_model_has_the_plans_fields_and_the_requirement(tmp_path):
     from ortools.sat.python import cp_model
 

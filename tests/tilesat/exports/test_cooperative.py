@@ -1,10 +1,12 @@
 """Cooperative plans as C and JSON."""
 
+import json
 import shutil
 import subprocess
 
 import pytest
 
+import tilesat
 from support.cooperative import plan_of, problem_of
 from tilesat.costmodel.query import Query, Result
 from tilesat.exports.cooperative import CooperativeExporter
@@ -20,6 +22,16 @@ def row_of(identifier="mm", nt=45, **cells):
 
 def request_of(**cells):
     return EXPORTER.render(row_of(**cells), "json")["request"]
+
+
+@pytest.mark.parametrize(("hw", "is_warned"), [("blackhole-p150a", False), ("blackhole-p100a", True)])
+def test_a_card_that_the_stock_driver_refuses_is_warned_of(hw, is_warned):
+    solution = tilesat.solve(m=32, k=256, n=256, hw=hw)
+    (entry,) = json.loads(str(tilesat.export(solution, language="json")))
+    lines = str(tilesat.export(solution, language="c")).splitlines()
+    comments = " ".join(line.removeprefix("// ") for line in lines if line.startswith("//"))
+    for text in (entry.get("warning", ""), comments):
+        assert ("rebuild its kernels" in text, "TT_NUM_DRAM_BANKS to 7" in text) == (is_warned, is_warned)
 
 
 def test_a_rotation_becomes_a_port_set():

@@ -13,6 +13,7 @@ from typing import IO, Any
 from charset_normalizer import from_bytes
 
 from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs.files.own_page import is_own_page
 from tilesat.inputs.limits import CHUNK, MOST_CELLS, MOST_LINE_CHARACTERS, MOST_ROWS, check_limit, check_text
 from tilesat.inputs.sheet import EMPTY_SEARCH_ROWS, Header, Record, Sheet, has_no_numbers
 from tilesat.tables.formula_guard import unguard
@@ -119,8 +120,21 @@ def _markdown_sheets(lines: list[str]) -> Iterator[Sheet]:
     of_shapes = [table for table in tables if Header(table[0].cells).has("k")]
     of_results = [table for table in of_shapes if Header(table[0].cells).has("time_us")]
     is_one_table = len(tables) == 1 and sum(bool(line.strip()) for line in lines) == len(tables[0]) + 1
+    is_whole_file = is_one_table or _holds_only_results(lines, tables, of_results)
     for records in (chain(*(of_results or of_shapes)), *tables):
-        yield Sheet(iter(records), [], is_whole_file=is_one_table)
+        yield Sheet(iter(records), [], is_whole_file=is_whole_file)
+
+
+def _holds_only_results(lines: list[str], tables: list[list[Record]], of_results: list[list[Record]]) -> bool:
+    in_tables = {record.number for table in tables for record in table}
+    prose = (
+        _markdown_text(line.strip())
+        for number, line in enumerate(lines, 1)
+        if line.strip() and number not in in_tables and not _MARKDOWN_RULE.fullmatch(line)
+    )
+    result_starts = {table[0].number for table in of_results}
+    others = (Header(table[0].cells) for table in tables if table[0].number not in result_starts)
+    return bool(of_results) and is_own_page((Header(table[0].cells) for table in of_results), others, prose)
 
 
 def _markdown_records(block: list[tuple[int, str]]) -> Iterator[Record]:
