@@ -38,6 +38,10 @@ class PlanFamily(ABC, Generic[PlanT]):
         """What the family asks of the problem, whatever the plan. The search skips it if one is broken."""
         return []
 
+    def is_meant_for(self, problem: AnyProblem) -> bool:
+        """If no family admits the problem, only those that are meant for it say why."""
+        return True
+
     @abstractmethod
     def rules(self, problem: AnyProblem, plan: PlanT) -> list[Rule]:
         """Every other hard rule, in an order and under names that do not depend on the plan."""

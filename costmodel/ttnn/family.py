@@ -12,7 +12,8 @@ from tilesat.costmodel.family import PlanFamily, PlanT
 from tilesat.costmodel.rule import Rule, broken, require
 from tilesat.costmodel.ttnn.breakdown import Description, account
 from tilesat.costmodel.ttnn.memory import L1Use, Shards
-from tilesat.costmodel.ttnn.options import Op, TtnnProblem, with_each_weight_layout
+from tilesat.costmodel.ttnn.options import Layout, Op, TtnnProblem, with_each_weight_layout
+from tilesat.costmodel.ttnn.rules import layouts
 from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.hwprofiles.profile import Profile
@@ -29,6 +30,8 @@ class TtnnFamily(PlanFamily[PlanT]):
     """
 
     op = Op.MATMUL
+    # The layouts of A that it takes.
+    a_layouts: tuple[Layout, ...]
 
     def work(self, problem: TtnnProblem) -> Work:
         return Work.of(problem)
@@ -51,6 +54,9 @@ class TtnnFamily(PlanFamily[PlanT]):
     def l1_shards(self, problem: TtnnProblem, plan: PlanT) -> Mapping[str, Shards]:
         """How the plan needs "a", "b" and "bias" to lie, if sharded in L1. The op shards its output."""
         return {}
+
+    def is_meant_for(self, problem: TtnnProblem) -> bool:
+        return problem.options.op in (self.op, Op.ANY) and problem.options.in0_mem in self.a_layouts
 
     def admission_rules(self, problem: TtnnProblem) -> list[Rule]:
         return self._admission(self._admitted(problem)[0])
@@ -100,7 +106,11 @@ class TtnnFamily(PlanFamily[PlanT]):
     def _admission(self, problem: TtnnProblem) -> list[Rule]:
         is_allowed = problem.options.op in (self.op, Op.ANY)
         op = require("op", is_allowed, f"it needs op={self.op.name.lower()} or any")
-        return [op, *self.admission(problem, self.work(problem))]
+        return [
+            op,
+            *layouts(problem, {"in0_mem": self.a_layouts}),
+            *self.admission(problem, self.work(problem)),
+        ]
 
     def _rules(self, problem: TtnnProblem, plan: PlanT) -> list[Rule]:
         return self.plan_rules(problem, self.work(problem), plan)

@@ -1,13 +1,15 @@
 """The rules that several families have."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tilesat.costmodel.algebra import Value
+from tilesat.costmodel.algebra import Value, ceil_div
 from tilesat.costmodel.rule import Rule, require
+from tilesat.costmodel.tensix import TILE_BYTES
 from tilesat.costmodel.ttnn.memory import L1Use
 from tilesat.costmodel.ttnn.options import LAYOUTS, Layout, TtnnProblem
-from tilesat.costmodel.ttnn.work import Work
+from tilesat.costmodel.ttnn.work import Work, bias_dtype, is_in_l1, is_l1_sharded
 
 # How a rule ends if the library does not check it.
 WRONG_NUMBERS = "it gives wrong numbers, without an error"
@@ -79,9 +81,7 @@ def device_grid(problem: TtnnProblem, plan: Any) -> list[Rule]:
 def l1(problem: TtnnProblem, work: Work, use: L1Use, blocks: str) -> Rule:
     """`blocks` names the fields that size the buffers, as a rule's breach does."""
     options = problem.options
-    has_tensors = any(
-        layout >= Layout.L1_INTERLEAVED for layout in (work.in0_mem, work.in1_mem, work.out_mem)
-    )
+    has_tensors = any(map(is_in_l1, (work.in0_mem, work.in1_mem, work.out_mem)))
     return Rule(
         "L1",
         use.buffer_bytes + use.shard_bytes + work.interleaved_l1_bytes,
@@ -90,3 +90,20 @@ def l1(problem: TtnnProblem, work: Work, use: L1Use, blocks: str) -> Rule:
         "a core has {available} B"
         + (f" beside l1_reserved={options.l1_reserved}" if options.l1_reserved else ""),
     )
+
+
+def bias_op_l1(problem: TtnnProblem, work: Work, use: L1Use, plan: Any) -> list[Rule]:
+    """An op that adds the bias makes a second output while all the tensors are still there."""
+    if not work.adds_bias_apart:
+        return []
+    output_tiles = 0
+    if work.out_mem == Layout.L1_INTERLEAVED:
+        output_tiles = ceil_div(work.batch * work.mt * work.nt, math.prod(problem.chip.grid))
+    elif is_l1_sharded(work.out_mem):
+        output_tiles = plan.per_core_M * plan.per_core_N
+    # It double-buffers both outputs and the bias, and the bias again to spread it over several rows.
+    bias_tiles = 2 if problem.matmul.m == 1 else 4
+    own_bytes = (output_tiles + 4) * work.out_tile_bytes + bias_tiles * TILE_BYTES[bias_dtype(problem.matmul)]
+    needed = use.shard_bytes + work.interleaved_l1_bytes + own_bytes
+    words = "the op that adds the bias needs {needed} B, with the tensors in L1; a core has {available} B"
+    return [Rule("L1 for the bias", needed, work.l1_capacity_bytes, words)]

@@ -107,7 +107,7 @@ class TtnnTarget(Target):
 
     def what_ifs(self, problem: TtnnProblem, plan: Any) -> list[WhatIf]:
         """A few tiles of zeros can open up better K blocks, or a second worker for each bank."""
-        work, sizes = Work.of(problem), {}
+        work, sizes = Work.of(problem), dict[str, Any]()
         if work.kt > GOOD_K_BLOCK and work.kt % GOOD_K_BLOCK and plan.config_kind != Kind.MINIMAL:
             sizes["k"] = round_up(work.kt, GOOD_K_BLOCK) * TILE
         if (
@@ -119,6 +119,6 @@ class TtnnTarget(Target):
         what_ifs = []
         for name, size in sizes.items():
             with suppress(InputError):  # Padding may pass the size limit.
-                padded = replace(problem, matmul=replace(problem.matmul, **{name: size}))  # type: ignore[arg-type]
+                padded = replace(problem, matmul=replace(problem.matmul, **{name: size}))
                 what_ifs.append(WhatIf(f"padding {name} to {size}", padded))
         return what_ifs

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from tilesat.costmodel.algebra import Value, any_of, ceil_div, maximum, negate, tabulate, where
+from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.tensix import TILE, TILE_BYTES, phases_of
 from tilesat.costmodel.ttnn.options import L1_SHARDED, Layout, TtnnProblem
 
@@ -95,7 +96,7 @@ class Work:
 
     @property
     def bias_tile_bytes(self) -> Value:
-        """A table has no type for the bias: it is taken as bf16, or fp32 beside an fp32 output."""
+        """In `bias_dtype`; 0 if this op adds none."""
         return where(self.bias, maximum(TILE_BYTES["bf16"], self.out_tile_bytes), 0)
 
     def partial_tile_bytes(self, several_k_blocks: Value) -> Value:
@@ -114,6 +115,11 @@ class Work:
 
     def k_blocks(self, block_tiles: Value) -> Value:
         return ceil_div(self.kt, block_tiles)
+
+
+def bias_dtype(matmul: Matmul) -> str:
+    """A table has no type for the bias."""
+    return "fp32" if matmul.out_dtype == "fp32" else "bf16"
 
 
 def is_l1_sharded(layout: Value) -> Value:

@@ -106,7 +106,8 @@ def family_conflict(query: Query, models: Sequence[PlanModel]) -> Conflict:
     if models:
         conflicts = {model.family.name: _model_conflict(model) for model in models}
     elif families := target.families_under(query.pins):
-        conflicts = {family.name: _admission_conflict(query, family) for family in families}
+        meant = [family for family in families if family.is_meant_for(query.problem)] or families
+        conflicts = {family.name: _admission_conflict(query, family) for family in meant}
     else:
         return _foreign_pins(query)
     if len({conflict.reason for conflict in conflicts.values()}) == 1:

@@ -8,7 +8,7 @@ from tilesat.costmodel.tensix import TILE
 from tilesat.costmodel.ttnn.memory import Shards
 from tilesat.costmodel.ttnn.options import LAYOUTS, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.plan import Kind
-from tilesat.costmodel.ttnn.work import Work
+from tilesat.costmodel.ttnn.work import Work, bias_dtype
 from tilesat.exports.ttnn_values import Call, Name
 
 DTYPES = {
@@ -40,7 +40,7 @@ def tensors(problem: TtnnProblem, plan: Any) -> dict[str, Any]:
     if matmul.bias:
         bias_layout = options.in1_mem if "bias" in shards else Layout.DRAM_INTERLEAVED
         bias_memory = memory_config(bias_layout, shards.get("bias"))
-        operands["bias"] = [1, n], "fp32" if matmul.out_dtype == "fp32" else "bf16", bias_memory
+        operands["bias"] = [1, n], bias_dtype(matmul), bias_memory
     return {
         f"{operand}_{part}": value
         for operand, (shape, dtype, memory) in operands.items()

@@ -7,7 +7,7 @@ from tilesat.costmodel.ttnn.dram_sharded import breakdown, rules, time
 from tilesat.costmodel.ttnn.dram_sharded.plan import Plan
 from tilesat.costmodel.ttnn.family import TtnnFamily
 from tilesat.costmodel.ttnn.memory import Shards
-from tilesat.costmodel.ttnn.options import TtnnProblem
+from tilesat.costmodel.ttnn.options import Layout, TtnnProblem
 from tilesat.costmodel.ttnn.plan import columns_of
 from tilesat.costmodel.ttnn.work import Work
 
@@ -29,6 +29,7 @@ class DramSharded(TtnnFamily[Plan]):
         "in0_block_w",
         "num_workers_per_dram_bank",
     )
+    a_layouts = (Layout.L1_WIDTH_SHARDED,)
 
     admission = staticmethod(rules.admission)
     plan_rules = staticmethod(rules.plan_rules)

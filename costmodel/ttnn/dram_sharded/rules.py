@@ -11,11 +11,7 @@ from tilesat.costmodel.ttnn.memory import L1Use
 from tilesat.costmodel.ttnn.options import Layout, TtnnProblem
 from tilesat.costmodel.ttnn.work import Work
 
-_LAYOUTS = {
-    "in0_mem": (Layout.L1_WIDTH_SHARDED,),
-    "in1_mem": (Layout.DRAM_WIDTH_SHARDED,),
-    "out_mem": (Layout.L1_WIDTH_SHARDED,),
-}
+_LAYOUTS = {"in1_mem": (Layout.DRAM_WIDTH_SHARDED,), "out_mem": (Layout.L1_WIDTH_SHARDED,)}
 
 
 def admission(problem: TtnnProblem, work: Work) -> list[Rule]:

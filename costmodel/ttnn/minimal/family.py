@@ -6,7 +6,7 @@ from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.ttnn.family import TtnnFamily
 from tilesat.costmodel.ttnn.minimal import breakdown, rules, time
 from tilesat.costmodel.ttnn.minimal.plan import Plan
-from tilesat.costmodel.ttnn.options import Op, TtnnProblem
+from tilesat.costmodel.ttnn.options import INTERLEAVED, Op, TtnnProblem
 from tilesat.costmodel.ttnn.plan import columns_of
 from tilesat.costmodel.ttnn.work import Work
 
@@ -22,6 +22,7 @@ class Minimal(TtnnFamily[Plan]):
     headline_fields = ("config_kind", "grid_x", "grid_y", *_BLOCK_FIELDS)
     distinct_fields = block_fields = ("config_kind", *_BLOCK_FIELDS)
     variant_fields = (*distinct_fields, "out_subblock_h", "out_subblock_w")
+    a_layouts = INTERLEAVED
 
     admission = staticmethod(rules.admission)
     plan_rules = staticmethod(rules.plan_rules)

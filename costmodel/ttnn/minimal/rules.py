@@ -10,11 +10,7 @@ from tilesat.costmodel.ttnn.options import INTERLEAVED, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.work import Work
 
 LEAST_GRID_SIDE = 2
-_LAYOUTS = {
-    "in0_mem": INTERLEAVED,
-    "in1_mem": (*INTERLEAVED, Layout.DRAM_WIDTH_SHARDED),
-    "out_mem": INTERLEAVED,
-}
+_LAYOUTS = {"in1_mem": (*INTERLEAVED, Layout.DRAM_WIDTH_SHARDED), "out_mem": INTERLEAVED}
 
 
 def admission(problem: TtnnProblem, work: Work) -> list[Rule]:

@@ -4,14 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tilesat.costmodel.algebra import Value
-from tilesat.costmodel.rule import Rule
 from tilesat.costmodel.ttnn.family import TtnnFamily
 from tilesat.costmodel.ttnn.memory import Shards
 from tilesat.costmodel.ttnn.multicast import breakdown, buffers, rules, time
 from tilesat.costmodel.ttnn.multicast.plan import MULTICAST_KINDS, Plan, ShardedPlan, columns_and_rows
 from tilesat.costmodel.ttnn.options import INTERLEAVED, L1_SHARDED, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.plan import KINDS, Kind, columns_of
-from tilesat.costmodel.ttnn.rules import layouts
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 
 _BLOCK_FIELDS = ("in0_block_w", "per_core_M", "per_core_N", "out_block_h", "out_block_w")
@@ -31,25 +29,23 @@ class Multicast(TtnnFamily[Plan]):
     )
     a_layouts: tuple[Layout, ...] = INTERLEAVED
 
+    admission = staticmethod(rules.admission)
     plan_rules = staticmethod(rules.plan_rules)
     l1_use = staticmethod(buffers.l1_use)
     timing = staticmethod(time.timing)
     describe = staticmethod(breakdown.describe)
-
-    def admission(self, problem: TtnnProblem, work: Work) -> list[Rule]:
-        return [*rules.admission(problem, work), *layouts(problem, {"in0_mem": self.a_layouts})]
 
     def cores(self, problem: TtnnProblem, plan: Plan) -> Value:
         return plan.cores(Work.of(problem))
 
     def l1_shards(self, problem: TtnnProblem, plan: Plan) -> Mapping[str, Shards]:
         """The library takes them to lie on the first cores of the config's grid, and does not check."""
-        work, shards = Work.of(problem), {}
+        work, shards = Work.of(problem), dict[str, Shards]()
         if isinstance(plan, ShardedPlan):
             columns, _ = columns_and_rows(plan.transpose_mcast, plan.cores_m(work), plan.k_shards(work))
             row_length = columns if plan.is_kind(Kind.MCAST_2D) else plan.grid_x
-            size = plan.per_core_M, plan.shard_k_tiles(work)
-            shards["a"] = Shards(plan.in0_shard_cores, row_length, *size, bool(plan.transpose_mcast))
+            height, width = plan.per_core_M, plan.shard_k_tiles(work)
+            shards["a"] = Shards(plan.in0_shard_cores, row_length, height, width, bool(plan.transpose_mcast))
         if is_l1_sharded(work.in1_mem):
             shards["b"] = Shards(plan.cores_n(work), plan.grid_x, work.kt, plan.per_core_N)
             if not plan.is_kind(Kind.MCAST_2D):

@@ -58,6 +58,7 @@ def admission(problem: TtnnProblem, work: Work) -> list[Rule]:
 
 
 def plan_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
+    use = l1_use(work, plan)
     blocks = "in0_block_w={in0_block_w} with a {out_block_h}x{out_block_w} output block"
     return [
         rules.k_block(work, plan.in0_block_w),
@@ -70,7 +71,8 @@ def plan_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
         _rows_of_a_core(work, plan),
         _empty_block(work, plan),
         *sharding_rules(problem, work, plan),
-        rules.l1(problem, work, l1_use(work, plan), blocks),
+        rules.l1(problem, work, use, blocks),
+        *rules.bias_op_l1(problem, work, use, plan),
     ]
 
 

@@ -9,7 +9,7 @@ from tilesat.costmodel.ttnn.rules import WRONG_NUMBERS, sharded_output_subblock
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 
 # The kinds that can take each sharded layout of a tensor.
-_KINDS_TAKING = {
+_KINDS_TAKING: dict[str, dict[Layout, tuple[Kind, ...]]] = {
     "in0_mem": {
         Layout.L1_WIDTH_SHARDED: (Kind.MCAST_IN0,),
         Layout.L1_HEIGHT_SHARDED: (Kind.MCAST_2D, Kind.MCAST_IN1),

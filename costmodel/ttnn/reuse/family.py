@@ -21,6 +21,7 @@ class Reuse(TtnnFamily[Plan]):
     headline_fields = ("config_kind", "grid_x", "grid_y", "in0_block_w", "per_core_M", "per_core_N")
     distinct_fields = block_fields = ("config_kind", "in0_block_w", "per_core_M")
     variant_fields = (*distinct_fields, "out_subblock_h", "out_subblock_w")
+    a_layouts = rules.LAYOUTS
 
     admission = staticmethod(rules.admission)
     plan_rules = staticmethod(rules.plan_rules)
@@ -32,6 +33,9 @@ class Reuse(TtnnFamily[Plan]):
         """A second op adds any bias."""
         return replace(Work.of(problem), bias=False, adds_bias_apart=bool(problem.matmul.bias))
 
+    def is_meant_for(self, problem: TtnnProblem) -> bool:
+        return super().is_meant_for(problem) and Work.of(problem).batched_b
+
     def cores(self, problem: TtnnProblem, plan: Plan) -> Value:
         return plan.cores(Work.of(problem))
 
@@ -42,7 +46,7 @@ class Reuse(TtnnFamily[Plan]):
             "b": (work.in1_mem, plan.block_passes(work) * work.kt, work.nt),
         }
         return {
-            operand: Shards(plan.blocks(work), plan.grid_x, height, width)
+            operand: Shards(plan.cores(work), plan.grid_x, height, width)
             for operand, (layout, height, width) in sizes.items()
             if is_l1_sharded(layout)
         }

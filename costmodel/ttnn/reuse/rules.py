@@ -8,21 +8,22 @@ from tilesat.costmodel.ttnn.options import INTERLEAVED, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.reuse.plan import Plan
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 
-_LAYOUTS = dict.fromkeys(("in0_mem", "in1_mem", "out_mem"), (*INTERLEAVED, Layout.L1_HEIGHT_SHARDED))
+# Of each tensor.
+LAYOUTS = (*INTERLEAVED, Layout.L1_HEIGHT_SHARDED)
 
 
 def admission(problem: TtnnProblem, work: Work) -> list[Rule]:
     return [
         require("own B", work.batched_b or problem.matmul.batch == 1, "each product needs a B of its own"),
         require("activation", not work.activation, "it has no fused_activation"),
-        *rules.layouts(problem, _LAYOUTS),
+        *rules.layouts(problem, {"in1_mem": LAYOUTS, "out_mem": LAYOUTS}),
     ]
 
 
 def plan_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
     is_split = plan.per_core_M < work.mt
     whole_products = (plan.per_core_M % work.mt == 0) & (work.batch * work.mt % plan.per_core_M == 0)
-    blocks, grid_cores = plan.blocks(work), plan.grid_x * plan.grid_y
+    blocks, grid_cores, use = plan.blocks(work), plan.grid_x * plan.grid_y, l1_use(work, plan)
     too_many = "per_core_M={per_core_M} makes {needed} blocks for {available} cores; "
     return [
         rules.k_block(work, plan.in0_block_w),
@@ -70,7 +71,8 @@ def plan_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
             is_l1_sharded(work.in1_mem),
         ),
         rules.sharded_output_subblock(plan, is_l1_sharded(work.out_mem)),
-        rules.l1(problem, work, l1_use(work, plan), "in0_block_w={in0_block_w} with per_core_M={per_core_M}"),
+        rules.l1(problem, work, use, "in0_block_w={in0_block_w} with per_core_M={per_core_M}"),
+        *rules.bias_op_l1(problem, work, use, plan),
     ]
 
 
