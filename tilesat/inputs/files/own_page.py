@@ -27,7 +27,7 @@ _OWN_LINE = re.compile("|".join(_OWN_LINES))
 _LONGEST_OWN_LINE = 1000
 # Each summary table has all the columns of one of these.
 _SUMMARY_COLUMNS = (
-    ("rows", "total_us"),
+    ("hw", "total_us"),
     ("rows", "rows_without_answer"),
     ("best_us", "saving_us", "best_plan"),
     ("variant_id", "rows"),
