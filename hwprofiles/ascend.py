@@ -61,7 +61,7 @@ class AscendChip(Chip):
     load_latency_us: Latency
     scale_load_latency_us: Latency
     least_row_bytes: RowBytes
-    tiny_row_slowdown: Annotated[int, Field(ge=1, le=16)]
+    tiny_row_slowdown: Slowdown
     tiny_row_queue: Annotated[int, Field(ge=0, le=65535)] = 0
     straddling_row_us: Latency = 0
     miss_gb_s: GigabytesPerSecond

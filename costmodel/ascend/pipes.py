@@ -144,7 +144,9 @@ def effective_elements(chip: AscendChip, operand: Operand, outer: Value, depth: 
     if operand.pitch_bytes <= DATA_BLOCK_BYTES:
         # Rows of one data block crawl once they have filled the transfer's queue.
         queued_rows = chip.tiny_row_queue * (1 if operand.k_is_contiguous else loads)
-        return rows * length + maximum(0, rows - queued_rows) * (chip.tiny_row_slowdown * least_length)
+        return rows * length + maximum(0, rows - queued_rows) * round(
+            (chip.tiny_row_slowdown - 1) * least_length
+        )
     # Whole rows lie back to back, so they merge into long bursts.
     is_merged = (segments == 1) & (length >= operand.row_length)
     return rows * where(is_merged, length, maximum(length, segments * least_length))

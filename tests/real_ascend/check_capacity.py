@@ -17,14 +17,12 @@ from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.registry import target_for
 from tilesat.costmodel.rule import broken
 from tilesat.hwprofiles.loader import load_profile
+from tilesat.hwprofiles.names import cann_chips
 
-CHIPS = {
-    **{f"ascend-910b{number}": f"Ascend910B{number}" for number in (1, 2, 3, 4)},
-    "ascend-950pr": "Ascend950PR_9589",
-    "ascend-950pr-28": "Ascend950PR_9579",
-}
+UNKNOWN_TO_THE_COMPILER = ("Ascend910B2C", "Ascend910B4-1", "Ascend910_9363", "Ascend950PR_957bx")
+CHIPS = [name for name in cann_chips() if name not in UNKNOWN_TO_THE_COMPILER]
 # These kernels have the whole of L1, as the compiler's own does.
-JUDGED = (("ascend-910b3", "catlass"), ("ascend-950pr", "matmul-v3"))
+JUDGED = (("Ascend910B3", "catlass"), ("Ascend950PR_9589", "matmul-v3"))
 # For each limit, chip and type.
 PAIRS = 5
 # The field that grows until the plan meets each limit.
@@ -54,9 +52,9 @@ def pairs_at_limit(problem, limit, rng):
 
 
 def chip_faults(compiler):
-    for name, vendor_name in CHIPS.items():
+    for name in CHIPS:
         constants = load_profile(name).constants
-        for key, value in compiler.chip(vendor_name).items():
+        for key, value in compiler.chip(name).items():
             if constants[key].value != value:
                 yield f"{name}: {key} is {constants[key].value}; the compiler has {value}"
 
@@ -67,7 +65,7 @@ def plan_faults(compiler, verdicts):
         pairs = pairs_at_limit(problem, limit, random.Random(f"{name} {dtype} {limit}"))
         for plan in itertools.chain.from_iterable(itertools.islice(pairs, PAIRS)):
             sizes = plan.baseM, plan.baseN, plan.baseK * plan.stepKa
-            buffer, needed_bytes = compiler.overflow(CHIPS[name], dtype, *sizes)
+            buffer, needed_bytes = compiler.overflow(name, dtype, *sizes)
             ours = broken_rules(problem, plan)
             verdicts[f"overflow {buffer}" if buffer else "fit"] += 1
             verdicts["with the bytes needed"] += bool(needed_bytes)

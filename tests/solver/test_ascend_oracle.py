@@ -13,7 +13,10 @@ from tilesat.costmodel.algebra import all_of
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
 from tilesat.costmodel.ascend.kernels import abilities
 from tilesat.costmodel.ascend.plan import Options, Plan, Strategy
+from tilesat.costmodel.ascend.split_k import STRATEGY as SPLIT_K
+from tilesat.costmodel.ascend.split_k import SplitKPlan
 from tilesat.costmodel.query import Query
+from tilesat.costmodel.requirement import Requirement
 
 # Buffers and walls so small that every rule and every term matters on a small matrix.
 SMALL_BUFFERS = "@l0a_bytes=8192@l0b_bytes=8192@l0c_bytes=12288@l1_bytes=24576@bias_table_bytes=512"
@@ -51,17 +54,21 @@ def domains_of(problem, strategy):
     matmul, cores, grain = problem.matmul, problem.chip.cores, abilities(problem).base_k_multiple
     is_streamk = strategy == Strategy.STREAMK
     tails = range(1, 2 if is_streamk or not abilities(problem).splits_last_round else cores + 1)
-    return {
-        "strategy": [strategy.value],
+    shared = {
+        "strategy": [int(strategy)],
         "usedCoreNum": range(1, cores + 1),
         "baseM": range(16, matmul.m + 32, 16),
         "baseN": range(16, matmul.n + 32, 16),
         "baseK": [*range(grain, matmul.k + 2 * grain, grain), *([(matmul.k + 1) // 2] if is_streamk else [])],
         "stepKa": range(1, matmul.k // grain + 3),
         "stepKb": range(1, matmul.k // grain + 3),
-        "l1BufferNum": [2, 4],
         "dbL0C": [1, 2],
         "unit_flag": [0, 1],
+    }
+    if strategy == SPLIT_K:
+        return shared | {"stepM": range(1, matmul.m // 16 + 3), "stepN": range(1, matmul.n // 16 + 4)}
+    return shared | {
+        "l1BufferNum": [2, 4],
         "mTailCnt": tails,
         "nTailCnt": tails,
         "skSingleCoreK": range(max(1, matmul.k // cores), matmul.k + 2) if is_streamk else [matmul.k],
@@ -72,17 +79,21 @@ def domains_of(problem, strategy):
 def legal_plans(problem, strategy, pins):
     """One plan whose fields are arrays."""
     domains = {**domains_of(problem, strategy), **{name: [value] for name, value in pins.items()}}
-    grid = Plan(**dict(zip(domains, np.ix_(*map(list, domains.values())), strict=True)))
+    plan_type = SplitKPlan if strategy == SPLIT_K else Plan
+    grid = plan_type(**dict(zip(domains, np.ix_(*map(list, domains.values())), strict=True)))
     legal = np.ones([len(values) for values in domains.values()], dtype=bool)
     for rule in TARGET.rules(problem, grid):
         legal &= np.asarray(rule.holds, dtype=bool)
     columns = zip(domains.items(), np.nonzero(legal), strict=True)
-    return Plan(**{name: np.array(values)[index] for (name, values), index in columns})
+    return plan_type(**{name: np.array(values)[index] for (name, values), index in columns})
 
 
 def least_time_ps(problem, pins):
     least = NO_PLAN
-    for strategy in [Strategy(pins["strategy"])] if "strategy" in pins else abilities(problem).strategies:
+    strategies = [*abilities(problem).strategies, *[SPLIT_K] * abilities(problem).splits_k]
+    for strategy in [pins["strategy"]] if "strategy" in pins else strategies:
+        if not pins.keys() <= domains_of(problem, strategy).keys():
+            continue
         plans = legal_plans(problem, strategy, pins)
         times = TARGET.time_ps(problem, plans)
         least = min(least, np.min(times, initial=NO_PLAN))
@@ -131,6 +142,54 @@ def test_optimum_under_the_catlass_scheduler_equals_enumeration(seed):
         check_against_enumeration(case, pins)
 
 
+def split_k_problem(rng):
+    hw = f"ascend-910b3@cores={rng.randint(2, 4)}{SMALL_BUFFERS}{rng.choice(SPEEDS)}@l2_mib=1"
+    hw += "@split_k_start_us=0@split_k_copy_us=0.01@api_call_us=0.01"
+    cells = {name: rng.random() < 0.4 for name in ("trans_a", "trans_b", "bias")}
+    cells |= {"dtype": rng.choice(["bf16", "fp32"]), "b_layout": rng.choice(["nd", "nz"])}
+    return problem(rng.randint(1, 64), rng.randint(20, 100), rng.randint(1, 64), hw, "matmul-v3", **cells)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_optimum_of_split_k_equals_enumeration(seed):
+    rng = random.Random(seed)
+    case = split_k_problem(rng)
+    for pins in ({}, {"strategy": SPLIT_K}, {**random_pins(rng, case, SPLIT_K), "strategy": SPLIT_K}):
+        check_against_enumeration(case, pins)
+
+
+@pytest.mark.parametrize(
+    ("text", "condition"),
+    [
+        ("stepN == 3", lambda p: p.stepN == 3),
+        ("stepM * baseM == 64 and stepKb > 1", lambda p: (p.stepM * p.baseM == 64) & (p.stepKb > 1)),
+        ("cores_used == 2 and baseN > 32", lambda p: (p.usedCoreNum == 2) & (p.baseN > 32)),
+    ],
+)
+def test_optimum_of_split_k_under_a_requirement_equals_filtered_enumeration(text, condition):
+    case = problem(40, 90, 40, f"ascend-910b3@cores=3{SMALL_BUFFERS}{SPEEDS[1]}", "matmul-v3")
+    plans, query = (
+        legal_plans(case, SPLIT_K, {}),
+        Query(case, {"strategy": SPLIT_K}, (Requirement.parse(text),)),
+    )
+    assert SEARCH.best(query).time_ps == TARGET.time_ps(case, plans)[condition(plans)].min()
+
+
+@pytest.mark.parametrize(("chip", "kernel"), KERNELS)
+@pytest.mark.parametrize("option", ["b_layout", "dequant", "group_rows"])
+def test_optimum_under_each_option_equals_enumeration(option, chip, kernel):
+    rng = random.Random(f"{option} {chip} {kernel}")
+    groups = [rng.randint(1, 64), 0, rng.randint(1, 20), rng.randint(0, 64)]
+    cells = {
+        "b_layout": {"b_layout": "nz", "dtype": rng.choice(["bf16", "int8"])},
+        "dequant": {"dequant": "token", "dtype": "int8", "out_dtype": "bf16"},
+        "group_rows": {"group_rows": groups, "trans_a": rng.random() < 0.3},
+    }[option]
+    hw = f"{chip}@cores={rng.randint(2, 4)}{SMALL_BUFFERS}{rng.choice(SPEEDS)}"
+    case = problem(max(groups), rng.randint(1, 80), rng.randint(1, 64), hw, kernel, **cells)
+    check_against_enumeration(case, {})
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_ties_go_the_same_way_as_in_enumeration(seed):
     rng = random.Random(seed)
@@ -140,20 +199,22 @@ def test_ties_go_the_same_way_as_in_enumeration(seed):
     assert SEARCH.best(query).plan == model.plan(choice)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(24))
 def test_promised_floors_hold_for_random_plans_of_full_size(seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    chip, kernel = KERNELS[0] if seed % 2 else KERNELS[seed // 2 % len(KERNELS)]
+    chip, kernel = KERNELS[-(seed >= 16)] if seed % 2 or seed >= 16 else KERNELS[seed // 2 % len(KERNELS)]
     m, k, n = (int(2 ** rng.uniform(4, 14)) for _ in "mkn")
     dtypes = ["bf16", "fp32", "int8", *(["mxfp4"] if "950" in chip else [])]
     switches = {name: rng.random() < 0.3 for name in ("trans_a", "trans_b", "bias")}
     case = problem(m, k, n, chip, kernel, dtype=dtypes[seed // 2 % len(dtypes)], **switches)
-    model = SEARCH.models(Query(case))[0]
+    model = SEARCH.models(Query(case))[-1]
     # Early candidates are the likeliest to be legal.
     values = {
         name: np.array(candidates)[(rng.random(40_000) ** 3 * len(candidates)).astype(int)]
         for name, candidates in model.domains().items()
     }
+    if "stepN" in values:
+        values["stepN" if seed % 4 else "stepM"][:] = 1
     legal = all_of(rule.holds for rule in TARGET.rules(case, model.plan(values)))
     plans = model.plan({name: column[legal > 0] for name, column in values.items()})
     best_ps = SEARCH.best(Query(case)).time_ps

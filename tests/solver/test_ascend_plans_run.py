@@ -113,7 +113,7 @@ def test_a_base_k_under_its_grain_is_refused_by_name(dtype, base_k):
 
 
 def odd_pins(rng):
-    counts = [column.name for column in TARGET.families[0].columns if not column.labels]
+    counts = [column.name for column in TARGET.plan_columns if not column.labels]
     values = {name: rng.choice([1, 2, 3, 8, 16, 24, 32, 100, 256, 4096]) for name in counts}
     values |= {
         "dbL0C": rng.randint(1, 2),

@@ -5,6 +5,9 @@ import pytest
 from support.ascend_plans import SEARCH, TARGET, best, measured_rows, parsed, plan, predicted_us, problem
 from tilesat.costmodel.ascend.plan import Output, Strategy
 from tilesat.costmodel.query import Query
+from tilesat.costmodel.requirement import Requirement
+from tilesat.hwprofiles.errors import InputError
+from tilesat.tables.queries import read_query
 
 AWKWARD_SHAPES = [
     (1, 1, 1, 1),
@@ -120,6 +123,22 @@ def test_a_conflict_is_shown_on_a_plan_that_breaks_no_other_rule():
 
 def test_one_pinned_step_sets_the_other_where_they_are_equal():
     assert best(problem(512, 4096, 512), stepKb=3).plan.stepKa == 3
+
+
+def test_a_slice_length_compared_with_a_field_is_refused_where_the_choices_are_too_many():
+    query = Query(problem(32, 4096, 14336), {}, (Requirement.parse("skSingleCoreK == baseK"),))
+    with pytest.raises(InputError, match="not with fields"):
+        SEARCH.best(query)
+
+
+def test_the_optimum_is_seldom_far_under_the_stock_operators_time():
+    """docs/ascend.md explains those that are."""
+    rows = [row for name, row in measured_rows("operators/ascend.csv").items() if name.startswith("stock-")]
+    found = [SEARCH.best(read_query({**row, "kernel": "matmul-v3"})) for row in rows]
+    ratios = [each.time_us / float(row["measured_us"]) for each, row in zip(found, rows, strict=True)]
+    assert len(ratios) == 89
+    assert sum(ratio < 0.75 for ratio in ratios) <= 0.15 * len(ratios)
+    assert not any(each.gap for each in found)
 
 
 def test_the_optimum_stays_near_the_stock_operator_where_that_runs_the_same_strategy():

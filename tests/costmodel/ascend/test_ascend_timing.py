@@ -175,3 +175,28 @@ def test_outside_mdl_each_transfer_moves_one_base_block(template):
     cells = {"usedCoreNum": 16, "baseM": 32, "baseK": 32, "unit_flag": 0}
     other, mdl = (problem(32, 4096, 4096, "ascend-910b3", template=name) for name in (template, "mdl"))
     assert time_us(other, stepKa=16, stepKb=6, **cells) == time_us(mdl, stepKa=1, stepKb=1, **cells)
+
+
+@pytest.mark.parametrize(("base_k", "steps", "least", "most"), [(32, 16, 1.14, 1.30), (16, 32, 1.5, 1.7)])
+def test_a_short_k_step_costs_what_was_measured(base_k, steps, least, most):
+    case, cells = (
+        problem(2048, 4096, 3072, "ascend-910b3", "matmul-v3", l2="warm"),
+        {"usedCoreNum": 20, "baseM": 128},
+    )
+    short_us = time_us(case, baseK=base_k, stepKa=steps, stepKb=steps // 2, **cells)
+    assert least <= short_us / time_us(case, stepKa=8, **cells) <= most
+
+
+@pytest.mark.parametrize(
+    ("k", "n", "kernel", "is_converted"),
+    [
+        (4096, 2689, "matmul-v3", True),
+        (65536, 256, "matmul-v3", True),
+        (4096, 192, "matmul-v3", False),
+        (4096, 48, "matmul-v3", False),
+        (4096, 2689, "matmul-api", False),
+    ],
+)
+def test_the_stock_operator_first_rewrites_odd_rows_as_nz(k, n, kernel, is_converted):
+    cost = TARGET.cost(problem(2048, k, n, "ascend-910b3", kernel), plan(usedCoreNum=20, baseM=128))
+    assert ("conversion" in dict(cost.notes)) == is_converted
