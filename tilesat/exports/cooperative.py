@@ -94,26 +94,34 @@ def _reads(
     chip: CooperativeChip, endpoints: Sequence[Endpoint], stored_bytes: Sequence[int]
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """An operand's port set and shards: the first if the driver's rotation gives these endpoints."""
+    described = {
+        end: {**end._asdict(), "x": endpoint_x(chip, end), "y": endpoint_row(chip, end)}
+        for end in dict.fromkeys(endpoints)
+    }
 
-    def described(endpoint: Endpoint) -> dict[str, int]:
-        return {**endpoint._asdict(), "x": endpoint_x(chip, endpoint), "y": endpoint_row(chip, endpoint)}
-
-    rotation = list(dict.fromkeys(endpoints))[:PORTS_PER_BANK]
+    rotation = list(described)[:PORTS_PER_BANK]
     bank = rotation[0].bank
     if all(
         end.bank == bank and end == rotation[member % len(rotation)] for member, end in enumerate(endpoints)
     ):
-        return {"bank": bank, "port_count": len(rotation), "endpoints": list(map(described, rotation))}, []
+        return {
+            "bank": bank,
+            "port_count": len(rotation),
+            "endpoints": list(map(described.get, rotation)),
+        }, []
     filled: Counter[int] = Counter()
     shards = []
     for endpoint, size in zip(endpoints, stored_bytes, strict=True):
-        shards.append({"endpoint": described(endpoint), "offset": filled[endpoint.bank]})
+        shards.append({"endpoint": described[endpoint], "offset": filled[endpoint.bank]})
         filled[endpoint.bank] += size
     return {"bank": 0, "port_count": 0, "endpoints": []}, shards
 
 
 def _c(value: Any, indent: str = "") -> str:
     """A C initializer, on one line where it fits. An empty list is left out, and so is zero."""
+    # Plain integers are nearly all of a large launch, and skip the slower checks.
+    if type(value) is int:
+        return str(value)
     if isinstance(value, IntEnum):
         return f"TILESAT_COOP_{value.name}"
     if not isinstance(value, dict | list):

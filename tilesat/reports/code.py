@@ -1,6 +1,7 @@
 """One row's plan as the code that `tilesat export` writes for it."""
 
 import json
+from functools import cache
 from typing import NamedTuple
 
 from tilesat.costmodel.query import Result
@@ -28,8 +29,8 @@ class Code(NamedTuple):
 def code_of(row: Cells, result: Result, identifier: str) -> Code:
     problem = result.query.problem
     try:
-        exporter = exporter_for(problem.kernel)
-        language = next(each for each in _PREFERRED if each in exporter.languages_for(problem))
+        offered = exporter_for(problem.kernel).languages_for(problem)
+        language = next(each for each in _PREFERRED if each in offered)
         piece = rendered(row, result, identifier, language)
     except RefusedError as error:
         return Code(remark=f"Not exported: {error}.")
@@ -40,4 +41,9 @@ def code_of(row: Cells, result: Result, identifier: str) -> Code:
         return Code(language, "", json.dumps(piece, indent=2) + "\n")
     name = "" if row.get("name") is None else f"{row['name']}: "
     heading = f"{name}{matmul_text(row)}, {time_text(result.time_us)} us predicted"
-    return Code(language, exporter.preamble(language), f"{comment(heading, language)}\n{piece!s}")
+    return Code(language, _preamble(problem.kernel, language), f"{comment(heading, language)}\n{piece!s}")
+
+
+@cache
+def _preamble(kernel: str, language: Language) -> str:
+    return exporter_for(kernel).preamble(language)
