@@ -10,6 +10,7 @@ from tilesat.costmodel.algebra import round_up
 from tilesat.costmodel.column import Cell, Column
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.problem import Pins, Problem, UnsupportedError
+from tilesat.costmodel.rule import broken
 from tilesat.costmodel.target import Target, WhatIf
 from tilesat.costmodel.tensix import PADDED_COLUMNS, TILE, with_tile_types
 from tilesat.costmodel.ttnn import default, tt_transformers
@@ -110,11 +111,8 @@ class TtnnTarget(Target):
         work, sizes = Work.of(problem), dict[str, Any]()
         if work.kt > GOOD_K_BLOCK and work.kt % GOOD_K_BLOCK and plan.config_kind != Kind.MINIMAL:
             sizes["k"] = round_up(work.kt, GOOD_K_BLOCK) * TILE
-        if (
-            plan.config_kind == Kind.DRAM_SHARDED
-            and problem.chip.ttnn_bank_workers > 1
-            and work.bank_tiles % 2
-        ):
+        is_decode = not broken(DramSharded().admission_rules(problem))
+        if is_decode and problem.chip.ttnn_bank_workers > 1 and work.bank_tiles % 2:
             sizes["n"] = round_up(work.nt, 2 * problem.chip.banks) * TILE
         what_ifs = []
         for name, size in sizes.items():

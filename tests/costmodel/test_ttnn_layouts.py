@@ -184,3 +184,8 @@ def test_shards_that_a_row_leaves_open_are_filled_in():
 def test_only_the_family_that_is_meant_says_why_there_is_no_plan():
     reason = solved(**shape(2, 2, 2), batch=2, op="minimal")["reason"]
     assert reason == "one B: it folds a batch into M, which needs shared_b or fuse_batch"
+
+
+def test_padding_n_for_a_second_worker_is_suggested():
+    query = query_of(DECODE)
+    assert [each.label for each in TARGET.what_ifs(query.problem, query.stated_plan)] == ["padding n to 4608"]

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import tilesat
 from support.ttnn import plan, problem
 from tilesat.costmodel.query import Query, Result
 from tilesat.exports.exporter import ExportRow
@@ -104,3 +105,42 @@ def test_json_has_both_configs():
     piece = json.loads(json.dumps(EXPORTER.render(row("2d"), "json")))
     assert piece["program_config"]["compute_with_storage_grid_size"] == [8, 5]
     assert piece["compute_kernel_config"]["math_fidelity"] == "HiFi2"
+
+
+def exported(**cells):
+    solution = tilesat.solve(hw="blackhole-p150a", kernel="ttnn", **cells)
+    return json.loads(tilesat.export(solution, "json").content)[0]
+
+
+def shards_of(memory):
+    """The buffer type, each range of cores by its corners, and the shape in elements."""
+    spec = memory["shard_spec"]
+    corners = [
+        [each[end][axis] for end in ("start", "end") for axis in "xy"] for each in spec["grid"]["ranges"]
+    ]
+    return memory["buffer_type"], corners, spec["shape"]
+
+
+def test_a_dram_sharded_call_states_every_shard():
+    layouts = {"in0_mem": "l1_width_sharded", "in1_mem": "any", "out_mem": "l1_width_sharded"}
+    pins = {"config_kind": "dram_sharded", "in0_shard_cores": 32}
+    piece = exported(m=32, k=4096, n=4120, bias=1, fused_activation="silu", pins=pins, **layouts)
+    assert shards_of(piece["a_memory"]) == ("L1", [[0, 0, 12, 1], [0, 2, 5, 2]], [32, 128])
+    assert shards_of(piece["b_memory"]) == ("DRAM", [[0, 0, 7, 0]], [4096, 544])
+    assert shards_of(piece["bias_memory"]) == ("DRAM", [[0, 0, 7, 0]], [32, 544])
+    assert piece["memory_config"] == "L1_WIDTH_SHARDED_MEMORY_CONFIG"
+    assert piece["program_config"]["fused_activation"]["op_type"] == "SILU"
+
+
+def test_block_shards_follow_a_transposed_grid():
+    pins = {"transpose_mcast": 1, "per_core_M": 2, "in0_shard_cores": 8}
+    memory = exported(m=256, k=256, n=256, in0_mem="l1_block_sharded", pins=pins)["a_memory"]
+    assert shards_of(memory) == ("L1", [[0, 0, 3, 1]], [64, 128])
+    assert memory["shard_spec"]["orientation"] == "COL_MAJOR"
+
+
+def test_minimal_is_another_call():
+    piece = exported(m=256, k=256, n=256, bias=1, op="minimal", pins={"out_subblock_h": 1})
+    assert (piece["op"], piece["bias_keyword"]) == ("experimental.minimal_matmul", "bias_tensor")
+    assert (piece["config"]["class"], piece["config"]["subblock_h"]) == ("MinimalMatmulConfig", 1)
+    assert "program_config" not in piece
