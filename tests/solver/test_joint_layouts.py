@@ -17,15 +17,17 @@ from tilesat.solver.joint.plans import JointRow
 CHIP = "blackhole-p150a@grid=4x2"
 LAYOUTS = ("dram_interleaved", "dram_width_sharded")
 DECODE = {"m": 32, "in0_mem": "l1_width_sharded", "out_mem": "l1_width_sharded"}
+# With these, decode is faster with a sharded weight and a short prefill with an interleaved one.
+COARSE = {"b_dtype": "bfp8_b", "fidelity": "LoFi"}
 
 
 def weights_of(seed):
     """For each weight, the cells and the weight in the total of its decode and prefill rows."""
     rng, weights = random.Random(seed), []
     for _ in range(2):
-        cells = {"k": rng.choice([128, 256]), "n": rng.choice([256, 512]), "hw": CHIP}
+        cells = {"k": rng.choice([1024, 2048]), "n": rng.choice([1024, 2048]), "hw": CHIP, **COARSE}
         prefill = cells | {"m": rng.choice([32, 64])}
-        weights.append([(cells | DECODE, rng.choice([0.2, 1, 5])), (prefill, 1)])
+        weights.append([(cells | DECODE, rng.choice([1, 3, 10])), (prefill, 1)])
     return weights
 
 
@@ -63,10 +65,11 @@ def test_the_total_is_the_least_over_all_layouts(seed):
     rows = joint_rows(weights, ["any"] * len(weights))
     answer = joint_plans(rows, None)
     assert answer.total_ps == answer.bound_ps == min(each.total_ps for each in brute_force(weights, None))
+    assert answer.total_ps > share_variants(SEARCH, rows, None).total_ps
     assert_consistent(rows, answer)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [1, 4])
 def test_so_is_each_point_of_the_curve(seed):
     weights = weights_of(seed)
     rows = joint_rows(weights, ["any"] * len(weights))
@@ -88,7 +91,7 @@ def test_a_search_that_is_cut_short_keeps_a_true_bound(monkeypatch):
 
 
 def table(decode_layout="any", prefill_layout="any"):
-    weight = {"name": "w", "k": 4096, "n": 4096, "b_dtype": "bfp8_b", "fidelity": "LoFi"}
+    weight = {"name": "w", "k": 4096, "n": 4096, **COARSE}
     return [
         {**weight, **DECODE, "tokens": 32, "in1_mem": decode_layout},
         {**weight, "m": 64, "tokens": 64, "in1_mem": prefill_layout},
