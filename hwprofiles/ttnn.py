@@ -84,6 +84,7 @@ class TtnnChip(TensixChip):
     ttnn_shard_multicast_cycles: Cycles
     ttnn_shard_multicast_bytes_per_cycle: Rate
     ttnn_shared_bank_penalty: Penalty
+    ttnn_matched_stage_penalty: Fraction
 
     # minimal_matmul. The rates are for one DRAM bank.
     ttnn_minimal_noc0_bytes_per_cycle: Rate

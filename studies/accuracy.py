@@ -1,5 +1,7 @@
 """The cost models against silicon: what `tilesat validate` gives, as a page, a figure and two tables."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,16 @@ from studies.common.figures import GREY, PALE, figure
 from studies.common.pages import markdown_table, percent, write_page
 from studies.common.runner import RESULTS
 from studies.common.tables import write_csv
-from tilesat.calibration.validation import held_out, predictions_table, summary_table
+from tilesat.calibration.scores import score
+from tilesat.calibration.timings import Prediction, Timing
+from tilesat.calibration.validation import (
+    DECIMALS,
+    chip_name,
+    families_table,
+    held_out,
+    predictions_table,
+    summary_table,
+)
 from tilesat.files import write_text
 
 # The manual shows the same tables, between two of these marks.
@@ -23,15 +34,29 @@ BAND = 1.1
 SHARES = ["mean_error", "worst_error", "pairs_in_order", "first_pick_regret", "best_of_five_regret"]
 PUBLISHED = ["published_mean_error", "published_worst_error", "published_pairs_in_order"]
 
+# The parts of TT-NN's timings that the page scores apart.
+TTNN_PARTS: dict[str, Callable[[Timing], bool]] = {
+    "1D and 2D": lambda timing: "multicast" in timing.case.family.name,
+    "DRAM-sharded": lambda timing: timing.case.family.name == "dram_sharded",
+    "minimal": lambda timing: timing.case.family.name == "minimal",
+    "Reuse": lambda timing: timing.case.family.name == "reuse",
+    "Reuse, weight above 0": lambda timing: timing.case.family.name == "reuse" and timing.weight > 0,
+    "bfp4 weights": lambda timing: timing.case.problem.matmul.b_dtype == "bfp4_b",
+    "Blackhole, weight above 0": lambda timing: "blackhole" in chip_name(timing) and timing.weight > 0,
+}
+
 
 def build(folder: Path) -> None:
     predictions = held_out()
     summary, rows = summary_table(predictions).to_frame(), predictions_table(predictions).to_frame()
     write_csv(folder / "summary.csv", summary)
+    write_csv(folder / "families.csv", families_table(predictions).to_frame())
+    parts = ttnn_parts(predictions)
+    write_csv(folder / "ttnn_parts.csv", parts)
     # The plans and their sources are in hwprofiles/measurements, under the same names.
     write_csv(folder / "predictions.csv", rows[["hw", "m", "k", "n", *rows.loc[:, :"error"].columns]])
     _draw(folder / "predicted_against_measured.png", rows)
-    tables = score_tables(summary)
+    tables = score_tables(summary, parts)
     write_page(
         folder,
         "Accuracy of the cost models",
@@ -39,20 +64,34 @@ def build(folder: Path) -> None:
         "![Predicted against measured times](predicted_against_measured.png)",
         tables,
         "The method and its limits are in [docs/accuracy.md](../../docs/accuracy.md). "
-        "[predictions.csv](predictions.csv) has every row, and [summary.csv](summary.csv) these tables.",
+        "[predictions.csv](predictions.csv) has every row, [families.csv](families.csv) each plan family, "
+        "and [summary.csv](summary.csv) and [ttnn_parts.csv](ttnn_parts.csv) these tables.",
     )
     if folder.resolve().is_relative_to(RESULTS.resolve()):
         before, _, after = DOC.read_text(encoding="utf-8").split(DOC_MARK)
         write_text(DOC, [before, DOC_MARK, f"\n\n{tables}\n", DOC_MARK, after])
 
 
-def score_tables(summary: pd.DataFrame) -> str:
+def ttnn_parts(predictions: Sequence[Prediction]) -> pd.DataFrame:
+    ttnn = [each for each in predictions if each.timing.case.target.name == "ttnn"]
+    scores = {
+        part: score([each for each in ttnn if holds(each.timing)]) for part, holds in TTNN_PARTS.items()
+    }
+    return pd.DataFrame({"part": part, **asdict(found)} for part, found in scores.items()).round(DECIMALS)
+
+
+def score_tables(summary: pd.DataFrame, parts: pd.DataFrame) -> str:
     formats = dict.fromkeys([*SHARES, *PUBLISHED], percent)
     ours = summary[["target", "chip", "rows", "shapes", "pairs", "sweeps", *SHARES]]
     vendors = summary.loc[summary.published_mean_error.notna(), ["target", "chip", *PUBLISHED]]
     return "\n".join(
         [
             markdown_table(ours, formats, times=TIMES),
+            markdown_table(
+                parts[["part", "rows", "shapes", "sweeps", "mean_error", "worst_error", "first_pick_regret"]],
+                formats,
+                times="the same predictions for TT-NN, in parts",
+            ),
             markdown_table(vendors, formats, times="the vendor's published formula, on the same rows"),
         ]
     )

@@ -28,7 +28,7 @@ ROUND_CONSTANTS = {
     **{f"{name}_bytes_per_cycle": 32 for name in ("minimal_noc0", "minimal_noc1", "shard_multicast")},
     **{"shard_multicast_cycles": 800, "shard_start_cycles": 2000, "shared_bank_penalty": 0.25},
     **{"write_bank_penalty": 0, "read_bank_penalty": 0, "write_lag": 0.5, "load_exposure": 0.125},
-    **{"queue_exposure": 0.5, "minimal_queue_exposure": 0.5},
+    **{"queue_exposure": 0.5, "minimal_queue_exposure": 0.5, "matched_stage_penalty": 0},
 }
 ROUND_CHIP = "blackhole-p150a@clock_mhz=1000" + "".join(f"@ttnn_{k}={v}" for k, v in ROUND_CONSTANTS.items())
 SHARDED_DECODE = {
@@ -246,6 +246,16 @@ def test_a_second_worker_helps_where_compute_limits_and_a_third_does_not():
     one, two, three = (time_ps(case, dram_sharded_plan(4, workers)) for workers in (1, 2, 3))
     assert two < 0.75 * one
     assert two < three
+
+
+def test_stages_of_one_pace_take_longer_than_either():
+    plans = [dram_sharded_plan(k_block=1, workers=2), dram_sharded_plan(k_block=8, workers=2)]
+    exact, jittery = (
+        [time_ps(problem(32, 4096, 14336, hw, b_dtype="bfp8_b", **SHARDED_DECODE), each) for each in plans]
+        for hw in (f"blackhole-p150a@ttnn_matched_stage_penalty={penalty}" for penalty in (0, 0.05))
+    )
+    assert jittery[0] > 1.02 * exact[0]
+    assert jittery[1] == exact[1]
 
 
 def test_a_short_last_block_of_minimal_waits_for_its_loads():

@@ -25,6 +25,7 @@ from tilesat.costmodel.ttnn.compute import (
     unpack_bytes,
 )
 from tilesat.costmodel.ttnn.minimal.plan import Plan
+from tilesat.costmodel.ttnn.options import Layout
 from tilesat.costmodel.ttnn.timing import Pipeline, Timing, bytes_ps, launch_ps, overlapped
 from tilesat.costmodel.ttnn.traffic import (
     Stream,
@@ -134,7 +135,10 @@ def _streams(
         bank_period=bank_period(chip, work.kt),
     )
     b = Stream(
-        layout=work.in1_mem,
+        # It addresses a weight that is sharded in DRAM tile by tile, as any other.
+        layout=where(
+            work.in1_mem == int(Layout.DRAM_WIDTH_SHARDED), int(Layout.DRAM_INTERLEAVED), work.in1_mem
+        ),
         tile_bytes=work.b_tile_bytes,
         readers=n.cores,
         fetches=share.out_blocks * share.k_blocks,

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import tilesat
-from studies.accuracy import DOC, score_tables
+from studies.accuracy import DOC, score_tables, ttnn_parts
 from studies.common.fit import file_texts, fit_constants
 from studies.common.fit import main as refit
 from studies.common.runner import RESULTS
@@ -15,8 +15,11 @@ from support import commands
 from tilesat.calibration.fit import DIFFERENCE_STEP, Predictor, folds_of
 from tilesat.calibration.measurements import measurement_files
 from tilesat.calibration.parameters import slowdown_parameter
-from tilesat.calibration.validation import shipped_predictor, summary_table
+from tilesat.calibration.validation import families_table, shipped_predictor, summary_table
+from tilesat.calibration.views import validation_view
+from tilesat.costmodel.registry import target_for
 from tilesat.hwprofiles.loader import FITTED_FOLDER
+from tilesat.tables.sections import as_text
 
 STALE = "stale: run `make fit results`"
 TARGETS = list(measurement_files())
@@ -44,8 +47,8 @@ def summary(target):
 
 def assert_published(target):
     """results/ and the docs hold the figures that the code gives now."""
-    stored = pd.read_csv(RESULTS / "accuracy" / "summary.csv")
-    assert score_tables(stored) in DOC.read_text(encoding="utf-8"), STALE
+    stored, parts = (pd.read_csv(RESULTS / "accuracy" / f"{name}.csv") for name in ("summary", "ttnn_parts"))
+    assert score_tables(stored, parts) in DOC.read_text(encoding="utf-8"), STALE
     stored = stored[stored.target == target].set_index("chip")
     for chip, row in summary(target).items():
         assert stored.rows[chip] == row["rows"], STALE
@@ -68,13 +71,28 @@ def test_ascend_on_shapes_left_out():
     assert_published("ascend")
 
 
-def test_ttnn_on_blackhole_shapes_left_out():
-    overall = summary("ttnn")["blackhole-*"]
-    assert overall["mean_error"] <= 0.10
-    assert overall["sweeps"] >= 40
-    assert overall["first_pick_regret"] <= 0.05
-    assert overall["best_of_five_regret"] <= 0.01
+def test_ttnn_on_shapes_left_out():
+    parts = ttnn_parts(predictions("ttnn")).set_index("part")
+    bars = {"1D and 2D": 0.085, "DRAM-sharded": 0.06, "minimal": 0.12, "bfp4 weights": 0.15}
+    # The rest of Reuse's timings are of the host.
+    for part, bar in {**bars, "Reuse, weight above 0": 0.2}.items():
+        assert parts.mean_error[part] <= bar, part
+    assert summary("ttnn")["wormhole-n150"]["mean_error"] <= 0.15
+    blackhole = parts.loc["Blackhole, weight above 0"]
+    assert blackhole.mean_error <= 0.085
+    assert blackhole.sweeps >= 75
+    assert blackhole.first_pick_regret <= 0.05
+    assert blackhole.best_of_five_regret <= 0.01
     assert_published("ttnn")
+
+
+def test_each_family_is_scored_on_each_chip_that_timed_it():
+    table = families_table(predictions("ttnn"))
+    rows = {(row["family"], row["chip"]): row["rows"] for row in table.rows}
+    assert {family for family, _ in rows} == {family.name for family in target_for("ttnn").families}
+    assert rows["minimal", "*"] == rows["minimal", "blackhole-*"] + rows["minimal", "wormhole-n150"]
+    assert ("reuse", "*") not in rows
+    assert "dram_sharded" in "".join(as_text(validation_view(summary_table(predictions("ttnn")), table)))
 
 
 def test_cooperative_on_shapes_left_out():
@@ -143,6 +161,8 @@ def test_the_jacobian_is_that_of_plain_differences_though_it_skips_idle_constant
 def test_the_command_gives_the_summary_or_the_rows(tmp_path):
     assert commands.as_json("validate --target cooperative").rows == list(summary("cooperative").values())
     assert "mean error" in commands.tilesat("validate --target cooperative").out
+    (row,) = commands.as_json("validate --target cooperative --families").rows
+    assert (row["family"], row["rows"]) == ("cooperative", summary("cooperative")[row["chip"]]["rows"])
     path = tmp_path / "rows.csv"
     assert commands.tilesat("validate --target cooperative --rows -o", path).status == 0
     assert set(tilesat.evaluate(path).status) == {"legal"}

@@ -8,8 +8,10 @@ import pytest
 import tilesat
 from support import commands
 from support.synthetic import CHIPS, TIMED, planned_rows, slower_us, times_us, with_times
+from tilesat.calibration.timings import case_of
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
+from tilesat.tables.queries import problem_cells, read_query
 
 HW, KERNEL = "blackhole-p150a", "ttnn"
 SAVED_PROFILES = sorted((Path(__file__).parents[2] / "data" / "calibrated").glob("*.toml"))
@@ -161,3 +163,31 @@ def test_a_refusal_names_its_cause_and_keeps_the_earlier_profile(tmp_path, chang
 def test_an_output_that_would_be_useless_is_refused_before_the_work(tmp_path, name, words):
     with pytest.raises(InputError, match=words):
         tilesat.calibrate("absent.csv", hw=HW, output=tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {
+            "m": 32,
+            "in0_mem": "l1_width_sharded",
+            "in1_mem": "dram_width_sharded",
+            "out_mem": "l1_width_sharded",
+        },
+        {"m": 256, "in0_mem": "l1_block_sharded"},
+        {"m": 64, "batch": 48, "config_kind": "reuse"},
+        {"m": 1024, "op": "minimal"},
+    ],
+    ids=["dram_sharded", "sharded_multicast", "reuse", "minimal"],
+)
+def test_each_ttnn_family_is_calibrated_and_names_its_own_block_sizes(cells):
+    shapes = [{**cells, "k": k, "n": n} for k in (512, 1024, 4096) for n in (256, 512, 1024, 2048)]
+    cases = [case_of(read_query({**shape, "kernel": KERNEL}, load_profile(HW))) for shape in shapes]
+    rows = [{**problem_cells(case.problem), **case.target.plan_cells(case.plan)} for case in cases]
+    unplanned = {**problem_cells(cases[0].problem), "measured_us": 100}
+    found = tilesat.calibrate([*with_times(rows, slower_us(rows, HW)), unplanned], hw=HW)
+    assert found.before.mean_error > 0.18
+    assert found.after.mean_error < 0.04
+    ((_, reason),) = found.skipped
+    assert ", ".join(cases[0].family.block_fields) in reason
+    assert ("M_block_size" in reason) == ("op" in cells)
