@@ -2,20 +2,26 @@
 
 import re
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from tilesat.hwprofiles.chip import Constant
+from tilesat.hwprofiles.error_model import ErrorModel
 from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.hwprofiles.names import CANN_SOURCE, DATA_FOLDER, CannChip, cann_chips, known_name
 from tilesat.hwprofiles.profile import Profile, build_profile, first_fault
 
 FORMAT_VERSION = 1
 FITTED_FOLDER = DATA_FOLDER / "fitted"
+ERROR_MODELS_FOLDER = FITTED_FOLDER / "intervals"
 MEASUREMENTS_FOLDER = Path(__file__).parent / "measurements"
+# The key under which a calibrated profile holds an error model for each target.
+ERROR_MODELS_KEY = "intervals"
+_ERROR_MODELS = TypeAdapter(dict[str, ErrorModel])
 
 
 @dataclass
@@ -24,9 +30,11 @@ class _Draft:
 
     with_fitted: bool
     shipped_name: str = ""
+    architecture: str = ""
     description: str = ""
     kernels: tuple[str, ...] = ()
     constants: dict[str, Constant] = field(default_factory=dict)
+    error_models: dict[str, ErrorModel] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
 
 
@@ -40,8 +48,20 @@ def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
     _lay_named(draft, base, Path(), ())
     if not draft.kernels:
         raise InputError(f"{base}: a profile needs `extends` or `kernels`")
-    profile = build_profile(spec, draft.description, draft.kernels, draft.constants, draft.shipped_name)
+    profile = replace(
+        build_profile(spec, draft.description, draft.kernels, draft.constants),
+        shipped_name=draft.shipped_name,
+        architecture=draft.architecture,
+        error_models=draft.error_models,
+    )
     return profile.with_values(overrides) if overrides else profile
+
+
+@cache
+def shipped_error_model(target: str) -> ErrorModel | None:
+    """None for a target with too few published timings."""
+    path = ERROR_MODELS_FOLDER / f"{target}.toml"
+    return ErrorModel.model_validate(_read(path)) if path.exists() else None
 
 
 def profile_files(spec: str) -> list[Path]:
@@ -117,9 +137,12 @@ def _lay(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
         _lay_named(draft, parent, path.parent, (*extended_by, path.resolve()))
     draft.description = str(table.pop("description", draft.description))
     draft.kernels = _names(table.pop("kernels", []), "kernels", path) or draft.kernels
+    draft.error_models |= _error_models(table.pop(ERROR_MODELS_KEY, {}), path)
     _lay_constants(draft, table, path)
     if path.parent == DATA_FOLDER:
         draft.shipped_name = path.stem
+    elif path.parent == DATA_FOLDER / "parts":
+        draft.architecture = path.stem
     fitted_path = FITTED_FOLDER / path.name
     if draft.with_fitted and path.is_relative_to(DATA_FOLDER) and fitted_path.exists():
         _lay_constants(draft, _read(fitted_path), fitted_path)
@@ -130,6 +153,18 @@ def _names(value: Any, key: str, path: Path) -> tuple[str, ...]:
     if not all(isinstance(name, str) for name in names):
         raise InputError(f"{path}: `{key}` takes a name or a list of names")
     return tuple(names)
+
+
+def _error_models(tables: Any, path: Path) -> dict[str, ErrorModel]:
+    try:
+        return _ERROR_MODELS.validate_python(tables)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, (ERROR_MODELS_KEY, *fault["loc"]))).removesuffix(".[key]")
+        raise InputError(
+            f"{path}: {place} is not as `tilesat calibrate` writes it ({fault['msg'].lower()}); "
+            f"constants go above the [{ERROR_MODELS_KEY}] tables, which may also be deleted"
+        ) from None
 
 
 def _lay_constants(draft: _Draft, table: dict[str, Any], path: Path) -> None:

@@ -3,19 +3,21 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
 
 from tilesat.hwprofiles.chip import Basis, Chip, Constant
+from tilesat.hwprofiles.error_model import ErrorModel
 from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.hwprofiles.schemas import schema_of
 
 
 @dataclass(frozen=True)
 class Profile:
-    """Profiles with the same kernels and values are equal, whatever they are called."""
+    """Profiles with the same kernels, values and error models are equal, whatever they are called."""
 
     # As the user wrote it, overrides included, so that a table's `hw` cell loads it again.
     name: str = field(compare=False)
@@ -26,6 +28,21 @@ class Profile:
     digest: str
     # The shipped profile that this one is or extends; empty if it stands alone.
     shipped_name: str = field(default="", compare=False)
+    # The shipped file of `parts/` that it builds on, which the chips of one design share.
+    architecture: str = field(default="", compare=False)
+    # By target: what `calibrate` found on the user's own timings.
+    error_models: Mapping[str, ErrorModel] = field(default_factory=dict, hash=False, repr=False)
+
+    @cached_property
+    def timing_digest(self) -> str:
+        """Of the constants that a fit may move: the clock, and those with a `spread`."""
+        values = {
+            key: value
+            for chip in self.chips.values()
+            for key, value in chip.model_dump(mode="json").items()
+            if key == "clock_mhz" or (key in self.constants and self.constants[key].spread)
+        }
+        return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
     def kernel(self, name: str | None = None) -> str:
         """The kernel of that name, or the default one."""
@@ -47,15 +64,12 @@ class Profile:
             constants[key] = constants[key].model_copy(
                 update={"value": value, "basis": basis, "source": source}
             )
-        return build_profile(self.name, self.description, self.kernels, constants, self.shipped_name)
+        changed = build_profile(self.name, self.description, self.kernels, constants)
+        return replace(self, constants=constants, chips=changed.chips, digest=changed.digest)
 
 
 def build_profile(
-    name: str,
-    description: str,
-    kernels: tuple[str, ...],
-    constants: Mapping[str, Constant],
-    shipped_name: str = "",
+    name: str, description: str, kernels: tuple[str, ...], constants: Mapping[str, Constant]
 ) -> Profile:
     """Check the constants against the schema of each kernel."""
     schemas = {kernel: schema_of(kernel) for kernel in kernels}
@@ -70,7 +84,7 @@ def build_profile(
         raise InputError(f"{name}: {first_fault(error)}") from None
     content = json.dumps({kernel: chip.model_dump(mode="json") for kernel, chip in chips.items()})
     digest = hashlib.sha256(content.encode()).hexdigest()
-    return Profile(name, description, kernels, constants, chips, digest, shipped_name)
+    return Profile(name, description, kernels, constants, chips, digest)
 
 
 def first_fault(error: ValidationError) -> str:

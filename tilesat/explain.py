@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from tilesat.batches.solving import Goal, baseline_of, best_of
 from tilesat.costmodel.algebra import PS_PER_US, round_up
 from tilesat.costmodel.cost import Cost
+from tilesat.costmodel.interval import interval_of
 from tilesat.costmodel.problem import AnyProblem
 from tilesat.costmodel.query import Query, Result
 from tilesat.costmodel.target import WhatIf
@@ -17,7 +18,7 @@ from tilesat.tables.queries import SIZES, headline_text, matmul_text, plan_text
 from tilesat.tables.sections import Section
 from tilesat.tables.speedups import error_remark
 from tilesat.tables.table import Table
-from tilesat.tables.views import LEAST_GAIN, NEAR_ROOFLINE, plain_view
+from tilesat.tables.views import LEAST_GAIN, NEAR_ROOFLINE, interval_columns, plain_view
 
 Line: TypeAlias = tuple[str, str]
 
@@ -38,7 +39,7 @@ def explanation(table: Table, query: Query | None, results: Sequence[Result], go
     sections = [Section(matmul_text(row), rows=list(_lines(results[0], goal)), wrapped=True)]
     if goal.top:
         fields = dict.fromkeys(name for result in results for name in result.family.distinct_fields)
-        columns = ["rank", "time_us", "cores_used", "limited_by", *fields]
+        columns = ["rank", "time_us", *interval_columns(table.rows), "cores_used", "limited_by", *fields]
         sections += plain_view(table, columns, title=_ranking_title(len(results), goal))
     return sections
 
@@ -47,6 +48,7 @@ def _lines(result: Result, goal: Goal) -> Iterator[Line]:
     query, cost = result.query, result.cost
     yield "Status", _status(result, goal)
     yield "Time", f"{_time(cost.time_ps)} predicted, on {counted(result.cores, 'core')}; {_use(cost)}"
+    yield "Interval", _interval(result)
     yield "Plan", plan_text(result.plan_cells)
     yield "Options", plan_text(result.option_cells)
     yield from ((label[:1].upper() + label[1:], text) for label, text in cost.notes)
@@ -81,6 +83,13 @@ def _limits(query: Query) -> str:
     """What the user has added to the rules, if anything."""
     given = {"pins": query.pins, "requirements": query.requirements}
     return " and ".join(name for name, limits in given.items() if limits)
+
+
+def _interval(result: Result) -> str:
+    low_us, high_us, basis = interval_of(result)
+    if low_us is None or high_us is None:
+        return basis
+    return f"{time_text(low_us)} to {time_text(high_us)} us on silicon, with a chance of 80%; from {basis}"
 
 
 def _use(cost: Cost) -> str:

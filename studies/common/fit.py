@@ -1,26 +1,30 @@
-"""Fits the shipped constants to the shipped measurements: `make fit`."""
+"""Fits the shipped constants and error models to the shipped measurements: `make fit`."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import click
 import tomli_w
 
-from tilesat.calibration.fit import Predictor, folds_of
+from tilesat.calibration.fit import Predictor
 from tilesat.calibration.measurements import measurement_files
 from tilesat.calibration.parameters import significant
-from tilesat.calibration.scores import grouped, score
+from tilesat.calibration.regression import Estimate
+from tilesat.calibration.scores import grouped
+from tilesat.calibration.shipped_fit import ShippedFit, cross_validated
 from tilesat.calibration.timings import Prediction
-from tilesat.calibration.validation import chip_name, shipped_predictor
-from tilesat.calibration.views import SCORE_HEADERS, score_section
+from tilesat.calibration.validation import chip_name, scores_of, shipped_predictor
+from tilesat.calibration.views import INTERVAL_HEADERS, SCORE_HEADERS, score_section
 from tilesat.files import write_text
-from tilesat.hwprofiles.loader import FITTED_FOLDER
+from tilesat.hwprofiles.error_model import ErrorModel
+from tilesat.hwprofiles.loader import ERROR_MODELS_FOLDER, FITTED_FOLDER
 from tilesat.tables.sections import Section, as_text
 
 HEADER = (
     "# Written by `make fit` from hwprofiles/measurements. The priors are in the data file of this name.\n"
 )
+ERROR_MODEL_HEADER = "# Written by `make fit`, for prediction intervals. error_model.py explains the keys.\n"
 # A constant that the rows neither move nor narrow by this fraction keeps its prior, basis included.
 NOTICEABLE = 0.01
 WORST_ROWS_SHOWN = 10
@@ -46,14 +50,13 @@ class FittedConstant:
         return max(1 - self.uncertainty / self.spread, abs(self.shift)) > NOTICEABLE
 
 
-def fit_constants(predictor: Predictor) -> list[FittedConstant]:
-    """Every constant with a `spread`, fitted from its prior to all rows."""
+def fit_constants(predictor: Predictor, estimate: Estimate) -> list[FittedConstant]:
+    """Every constant with a `spread`, as the estimate moves it from its prior."""
     priors = {
         (constant.origin, key): constant.value
         for profile in dict.fromkeys(timing.case.problem.profile for timing in predictor.timings)
         for key, constant in profile.constants.items()
     }
-    estimate = predictor.fit()
     return [
         FittedConstant(origin, key, priors[origin, key], parameter.spread, shift, uncertainty)
         for parameter, shift, uncertainty in zip(
@@ -71,6 +74,14 @@ def file_texts(target: str, constants: Sequence[FittedConstant]) -> dict[str, st
             entry = {"value": constant.value, "basis": "fitted", "source": f"measurements/{target}.csv"}
             tables[constant.origin][constant.key] = entry
     return {origin: HEADER + tomli_w.dumps(table) for origin, table in tables.items()}
+
+
+def _write_error_model(target: str, model: ErrorModel | None) -> None:
+    path = ERROR_MODELS_FOLDER / f"{target}.toml"
+    if model:
+        write_text(path, [ERROR_MODEL_HEADER, tomli_w.dumps(model.as_table())])
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _constant_section(constants: Sequence[FittedConstant]) -> Section:
@@ -92,10 +103,11 @@ def _constant_section(constants: Sequence[FittedConstant]) -> Section:
 def _score_sections(title: str, predictions: Sequence[Prediction]) -> Iterator[Section]:
     parts = grouped(predictions, lambda timing: (chip_name(timing), timing.case.family.name))
     scores = [
-        {"chip": chip, "family": family, **asdict(score(parts[chip, family]))}
-        for chip, family in sorted(parts)
+        {"chip": chip, "family": family, **scores_of(parts[chip, family])} for chip, family in sorted(parts)
     ]
     yield score_section(title, scores, ["chip", "family"], ["rows", "shapes", *SCORE_HEADERS])
+    if any(each.interval_us for each in predictions):
+        yield score_section("80% prediction intervals", scores, ["chip", "family"], list(INTERVAL_HEADERS))
     worst = sorted(predictions, key=lambda each: -abs(math.log1p(each.error)))[:WORST_ROWS_SHOWN]
     rows = [[each.timing.name, chip_name(each.timing), f"{each.error:+.1%}"] for each in worst]
     yield Section("The worst rows", ["id", "chip", "error"], rows, frozenset({2}))
@@ -108,13 +120,15 @@ def _score_sections(title: str, predictions: Sequence[Prediction]) -> Iterator[S
 def main(targets: tuple[str, ...], dry_run: bool, held_out: bool) -> None:
     for target in targets or measurement_files():
         predictor = shipped_predictor(target)
-        constants = fit_constants(predictor)
+        fit = ShippedFit(predictor)
+        constants = fit_constants(predictor, fit.estimate)
         if not dry_run:
             for origin, text in file_texts(target, constants).items():
                 write_text(FITTED_FOLDER / f"{origin}.toml", [text])
+            _write_error_model(target, fit.error_model)
         if held_out:
             title = "On shapes left out of the fit"
-            predictions = predictor.cross_validate(folds_of(predictor.timings), predictor.fit)
+            predictions = cross_validated(predictor)
         else:
             title = "On the rows of the fit itself, so too hopeful"
             predictions = predictor.predictions([constant.shift for constant in constants])

@@ -9,6 +9,7 @@ from tilesat.batches.run import Runner
 from tilesat.batches.settings import Settings
 from tilesat.batches.solving import Goal, Outcome
 from tilesat.costmodel.algebra import PS_PER_US
+from tilesat.costmodel.interval import interval_of
 from tilesat.costmodel.query import Query, Result
 from tilesat.tables.columns import BEST_COLUMNS
 from tilesat.tables.queries import UNKNOWN_PLAN, Cells, Row, plan_text
@@ -56,9 +57,12 @@ def outcome_rows(query: Query, outcome: Outcome, goal: Goal) -> list[Row]:
 
 def result_cells(result: Result, baseline_ps: int | None = None) -> Row:
     """The plan and cost columns, and the answer columns that do not depend on a proof."""
-    cost = result.cost
+    cost, interval = result.cost, interval_of(result)
     return {
         "time_us": result.time_us,
+        "time_low_us": interval.low_us,
+        "time_high_us": interval.high_us,
+        "interval_basis": interval.basis,
         "lower_bound_us": cost.roofline.lower_bound_ps / PS_PER_US,
         "utilization": ratio(cost.utilization),
         "limited_by": cost.limited_by,

@@ -13,6 +13,7 @@ import numpy as np
 import tomli_w
 
 from tilesat.calibration.fit import Predictor, folds_of
+from tilesat.calibration.own_errors import with_own_errors
 from tilesat.calibration.own_timings import OwnTimings
 from tilesat.calibration.parameters import (
     Parameter,
@@ -27,7 +28,7 @@ from tilesat.calibration.scores import Score, score
 from tilesat.calibration.views import SCORE_HEADERS, score_section
 from tilesat.files import write_text
 from tilesat.hwprofiles.errors import InputError
-from tilesat.hwprofiles.loader import FORMAT_VERSION
+from tilesat.hwprofiles.loader import ERROR_MODELS_KEY, FORMAT_VERSION
 from tilesat.hwprofiles.profile import Profile
 from tilesat.tables.numbers import counted
 from tilesat.tables.sections import Section, as_text
@@ -72,6 +73,8 @@ class Calibration:
     # Rows by name, each with the reason: timings too far off to be believed, and rows that were not used.
     outliers: tuple[tuple[str, str], ...]
     skipped: tuple[tuple[str, str], ...]
+    # A sentence for each target on what became of its prediction intervals.
+    _intervals: tuple[str, ...] = ()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the profile as a file that `hw` accepts, and that needs no other file of the user's."""
@@ -85,6 +88,8 @@ class Calibration:
             # An override is held as the text that was typed.
             if (number := number_of(profile, key)) is not None:
                 entries[key]["value"] = number
+        if models := profile.error_models:
+            entries[ERROR_MODELS_KEY] = {target: model.as_table() for target, model in models.items()}
         write_text(profile_path(path), [_FILE_HEADER, tomli_w.dumps(entries)])
 
     def __repr__(self) -> str:
@@ -102,7 +107,7 @@ class Calibration:
             )
         if (self.after.mean_error or 0) >= (self.before.mean_error or 0):
             cautions.append(f"The fit is no better than {self._start.name} on these timings.")
-        return replace(score_section(title, scores, [""], shown), footer=cautions)
+        return replace(score_section(title, scores, [""], shown), footer=[*self._intervals, *cautions])
 
     def _constant_section(self) -> Section:
         profiles, constants = (self._start, self._profile), self._start.constants
@@ -152,12 +157,15 @@ def calibrate_profile(own: OwnTimings) -> Calibration:
     by_shape = len({timing.shape for timing in timings}) >= MIN_SHAPES_TO_LEAVE_OUT
     before = fine.predictions([0] * len(fine.parameters))
     after = fine.cross_validate(folds_of(timings, lambda t: t.shape if by_shape else t.case), fit)
+    believed = list(compress(after, ~estimate.outliers))
+    profile = _calibrated(own, Scaling(own.profile, fine.parameters)(estimate.values), fitted)
+    profile, intervals = with_own_errors(profile, believed)
     return Calibration(
         _start=own.profile,
-        _profile=_calibrated(own, Scaling(own.profile, fine.parameters)(estimate.values), fitted),
+        _profile=profile,
         _left_out="shapes" if by_shape else "plans",
         before=score(list(compress(before, ~estimate.outliers))),
-        after=score(list(compress(after, ~estimate.outliers))),
+        after=score(believed),
         slowdown=slowdown,
         fitted=fitted,
         held=tuple(sorted(each.name for each in fine.parameters[1:] if each.name not in fitted)),
@@ -166,6 +174,7 @@ def calibrate_profile(own: OwnTimings) -> Calibration:
             for each in compress(after, estimate.outliers)
         ),
         skipped=tuple(own.skipped),
+        _intervals=intervals,
     )
 
 

@@ -4,6 +4,7 @@ Nearly all of a fit's time goes into `PlanFamily.pricer`, so no price is compute
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import compress
 
@@ -87,9 +88,27 @@ class Predictor:
     ) -> Estimate:
         """The most probable values given these rows, or all, searched for from `start` or the priors."""
         seen = np.ones(len(self.timings), dtype=bool) if rows is None else rows
+        regression = self._regression(seen)
+        return regression.estimate(np.zeros(len(self.parameters)) if start is None else start, jumps)
+
+    def linear_fit(self, near: Floats) -> Callable[[Mask], Estimate]:
+        """Like `fit`, but with log time linear in the values around `near`, so that it prices nothing."""
+        slopes = self.log_jacobian(near)
+
+        def fit(seen: Mask) -> Estimate:
+            exact, of_seen = self._regression(seen), slopes[seen]
+            errors = exact.errors(near)
+            linear = replace(
+                exact, errors=lambda values: errors + of_seen @ (values - near), jacobian=lambda _: of_seen
+            )
+            return linear.estimate(near)
+
+        return fit
+
+    def _regression(self, seen: Mask) -> Regression:
         timings = list(compress(self.timings, seen))
         measured = np.array([timing.measured for timing in timings])
-        regression = Regression(
+        return Regression(
             errors=lambda values: np.log(self(values)[seen] / measured),
             jacobian=lambda values: self.log_jacobian(values)[seen],
             groups=np.unique([timing.group for timing in timings], return_inverse=True)[1],
@@ -97,7 +116,6 @@ class Predictor:
             spreads=np.array([parameter.spread for parameter in self.parameters]),
             bounds=np.log([parameter.factor_range for parameter in self.parameters]).T,
         )
-        return regression.estimate(np.zeros(len(self.parameters)) if start is None else start, jumps)
 
     def cross_validate(self, folds: Sequence[int], fit: Callable[[Mask], Estimate]) -> list[Prediction]:
         """Each timing, predicted by a `fit` to the other folds."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tilesat.calibration.timings import Prediction, Timing
+from tilesat.calibration.timings import Prediction, Shape, Timing
 
 # Two timings closer than this may swap places from run to run.
 DISTINCT_RATIO = 1.05
@@ -29,6 +29,34 @@ class Score:
     sweeps: int
     first_pick_regret: float | None
     best_of_five_regret: float | None
+
+
+@dataclass(frozen=True)
+class IntervalScore:
+    """Of the predictions that have an interval."""
+
+    # The share of timings inside theirs; and the same with each shape counted once.
+    interval_coverage: float | None = None
+    interval_coverage_by_shape: float | None = None
+    # The median of high over low.
+    interval_ratio: float | None = None
+
+
+def interval_score(predictions: Sequence[Prediction]) -> IntervalScore:
+    inside: dict[Shape, list[bool]] = {}
+    ratios = []
+    for each in predictions:
+        if each.interval_us:
+            (low_us, high_us), timing = each.interval_us, each.timing
+            inside.setdefault(timing.shape, []).append(low_us <= timing.measured - timing.host_us <= high_us)
+            ratios.append(high_us / low_us)
+    if not ratios:
+        return IntervalScore()
+    return IntervalScore(
+        interval_coverage=sum(map(sum, inside.values())) / len(ratios),
+        interval_coverage_by_shape=statistics.fmean(map(statistics.fmean, inside.values())),
+        interval_ratio=statistics.median(ratios),
+    )
 
 
 def score(predictions: Sequence[Prediction]) -> Score:

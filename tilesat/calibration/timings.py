@@ -64,6 +64,8 @@ class Prediction:
     timing: Timing
     # In the unit of `timing.measured`, host time included.
     predicted: float
+    # The prediction interval of the device's time, where one was asked for and can be given.
+    interval_us: tuple[float, float] | None = None
 
     @property
     def error(self) -> float:

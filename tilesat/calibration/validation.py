@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 
-from tilesat.calibration.fit import Predictor, folds_of
+from tilesat.calibration.fit import Predictor
 from tilesat.calibration.measurements import measurement_files, read_measurements
 from tilesat.calibration.parameters import constant_parameters
-from tilesat.calibration.scores import grouped, score
+from tilesat.calibration.scores import grouped, interval_score, score
+from tilesat.calibration.shipped_fit import cross_validated
 from tilesat.calibration.timings import Prediction, Timing
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.hwprofiles.errors import unknown
@@ -29,16 +30,13 @@ def held_out(targets: Iterable[str] = ()) -> list[Prediction]:
     for name in chosen:
         if name not in files:
             raise unknown("target", name, files)
-    predictions = []
-    for predictor in map(shipped_predictor, chosen):
-        predictions += predictor.cross_validate(folds_of(predictor.timings), predictor.fit)
-    return predictions
+    return [each for predictor in map(shipped_predictor, chosen) for each in cross_validated(predictor)]
 
 
 def summary_table(predictions: Sequence[Prediction]) -> Table:
     """One row for each target and chip, and one for each series of several chips, such as `blackhole-*`."""
     rows = [
-        _rounded({"target": target, "chip": chip, **asdict(score(some)), **_published_scores(some)})
+        _rounded({"target": target, "chip": chip} | scores_of(some) | _published_scores(some))
         for target, chip, some in _by_chip(predictions)
     ]
     return _table(rows)
@@ -53,8 +51,12 @@ def families_table(predictions: Sequence[Prediction]) -> Table:
         if all(len(some) < len(of_family) for some in parts.values()):
             parts["*"] = of_family
         for chip, some in parts.items():
-            rows.append(_rounded({"target": target, "family": family, "chip": chip, **asdict(score(some))}))
+            rows.append(_rounded({"target": target, "family": family, "chip": chip} | scores_of(some)))
     return _table(rows)
+
+
+def scores_of(predictions: Sequence[Prediction]) -> Row:
+    return asdict(score(predictions)) | asdict(interval_score(predictions))
 
 
 def predictions_table(predictions: Sequence[Prediction]) -> Table:
@@ -98,10 +100,13 @@ def _prediction_row(prediction: Prediction) -> Row:
     timing = prediction.timing
     is_time = timing.reference is None
     vendors = _published(timing)
+    low_us, high_us = prediction.interval_us or (None, None)
     figures: Row = {
         "measured_us": timing.measured if is_time else None,
         "host_us": timing.host_us or None,
         "held_out_us": prediction.predicted - timing.host_us if is_time else None,
+        "held_out_low_us": low_us,
+        "held_out_high_us": high_us,
         "published_us": vendors.predicted - timing.host_us if vendors else None,
         "measured_speedup": None if is_time else 1 / timing.measured,
         "held_out_speedup": None if is_time else 1 / prediction.predicted,

@@ -8,7 +8,7 @@ from tilesat.joint_plans.tables import JointTables
 from tilesat.tables.queries import Row, plan_text, read_columns, weight_text
 from tilesat.tables.sections import WIDTH, Section, text_width
 from tilesat.tables.table import UNANSWERED, Table
-from tilesat.tables.views import PREDICTED, plain_view
+from tilesat.tables.views import PREDICTED, interval_columns, plain_view
 
 _GREEDY = "greedy_us is for adding the rows' own best variants one at a time, the most helpful first."
 
@@ -34,7 +34,7 @@ def ranges_view(table: Table) -> list[Section]:
 def _weight_section(title: str, rows: Sequence[Row]) -> Section:
     if rows[0]["status"] in UNANSWERED:
         return Section(title, footer=[f"{row['status']}: {row['reason']}" for row in rows])
-    columns = ("m_from", "m_to", "variant_id", "time_us", "joint_loss", "checked_m")
+    columns = ("m_from", "m_to", "variant_id", "time_us", *interval_columns(rows), "joint_loss", "checked_m")
     least = round(len(rows) * (1 - float(rows[0]["gap"] or 0)))
     proof = "No table has fewer ranges." if least == len(rows) else f"No table has fewer than {least} ranges."
     return replace(plain_view(Table(columns, rows), title=title)[0], footer=[proof])

@@ -11,6 +11,12 @@ def time_text(time_us: float) -> str:
     return f"{time_us:.{decimals}f}"
 
 
+def range_text(low_us: float, high_us: float) -> str:
+    """Three digits of each, or all before the point."""
+    decimals = max(0, 2 - math.floor(math.log10(low_us)))
+    return f"{low_us:.{decimals}f}-{high_us:.{decimals}f}"
+
+
 def percent_text(fraction: float) -> str:
     return "<0.1%" if 0 < fraction < 0.001 else f"{fraction:.1%}"
 

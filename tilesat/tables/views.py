@@ -9,7 +9,7 @@ from typing import Any
 from tilesat.costmodel.registry import target_for
 from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.columns import SHAPE_COLUMNS
-from tilesat.tables.numbers import cell_text, counted, percent_text, time_text
+from tilesat.tables.numbers import cell_text, counted, percent_text, range_text, time_text
 from tilesat.tables.plan_cell import with_plan_cell
 from tilesat.tables.queries import Row
 from tilesat.tables.sections import WIDTH, Section, text_width
@@ -22,11 +22,18 @@ PREDICTED = "Times are predicted by a cost model, not measured. time_us is for o
 NEAR_ROOFLINE = 0.8
 LEAST_GAIN = 0.01
 _MOST_TO_RETUNE = 20
+# In text, time_low_us and time_high_us share a cell, which keeps the lines short.
+_INTERVAL = "80% interval"
 
 
 def plain_view(table: Table, columns: Sequence[str] | None = None, *, title: str = "") -> list[Section]:
     """Every row, and every column or those named."""
     return [_section(title, table.rows, table.columns if columns is None else columns)]
+
+
+def interval_columns(rows: Sequence[Row]) -> list[str]:
+    """What follows `time_us` in a table for reading."""
+    return [_INTERVAL] if _filled(rows, "time_low_us") else []
 
 
 def shapes_view(table: Table) -> list[Section]:
@@ -71,6 +78,7 @@ def totals_view(table: Table, most_rows: int | None = None) -> list[Section]:
 
 def _group_section(group: Group) -> Section:
     leading, answers, fields = _leading_columns(group.rows), _answer_columns(group), _headline_fields(group)
+    answers[1:1] = interval_columns(group.rows)
     section = _section(_title(group), group.rows, [*leading, *answers, *fields], _group_footer(group))
     if fields and text_width(section.header, section.rows) > WIDTH:
         section = _section(_title(group), group.rows, [*leading, *answers], _group_footer(group))
@@ -184,6 +192,8 @@ def _total_line(group: Group) -> str:
 
 def _group_footer(group: Group) -> Iterator[str]:
     yield _total_line(group)
+    if any(row.get("interval_basis") and row.get("time_low_us") is None for row in group.answered):
+        yield "A plan without a prediction interval is of a kernel that has been timed on too few shapes."
     if _filled(group.answered, "measured_plan"):
         yield "Where a timing has no block sizes, time_us is of the solver's plan, not of the one timed."
     total_us, floor_us = group.total("time_us"), group.total("lower_bound_us")
@@ -225,8 +235,14 @@ def _filled(rows: Sequence[Row], column: str) -> bool:
     return any(row.get(column) is not None for row in rows)
 
 
+def _interval_cell(row: Any) -> str | None:
+    return row.get("time_low_us") and range_text(row["time_low_us"], row["time_high_us"])
+
+
 def _section(title: str, rows: Sequence[Row], columns: Sequence[str], footer: Iterable[str] = ()) -> Section:
-    by_column = [[row.get(name) for row in rows] for name in columns]
+    by_column = [
+        [_interval_cell(row) if name == _INTERVAL else row.get(name) for row in rows] for name in columns
+    ]
     texts = [
         map(cache(partial(cell_text, name)), cells) for name, cells in zip(columns, by_column, strict=True)
     ]

@@ -15,10 +15,12 @@ from support import commands
 from tilesat.calibration.fit import DIFFERENCE_STEP, Predictor, folds_of
 from tilesat.calibration.measurements import measurement_files
 from tilesat.calibration.parameters import slowdown_parameter
+from tilesat.calibration.scores import grouped, interval_score, score
+from tilesat.calibration.shipped_fit import ShippedFit, cross_validated
 from tilesat.calibration.validation import families_table, shipped_predictor, summary_table
 from tilesat.calibration.views import validation_view
 from tilesat.costmodel.registry import target_for
-from tilesat.hwprofiles.loader import FITTED_FOLDER
+from tilesat.hwprofiles.loader import FITTED_FOLDER, shipped_error_model
 from tilesat.tables.sections import as_text
 
 STALE = "stale: run `make fit results`"
@@ -28,13 +30,9 @@ TARGETS = list(measurement_files())
 predictor_of = cache(shipped_predictor)
 
 
-def cross_validate(predictor):
-    return predictor.cross_validate(folds_of(predictor.timings), predictor.fit)
-
-
 @cache
 def predictions(target):
-    return cross_validate(predictor_of(target))
+    return cross_validated(predictor_of(target))
 
 
 def timings(target):
@@ -108,12 +106,35 @@ def test_cooperative_on_shapes_left_out():
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_shipped_constants_are_what_the_fit_gives_now(target):
-    for origin, text in file_texts(target, fit_constants(predictor_of(target))).items():
+    fit = ShippedFit(predictor_of(target))
+    for origin, text in file_texts(target, fit_constants(predictor_of(target), fit.estimate)).items():
         fresh, shipped = (
             {key: entry["value"] for key, entry in tomllib.loads(each).items()}
             for each in (text, (FITTED_FOLDER / f"{origin}.toml").read_text())
         )
         assert shipped == pytest.approx(fresh, rel=0.02), STALE
+    fresh, shipped = fit.error_model, shipped_error_model(target)
+    assert (fresh is None) == (shipped is None) == (target == "cooperative")
+    if fresh:
+        assert shipped.shapes == fresh.shapes, STALE
+        assert shipped.half_width == pytest.approx(fresh.half_width, rel=0.05), STALE
+
+
+@pytest.mark.parametrize("target", ["ascend", "ttnn"])
+def test_intervals_hold_most_times_of_shapes_that_neither_the_fit_nor_they_have_seen(target):
+    assert all(each.interval_us for each in predictions(target) if not each.timing.reference)
+    found = interval_score(predictions(target))
+    assert 0.72 <= found.interval_coverage <= 0.92
+    assert 0.72 <= found.interval_coverage_by_shape <= 0.92
+    assert found.interval_ratio < 1.5
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_each_profile_states_the_mean_error_of_its_architecture(target):
+    by_architecture = grouped(predictions(target), lambda timing: timing.case.problem.profile.architecture)
+    for some in by_architecture.values():
+        stated = some[0].timing.case.problem.chip.mean_error
+        assert stated == pytest.approx(score(some).mean_error, abs=0.01), "restate model_error in hwprofiles"
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -132,10 +153,24 @@ def test_a_shapes_own_measurements_cannot_reach_its_predictions():
     altered = [
         replace(each, measured=each.measured * 1.3) if each.shape == shape else each for each in honest
     ]
-    misled = cross_validate(Predictor(altered, predictor_of("cooperative").parameters))
+    misled = cross_validated(Predictor(altered, predictor_of("cooperative").parameters))
     pairs = list(zip(predictions("cooperative"), misled, strict=True))
     assert all(one.predicted == other.predicted for one, other in pairs if one.timing.shape == shape)
     assert any(one.predicted != other.predicted for one, other in pairs)
+
+
+def test_a_shapes_own_measurements_cannot_reach_its_interval():
+    small = [each for each in timings("ttnn") if each.case.problem.profile.architecture == "ttnn-wormhole"][
+        :40
+    ]
+    parameters, is_seen = predictor_of("ttnn").parameters[:3], np.not_equal(folds_of(small), 0)
+    altered = [
+        each if seen else replace(each, measured=each.measured * 1.5)
+        for each, seen in zip(small, is_seen, strict=True)
+    ]
+    honest, misled = (ShippedFit(Predictor(each, parameters), is_seen) for each in (small, altered))
+    assert honest.error_model is not None
+    assert honest.error_model == misled.error_model != ShippedFit(Predictor(altered, parameters)).error_model
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -1,0 +1,120 @@
+"""The 80% prediction interval of a plan's time on silicon, looked up in a stored error model."""
+
+import math
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from tilesat.costmodel.algebra import PS_PER_US
+from tilesat.costmodel.matmul import Matmul
+from tilesat.costmodel.query import Result
+from tilesat.costmodel.traits import Traits, traits_of, without_family
+from tilesat.hwprofiles.error_model import ErrorModel
+from tilesat.hwprofiles.loader import load_profile, shipped_error_model
+from tilesat.hwprofiles.profile import Profile
+
+COVERAGE = 0.8
+# In log time. Identical binaries vary by this much between runs.
+LEAST_HALF_WIDTH = 0.02
+# A trait that was never timed adds this to the squared width, as a multiple of that of a well-timed plan.
+UNTIMED_VARIANCE = 2.0
+# When new kinds of Ascend plan were first timed, their errors were about this multiple of the familiar ones'.
+MOST_WIDENING = 5.0
+# With this many minor traits that a user's own timings lack, the plan is left to the shipped ones.
+FAR_TRAITS = 4
+TOO_FEW_TIMINGS = "none: too few shapes have been timed with this kernel; calibrate it on your own"
+_UNCHECKED_CONSTANTS = "these constants"
+_MOST_TRAITS_NAMED = 4
+
+
+class Interval(NamedTuple):
+    low_us: float | None
+    high_us: float | None
+    # What it rests on, or why there is none.
+    basis: str
+
+
+def interval_of(result: Result) -> Interval:
+    """From the user's own timings where they cover the plan, and otherwise from the published ones."""
+    profile, target = result.query.problem.profile, result.query.target
+    shipped, own = shipped_error_model(target.name), _current_models(profile).get(target.name)
+    traits = traits_of(result)
+    if own and (distance := _distance(own, traits, result.query.problem.matmul)) < 1:
+        # The farther from the user's timings, the less they may narrow the shipped interval.
+        least = distance * half_width(shipped, traits) if shipped else 0
+        width = max(half_width(own, traits), least)
+        return Interval(*bounds_us(result, width), _basis(own, "your own", traits))
+    if shipped is None:
+        return Interval(None, None, TOO_FEW_TIMINGS)
+    if not _has_checked_constants(profile):
+        traits = traits._replace(major=(_UNCHECKED_CONSTANTS, *traits.major))
+    # A card that the shipped interval is too narrow for stays so on plans that were not timed on it.
+    width = max(half_width(shipped, traits), own.half_width if own else 0)
+    return Interval(*bounds_us(result, width), _basis(shipped, "published", traits))
+
+
+def half_width(model: ErrorModel, traits: Traits) -> float:
+    """In log time."""
+    timed = model.timed_shapes.get(traits.architecture, {})
+    factor = math.prod(model.factors.get(trait, 1.0) for trait in traits.all)
+    if _untimed(model, traits):
+        # What made other plans easy to predict is not known to hold for this one.
+        factor = max(factor, 1.0)
+    near = max(model.half_width * factor, LEAST_HALF_WIDTH)
+    return near * widening(timed.get(trait, 0) for trait in traits.all)
+
+
+def widening(shape_counts: Iterable[int]) -> float:
+    """For a plan whose traits were timed on so many shapes each. A handful of shapes make one familiar."""
+    novelty = sum(1 / (1 + count) ** 2 for count in shape_counts)
+    return min(math.sqrt(1 + UNTIMED_VARIANCE * novelty), MOST_WIDENING)
+
+
+def bounds_us(result: Result, width: float) -> tuple[float, float]:
+    """No plan beats the roofline, so the interval stops there, but for the noise of a timing."""
+    floor_ps = min(result.cost.roofline.lower_bound_ps, result.time_ps * math.exp(-LEAST_HALF_WIDTH))
+    low_ps, high_ps = max(result.time_ps * math.exp(-width), floor_ps), result.time_ps * math.exp(width)
+    return math.floor(low_ps) / PS_PER_US, math.ceil(high_ps) / PS_PER_US
+
+
+def shape_text(matmul: Matmul) -> str:
+    return f"{matmul.m}x{matmul.k}x{matmul.n}"
+
+
+def _current_models(profile: Profile) -> dict[str, ErrorModel]:
+    """Those of the profile's own that were measured with the constants that it has now."""
+    models = profile.error_models.items()
+    return {target: model for target, model in models if model.timing_digest == profile.timing_digest}
+
+
+def _has_checked_constants(profile: Profile) -> bool:
+    if _current_models(profile):
+        return True
+    return bool(profile.shipped_name) and profile.timing_digest == _shipped_digest(profile.shipped_name)
+
+
+@cache
+def _shipped_digest(name: str) -> str:
+    return load_profile(name).timing_digest
+
+
+def _untimed(model: ErrorModel, traits: Traits) -> list[str]:
+    timed = model.timed_shapes.get(traits.architecture, {})
+    return [trait for trait in traits.all if trait not in timed]
+
+
+def _distance(own: ErrorModel, traits: Traits, matmul: Matmul) -> float:
+    """0 among the user's timings, and 1 or more where they say nothing."""
+    if own.only_shapes and shape_text(matmul) not in own.only_shapes:
+        return 1
+    return sum(1 if trait in traits.major else 1 / FAR_TRAITS for trait in _untimed(own, traits))
+
+
+def _basis(model: ErrorModel, whose: str, traits: Traits) -> str:
+    basis = f"{whose} timings of {model.shapes} shape{'s' * (model.shapes > 1)}"
+    untimed = _untimed(model, traits)
+    if not untimed:
+        return basis
+    named = ", ".join(map(without_family, untimed[:_MOST_TRAITS_NAMED]))
+    more = f" and {len(untimed) - _MOST_TRAITS_NAMED} more" if len(untimed) > _MOST_TRAITS_NAMED else ""
+    return f"{basis}; wider, as none has {named}{more}"

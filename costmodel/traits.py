@@ -1,0 +1,87 @@
+"""What can be said of a plan of any family, as words that can be counted: `dtype=bf16`, `k=1025..4096`."""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from tilesat.costmodel.column import Column
+from tilesat.costmodel.query import Result
+
+# The widths of the ranges that numbers are sorted into, in doublings.
+_SIZE_OCTAVES, _FIELD_OCTAVES, _BLOCK_OCTAVES = 2, 1, 0.5
+# These options only say which plans are allowed. They have no bearing on the time of one.
+_LIMITING_OPTIONS = ("op", "l1_reserved", "max_row_collisions")
+
+
+class Traits(NamedTuple):
+    # A trait counts as timed only if it was timed on this architecture.
+    architecture: str
+    # Timings that lack one of these say little about the plan: its chip, kernel, kind and types.
+    major: tuple[str, ...]
+    minor: tuple[str, ...]
+
+    @property
+    def all(self) -> tuple[str, ...]:
+        return self.major + self.minor
+
+
+def traits_of(result: Result) -> Traits:
+    problem, target = result.query.problem, result.query.target
+    kind = target.kind_column.show(getattr(result.plan, target.kind_field))
+    major = (
+        f"chip={problem.profile.shipped_name or 'custom'}",
+        f"kernel={problem.kernel}",
+        f"family={result.family.name}",
+        f"{target.kind_field}={kind}",
+        f"types={problem.matmul.dtype}*{problem.matmul.b_dtype}",
+    )
+    minor = (*_of_problem(result), *_of_plan(result), *_of_cost(result))
+    return Traits(problem.profile.architecture, major, minor)
+
+
+def without_family(trait: str) -> str:
+    return trait.rpartition(": ")[2]
+
+
+def _of_problem(result: Result) -> Iterator[str]:
+    problem = result.settled_problem
+    for name in ("out_dtype", "trans_a", "trans_b", "bias"):
+        value = getattr(problem.matmul, name)
+        yield f"{name}={int(value) if isinstance(value, bool) else value}"
+    for column in result.query.target.option_columns:
+        if column.name not in _LIMITING_OPTIONS:
+            yield _of_column(column, getattr(problem.options, column.name), _FIELD_OCTAVES)
+    for name in ("m", "k", "n", "batch"):
+        yield f"{name}={_range_of(getattr(problem.matmul, name), _SIZE_OCTAVES)}"
+
+
+def _of_plan(result: Result) -> Iterator[str]:
+    """A field that was timed in one family was not thereby timed in another."""
+    family = result.family
+    for column in family.columns:
+        octaves = _BLOCK_OCTAVES if column.name in family.block_fields else _FIELD_OCTAVES
+        yield f"{family.name}: {_of_column(column, getattr(result.plan, column.name), octaves)}"
+
+
+def _of_cost(result: Result) -> Iterator[str]:
+    percent_of_roofline = math.ceil(100 * result.time_ps / max(1, result.cost.roofline.lower_bound_ps))
+    yield f"limited_by={result.cost.limited_by}"
+    yield f"time_us={_range_of(math.ceil(result.time_us), _SIZE_OCTAVES)}"
+    yield f"percent_of_roofline={_range_of(percent_of_roofline, _BLOCK_OCTAVES)}"
+
+
+def _of_column(column: Column, value: int, octaves: float) -> str:
+    if column.is_list:
+        return f"{column.name}={'given' if value else 'none'}"
+    return f"{column.name}={column.labels[value] if column.labels else _range_of(value, octaves)}"
+
+
+@lru_cache(maxsize=4096)
+def _range_of(number: int, octaves: float) -> str:
+    """Ranges end at powers of two, so a block that a matrix clips a little stays with the whole one."""
+    if number <= 1:
+        return str(int(number))
+    step = math.ceil(math.log2(number) / octaves)
+    least, most = int(2 ** ((step - 1) * octaves)) + 1, int(2 ** (step * octaves))
+    return str(most) if least == most else f"{least}..{most}"

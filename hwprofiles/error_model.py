@@ -1,0 +1,30 @@
+"""How far a target's predictions were from timings that the fit had not seen, in the form that is stored."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+# One thing that is true of a plan, such as `dtype=bf16`; `costmodel/traits.py` names them.
+Trait = Annotated[str, Field(pattern="=")]
+
+
+class ErrorModel(BaseModel):
+    """What an 80% prediction interval needs. `make fit` and `calibrate` write it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    source: str
+    shapes: Annotated[int, Field(ge=1)]
+    # In log time, for a plan of well-timed traits whose factors are 1.
+    half_width: Annotated[float, Field(ge=0, le=10)]
+    # In a user's profile: the `timing_digest` of the constants that the errors were measured with.
+    timing_digest: str = ""
+    # If too few shapes were timed to speak for others: those that were, as MxKxN.
+    only_shapes: tuple[str, ...] = ()
+    # How much larger the errors are with each trait.
+    factors: dict[Trait, Annotated[float, Field(ge=0.01, le=100)]]
+    # By architecture: on how many shapes each trait was timed.
+    timed_shapes: dict[str, dict[Trait, Annotated[int, Field(ge=0)]]]
+
+    def as_table(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)

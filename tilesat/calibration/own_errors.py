@@ -1,0 +1,74 @@
+"""Puts the errors that a calibration left on a user's timings into the calibrated profile."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tilesat.calibration.intervals import Residual, fit_error_model, priced_on
+from tilesat.calibration.parameters import significant
+from tilesat.calibration.scores import grouped
+from tilesat.calibration.timings import Prediction
+from tilesat.costmodel.interval import LEAST_HALF_WIDTH, interval_of, shape_text
+from tilesat.costmodel.query import Result
+from tilesat.costmodel.traits import traits_of
+from tilesat.hwprofiles.error_model import ErrorModel
+from tilesat.hwprofiles.profile import Profile
+
+# The fewest independent errors of which the largest bounds the next with a chance of 80%.
+MIN_UNITS = 4
+
+
+def with_own_errors(profile: Profile, held_out: Sequence[Prediction]) -> tuple[Profile, tuple[str, ...]]:
+    """Also says what the intervals are now. Earlier error models go, since the constants have moved."""
+    by_target = grouped(held_out, lambda timing: timing.case.target.name)
+    models = {}
+    for target, predictions in by_target.items():
+        profile = _with_mean_error(profile, target, predictions)
+        if model := _error_model(profile, predictions):
+            models[target] = model
+    profile = replace(profile, error_models=models)
+    return profile, tuple(_remark(profile, target, each) for target, each in by_target.items())
+
+
+def _with_mean_error(profile: Profile, target: str, predictions: Sequence[Prediction]) -> Profile:
+    """The constant that speedups are judged by. A few shapes do not speak for the others."""
+    keys = [key for key in (f"{target}_model_error", "model_error") if key in profile.constants]
+    if not keys or len({each.timing.shape for each in predictions}) < MIN_UNITS:
+        return profile
+    error = max(statistics.fmean(abs(each.error) for each in predictions), LEAST_HALF_WIDTH)
+    source = "tilesat calibrate: the mean error on shapes left out of the fit"
+    return profile.with_values({keys[0]: significant(error)}, basis="measured", source=source)
+
+
+def _error_model(profile: Profile, predictions: Sequence[Prediction]) -> ErrorModel | None:
+    shapes = sorted({shape_text(each.timing.case.problem.matmul) for each in predictions})
+    by_shape = len(shapes) >= MIN_UNITS
+    residuals = [
+        Residual.of(
+            each,
+            traits_of(priced_on(profile, each.timing.case)),
+            each.timing.shape if by_shape else each.timing.case,
+        )
+        for each in predictions
+    ]
+    if len({each.unit for each in residuals}) < MIN_UNITS:
+        return None
+    model = fit_error_model(residuals, f"tilesat calibrate, {len(predictions)} timings", len(shapes))
+    limits = {"timing_digest": profile.timing_digest, "only_shapes": () if by_shape else tuple(shapes)}
+    return model.model_copy(update=limits)
+
+
+def _remark(profile: Profile, target: str, predictions: Sequence[Prediction]) -> str:
+    if target not in profile.error_models:
+        return f"Too few {target} timings for prediction intervals of your own."
+    cases = [each.timing.case for each in predictions]
+    before = _median_ratio([priced_on(case.problem.profile, case) for case in cases])
+    after = _median_ratio([priced_on(profile, case) for case in cases])
+    return (
+        f"80% intervals of these {target} plans, as the median of high / low: {before} before, {after} after."
+    )
+
+
+def _median_ratio(results: Sequence[Result]) -> str:
+    ratios = [high / low for low, high, _ in map(interval_of, results) if low and high]
+    return f"{statistics.median(ratios):.2f}" if ratios else "none"
