@@ -158,16 +158,20 @@ def export(
     table: TableLike,
     language: str | None = None,
     *,
+    fastest: bool = False,
     hw: Chips = None,
     kernel: Kernels = None,
     pins: PinsLike = None,
     encoding: str | None = None,
     **columns: object,
 ) -> Export:
-    """The plans in a table as code for their kernel: json, c, cpp, python, bin or bank."""
+    """The plans in a table as code for their kernel: json, c, cpp, python, bin or bank; or a timing script.
+
+    `fastest` keeps, of each matmul's rows, only the one with the least `measured_us`.
+    """
     settings, runner = Settings.read(hw, kernel, pins, columns), Runner()
     workload = _workload([table], settings, runner.listener, encoding)
-    return export_table(workload, settings, runner, read_language(language))
+    return export_table(workload, settings, runner, read_language(language), fastest=fastest)
 
 
 def report(

@@ -21,6 +21,7 @@ from tilesat.tables.columns import (
     COMPUTED_COLUMNS,
     RANGE_COLUMNS,
     SHAPE_COLUMNS,
+    TIMING_COLUMNS,
     columns_in,
     cost_names,
     in_order,
@@ -38,12 +39,15 @@ from tilesat.tables.queries import (
     read_time_us,
 )
 from tilesat.tables.table import Table
+from tilesat.tables.timed import has_failed
 from tilesat.version import __version__
 
 # For any other type, the usual result depends on the target.
 _OWN_OUTPUT_TYPES = ("fp16", "bf16", "fp32")
 # Carried cells that are read, so that they are numbers in JSON too. A user's own `rank` may be anything.
-_CARRIED_NUMBERS = frozenset({"measured_us", "previous_us", "weight_copies", *RANGE_COLUMNS})
+_CARRIED_NUMBERS = frozenset(
+    {"measured_us", "measured_spread", "check_error", "previous_us", "weight_copies", *RANGE_COLUMNS}
+)
 _NUMBERS_OF_A_RESULT = _CARRIED_NUMBERS | {"rank"}
 _read_count = lru_cache(maxsize=4096, typed=True)(read_count)
 
@@ -94,7 +98,7 @@ def batch_to_search(
 ) -> Batch:
     """The rows without their old plans, and so without the timings and ranges of those plans."""
     is_our_ranking = ranked or "version" in workload.columns
-    dropped = [*RANGE_COLUMNS, *(["rank"] if is_our_ranking else [])]
+    dropped = [*RANGE_COLUMNS, *TIMING_COLUMNS, *(["rank"] if is_our_ranking else [])]
     batch = _batch(workload, settings, listener, dropped, keep_plans=False)
     if "measured_us" in batch.own_columns:
         batch.own_columns[batch.own_columns.index("measured_us")] = "previous_us"
@@ -128,6 +132,8 @@ def _batch(
     for request in placer.place(workload.rows, workload.columns):
         own, error = _own_cells(request.given, own_columns, settings)
         request.own.update(own)
+        if "measured_us" in own and has_failed(request.given):
+            request.own["measured_us"] = None
         requests.append(request.spoiled(error) if error else request)
     notes = [*flag_cautions(workload, settings, placer.chips.values()), *lost_times(workload)]
     notes += ignored_plans(requests) if keep_plans else repeated_ranks(workload)

@@ -9,6 +9,7 @@ from tilesat.costmodel.registry import TARGETS
 from tilesat.hwprofiles.profile import Profile
 from tilesat.inputs import ROW_CHIP
 from tilesat.tables.queries import is_empty
+from tilesat.tables.timed import DEFAULT_PLAN
 
 
 def flag_cautions(workload: Workload, settings: Settings, chips: Iterable[Profile]) -> Iterator[str]:
@@ -30,7 +31,8 @@ def lost_times(workload: Workload) -> Iterator[str]:
 
 def repeated_ranks(workload: Workload) -> Iterator[str]:
     """For the commands that replace the plans."""
-    if "version" in workload.columns and len(_cells_of(workload, "rank")) > 1:
+    has_defaults = DEFAULT_PLAN in _cells_of(workload, "measured_plan")
+    if "version" in workload.columns and (has_defaults or len(_cells_of(workload, "rank")) > 1):
         yield "This table lists several plans for a matmul: each is now a row that counts in the totals."
 
 

@@ -36,6 +36,10 @@ from tilesat.tables.queries import (
     read_kernel,
     read_query,
 )
+from tilesat.tables.timed import DEFAULT_PLAN
+
+# Where `measured_plan` says one of these, the row's plan is not the one that was timed.
+_OTHER_PLANS = (UNKNOWN_PLAN, DEFAULT_PLAN)
 
 
 @dataclass(frozen=True)
@@ -148,7 +152,7 @@ class Placer:
         except InputError as error:
             return Request({**tidied(cells), **fault_cells(error)}, target)
         is_altered = self._is_altered(query, cells, given)
-        is_own_plan = bool(given.keys() & fields) and cells.get("measured_plan") != UNKNOWN_PLAN
+        is_own_plan = bool(given.keys() & fields) and cells.get("measured_plan") not in _OTHER_PLANS
         requirements = tuple(each for each in self._settings.requirements if each.speaks_of(target))
         return Request(
             cells | problem_cells(query.problem),

@@ -15,6 +15,7 @@ from tilesat.tables.columns import BEST_COLUMNS
 from tilesat.tables.queries import UNKNOWN_PLAN, Cells, Row, plan_text
 from tilesat.tables.speedups import speedup_verdict
 from tilesat.tables.table import Table
+from tilesat.tables.timed import DEFAULT_PLAN, is_default
 
 
 def batch_table(workload: Workload, settings: Settings, runner: Runner, goal: Goal) -> Table:
@@ -103,7 +104,8 @@ def compared(request: Request, answer: Cells) -> Row:
     time_us, measured_us = answer.get("time_us"), request.own.get("measured_us")
     if measured_us and not request.times_its_plan:
         # Marked, or the next command would take the blocks filled in here for those that were timed.
-        cells["measured_plan"], time_us = UNKNOWN_PLAN, measured_us
+        cells["measured_plan"] = DEFAULT_PLAN if is_default(request.cells) else UNKNOWN_PLAN
+        time_us = measured_us
     elif measured_us and time_us:
         cells["error"] = ratio(time_us / measured_us - 1)
     if time_us and answer.get("best_us"):

@@ -25,16 +25,21 @@ from tilesat.hwprofiles.errors import InputError
 @click.option(
     "-o", "--output", metavar="FILE", help="Write to FILE; or a bank into the folder DIR/, laid out for CANN"
 )
+@click.option(
+    "--fastest", is_flag=True, help="Of each matmul's rows, only the one with the least measured_us"
+)
 @options.chip_options
 @options.runner_options
 @options.encoding_option
 @options.column_options()
-def command(table: str, language: str | None, **flags: Any) -> int:
+def command(table: str, language: str | None, fastest: bool, **flags: Any) -> int:
     """Write the plans in TABLE as code for their kernel. Each is checked, and filled, as by `evaluate`.
 
     \b
       tilesat export plans.csv -o tilings.h
       tilesat export plans.csv -o bank/
+      tilesat export top.csv --language timing -o time_them.py
+      tilesat export timed.csv --fastest -o configs.py
     """
     path = None if flags["output"] in (None, "-") else Path(flags["output"])
     to_folder = path is not None and (path.is_dir() or flags["output"].endswith(("/", os.sep)))
@@ -44,7 +49,7 @@ def command(table: str, language: str | None, **flags: Any) -> int:
     if path is not None and not to_folder:
         check_writable(path)
     inputs = options.inputs_of([table], flags)
-    export = export_table(*inputs, chosen, by_suffix=language is None, many_files=to_folder)
+    export = export_table(*inputs, chosen, fastest=fastest, by_suffix=language is None, many_files=to_folder)
     faults = [(number, f"not exported: {reason}") for number, reason in export.refusals.items()]
     if path is not None and to_folder:
         _write_banks(export, path)

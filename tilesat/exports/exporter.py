@@ -11,7 +11,7 @@ from tilesat.costmodel.problem import AnyProblem
 from tilesat.costmodel.query import Result
 from tilesat.hwprofiles.errors import InputError
 
-Language: TypeAlias = Literal["json", "c", "cpp", "python", "bin", "bank"]
+Language: TypeAlias = Literal["json", "c", "cpp", "python", "bin", "bank", "timing"]
 # A mapping of plain JSON values for "json" and "bank", bytes for "bin", and text for the other languages.
 Piece: TypeAlias = Mapping[str, Any] | bytes | str
 
@@ -62,6 +62,10 @@ class Exporter(ABC):
     @abstractmethod
     def render(self, row: ExportRow, language: Language) -> Piece:
         """One row in one of its languages. Raises RefusedError."""
+
+    def render_default(self, row: ExportRow, language: Language) -> Piece | None:
+        """The row's matmul as it runs with no plan of ours; None if that takes no code."""
+        return None
 
     def preamble(self, language: Language) -> str:
         """What a source file needs once, before its rows: imports, types, how to apply them."""

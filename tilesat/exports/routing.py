@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast, get_args
 
-from tilesat.batches.batch import batch_to_judge
+from tilesat.batches.batch import Batch, batch_to_judge
 from tilesat.batches.reading import Workload
 from tilesat.batches.requests import Request
 from tilesat.batches.rows import outcomes_table
@@ -17,12 +17,16 @@ from tilesat.costmodel.problem import AnyProblem
 from tilesat.costmodel.query import Result
 from tilesat.exports import exporter_for, has_exporter
 from tilesat.exports.bank import BankRow, Banks
+from tilesat.exports.bank_entry import bank_path
 from tilesat.exports.exporter import ExportRow, Language, Piece, RefusedError, comment, identifier
 from tilesat.exports.ranges import RangeTable
+from tilesat.exports.selection import Choice, every_plan, fastest_plans
+from tilesat.exports.timing.jobs import TimingJobs
 from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.tables.columns import RANGE_COLUMNS
 from tilesat.tables.numbers import time_text
 from tilesat.tables.queries import Cells, matmul_text
+from tilesat.tables.timed import DEFAULT_PLAN
 from tilesat.version import __version__
 
 LANGUAGES: tuple[Language, ...] = get_args(Language)
@@ -52,9 +56,17 @@ class Export:
 
 @dataclass(frozen=True)
 class _Entry:
+    choice: Choice
     row: Cells
+    # None for a row that is left out.
+    result: Result | None
     piece: Piece | None = None
     refusal: str = ""
+
+    def refused(self, reason: str) -> "_Entry":
+        return _Entry(
+            self.choice, {**self.row, "status": "unsupported", "reason": reason}, None, refusal=reason
+        )
 
 
 @dataclass(frozen=True)
@@ -96,42 +108,95 @@ def export_table(
     runner: Runner,
     language: Language | None,
     *,
+    fastest: bool = False,
     by_suffix: bool = False,
     many_files: bool = False,
 ) -> Export:
     """`by_suffix` says that only a file's name gave the language; `many_files`, that there is a folder."""
-    batch, goal = batch_to_judge(workload, settings, runner.listener), Goal(judge=True, with_baseline=False)
-    is_dispatch = set(RANGE_COLUMNS) <= set(workload.columns)
-    offers = _offers(batch.requests)
-    language = (language or "cpp") if is_dispatch else _checked_language(language, offers, by_suffix)
-    outcomes = runner.solve(batch.queries, goal)
-    rows = outcomes_table(batch, outcomes, goal).rows
-    results = [outcomes[request.query].first if request.query else None for request in batch.requests]
+    is_dispatch = set(RANGE_COLUMNS) <= set(workload.columns) and language != "timing"
+    if fastest and is_dispatch:
+        raise InputError("--fastest has nothing to choose from in a dispatch table: a range has one plan")
+    if fastest and "measured_us" not in workload.columns:
+        raise InputError(
+            "--fastest needs a measured_us column; `export --language timing` gives a script for it"
+        )
+    batch = batch_to_judge(workload, settings, runner.listener)
     if is_dispatch:
-        # Flags move the rows to other problems, for which no loss was checked.
-        for row, given in zip(rows, workload.rows if settings == Settings() else (), strict=False):
-            row["checked_m"] = given.get("checked_m")
-        table = RangeTable(rows, results)
-        return Export(language, table.text(language), table.refusals, len(rows) - len(table.refusals))
-    entries = [_entry(*item, language) for item in zip(rows, results, identifiers(rows), strict=True)]
-    refusals = {number: entry.refusal for number, entry in enumerate(entries, 1) if entry.piece is None}
+        language = language or "cpp"
+    elif language != "timing":
+        language = _checked_language(language, _offers(batch.requests), by_suffix)
+    assert language
+    requests = batch.requests
+    selection = fastest_plans(requests) if fastest else every_plan(requests, to_time=language == "timing")
+    entries = _judged(batch, selection.choices, runner)
+    if is_dispatch:
+        return _dispatch_export(entries, language, is_as_given=settings == Settings())
+    if language == "timing":
+        return _timing_export(entries)
+    names = identifiers([entry.row for entry in entries])
+    entries = [_with_piece(entry, name, language) for entry, name in zip(entries, names, strict=True)]
     if language == "bank":
-        return _bank_export(rows, results, refusals, many_files)
-    return Export(language, _content(entries, language), refusals, len(rows) - len(refusals))
+        return _bank_export(entries, selection.notes, many_files)
+    refusals = _refusals(entries)
+    content = _content(entries, language)
+    return Export(language, content, refusals, len(entries) - len(refusals), notes=tuple(selection.notes))
 
 
-def _bank_export(
-    rows: Sequence[Cells], results: Sequence[Result | None], refusals: dict[int, str], many_files: bool
-) -> Export:
-    expressible = [
-        BankRow(number, result, row["count"])
-        for number, (row, result) in enumerate(zip(rows, results, strict=True), 1)
-        if result and number not in refusals
+def _judged(batch: Batch, choices: Sequence[Choice], runner: Runner) -> list[_Entry]:
+    goal = Goal(judge=True, with_baseline=False)
+    chosen = replace(batch, requests=[choice.request for choice in choices])
+    outcomes = runner.solve(chosen.queries, goal)
+    entries = []
+    for choice, row in zip(choices, outcomes_table(chosen, outcomes, goal).rows, strict=True):
+        result = outcomes[choice.request.query].first if choice.request.query else None
+        entry = _Entry(choice, row, result, refusal="" if result else str(row["reason"]))
+        entries.append(entry.refused(choice.refusal) if choice.refusal else entry)
+    return entries
+
+
+def _refusals(entries: Sequence[_Entry]) -> dict[int, str]:
+    return {entry.choice.number: entry.refusal for entry in entries if entry.result is None}
+
+
+def _dispatch_export(entries: Sequence[_Entry], language: Language, *, is_as_given: bool) -> Export:
+    rows = [dict(entry.row) for entry in entries]
+    # Flags move the rows to other problems, for which no loss was checked.
+    for row, entry in zip(rows, entries if is_as_given else (), strict=False):
+        row["checked_m"] = entry.choice.request.given.get("checked_m")
+    table = RangeTable(rows, [entry.result for entry in entries])
+    text = table.text(language)
+    refusals = {entries[place - 1].choice.number: reason for place, reason in table.refusals.items()}
+    return Export(language, text, refusals, len(rows) - len(refusals))
+
+
+def _timing_export(entries: Sequence[_Entry]) -> Export:
+    jobs, refusals = TimingJobs(), _refusals(entries)
+    for entry in entries:
+        try:
+            if entry.result:
+                jobs.add(entry.choice, entry.row, entry.result)
+        except RefusedError as error:
+            refusals[entry.choice.number] = str(error)
+    if len(refusals) == len(entries):
+        raise InputError(f"there is no plan to time: {next(iter(refusals.values()), 'the table has none')}")
+    return Export("timing", jobs.script(), dict(sorted(refusals.items())), len(entries) - len(refusals))
+
+
+def _bank_export(entries: Sequence[_Entry], notes: Sequence[str], many_files: bool) -> Export:
+    answered = [(entry, entry.result) for entry in entries if entry.result]
+    planned = [
+        BankRow(entry.choice.number, result, entry.choice.request.own["count"])
+        for entry, result in answered
+        if not entry.choice.keeps_default
     ]
-    banks = Banks(expressible, many_files=many_files)
-    refusals, files = dict(sorted((refusals | banks.refusals).items())), banks.files
+    banks = Banks(planned, many_files=many_files)
+    refusals, files = dict(sorted((_refusals(entries) | banks.refusals).items())), banks.files
+    # Where the default won every time, an empty bank replaces the plans that were there.
+    for entry, result in answered:
+        if entry.choice.keeps_default and (many_files or not files):
+            files.setdefault(str(bank_path(result.query.problem)), "")
     first = next(iter(files.values()), "")
-    return Export("bank", first, refusals, len(rows) - len(refusals), files, tuple(banks.notes()))
+    return Export("bank", first, refusals, len(entries) - len(refusals), files, (*notes, *banks.notes()))
 
 
 def _content(entries: Sequence[_Entry], language: Language) -> str | bytes:
@@ -171,16 +236,17 @@ def identifiers(rows: Sequence[Cells]) -> Iterator[str]:
         yield name
 
 
-def _entry(row: Cells, result: Result | None, name: str, language: Language) -> _Entry:
-    if result is None:
-        return _Entry(row, refusal=row["reason"])
+def _with_piece(entry: _Entry, name: str, language: Language) -> _Entry:
+    if entry.result is None:
+        return entry
     try:
-        return _Entry(row, rendered(row, result, name, language))
+        piece = rendered(entry.row, entry.result, name, language, as_default=entry.choice.keeps_default)
+        return replace(entry, piece=piece)
     except RefusedError as error:
-        return _Entry({**row, "status": "unsupported", "reason": str(error)}, refusal=str(error))
+        return entry.refused(str(error))
 
 
-def rendered(row: Cells, result: Result, name: str, language: Language) -> Piece:
+def rendered(row: Cells, result: Result, name: str, language: Language, *, as_default: bool = False) -> Piece:
     """One row's plan under the identifier `name`. Raises RefusedError."""
     kernel = result.query.problem.kernel
     exporter, offer = exporter_for(kernel), _Offer.of(kernel, result.query.problem)
@@ -188,7 +254,8 @@ def rendered(row: Cells, result: Result, name: str, language: Language) -> Piece
         raise RefusedError(offer.refusal(language))
     if result.family.name not in exporter.families:
         raise RefusedError(f"there is no export for {result.family.name} plans on {kernel}")
-    return exporter.render(ExportRow(_name(row), name, result), offered)
+    render = exporter.render_default if as_default else exporter.render
+    return render(ExportRow(_name(row), name, result), offered)
 
 
 def _name(row: Cells) -> str:
@@ -199,25 +266,35 @@ def _json_object(entry: _Entry) -> dict[str, Any]:
     heading = {name: entry.row.get(name) for name in _JSON_HEADING}
     if "rank" in entry.row:
         heading["rank"] = entry.row["rank"]
-    if entry.piece is None:
+    if entry.result is None:
         return {**heading, "time_us": None}
-    return {**heading, **cast(Mapping[str, Any], entry.piece)}
+    if entry.choice.measured_us:
+        heading["measured_us"] = entry.choice.measured_us
+    if entry.choice.keeps_default:
+        heading |= {"time_us": None, "rank": None, "measured_plan": DEFAULT_PLAN}
+    return {**heading, **cast(Mapping[str, Any], entry.piece or {})}
 
 
 def _source_blocks(entries: Sequence[_Entry], language: Language) -> Iterator[str]:
-    yield comment(f"Written by tilesat {__version__}. Times are predicted, not measured.", language)
+    is_timed = any(entry.choice.measured_us for entry in entries)
+    origin = "Measured times are the table's." if is_timed else "Times are predicted, not measured."
+    yield comment(f"Written by tilesat {__version__}. {origin}", language)
     kernels = dict.fromkeys(entry.row["kernel"] for entry in entries if entry.piece is not None)
     preambles = [
         exporter_for(kernel).preamble(_Offer.of(kernel).form_of(language) or language) for kernel in kernels
     ]
     yield from (text.strip("\n") for text in dict.fromkeys(preambles) if text)
-    for number, entry in enumerate(entries, 1):
-        row = entry.row
-        heading = f"{_name(row) or f'Row {number}'}: {matmul_text(row)}"
-        if entry.piece is None:
+    for entry in entries:
+        row, choice = entry.row, entry.choice
+        heading = f"{_name(row) or f'Row {choice.number}'}: {matmul_text(row)}"
+        if entry.result is None:
             yield f"{comment(heading, language)}\n{comment(f'Not exported: {entry.refusal}', language)}"
+            continue
+        if choice.measured_us:
+            heading += f", {time_text(choice.measured_us)} us measured"
+        if choice.keeps_default:
+            heading += " with the default, which no plan beat"
         else:
             heading += f", {time_text(row['time_us'])} us predicted"
-            if row.get("rank") is not None:
-                heading += f", rank {row['rank']}"
-            yield comment(heading, language) + "\n" + str(entry.piece).strip("\n")
+            heading += "" if row.get("rank") is None else f", rank {row['rank']}"
+        yield f"{comment(heading, language)}\n{entry.piece or ''!s}".rstrip("\n")

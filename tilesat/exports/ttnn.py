@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from tilesat.batches.solving import baseline_of
+from tilesat.costmodel.query import Result
 from tilesat.costmodel.tensix import FIDELITIES
 from tilesat.costmodel.ttnn.kernel_config import accuracy_warning
-from tilesat.costmodel.ttnn.options import ACTIVATIONS, TtnnProblem
+from tilesat.costmodel.ttnn.options import ACTIVATIONS, Layout, Op, TtnnProblem, with_options
 from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece
@@ -35,45 +37,76 @@ class TtnnExporter(Exporter):
         return "".join(f"# {line}\n" for line in _APPLY) + f"import ttnn\n\n# {_PLANS}\nPLANS = []\n"
 
     def render(self, row: ExportRow, language: Language) -> Piece:
-        problem, plan = row.result.settled_problem, row.plan
-        kwargs, warning = _kwargs(problem, plan), accuracy_warning(problem)
-        op, bias_keyword = _op(problem, plan)
-        operands = {
-            **tensors(problem, plan),
-            **({"bias_keyword": bias_keyword} if problem.matmul.bias else {}),
-        }
-        if language == "json":
-            piece = as_json({"op": op, **kwargs, **operands, "apply": " ".join(_APPLY)})
-            return {**piece, "warning": warning} if warning else piece
-        entry = {"name": row.name, "op": op, "kwargs": Name(row.identifier, module=""), **operands}
-        bias = f", {bias_keyword}=bias" if problem.matmul.bias else ""
-        lines = [
-            *([f"# Warning: {warning}."] if warning else []),
-            f"# {as_python(op)}(a, b{bias}, **{row.identifier})",
-            f"{row.identifier} = {as_python(kwargs)}",
-            f"PLANS.append({as_python(entry)})",
-        ]
-        return "\n".join(lines) + "\n"
+        return _piece(row, plan_call(row.result), language)
+
+    def render_default(self, row: ExportRow, language: Language) -> Piece:
+        return _piece(row, default_call(row.result), language)
 
 
-def _op(problem: TtnnProblem, plan: Any) -> tuple[Name, str]:
-    """The callable, and its keyword for a bias."""
-    if plan.config_kind == Kind.MINIMAL:
-        return Name("experimental.minimal_matmul"), "bias_tensor"
-    return Name("linear" if problem.matmul.bias else "matmul"), "bias"
+def plan_call(result: Result) -> dict[str, Any]:
+    """An entry of PLANS, without its name."""
+    problem = result.settled_problem
+    op, bias_keyword = _op(problem, result.plan.config_kind == Kind.MINIMAL)
+    operands = tensors(problem, result.plan)
+    return {"op": op, "kwargs": _kwargs(problem, result.plan), **operands, **bias_keyword}
+
+
+def default_call(result: Result) -> dict[str, Any]:
+    """What runs without tilesat: a preset's own config, or else the op with none and B interleaved."""
+    problem = result.settled_problem
+    if problem.options.preset and (baseline := baseline_of(problem)):
+        return plan_call(baseline)
+    if problem.options.in1_mem == Layout.DRAM_WIDTH_SHARDED:
+        problem = with_options(problem, in1_mem=int(Layout.DRAM_INTERLEAVED))
+    is_minimal = problem.options.op == Op.MINIMAL
+    op, bias_keyword = _op(problem, is_minimal)
+    kwargs = _common_kwargs(problem) | ({} if is_minimal else _transposes(problem))
+    if activation := _activation(problem):
+        kwargs["fused_activation" if is_minimal else "activation"] = activation
+    return {"op": op, "kwargs": kwargs, **tensors(problem, result.plan), **bias_keyword}
+
+
+def _piece(row: ExportRow, call: dict[str, Any], language: Language) -> Piece:
+    op, kwargs, warning = call["op"], call["kwargs"], accuracy_warning(row.result.settled_problem)
+    if language == "json":
+        operands = {name: value for name, value in call.items() if name != "kwargs"}
+        piece = as_json({"op": op, **kwargs, **operands, "apply": " ".join(_APPLY)})
+        return {**piece, "warning": warning} if warning else piece
+    entry = {"name": row.name, **call, "kwargs": Name(row.identifier, module="")}
+    bias = f", {call['bias_keyword']}=bias" if "bias_keyword" in call else ""
+    lines = [
+        *([f"# Warning: {warning}."] if warning else []),
+        f"# {as_python(op)}(a, b{bias}, **{row.identifier})",
+        f"{row.identifier} = {as_python(kwargs)}",
+        f"PLANS.append({as_python(entry)})",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _op(problem: TtnnProblem, is_minimal: bool) -> tuple[Name, dict[str, str]]:
+    """The callable, and its `bias_keyword` if there is a bias."""
+    has_bias = problem.matmul.bias
+    op = "experimental.minimal_matmul" if is_minimal else "linear" if has_bias else "matmul"
+    return Name(op), {"bias_keyword": "bias_tensor" if is_minimal else "bias"} if has_bias else {}
 
 
 def _kwargs(problem: TtnnProblem, plan: Any) -> dict[str, Any]:
-    matmul = problem.matmul
-    common = {
-        "compute_kernel_config": _kernel_config(problem),
-        "dtype": DTYPES[matmul.out_dtype],
-        "memory_config": memory_config(problem.options.out_mem),
-    }
+    common = _common_kwargs(problem)
     if plan.config_kind == Kind.MINIMAL:
         return {"config": _minimal_config(plan), "fused_activation": _activation(problem), **common}
-    transposes = {"transpose_a": bool(matmul.trans_a), "transpose_b": bool(matmul.trans_b)}
-    return {"program_config": _program_config(problem, plan), **common, **transposes}
+    return {"program_config": _program_config(problem, plan), **common, **_transposes(problem)}
+
+
+def _common_kwargs(problem: TtnnProblem) -> dict[str, Any]:
+    return {
+        "compute_kernel_config": _kernel_config(problem),
+        "dtype": DTYPES[problem.matmul.out_dtype],
+        "memory_config": memory_config(problem.options.out_mem),
+    }
+
+
+def _transposes(problem: TtnnProblem) -> dict[str, bool]:
+    return {"transpose_a": bool(problem.matmul.trans_a), "transpose_b": bool(problem.matmul.trans_b)}
 
 
 def _sizes(plan: Any) -> dict[str, int]:

@@ -43,6 +43,16 @@ ANSWER_COLUMNS = (
     "version",
 )
 MEASURED_COLUMNS = ("measured_us", "error", "measured_plan")
+# What the timing script adds.
+TIMING_COLUMNS = (
+    "measured_spread",
+    "check_error",
+    "timing_status",
+    "timing_note",
+    "timing_method",
+    "timed_on",
+    "timing_id",
+)
 BEST_COLUMNS = ("best_us", "saving_us", "best_plan")
 JOINT_COLUMNS = ("variant_id", "alone_us", "joint_loss", "checked_m")
 RANGE_COLUMNS = ("m_from", "m_to")
@@ -58,6 +68,7 @@ COMMON_COLUMNS = (
     *JOINT_COLUMNS,
     "previous_us",
     *MEASURED_COLUMNS,
+    *TIMING_COLUMNS,
     *BEST_COLUMNS,
 )
 FLOAT_COLUMNS = ("gap", "utilization", "speedup", "model_error", "error", "joint_loss", "greedy_loss")

@@ -10,6 +10,7 @@ from tilesat.costmodel.column import Cell
 from tilesat.tables.queries import Row
 from tilesat.tables.speedups import speedup_verdict
 from tilesat.tables.table import Table
+from tilesat.tables.timed import is_default
 
 
 @dataclass
@@ -20,7 +21,7 @@ class Group:
     kernel: Cell
     tokens: Cell
     rows: list[Row] = field(default_factory=list)
-    # Without the runners-up of `--top`.
+    # Without the runners-up of `--top`, or a timed default that follows its plans.
     counted: list[Row] = field(default_factory=list)
 
     @cached_property
@@ -64,7 +65,7 @@ def groups(rows: Iterable[Row]) -> list[Group]:
         key = (row.get("hw"), row.get("kernel"), row.get("tokens"))
         group = found.get(key) or found.setdefault(key, Group(*key))
         group.rows.append(row)
-        if not ("rank" in row and _is_runner_up(row, previous)):
+        if not (("rank" in row or is_default(row)) and _is_runner_up(row, previous)):
             group.counted.append(row)
         previous = row
     return list(found.values())
@@ -81,5 +82,7 @@ def totals(table: Table) -> Table:
 def _is_runner_up(row: Row, previous: Row) -> bool:
     # A rank above 1 is not enough: users have columns of that name too (a device's, an adapter's).
     same_matmul = all(row.get(name) == previous.get(name) for name in ("name", "m", "k", "n", "hw", "tokens"))
+    if is_default(row):
+        return same_matmul and not is_default(previous)
     rank, earlier = row["rank"], previous.get("rank")
     return same_matmul and isinstance(rank, int) and isinstance(earlier, int) and rank > earlier >= 1

@@ -1,0 +1,1 @@
+"""The script that times a table's plans on a device."""

@@ -1,0 +1,83 @@
+"""What the script times, and what it asks of a vendor's stack."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+WARM_UP_CALLS = 5
+CALLS_A_ROUND = 20
+ROUNDS = 7
+
+
+@dataclass
+class Job:
+    """One row of the table: a plan, or a matmul's default."""
+
+    # Rows that make the same call have the same id, and are timed once.
+    id: str
+    label: str
+    cells: dict[str, Any]
+    # The kind of device that the plan is for; empty if any will do.
+    chip: str
+    # The most that a tile of the result may differ from the reference, as a fraction of the reference's RMS.
+    tolerance: float
+    call: Any
+
+
+@dataclass
+class Samples:
+    """Times of one call, and how they were taken."""
+
+    times_us: list[float]
+    method: str
+    note: str = ""
+
+
+class RowError(Exception):
+    """Ends a row, with a `timing_status` and a note."""
+
+
+class Stack(ABC):
+    """A vendor's software. The class serves the main process; a worker makes one, which opens the device."""
+
+    # The first is the default.
+    methods: tuple[str, ...]
+    # The device's kind, to compare with `Job.chip`, and what `timed_on` says of it.
+    chip: str
+    description: str
+
+    def __init__(self, options: Namespace) -> None:
+        self.options = options
+
+    @staticmethod
+    def is_mock() -> bool:
+        return False
+
+    @classmethod
+    @abstractmethod
+    def environment(cls, job: Job, scratch: Path) -> dict[str, str]:
+        """The variables that the job's worker starts with. `scratch` is its own empty folder."""
+
+    @abstractmethod
+    def load(self, job: Job, random: Callable[[Any], Any]) -> None:
+        """Puts the operands on the device. `random` gives an array of a shape."""
+
+    @abstractmethod
+    def result(self) -> Any:
+        """Makes the call once, and gives its result as an array."""
+
+    @abstractmethod
+    def reference(self) -> Any:
+        """The result by NumPy, from the operands as their types round them."""
+
+    @abstractmethod
+    def time(self) -> Samples:
+        """Warms up first."""
+
+    @abstractmethod
+    def close(self) -> None: ...

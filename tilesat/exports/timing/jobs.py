@@ -1,0 +1,156 @@
+"""A table's plans, and a default for each of its matmuls, as the jobs of a timing script."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from textwrap import indent
+from typing import Any
+
+from tilesat.costmodel.ascend.kernels import is_950
+from tilesat.costmodel.ascend.operands import MIB
+from tilesat.costmodel.query import Result
+from tilesat.exports.bank_entry import bank_entry, bank_path
+from tilesat.exports.exporter import RefusedError
+from tilesat.exports.selection import Choice, matmul_of
+from tilesat.exports.timing.script import script_text
+from tilesat.exports.ttnn import default_call, plan_call
+from tilesat.exports.ttnn_values import as_python
+from tilesat.tables.columns import COMPUTED_COLUMNS, MEASURED_COLUMNS, TIMING_COLUMNS, in_order, plan_names
+from tilesat.tables.formula_guard import guard
+from tilesat.tables.queries import Cells, is_empty, shape_text
+from tilesat.tables.timed import DEFAULT_PLAN
+
+# Each is well above the rounding that its types should bring, and below the 1 of a tile left unwritten.
+_ASCEND_TOLERANCE = 0.03
+_TTNN_TOLERANCES = {"fp32 sums": 0.15, "bf16 sums": 0.3, "bfp4_b output": 0.5}
+_TTNN_ARCHITECTURES = ("blackhole", "wormhole")
+_SEARCHED_COLUMNS = ("status", "gap", "baseline_us", "speedup", "speedup_verdict")
+_ID_DIGITS = 12
+_LINE_WIDTH = 96
+
+
+@dataclass(frozen=True)
+class _Call:
+    stack: str
+    chip: str
+    tolerance: float
+    source: str
+
+
+class TimingJobs:
+    """One script is for one vendor's stack: that of the first row which it can time."""
+
+    def __init__(self) -> None:
+        self._stack = ""
+        # For each matmul, its default's job and then its plans'.
+        self._jobs: dict[object, list[str]] = {}
+
+    def add(self, choice: Choice, row: Cells, result: Result) -> None:
+        """Raises RefusedError."""
+        call = _call(result, default=False)
+        if self._stack not in ("", call.stack):
+            raise RefusedError("a script is for one vendor's devices; export this row in a table of its own")
+        self._stack = call.stack
+        # An earlier timing is of no use beside a new one.
+        row = {name: cell for name, cell in row.items() if name not in (*MEASURED_COLUMNS, *TIMING_COLUMNS)}
+        if (matmul := matmul_of(choice.request)) not in self._jobs:
+            self._jobs[matmul] = [_job(_default_cells(row, result), result, _call(result, default=True))]
+        if not choice.keeps_default:
+            self._jobs[matmul].append(
+                _job({**row, **_searched_cells(choice.request.given, row)}, result, call)
+            )
+
+    def script(self) -> str:
+        # The default comes last, so that a table's ranks stay in their order.
+        jobs = [job for default, *plans in self._jobs.values() for job in (*plans, default)]
+        return script_text(self._stack, jobs)
+
+
+def _call(result: Result, *, default: bool) -> _Call:
+    problem = result.query.problem
+    if problem.kernel == "ttnn":
+        return _ttnn_call(result, default)
+    if problem.kernel == "matmul-v3" and not is_950(problem):
+        return _bank_call(result, default)
+    raise RefusedError(
+        f"{problem.kernel} on {problem.profile.name} takes a plan only through a rebuild, so no script can "
+        "time it; solve with --kernel ttnn, or with --kernel matmul-v3 on the 910B or A3"
+    )
+
+
+def _ttnn_call(result: Result, default: bool) -> _Call:
+    problem = result.query.problem
+    call = default_call(result) if default else plan_call(result)
+    architecture = problem.profile.shipped_name.split("-")[0]
+    rounding = "fp32 sums" if problem.options.fp32_dest_acc else "bf16 sums"
+    tolerance = _TTNN_TOLERANCES.get(f"{problem.matmul.out_dtype} output", _TTNN_TOLERANCES[rounding])
+    chip = architecture if architecture in _TTNN_ARCHITECTURES else ""
+    return _Call("TtnnStack", chip, tolerance, f"lambda ttnn: {as_python(call)}")
+
+
+def _bank_call(result: Result, default: bool) -> _Call:
+    problem, entry = result.query.problem, bank_entry(result)
+    matmul = problem.matmul
+    if matmul.out_dtype == "fp32" and matmul.dtype in ("fp16", "bf16"):
+        raise RefusedError(f"torch.matmul cannot ask for fp32 from {matmul.dtype}, so no script can time it")
+    call = {
+        "l2_bytes": int(problem.chip.l2_mib * MIB),
+        "bank_file": str(bank_path(problem)),
+        "entry": None if default else entry,
+    }
+    return _Call("NpuStack", problem.chip.soc_version, _ASCEND_TOLERANCE, _literal(call))
+
+
+def _searched_cells(given: Cells, row: Cells) -> Cells:
+    """What only the search that made the table could tell. It holds while the plan's time does."""
+    is_current = str(given.get("time_us")) == str(row["time_us"])
+    return {name: given[name] for name in _SEARCHED_COLUMNS if is_current and not is_empty(given.get(name))}
+
+
+def _default_cells(row: Cells, result: Result) -> Cells:
+    target = result.query.target
+    of_the_plan = {*plan_names(target), *target.cost_columns, *COMPUTED_COLUMNS, "rank", "previous_us"}
+    cells = {name: cell for name, cell in row.items() if name not in of_the_plan - {"version"}}
+    if cells.get("in1_mem") == "dram_width_sharded" and not cells.get("preset"):
+        cells["in1_mem"] = "dram_interleaved"
+    return {**cells, "measured_plan": DEFAULT_PLAN}
+
+
+def _job(row: Cells, result: Result, call: _Call) -> str:
+    cells = {
+        guard(name): guard(cell) if isinstance(cell, str) else cell
+        for name in in_order(row, [result.query.target])
+        if (cell := row.get(name)) is not None
+    }
+    which = cells.get("measured_plan") or (f"rank {row['rank']}" if row.get("rank") else "plan")
+    label = ", ".join(str(part) for part in (row.get("name"), shape_text(row), which) if part is not None)
+    # A chip's name is left out, so that the same plans resume after a calibration.
+    stated = (call.source, call.chip, result.query.problem.matmul, row.get("l2"), row.get("b_layout"))
+    arguments = {
+        # The letter keeps a spreadsheet from taking it for a number.
+        "id": ascii("t" + hashlib.sha256(ascii(stated).encode()).hexdigest()[:_ID_DIGITS]),
+        "label": ascii(ascii(label)[1:-1]),
+        "cells": _literal(cells),
+        "chip": ascii(call.chip),
+        "tolerance": ascii(call.tolerance),
+        "call": call.source,
+    }
+    return "Job(\n" + indent("".join(f"{name}={text},\n" for name, text in arguments.items()), "    ") + ")"
+
+
+def _literal(mapping: Mapping[str, Any]) -> str:
+    """As ASCII source, with as many items on a line as fit."""
+    lines = [""]
+    for name, value in mapping.items():
+        item = f"{name!a}: {_literal(value) if isinstance(value, Mapping) else _scalar(value)},"
+        if lines[-1] and len(lines[-1]) + len(item) > _LINE_WIDTH:
+            lines.append("")
+        lines[-1] = f"{lines[-1]} {item}".lstrip()
+    return "{\n" + indent("\n".join(lines), "    ") + "\n}"
+
+
+def _scalar(value: object) -> str:
+    """A data frame's cell may be anything, and only these have a literal."""
+    is_plain = value is None or type(value) in (bool, int) or (type(value) is float and math.isfinite(value))
+    return ascii(value if is_plain else str(value))

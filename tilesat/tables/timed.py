@@ -1,0 +1,23 @@
+"""What the columns that the timing script adds say of a row."""
+
+from tilesat.tables.queries import Cells, is_empty
+
+# The `measured_plan` of a row that timed the vendor's own choice.
+DEFAULT_PLAN = "default"
+WRONG_RESULT, UNCHECKED = "wrong", "unchecked"
+_MEASUREMENTS = ("", "ok", UNCHECKED)
+
+
+def timing_status(row: Cells) -> str:
+    """Empty for a row that the script has not run."""
+    cell = row.get("timing_status")
+    return "" if is_empty(cell) else str(cell).strip().lower()
+
+
+def has_failed(row: Cells) -> bool:
+    """If so, whatever its `measured_us` holds is no measurement of its plan on a device."""
+    return timing_status(row) not in _MEASUREMENTS
+
+
+def is_default(row: Cells) -> bool:
+    return row.get("measured_plan") == DEFAULT_PLAN
