@@ -68,7 +68,7 @@ def _plans_section(chip: str, rows: pd.DataFrame) -> str:
     """Two lines for each row, so that the configs stand one above the other."""
     lines = []
     for row in rows.astype(object).where(rows.notna(), None).to_dict("records"):
-        query = read_query(row)
+        query = read_query({str(name): cell for name, cell in row.items()})
         shown = {name: row[name] for name in ("tokens", "name", "time_us", "speedup", "speedup_verdict")}
         plan = plan_text(query.target.plan_cells(query.stated_plan))
         lines.append({**shown, "by": "tilesat", "config": plan})

@@ -69,7 +69,8 @@ class ShippedFit:
 
 def cross_validated(predictor: Predictor) -> list[Prediction]:
     """Each timing with its interval, from a fit whose constants and error model never saw its shape."""
-    folds, found = np.array(folds_of(predictor.timings)), {}
+    folds = np.array(folds_of(predictor.timings))
+    found: dict[int, Prediction] = {}
     for fold in np.unique(folds):
         fit = ShippedFit(predictor, folds != fold)
         found |= fit.predictions(folds == fold)

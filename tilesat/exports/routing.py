@@ -246,7 +246,9 @@ def _with_piece(entry: _Entry, name: str, language: Language) -> _Entry:
         return entry.refused(str(error))
 
 
-def rendered(row: Cells, result: Result, name: str, language: Language, *, as_default: bool = False) -> Piece:
+def rendered(
+    row: Cells, result: Result, name: str, language: Language, *, as_default: bool = False
+) -> Piece | None:
     """One row's plan under the identifier `name`. Raises RefusedError."""
     kernel = result.query.problem.kernel
     exporter, offer = exporter_for(kernel), _Offer.of(kernel, result.query.problem)

@@ -20,7 +20,7 @@ class Multicast(TtnnFamily[Plan]):
     kinds = tuple(KINDS[kind] for kind in MULTICAST_KINDS)
     plan_type = Plan
     columns = columns_of(Plan)
-    headline_fields = ("config_kind", "grid_x", "grid_y", *_BLOCK_FIELDS)
+    headline_fields: tuple[str, ...] = ("config_kind", "grid_x", "grid_y", *_BLOCK_FIELDS)
     distinct_fields = ("config_kind", *_BLOCK_FIELDS)
     block_fields = ("config_kind", "in0_block_w", "per_core_M", "per_core_N")
     variant_fields = (

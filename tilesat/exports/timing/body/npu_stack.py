@@ -60,8 +60,11 @@ class NpuStack(Stack):
         m, k, n, dtype = (self.cells[name] for name in ("m", "k", "n", "dtype"))
         self.npu.matmul.allow_hf32 = dtype == "hf32"
         self.npu.config.allow_internal_format = self.cells["b_layout"] == "nz"
-        shapes = [(k, m) if self.cells["trans_a"] else (m, k), (n, k) if self.cells["trans_b"] else (k, n)]
-        shapes += [(n,)] if self.cells["bias"] else []
+        a_shape, b_shape = (
+            (k, m) if self.cells["trans_a"] else (m, k),
+            (n, k) if self.cells["trans_b"] else (k, n),
+        )
+        shapes = [a_shape, b_shape, (n,)] if self.cells["bias"] else [a_shape, b_shape]
         torch_type = getattr(self.torch, TORCH_TYPES[dtype])
         self.on_host = [self.torch.from_numpy(random(shape)).to(torch_type) for shape in shapes]
         self.copies = [self._on_device()]
