@@ -54,7 +54,7 @@ def test_the_fit_replaces_only_tunable_constants_and_is_the_only_source_of_fitte
 
 
 def test_every_fitted_file_belongs_to_exactly_one_data_file():
-    names = [path.name for path in DATA_FOLDER.rglob("*.toml") if path.parent != FITTED_FOLDER]
+    names = [path.name for path in DATA_FOLDER.rglob("*.toml") if FITTED_FOLDER not in path.parents]
     assert len(set(names)) == len(names)
     assert {path.name for path in FITTED_FOLDER.glob("*.toml")} <= set(names)
 
