@@ -15,10 +15,10 @@ from tilesat.version import __version__
 COMMANDS = {
     "solve": "Find and explain the best plan for one matmul",
     "batch": "Find the best plan for every matmul of a model or a table",
-    "shapes": "List the matmuls of a model, a table or a profiler log",
+    "shapes": "List the matmuls of a model, an ONNX file, a table or a profiler log",
     "evaluate": "Tell whether your own plans are legal, and predict their times",
     "joint": "Choose plans together: few kernel variants, a dispatch table, weights in DRAM",
-    "export": "Write plans as code for their kernel",
+    "export": "Write plans as code for their kernel, or as a script that times them",
     "report": "Write a table of plans as a page to read and share",
     "validate": "Score the cost models against published measurements",
     "calibrate": "Tune a chip's constants to timings from your card",

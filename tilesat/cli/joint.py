@@ -39,8 +39,8 @@ from tilesat.tables.views import plain_view, result_page, result_view
 def command(sources: tuple[str, ...], **flags: Any) -> int:
     """Choose the plans of all rows together, for the least sum of count x time_us on each --hw.
 
-    Rows share at most --max-configs kernel variants. On the cooperative kernel, each weight instead keeps one
-    layout in DRAM for all token counts, and all of them must fit the banks.
+    Rows share at most --max-configs kernel variants. With --in1-mem any, and on the cooperative kernel, each
+    weight keeps one layout in DRAM for all token counts; on the latter, all of them must fit the banks.
 
     \b
       tilesat joint llama-3.1-8b --hw ascend-950pr --tokens 1,32,512,4096 --max-configs 4

@@ -25,8 +25,8 @@ Decorator: TypeAlias = Callable[[Any], Any]
 Flags: TypeAlias = dict[str, Any]
 
 SOURCE_HELP = (
-    "A SOURCE names a model (built in, or by its config.json or folder), a table or a profiler log. "
-    "Write - to read standard input."
+    "A SOURCE names a model (built in, or by its config.json, folder or Hugging Face id), an ONNX file, "
+    "a table or a profiler log. Write - to read standard input."
 )
 
 
@@ -51,8 +51,9 @@ class Command(click.Command):
         return super().parse_args(ctx, spelled)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        flags = [item for item in self.get_params(ctx) if isinstance(item, click.Option)]
         for title, of_columns in (("Options", False), ("Columns (a flag replaces the column)", True)):
-            options = [item for item in self.get_params(ctx) if isinstance(item, ColumnOption) == of_columns]
+            options = [item for item in flags if isinstance(item, ColumnOption) == of_columns]
             if records := [record for item in options if (record := item.get_help_record(ctx))]:
                 with formatter.section(title):
                     formatter.write_dl(records)

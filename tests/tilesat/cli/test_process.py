@@ -24,6 +24,7 @@ def test_help_imports_nothing_heavy():
 def test_every_command_has_help(name):
     outcome = tilesat(f"{name} --help")
     assert outcome.status == 0 and outcome.out.startswith(f"Usage: tilesat {name}")
+    assert outcome.out.partition("Options:")[2].split()[0].startswith("-")
 
 
 def test_version_no_command_and_a_misspelt_one():
