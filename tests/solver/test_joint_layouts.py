@@ -123,3 +123,9 @@ def test_a_dispatch_table_has_one_layout_for_a_weight():
     ranges = joint([{"m": 1, "k": 256, "n": 512, "in1_mem": "any"}], dispatch=(1, 128), max_loss=0, step=32)
     assert len(ranges) > 1
     assert set(ranges.in1_mem) in ({layout} for layout in LAYOUTS)
+
+
+def test_a_dispatch_table_that_no_layout_serves_names_the_first_m_that_is_out_of_reach():
+    weight = {**DECODE, "k": 1024, "n": 1024, "in1_mem": "any"}
+    refused = joint([weight], dispatch=(1, 64), step=32, require="config_kind == 'dram_sharded'")
+    assert refused.reason[0].startswith("at m=64, ")

@@ -8,7 +8,7 @@ from typing import Any
 from tilesat.batches.listener import Listener
 from tilesat.batches.notes import flag_cautions, ignored_plans, lost_times, repeated_ranks
 from tilesat.batches.reading import Workload
-from tilesat.batches.requests import Placer, Request, query_columns, tidied
+from tilesat.batches.requests import Request, RequestMaker, faulty_row_cells, query_columns
 from tilesat.batches.settings import Settings
 from tilesat.costmodel.query import Query
 from tilesat.costmodel.registry import TARGETS
@@ -117,7 +117,7 @@ def batch_to_judge(workload: Workload, settings: Settings, listener: Listener) -
             if request.own.get("measured_us") is not None:
                 request.own["measured_us"] = read_time_us(request.own["measured_us"], "measured_us")
         except InputError as error:
-            batch.requests[position] = request.spoiled(error)
+            batch.requests[position] = request.with_fault(error)
     return batch
 
 
@@ -126,20 +126,20 @@ def _batch(
 ) -> Batch:
     if workload.rows and not settings.profiles and all(is_empty(row.get("hw")) for row in workload.rows):
         raise InputError("no chip is named: give --hw, or fill an hw column (`tilesat hw` lists the chips)")
-    placer = Placer(settings, keep_plans=keep_plans)
+    maker = RequestMaker(settings, keep_plans=keep_plans)
     own_columns = _own_columns(workload, settings, dropped)
     requests = []
-    for request in placer.place(workload.rows, workload.columns):
+    for request in maker.requests(workload.rows, workload.columns):
         own, error = _own_cells(request.given, own_columns, settings)
         request.own.update(own)
         if "measured_us" in own and has_failed(request.given):
             request.own["measured_us"] = None
-        requests.append(request.spoiled(error) if error else request)
-    notes = [*flag_cautions(workload, settings, placer.chips.values()), *lost_times(workload)]
+        requests.append(request.with_fault(error) if error else request)
+    notes = [*flag_cautions(workload, settings, maker.chips.values()), *lost_times(workload)]
     notes += ignored_plans(requests) if keep_plans else repeated_ranks(workload)
     for note in notes:
         listener.note(note)
-    return Batch(requests, list(placer.targets.values()), own_columns)
+    return Batch(requests, list(maker.targets.values()), own_columns)
 
 
 def _retire_timings(batch: Batch, listener: Listener) -> None:
@@ -185,7 +185,7 @@ def _shape_cells(given: Row, settings: Settings) -> Row:
             raise InputError(cells[ROW_FAULT])
         matmul = read_matmul(cells)
     except InputError as error:
-        return tidied(cells) | fault_cells(error)
+        return faulty_row_cells(cells) | fault_cells(error)
     has_own_output = matmul.dtype in _OWN_OUTPUT_TYPES
     types = {
         "b_dtype": matmul.b_dtype or matmul.dtype,

@@ -65,7 +65,7 @@ class Request:
             return replace(self, query=replace(self.query, has_run=True))
         return self
 
-    def spoiled(self, error: InputError) -> "Request":
+    def with_fault(self, error: InputError) -> "Request":
         """A row keeps its first fault."""
         return replace(self, cells=self.cells | fault_cells(error), query=None) if self.query else self
 
@@ -77,7 +77,7 @@ def query_columns(columns: Collection[str]) -> list[str]:
     return [name for name in columns if name in shared]
 
 
-def tidied(cells: Cells) -> Row:
+def faulty_row_cells(cells: Cells) -> Row:
     """The cells of a row that has no problem: as they came, but for shape cells that can be read."""
     row = {name: cell for name, cell in cells.items() if name not in (ROW_FAULT, *cost_names())}
     for name in MATMUL_PARSERS.keys() & row.keys():
@@ -87,7 +87,9 @@ def tidied(cells: Cells) -> Row:
     return row | dict.fromkeys(SIZES) if ROW_FAULT in cells else row
 
 
-class Placer:
+class RequestMaker:
+    """With `keep_plans` a row's plan columns become pins; without, they are dropped."""
+
     def __init__(self, settings: Settings, *, keep_plans: bool) -> None:
         self._settings, self._keep_plans = settings, keep_plans
         self._profiles: dict[str, Profile | InputError] = {}
@@ -95,10 +97,10 @@ class Placer:
         self.chips = {profile.name: profile for profile in settings.profiles}
         self.targets: dict[str, Target] = {}
 
-    def place(self, rows: Sequence[Cells], columns: Collection[str]) -> list[Request]:
+    def requests(self, rows: Sequence[Cells], columns: Collection[str]) -> list[Request]:
         """Chip by chip. Raises InputError for settings that fit none of the rows."""
         keyed = query_columns(columns)
-        placed = []
+        requests = []
         for profile in self._settings.profiles or [None]:
             known: dict[tuple[Any, ...], list[Request]] = {}
             for row in rows:
@@ -109,13 +111,13 @@ class Placer:
                 if key not in known:
                     cells = {name: row[name] for name in keyed if not is_empty(row.get(name))}
                     known[key] = [
-                        each.timed() if is_timed else each for each in self._requests(cells, profile)
+                        each.timed() if is_timed else each for each in self._on_each_kernel(cells, profile)
                     ]
-                placed += [replace(request, given=row, own={}) for request in known[key]]
+                requests += [replace(request, given=row, own={}) for request in known[key]]
             if profile and not rows:
-                list(self._requests({}, profile))
+                list(self._on_each_kernel({}, profile))
         self._check_settings()
-        return placed
+        return requests
 
     def _check_settings(self) -> None:
         for kernel in self._settings.kernels:
@@ -123,14 +125,14 @@ class Placer:
                 next(iter(self.chips.values())).kernel(kernel)
         self._settings.check_against(list(self.targets.values()) or TARGETS)
 
-    def _requests(self, given: Row, profile: Profile | None) -> Iterator[Request]:
+    def _on_each_kernel(self, given: Row, profile: Profile | None) -> Iterator[Request]:
         cells = self._settings.with_shape_flags(given) | ({"hw": profile.name} if profile else {})
         try:
             profile = profile or self._profile_of(given)
             self.chips[profile.name] = profile
             kernels = self._kernels(given, profile)
         except InputError as error:
-            yield Request({**tidied(cells), **fault_cells(error)})
+            yield Request({**faulty_row_cells(cells), **fault_cells(error)})
             return
         for kernel in kernels:
             yield self._request({**cells, "kernel": kernel}, profile, given)
@@ -150,7 +152,7 @@ class Placer:
                 raise InputError(cells[ROW_FAULT])
             query = read_query(cells, profile)
         except InputError as error:
-            return Request({**tidied(cells), **fault_cells(error)}, target)
+            return Request({**faulty_row_cells(cells), **fault_cells(error)}, target)
         is_altered = self._is_altered(query, cells, given)
         is_own_plan = bool(given.keys() & fields) and cells.get("measured_plan") not in _OTHER_PLANS
         requirements = tuple(each for each in self._settings.requirements if each.speaks_of(target))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from tilesat.batches.reading import Workload
-from tilesat.batches.requests import Placer, Request
+from tilesat.batches.requests import Request, RequestMaker
 from tilesat.batches.settings import Settings
 from tilesat.calibration.timings import Case, Timing, case_of, read_amount
 from tilesat.costmodel.query import Query
@@ -31,16 +31,16 @@ def read_own_timings(workload: Workload, settings: Settings) -> OwnTimings:
     if "measured_us" not in workload.columns:
         hint = "; previous_us timed other plans" if "previous_us" in workload.columns else ""
         raise InputError(f"the table has no measured_us column{hint}")
-    placer = Placer(settings, keep_plans=True)
+    maker = RequestMaker(settings, keep_plans=True)
     timings, skipped = [], []
     legal_case, other_chips = cache(_legal_case), _other_chips(workload, settings)
-    for number, placed in enumerate(placer.place(workload.rows, workload.columns), start=1):
-        row = placed.given
+    for number, request in enumerate(maker.requests(workload.rows, workload.columns), start=1):
+        row = request.given
         name = f"row {number}" + ("" if is_empty(row.get("name")) else f" ({row['name']})")
         try:
             if row.get("hw") in other_chips:
                 raise InputError(f"a row of another chip, {row['hw']}")
-            timings.append(_timing(name, row, placed, legal_case))
+            timings.append(_timing(name, row, request, legal_case))
         except InputError as error:
             skipped.append((name, str(error)))
     profiles = list(dict.fromkeys(timing.case.problem.profile for timing in timings))
@@ -49,9 +49,9 @@ def read_own_timings(workload: Workload, settings: Settings) -> OwnTimings:
         raise InputError(
             f"the timings are from several chips ({names}); take each alone, or give --hw if they are one"
         )
-    if not placer.chips:
+    if not maker.chips:
         raise InputError(skipped[0][1] if skipped else "hw is missing: give --hw")
-    return OwnTimings([*profiles, *placer.chips.values()][0], timings, skipped)
+    return OwnTimings([*profiles, *maker.chips.values()][0], timings, skipped)
 
 
 def _other_chips(workload: Workload, settings: Settings) -> set[object]:
@@ -65,20 +65,20 @@ def _other_chips(workload: Workload, settings: Settings) -> set[object]:
     return {cell for cell, kind in kinds.items() if kind != settings.profiles[0].shipped_name}
 
 
-def _timing(name: str, row: Cells, placed: Request, legal_case: Callable[[Query], Case]) -> Timing:
-    if placed.query is None:
-        raise InputError(str(placed.cells["reason"]))
+def _timing(name: str, row: Cells, request: Request, legal_case: Callable[[Query], Case]) -> Timing:
+    if request.query is None:
+        raise InputError(str(request.cells["reason"]))
     measured_us = read_time_us(row.get("measured_us"), "measured_us")
     if measured_us is None:
         raise InputError("no measured_us")
     host_us = read_amount(row, "host_us", 0.0)
     if host_us >= measured_us:
         raise InputError("host_us must be less than measured_us")
-    if placed.is_altered:
+    if request.is_altered:
         raise InputError("a flag changes its size or plan, so measured_us is the time of something else")
-    if not placed.times_its_plan:
-        raise InputError(f"no block sizes: a timed row needs {_block_fields(placed.query)}")
-    case = legal_case(placed.query)
+    if not request.times_its_plan:
+        raise InputError(f"no block sizes: a timed row needs {_block_fields(request.query)}")
+    case = legal_case(request.query)
     return Timing(name, case, measured_us - host_us, group=f"{case.problem.matmul} {case.problem.kernel}")
 
 

@@ -101,7 +101,7 @@ def _with_copies(request: Request) -> Request:
     try:
         copies = read_count(request.own.get("weight_copies"), "weight_copies")
     except InputError as error:
-        return request.spoiled(error)
+        return request.with_fault(error)
     return replace(request, own=request.own | {"weight_copies": copies})
 
 

@@ -1,6 +1,5 @@
 """A dispatch table: a row for each range of m of each weight."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
@@ -79,7 +78,7 @@ def _weights(batch: Batch, options: DispatchOptions) -> Iterator[Request]:
                 raise UnsupportedError(_NO_VARIANTS.format(request.query.problem.kernel))
             query = request.query and request.query.at_m(options.last_m)
         except InputError as error:
-            yield request.spoiled(error)
+            yield request.with_fault(error)
             continue
         if query is None:
             yield request
@@ -89,13 +88,16 @@ def _weights(batch: Batch, options: DispatchOptions) -> Iterator[Request]:
 
 
 def _best_layout(query: Query, options: DispatchOptions, outcomes: Mapping[Query, Outcome]) -> Query:
-    """All ranges use one stored weight. It lies so that the optima at the checked m add up to the least."""
+    """All ranges use one stored weight. It lies so that the optima at the checked m add up to the least.
 
-    def total_ps(each: Query) -> float:
-        optima = (outcomes[each.at_m(m)].first for m in options.grid)
-        return sum(optimum.time_ps if optimum else math.inf for optimum in optima)
+    If no layout serves every m, the one that serves most is the one whose refusal tells the cause.
+    """
 
-    return min(with_each_layout(query), key=total_ps)
+    def unserved_and_total_ps(each: Query) -> tuple[int, int]:
+        optima = [outcomes[each.at_m(m)].first for m in options.grid]
+        return optima.count(None), sum(optimum.time_ps for optimum in optima if optimum)
+
+    return min(with_each_layout(query), key=unserved_and_total_ps)
 
 
 def _rows(
