@@ -33,11 +33,11 @@ class Cost:
     roofline: Roofline
     # Unpadded work over what the whole chip could do in `time_ps`.
     utilization: float
-    # The pipe or wall that sets the time: a key of `busy_ps`.
+    # The pipe or bandwidth limit that sets the time: a key of `busy_ps`.
     limited_by: str
     # In plain words, what the plan leans on that was never measured, or else what covers it.
     evidence: str
-    # Time by pipe or wall, with fixed costs. They overlap, so they do not add up to `time_ps`.
+    # Time by pipe or bandwidth limit, and fixed costs. They overlap, so they do not add up to `time_ps`.
     busy_ps: Mapping[str, int]
     buffers: tuple[Buffer, ...]
     # The target's own cost columns.

@@ -17,7 +17,7 @@ from tilesat.costmodel.cooperative.plan import Mode, Placement
 from tilesat.costmodel.cooperative.time import GroupTime
 from tilesat.costmodel.cooperative.traffic import RESOURCES
 from tilesat.solver.cooperative.group import A, B, Group
-from tilesat.solver.cooperative.model import PlanModel, domains_of
+from tilesat.solver.cooperative.model import Model, domains_of
 from tilesat.solver.cooperative.packing import Packing
 from tilesat.solver.cooperative.ports import PortSet, port_sets
 from tilesat.solver.engine.lowering import Term
@@ -38,8 +38,8 @@ class Region:
     a_banks: int
     # Infinite if there are no such plans.
     bound_ps: float
-    # Where a work limit made the search raise the bound without proof, what it was before.
-    open_ps: float = math.inf
+    # The last proven bound, if a work limit has made the search raise `bound_ps` without proof.
+    proven_ps: float = math.inf
 
     @property
     def rank(self) -> Rank:
@@ -116,11 +116,11 @@ class Bounds:
         else:
             region.bound_ps = low_ps + bisect_left(range(low_ps, high_ps), True, key=may_fit)
 
-    def model_of(self, regions: Sequence[Region], ceiling_ps: int) -> PlanModel:
+    def model_of(self, regions: Sequence[Region], ceiling_ps: int) -> Model:
         """The model, cut down to the plans of these regions that are within the ceiling."""
         domains = domains_of([region.group for region in regions])
         domains["endpoints"] = sorted({endpoint for region in regions for endpoint in region.ports.endpoints})
-        plan = PlanModel(regions[0].group.query, domains)
+        plan = Model(regions[0].group.query, domains)
         plan.require(plan.launch_ps <= ceiling_ps)
         is_inside = [plan.model.new_bool_var("") for _ in regions]
         plan.model.add_exactly_one(is_inside)
@@ -130,7 +130,7 @@ class Bounds:
                     plan.model.add(cut).only_enforce_if([literal] if len(regions) > 1 else [])
         return plan
 
-    def _cuts(self, plan: PlanModel, region: Region, ceiling_ps: int) -> Iterator[Term]:
+    def _cuts(self, plan: Model, region: Region, ceiling_ps: int) -> Iterator[Term]:
         """Linear constraints that a best plan of the region meets."""
         group, banks, outline, term = region.group, region.ports.banks, plan.outline, plan.term
         yield term(outline.mode) == group.mode

@@ -55,7 +55,7 @@ def domains_of(groups: Sequence[Group]) -> dict[str, Sequence[Any]]:
     }
 
 
-class PlanModel:
+class Model:
     """Rules and time are the cost model's own formulas, which `Lowering` turns into constraints."""
 
     def __init__(
@@ -114,7 +114,8 @@ class PlanModel:
         """Every reader takes one endpoint."""
         totals, share, readers = self._totals(operand), self.term(self._share), {}
         for endpoint in self._domains["endpoints"]:
-            longer, shorter = (self._count(f"{operand}.{endpoint}", total) for total in totals[:2])
+            longer = self._count(f"{operand}.{endpoint}.longer", totals[0])
+            shorter = self._count(f"{operand}.{endpoint}.shorter", totals[1])
             if isinstance(share, int):
                 columns = longer * share + shorter * (share - 1)
             else:

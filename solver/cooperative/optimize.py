@@ -11,7 +11,7 @@ from tilesat.costmodel.query import Query
 from tilesat.costmodel.requirement import CORES_USED
 from tilesat.solver.cooperative.bounds import Bounds, Rank
 from tilesat.solver.cooperative.group import Group
-from tilesat.solver.cooperative.model import PlanModel, highest, lowest, whole_domains
+from tilesat.solver.cooperative.model import Model, highest, lowest, whole_domains
 from tilesat.solver.engine.cpsat import MAX_OBJECTIVE, new_solver, solve
 from tilesat.solver.engine.whole_model import OBJECTIVE, text_of
 
@@ -26,7 +26,7 @@ MODEL_WORK = 0.005
 WORK_LIMIT = 0.7
 
 
-class Outcome(NamedTuple):
+class Attempt(NamedTuple):
     plan: Plan | None
     # No plan of the model launches faster.
     bound_ps: int
@@ -48,29 +48,31 @@ def fastest(query: Query, groups: Sequence[Group]) -> tuple[Plan, int] | None:
             break
         regions = [region for region in regions if region.ports is regions[0].ports][:most_regions]
         least_ps = int(regions[0].bound_ps)
-        outcome = _minimize(bounds.model_of(regions, ceiling_ps), least_ps, ceiling_ps)
-        work += outcome.work
-        if outcome.plan:
-            incumbent = min(outcome.plan, incumbent or outcome.plan, key=lambda plan: _rank(query, plan))
+        attempt = _minimize(bounds.model_of(regions, ceiling_ps), least_ps, ceiling_ps)
+        work += attempt.work
+        if attempt.plan:
+            incumbent = min(attempt.plan, incumbent or attempt.plan, key=lambda plan: _rank(query, plan))
             limit_ps = _rank(query, incumbent)[0]
-        is_decided = outcome.bound_ps >= min(limit_ps if outcome.plan else math.inf, ceiling_ps + 1)
+        is_decided = attempt.bound_ps >= min(limit_ps if attempt.plan else math.inf, ceiling_ps + 1)
         if not is_decided and len(regions) > 1:
+            # The work limit ended it, so go on with one region at a time.
             most_regions = 1
-        elif not is_decided and outcome.plan:
+        elif not is_decided and attempt.plan:
             # Try the region again, under a ceiling half way down.
             margin = (limit_ps / least_ps - 1) / 2
         else:
-            if not outcome.plan:
+            # Move past these regions under this ceiling, with proof or without.
+            if not attempt.plan:
                 margin = min(max(margin * WIDENING, LEAST_MARGIN), 1)
             for region in regions:
                 if not is_decided:
-                    region.open_ps = min(region.open_ps, least_ps)
-                elif not outcome.plan:
-                    region.open_ps = math.inf
+                    region.proven_ps = min(region.proven_ps, least_ps)
+                elif not attempt.plan:
+                    region.proven_ps = math.inf
                 region.bound_ps = ceiling_ps + 1
     if incumbent is None:
         return None
-    bounds_ps = (min(region.bound_ps, region.open_ps) for region in bounds.regions)
+    bounds_ps = (min(region.bound_ps, region.proven_ps) for region in bounds.regions)
     return incumbent, batch * int(min(limit_ps, *bounds_ps))
 
 
@@ -79,7 +81,7 @@ def _rank(query: Query, plan: Plan) -> Rank:
     return launch_time_ps(Rates(query.problem), plan), plan.members, collisions, plan.mode != Mode.SPLIT
 
 
-def _minimize(model: PlanModel, least_ps: int, ceiling_ps: int) -> Outcome:
+def _minimize(model: Model, least_ps: int, ceiling_ps: int) -> Attempt:
     """The least time, and among equals the first plan of the tie-break."""
     excess = model.model.new_int_var(0, ceiling_ps - least_ps, "")
     model.model.add(excess + least_ps == model.term(model.launch_ps))
@@ -99,17 +101,17 @@ def _minimize(model: PlanModel, least_ps: int, ceiling_ps: int) -> Outcome:
         work += solver.deterministic_time
         if solved:
             proven_ps = int(solver.best_objective_bound) // ranks if model.model.has_objective() else 0
-            return Outcome(model.plan(solver), least_ps + proven_ps, work)
+            return Attempt(model.plan(solver), least_ps + proven_ps, work)
         if solved is False:
-            return Outcome(None, ceiling_ps + 1, work)
+            return Attempt(None, ceiling_ps + 1, work)
         if ceiling_ps > least_ps:
             model.model.clear_objective()
-    return Outcome(None, least_ps, work)
+    return Attempt(None, least_ps, work)
 
 
 def model_text(query: Query) -> str:
     """The model on its whole domains, with a variable named for each scalar field and for the time."""
-    plan = PlanModel(query, whole_domains(query))
+    plan = Model(query, whole_domains(query))
     time_ps = query.problem.matmul.batch * plan.launch_ps
     for name, value in {**plan.fields, CORES_USED.name: plan.fields["members"], OBJECTIVE: time_ps}.items():
         variable = plan.model.new_int_var(max(lowest(value), 0), highest(value), name)

@@ -81,7 +81,7 @@ def undecided_below(monkeypatch, time_ps):
     def minimize(model, least_ps, ceiling_ps):
         ceilings.append(ceiling_ps)
         if ceiling_ps < time_ps:
-            return optimize.Outcome(None, least_ps, optimize.SOLVE_WORK_LIMIT)
+            return optimize.Attempt(None, least_ps, optimize.SOLVE_WORK_LIMIT)
         return real(model, least_ps, ceiling_ps)
 
     monkeypatch.setattr(optimize, "_minimize", minimize)

@@ -11,7 +11,7 @@ from tilesat.costmodel.cooperative.geometry import Endpoint
 from tilesat.costmodel.cooperative.plan import Placement, Plan
 from tilesat.hwprofiles.cooperative import CooperativeChip
 from tilesat.solver.cooperative.group import B
-from tilesat.solver.cooperative.model import PlanModel, domains_of
+from tilesat.solver.cooperative.model import Model, domains_of
 from tilesat.solver.cooperative.ports import port_sets, useful_ports
 from tilesat.solver.engine.cpsat import new_solver, solve
 from tilesat.solver.engine.lowering import TooLargeError
@@ -56,9 +56,9 @@ def solve_together(
     return Together(layouts, total_ps(layouts) if is_proven else solver.best_objective_bound)
 
 
-def _rows(model: cp_model.CpModel, weight: Weight, sizes: Sequence[int]) -> list[PlanModel]:
+def _rows(model: cp_model.CpModel, weight: Weight, sizes: Sequence[int]) -> list[Model]:
     """Each row's own model, tied to the first by its member count and by the panels in every bank."""
-    plans: list[PlanModel] = []
+    plans: list[Model] = []
     for index, query in enumerate(weight.queries):
         groups = [group for group in weight.groups[index] if group.members in sizes]
         domains = domains_of(groups)
@@ -66,7 +66,7 @@ def _rows(model: cp_model.CpModel, weight: Weight, sizes: Sequence[int]) -> list
         has_any_port = all(group.placement != Placement.SINGLE_PORT for group in groups)
         if has_any_port and not weight.is_pinned and useful_ports(groups[0].rates) == 1:
             domains["endpoints"] = port_sets(replace(groups[0], placement=Placement.SHARDED))[0].endpoints
-        plan = PlanModel(query, domains, model)
+        plan = Model(query, domains, model)
         plans.append(plan)
         members, first = plan.fields["members"], plans[0]
         bounds_ps = {size: weight.row_bounds_ps[size][index] // query.problem.matmul.batch for size in sizes}
