@@ -1,11 +1,13 @@
 """The manual's commands run, and its links lead somewhere."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
 from support.commands import tilesat
+from support.surface import surface
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,7 +27,8 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
-def test_a_pages_commands_run_in_order_in_an_empty_folder(page, tmp_path, monkeypatch):
+def test_a_pages_commands_run_in_order_beside_the_example_files(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "docs" / "examples", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     for command in commands(page):
         outcome = tilesat(command)
@@ -43,7 +46,8 @@ def test_a_pages_python_runs(name, tmp_path, monkeypatch, capsys):
     "page", [*PAGES, *sorted((ROOT / "results").rglob("*.md"))], ids=lambda page: str(page.relative_to(ROOT))
 )
 def test_a_pages_links_resolve(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
@@ -52,3 +56,12 @@ def test_a_pages_links_resolve(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_manual_names_every_flag_and_chip():
+    public = surface()
+    flags = {flag for part, names in public.items() if part.startswith("command ") for flag in names}
+    # table.md has the columns, and the manual uses the short forms of the others.
+    flags -= {f"--{column.replace('_', '-')}" for column in public["columns"]} | {"--jobs", "--output"}
+    words = set(re.findall(r"[\w-]+", " ".join(page.read_text(encoding="utf-8") for page in PAGES)))
+    assert {*flags, *public["chips"]} - words == set()

@@ -16,16 +16,16 @@ def page(name):
 
 
 def test_every_column_is_documented_in_its_order():
-    documented = re.findall(r"^\| `(\w+)` \| (?!legal)", page("table.md"), flags=re.MULTILINE)
+    first_cells = re.findall(r"^\| (`.*?`) \|", page("table.md"), flags=re.MULTILINE)
+    documented = re.findall(r"\w+", " ".join(first_cells))
     assert documented == [*COMMON_COLUMNS, *(name for target in TARGETS for name in target_columns(target))]
     assert all(f"`{name}`" in page("table.md").partition("## Totals")[2] for name in TOTAL_COLUMNS)
 
 
 def test_the_meaning_of_differ_is_documented():
     for family in (family for target in TARGETS for family in target.families):
-        assert f"| {', '.join(family.distinct_fields)} | {', '.join(family.block_fields)} |" in page(
-            "table.md"
-        )
+        distinct, blocks = ", ".join(family.distinct_fields), ", ".join(family.block_fields)
+        assert f"| {distinct} | {'The same' if blocks == distinct else blocks} |" in page("table.md")
 
 
 def test_each_kernels_languages_are_documented():
