@@ -10,8 +10,13 @@ from tilesat.costmodel.query import Result
 
 # The widths of the ranges that numbers are sorted into, in doublings.
 _SIZE_OCTAVES, _FIELD_OCTAVES, _BLOCK_OCTAVES = 2, 1, 0.5
-# These options only say which plans are allowed. They have no bearing on the time of one.
-_LIMITING_OPTIONS = ("op", "l1_reserved", "max_row_collisions")
+# These options only say which plans are allowed, or which is the baseline. They do not bear on a plan's time.
+_LIMITING_OPTIONS = (
+    *("op", "l1_reserved", "max_row_collisions"),
+    *("preset", "preset_role", "preset_heads", "preset_workers"),
+)
+# These have one size and one rate, so the timings of either speak for both.
+_TIMED_AS = {"fp16": "bf16"}
 
 
 class Traits(NamedTuple):
@@ -34,7 +39,7 @@ def traits_of(result: Result) -> Traits:
         f"kernel={problem.kernel}",
         f"family={result.family.name}",
         f"{target.kind_field}={kind}",
-        f"types={problem.matmul.dtype}*{problem.matmul.b_dtype}",
+        f"types={_timed_as(problem.matmul.dtype)}*{_timed_as(problem.matmul.b_dtype)}",
     )
     minor = (*_of_problem(result), *_of_plan(result), *_of_cost(result))
     return Traits(problem.profile.architecture, major, minor)
@@ -44,11 +49,15 @@ def without_family(trait: str) -> str:
     return trait.rpartition(": ")[2]
 
 
+def _timed_as(dtype: str) -> str:
+    return _TIMED_AS.get(dtype, dtype)
+
+
 def _of_problem(result: Result) -> Iterator[str]:
     problem = result.settled_problem
-    for name in ("out_dtype", "trans_a", "trans_b", "bias"):
-        value = getattr(problem.matmul, name)
-        yield f"{name}={int(value) if isinstance(value, bool) else value}"
+    yield f"out_dtype={_timed_as(problem.matmul.out_dtype)}"
+    for name in ("trans_a", "trans_b", "bias"):
+        yield f"{name}={int(getattr(problem.matmul, name))}"
     for column in result.query.target.option_columns:
         if column.name not in _LIMITING_OPTIONS:
             yield _of_column(column, getattr(problem.options, column.name), _FIELD_OCTAVES)

@@ -197,7 +197,7 @@ def test_the_command_gives_the_summary_or_the_rows(tmp_path):
     assert commands.as_json("validate --target cooperative").rows == list(summary("cooperative").values())
     assert "mean error" in commands.tilesat("validate --target cooperative").out
     (row,) = commands.as_json("validate --target cooperative --families").rows
-    assert (row["family"], row["rows"]) == ("cooperative", summary("cooperative")[row["chip"]]["rows"])
+    assert (row["family"], row["rows"]) == ("group", summary("cooperative")[row["chip"]]["rows"])
     path = tmp_path / "rows.csv"
     assert commands.tilesat("validate --target cooperative --rows -o", path).status == 0
     assert set(tilesat.evaluate(path).status) == {"legal"}

@@ -81,6 +81,15 @@ def test_a_choice_that_only_limits_the_search_leaves_a_plans_interval_alone():
     assert (limited.time_low_us, limited.time_high_us) == (free.time_low_us, free.time_high_us)
 
 
+def test_the_timings_of_one_16_bit_float_speak_for_the_other():
+    assert "types" not in on_950(dtype="bf16").interval_basis + on_950(dtype="fp16").interval_basis
+
+
+def test_a_preset_does_not_make_a_plan_less_familiar():
+    rows = tilesat.batch("minicpm5-1b", hw=HW, preset="tt-transformers", tokens=32)
+    assert not any("preset" in basis for basis in rows.interval_basis)
+
+
 def test_the_interval_holds_the_prediction_and_stops_at_the_roofline():
     row = on_950(m=8192, k=8192, n=8192, hw="ascend-950dt")
     assert row.time_low_us < row.time_us < row.time_high_us
