@@ -2,6 +2,7 @@
 
 import pickle
 import random
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -53,10 +54,10 @@ def test_a_condition_means_what_it_does_in_python(seed):
         at_once = np.broadcast_to(requirement.holds(ASCEND, arrays), len(plans))
         for plan, in_array in zip(plans, at_once, strict=True):
             assert bool(requirement.holds(ASCEND, plan)) == bool(in_array)
-            if "//" not in requirement.text and "%" not in requirement.text:
+            with suppress(ZeroDivisionError):
                 assert bool(in_array) == eval(requirement.text, {}, plan)
                 compared += 1
-    assert compared > 100
+    assert compared > 500
 
 
 @pytest.mark.parametrize("dividend", [-7, -6, 0, 6, 7])
