@@ -67,6 +67,7 @@ _UNMODELLED_OPS = {
     "batched_dram_sharded": "the DRAM-sharded config for a batch",
     "tiny_tiles": "a matmul on tiles smaller than 32x32",
     "sparse": "sparse_matmul",
+    "shared_a": "a matmul that keeps one A for a whole batch of B",
 }
 
 

@@ -45,6 +45,7 @@ def test_evaluate_prices_the_config_that_ran():
         (changed(DRAM_SHARDED, "CastDRAMSharded", "CastBatchedDRAMSharded"), "batched_dram_sharded"),
         (changed(TWO_D, "tile_shape={32; 32}", "tile_shape={16; 32}"), "tiny_tiles"),
         (changed(TWO_D, "{'global_cb'", "{'nnz': '2'; 'global_cb'") | {"OP CODE": "SparseMatmul"}, "sparse"),
+        (REUSE | {"INPUT_0_W_PAD[LOGICAL]": "1[1]", "INPUT_0_Z_PAD[LOGICAL]": "1[1]"}, "shared_a"),
     ],
 )
 def test_an_op_that_is_not_modelled_is_unsupported_by_name_in_every_command(log, op):

@@ -112,6 +112,9 @@ class OpsPerfLog(LogFormat):
         }
         if op := unmodelled_op(attributes):
             return row | {"op": op}
+        if a.batch < b.batch and "op" not in row:
+            self.note("where one A serves a batch of B, --op matmul plans it with an A for each product")
+            return row | {"op": "shared_a"}
         if plan and (a.memory or "").endswith("sharded"):
             self.note("the log does not say how many cores hold A's shards: in0_shard_cores is left open")
         if row["batch"] != 1 and b.batch == 1:
