@@ -105,10 +105,10 @@ class TtnnFamily(PlanFamily[PlanT]):
 
     def _admission(self, problem: TtnnProblem) -> list[Rule]:
         is_allowed = problem.options.op in (self.op, Op.ANY)
-        op = require("op", is_allowed, f"it needs op={self.op.name.lower()} or any")
+        op = require("op", is_allowed, f"{self.name} needs op={self.op.name.lower()} or any")
         return [
             op,
-            *layouts(problem, {"in0_mem": self.a_layouts}),
+            *layouts(problem, self.name, {"in0_mem": self.a_layouts}),
             *self.admission(problem, self.work(problem)),
         ]
 

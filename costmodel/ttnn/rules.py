@@ -15,13 +15,13 @@ from tilesat.costmodel.ttnn.work import Work, bias_dtype, is_in_l1, is_l1_sharde
 WRONG_NUMBERS = "it gives wrong numbers, without an error"
 
 
-def layouts(problem: TtnnProblem, taken: Mapping[str, Sequence[Layout]]) -> list[Rule]:
-    """Each tensor, by its column, lies in one of the layouts that the family takes."""
+def layouts(problem: TtnnProblem, config: str, taken: Mapping[str, Sequence[Layout]]) -> list[Rule]:
+    """Each tensor, by its column, lies in one of the layouts that the config takes."""
     return [
         require(
             column,
             getattr(problem.options, column) in own,
-            f"it takes {' or '.join(LAYOUTS[each] for each in own)}, "
+            f"{config} takes {' or '.join(LAYOUTS[each] for each in own)}, "
             f"not {LAYOUTS[getattr(problem.options, column)]}",
         )
         for column, own in taken.items()

@@ -65,7 +65,8 @@ def broken_names(cells):
 @pytest.mark.parametrize(
     ("rule", "cells"),
     [
-        ("kind for in1_mem", WIDE | {"in1_mem": BANKS}),
+        ("layouts", WIDE | {"in1_mem": BANKS}),
+        ("kind for in1_mem", WIDE | {"in0_mem": L1, "in0_shard_cores": None, "in1_mem": BANKS}),
         ("kind for out_mem", TWO_D | {"out_mem": HEIGHT, "per_core_N": 16, "out_block_w": 16}),
         ("shard height", WIDE | {"per_core_M": 2}),
         ("shard width", WIDE | {"in0_block_w": 8}),
@@ -183,7 +184,7 @@ def test_shards_that_a_row_leaves_open_are_filled_in():
 
 def test_only_the_family_that_is_meant_says_why_there_is_no_plan():
     reason = solved(**shape(2, 2, 2), batch=2, op="minimal")["reason"]
-    assert reason == "one B: it folds a batch into M, which needs shared_b or fuse_batch"
+    assert reason == "one B: minimal folds a batch into M, so it needs shared_b=1"
 
 
 def test_padding_n_for_a_second_worker_is_suggested():

@@ -15,8 +15,11 @@ _LAYOUTS = {"in1_mem": (Layout.DRAM_WIDTH_SHARDED,), "out_mem": (Layout.L1_WIDTH
 
 
 def admission(problem: TtnnProblem, work: Work) -> list[Rule]:
-    one_row = require("one row", work.mt * work.batch == 1, f"it takes an m of at most {TILE}, and no batch")
-    return [*rules.layouts(problem, _LAYOUTS), one_row]
+    one_row = f"dram_sharded takes an m of at most {TILE}, and no batch"
+    return [
+        *rules.layouts(problem, "dram_sharded", _LAYOUTS),
+        require("one row", work.mt * work.batch == 1, one_row),
+    ]
 
 
 def plan_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:

@@ -15,10 +15,12 @@ _LAYOUTS = {"in1_mem": (*INTERLEAVED, Layout.DRAM_WIDTH_SHARDED), "out_mem": INT
 
 def admission(problem: TtnnProblem, work: Work) -> list[Rule]:
     return [
-        require("one B", not work.batched_b, "it folds a batch into M, which needs shared_b or fuse_batch"),
-        require("no transpose", not (work.trans_a or work.trans_b), "it reads neither A nor B transposed"),
-        Rule("small chip", LEAST_GRID_SIDE, min(problem.chip.grid), "it needs a grid of at least 2x2"),
-        *rules.layouts(problem, _LAYOUTS),
+        require("one B", not work.batched_b, "minimal folds a batch into M, so it needs shared_b=1"),
+        require(
+            "no transpose", not (work.trans_a or work.trans_b), "minimal reads neither A nor B transposed"
+        ),
+        Rule("small chip", LEAST_GRID_SIDE, min(problem.chip.grid), "minimal needs a grid of at least 2x2"),
+        *rules.layouts(problem, "minimal", _LAYOUTS),
     ]
 
 

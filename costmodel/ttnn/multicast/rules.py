@@ -6,10 +6,12 @@ from tilesat.costmodel.tensix import TILE
 from tilesat.costmodel.ttnn import rules
 from tilesat.costmodel.ttnn.multicast.buffers import l1_use
 from tilesat.costmodel.ttnn.multicast.plan import Plan, columns_and_rows
-from tilesat.costmodel.ttnn.multicast.sharding_rules import sharding_rules
+from tilesat.costmodel.ttnn.multicast.sharding_rules import common_kind, sharding_rules
 from tilesat.costmodel.ttnn.options import DRAM_LAYOUTS, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
+
+_B_LAYOUTS = (*DRAM_LAYOUTS, Layout.L1_INTERLEAVED, Layout.L1_WIDTH_SHARDED)
 
 
 def admission(problem: TtnnProblem, work: Work) -> list[Rule]:
@@ -23,7 +25,8 @@ def admission(problem: TtnnProblem, work: Work) -> list[Rule]:
             "set fuse_batch=0 and shared_b=1 to loop over the batch",
             bool(matmul.trans_a and problem.options.fuse_batch) and matmul.batch > 1,
         ),
-        *rules.layouts(problem, {"in1_mem": (*DRAM_LAYOUTS, Layout.L1_INTERLEAVED, Layout.L1_WIDTH_SHARDED)}),
+        *rules.layouts(problem, "multicast", {"in1_mem": _B_LAYOUTS}),
+        common_kind(work),
         require(
             "sharded batch",
             work.batch == 1,

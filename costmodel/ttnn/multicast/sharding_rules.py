@@ -38,17 +38,29 @@ def sharding_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
     return rules
 
 
+def common_kind(work: Work) -> Rule:
+    """Some kind takes all three tensors as they lie."""
+    needs = _kinds_needed(work)
+    words = "; ".join(f"{column}={words}" for column, (_, words) in needs.items())
+    is_taken = any(all(kind in kinds for kinds, _ in needs.values()) for kind in Kind)
+    return require("layouts", is_taken, f"no 1D or 2D config takes them all ({words})")
+
+
 def _kinds(work: Work, plan: Plan) -> list[Rule]:
     return [
-        require(
-            f"kind for {column}",
-            any_of(plan.is_kind(kind) for kind in kinds),
-            f"{LAYOUTS[layout]} needs {' or '.join(KINDS[kind] for kind in kinds)}, not {{config_kind}}",
-        )
+        require(f"kind for {column}", any_of(map(plan.is_kind, kinds)), words + ", not {config_kind}")
+        for column, (kinds, words) in _kinds_needed(work).items()
+    ]
+
+
+def _kinds_needed(work: Work) -> dict[str, tuple[tuple[Kind, ...], str]]:
+    """For the column of each sharded tensor: the kinds that take it, and that in words."""
+    return {
+        column: (kinds, f"{LAYOUTS[layout]} needs {' or '.join(KINDS[kind] for kind in kinds)}")
         for column, by_layout in _KINDS_TAKING.items()
         for layout, kinds in by_layout.items()
         if getattr(work, column) == layout
-    ]
+    }
 
 
 def _unpadded_shards(work: Work, plan: Plan) -> list[Rule]:

@@ -14,9 +14,9 @@ LAYOUTS = (*INTERLEAVED, Layout.L1_HEIGHT_SHARDED)
 
 def admission(problem: TtnnProblem, work: Work) -> list[Rule]:
     return [
-        require("own B", work.batched_b or problem.matmul.batch == 1, "each product needs a B of its own"),
-        require("activation", not work.activation, "it has no fused_activation"),
-        *rules.layouts(problem, {"in1_mem": LAYOUTS, "out_mem": LAYOUTS}),
+        require("own B", work.batched_b or problem.matmul.batch == 1, "reuse needs a B for each product"),
+        require("activation", not work.activation, "reuse has no fused_activation"),
+        *rules.layouts(problem, "reuse", {"in1_mem": LAYOUTS, "out_mem": LAYOUTS}),
     ]
 
 
