@@ -8,14 +8,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tilesat.costmodel.algebra import Value
-from tilesat.solver.engine.compile import HIGH, LOW, BoundProgram, Decided, Indices
+from tilesat.solver.engine.compile import BoundProgram, Decided, Indices
 from tilesat.solver.engine.graph import Expression
 from tilesat.solver.engine.space import Space
 
@@ -24,8 +24,6 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 # The boxes that count as one pass of work.
 CHUNK_BOXES = 8192
-# Limits the memory of one split.
-MOST_PARTS = 2**19
 # Bounding has a fixed cost a pass, so fields are split together until the boxes number this many.
 PASS_BOXES = 256
 # The work of checking a box against the constraints, where bounding it is 1.
@@ -87,13 +85,13 @@ class BranchAndBound(ABC):
     """Breadth first, with greedy dives for incumbents. A subclass keeps the incumbents and prunes by them."""
 
     def __init__(self, space: Space, bounding_order: Sequence[str], work: Work) -> None:
-        self.graph, (self._conditions, self._objective) = space.traced
+        self.graph, formula = space.traced
         self.sizes = {name: len(values) for name, values in space.candidates.items() if len(values) > 1}
         # The fields that leave a choice, coarse ones first.
         self.order = [name for name in dict.fromkeys((*bounding_order, *self.sizes)) if name in self.sizes]
-        self.is_satisfiable = all(isinstance(each, Expression) or each for each in self._conditions)
+        self.is_satisfiable = all(isinstance(each, Expression) or each for each in formula.conditions)
         self._work = work
-        self._constraints_on: dict[int, BoundProgram] = {}
+        self._program = BoundProgram(self.graph, formula)
 
     @property
     def whole_space(self) -> Boxes:
@@ -133,16 +131,10 @@ class BranchAndBound(ABC):
 
         With no fields, the boxes stay whole and face every constraint.
         """
-        count, constraints = self.count(fields), self._constraints(self.graph.mask_of(fields or self.sizes))
-        combinations = _combinations(tuple(self.sizes[name] for name in fields))
-        is_possible = [
-            constraints.run(HIGH, Decided(boxes.fields, indices), Decided(fields, combinations)) > 0
-            for indices in _chunks(boxes.indices, MOST_PARTS // count)
-        ]
+        count, combinations = self.count(fields), _combinations(tuple(self.sizes[name] for name in fields))
+        may_hold = self._program.may_hold(Decided(boxes.fields, boxes.indices), Decided(fields, combinations))
         self._work.done += len(boxes) * count * SPLIT_WORK + self._work.per_pass // 4
-        taken, parents = np.divmod(
-            np.concatenate(is_possible, axis=1).ravel().nonzero()[0], max(len(boxes), 1)
-        )
+        taken, parents = np.divmod(may_hold.ravel().nonzero()[0], max(len(boxes), 1))
         indices = np.concatenate([boxes.indices.take(parents, axis=1), combinations.take(taken, axis=1)])
         return Boxes((*boxes.fields, *fields), indices, boxes.bounds.take(parents), boxes.roots.take(parents))
 
@@ -150,32 +142,14 @@ class BranchAndBound(ABC):
         """The same boxes, with the bounds that their decided fields now give."""
         if len(boxes) == 0:
             return boxes
-        bounds = self._objective_bounds.run(LOW, Decided(boxes.fields, boxes.indices))[0]
+        bounds = self._program.bounds(Decided(boxes.fields, boxes.indices))
         self._work.done += len(boxes) + math.ceil(len(boxes) / CHUNK_BOXES) * self._work.per_pass
         return Boxes(boxes.fields, boxes.indices, np.maximum(boxes.bounds, bounds), boxes.roots)
 
     def count(self, fields: Sequence[str]) -> int:
         return math.prod(self.sizes[name] for name in fields)
 
-    @cached_property
-    def _objective_bounds(self) -> BoundProgram:
-        return BoundProgram(self.graph, [self._objective])
-
-    def _constraints(self, mask: int) -> BoundProgram:
-        if mask not in self._constraints_on:
-            varying = [
-                each for each in self._conditions if isinstance(each, Expression) and each.field_mask & mask
-            ]
-            self._constraints_on[mask] = BoundProgram(self.graph, varying or [1], are_constraints=True)
-        return self._constraints_on[mask]
-
 
 @lru_cache(maxsize=256)
 def _combinations(sizes: tuple[int, ...]) -> Indices:
     return np.indices(sizes).reshape(len(sizes), math.prod(sizes))
-
-
-def _chunks(indices: Indices, size: int) -> Iterator[Indices]:
-    """At least one, even of no boxes."""
-    size = max(size, 1)
-    return (indices[:, start : start + size] for start in range(0, max(indices.shape[1], 1), size))

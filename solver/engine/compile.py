@@ -1,8 +1,9 @@
-"""Turns an expression into a program that bounds it over many boxes, by interval arithmetic.
+"""Turns a formula into a program that bounds it over many boxes, by interval arithmetic.
 
 The bounds come from the formula's own graph, so they cannot drift from it.
 """
 
+from array import array
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple, TypeAlias
@@ -12,15 +13,13 @@ from numpy.typing import NDArray
 
 from tilesat.costmodel.algebra import Value, round_up
 from tilesat.solver.engine.graph import Expression, Graph
+from tilesat.solver.engine.space import Formula
 
 Indices: TypeAlias = NDArray[np.intp]
 
 LOW, HIGH = 0, 1
 _CACHE_LINE_BYTES = 64
-# A bit of no real field, for an instruction that runs for every part.
-_EVERY_FIELD = 1 << 48
-# Where an instruction has the least that its value can be.
-_LOW = 5
+_NO_RESULT = -1
 
 
 class Decided(NamedTuple):
@@ -30,61 +29,73 @@ class Decided(NamedTuple):
     indices: Indices
 
 
-WHOLE_BOX = Decided((), np.zeros((0, 1), dtype=np.intp))
+_NO_PARTS = Decided((), np.zeros((0, 0), dtype=np.intp))
 
 
 class BoundProgram:
-    """Bounds of the least of some values. No legal plan in a box lies outside them."""
+    """One instruction for each expression. A run computes only what its question needs."""
 
-    def __init__(self, graph: Graph, values: Sequence[Value], *, are_constraints: bool = False) -> None:
-        """Constraints are checked in turn, and only until one fails in every box at hand."""
+    def __init__(self, graph: Graph, formula: Formula) -> None:
         from tilesat.solver.engine import machine_code
 
-        self._machine, self._graph = machine_code, graph
-        self._instructions: list[tuple[float, ...]] = []
+        self._machine, self._graph, self._opcodes = machine_code, graph, machine_code.OPCODES
+        self._instructions: list[int] = []
+        # The low and the high bound of each instruction's value, over all plans.
+        self._ranges: list[float] = []
         self._table_items: list[int] = []
-        self._slots: dict[int, int] = {}
-        self._constant_slots: dict[float, int] = {}
-        opcode = machine_code.OPCODES["constraint" if are_constraints else "minimum"]
-        least = self._slot(values[0])
-        for value in values[1:]:
-            least = self._append(opcode, _EVERY_FIELD, least, self._slot(value), 0, 0, 0)
-        self._append(opcode, _EVERY_FIELD, least, least, 0, 0, 0)
-        self._program = np.array(self._instructions, dtype=np.float64)
-        self._tables = np.array(self._table_items, dtype=np.float64)
+        # By an expression's key, or by a constant in a tuple.
+        self._slots: dict[object, int] = {}
+        for condition in formula.conditions:
+            if type(condition) is Expression:
+                self._append(self._opcodes["check"], condition.field_mask, self._slot(condition), 0, 0, 0, 1)
+        self._objective_slot = self._slot(formula.objective)
+        self._arrays = array("q", self._instructions), array("d", self._ranges), array("d", self._table_items)
+        memory = _scratch_memory((machine_code.MEMORY_ITEMS * len(self._ranges) // 2).bit_length())[1]
+        self._addresses = *(each.buffer_info()[0] for each in self._arrays), memory
 
-    def run(self, side: int, boxes: Decided, parts: Decided = WHOLE_BOX) -> NDArray[np.float64]:
-        """One bound of each part of each box, with a row for each part."""
+    def bounds(self, boxes: Decided, side: int = LOW) -> NDArray[np.float64]:
+        """Of the objective, in each box. No legal plan in the box lies beyond it."""
+        count = boxes.indices.shape[1]
+        bounds = np.empty(round_up(count, self._machine.CHUNK_BOXES))
+        self._run(boxes, _NO_PARTS, 0, 2 * self._objective_slot + side, bounds)
+        return bounds[:count]
+
+    def may_hold(self, boxes: Decided, parts: Decided) -> NDArray[np.bool_]:
+        """By part and box: False where a condition on the parts' fields, or with none any, must fail."""
         count, part_count = boxes.indices.shape[1], parts.indices.shape[1]
-        if count == 0:
-            return np.zeros((part_count, 0))
-        width = round_up(count, self._machine.CHUNK_BOXES)
-        indices = np.zeros(len(boxes.fields) * width + parts.indices.size, dtype=np.int64)
-        of_parts = len(boxes.fields) * width
-        indices[:of_parts].reshape(-1, width)[:, :count] = boxes.indices
-        indices[of_parts:] = parts.indices.ravel()
-        starts, bits = [0] * len(self._graph.field_names), self._graph.field_positions
-        for row, name in enumerate(boxes.fields):
-            starts[bits[name]] = row * width
-        for row, name in enumerate(parts.fields):
-            starts[bits[name]] = of_parts + row * part_count
-        bounds = np.empty((part_count, width))
-        arrays = self._program, self._tables, indices, np.array(starts, dtype=np.int64), bounds
-        length = len(self._instructions)
-        memory = _scratch_memory((2 * self._machine.CHUNK_BOXES * length).bit_length())[1]
-        masks = self._graph.mask_of(boxes.fields), self._graph.mask_of(parts.fields) | _EVERY_FIELD
-        addresses = [array.ctypes.data for array in arrays]
-        self._machine.interpreter()(*addresses, memory, length, width, part_count, *masks, side)
-        return bounds[:, :count]
+        bits = np.empty((part_count, round_up(count, self._machine.CHUNK_BOXES) // 8), dtype=np.uint8)
+        self._run(boxes, parts, self._graph.mask_of(parts.fields) or -1, _NO_RESULT, bits)
+        return np.unpackbits(bits, axis=1, count=count, bitorder="little").view(bool)
+
+    def _run(self, boxes: Decided, parts: Decided, checked: int, result_cell: int, output: NDArray) -> None:
+        if output.size == 0:
+            return
+        positions = self._graph.field_positions
+        starts, indices, masks = array("q", bytes(8 * len(positions))), [], []
+        for fields, rows in (boxes, parts):
+            indices.append(np.ascontiguousarray(rows, dtype=np.int64))
+            masks.append(0)
+            for row, name in enumerate(fields):
+                starts[positions[name]] = row * rows.shape[1]
+                masks[-1] |= 1 << positions[name]
+        self._machine.interpreter()(
+            *self._addresses,
+            starts.buffer_info()[0],
+            *(each.ctypes.data for each in (*indices, output)),
+            len(self._ranges),
+            *(each.shape[1] for each in indices),
+            *masks,
+            checked,
+            result_cell,
+        )
 
     def _slot(self, value: Value) -> int:
-        """Where the value's bounds will be, after the instructions for it and its operands."""
+        """The position of the value's instruction, which comes after those of its operands."""
         if type(value) is not Expression:
-            if value not in self._constant_slots:
-                self._constant_slots[value] = self._append(0, 0, 0, 0, 0, value, value)
-            return self._constant_slots[value]
-        slot = self._slots.get(value.number)
-        if slot is None:
+            if (slot := self._slots.get((value,))) is None:
+                slot = self._slots[value,] = self._append(0, 0, 0, 0, 0, value, value)
+            return slot
+        if (slot := self._slots.get(value.key)) is None:
             name, operands, b, c = value.operation, value.operands, 0, 0
             if value.table is not None:
                 a, b = len(self._table_items), value.field_mask.bit_length() - 1
@@ -95,16 +106,16 @@ class BoundProgram:
                 a, b = self._slot(operands[0]), self._slot(operands[1])
                 if name == "where":
                     c = self._slot(operands[2])
-                elif name == "multiply" and self._instructions[a][_LOW] >= 0 <= self._instructions[b][_LOW]:
+                elif name == "multiply" and self._ranges[2 * a] >= 0 <= self._ranges[2 * b]:
                     name = "multiply_non_negative"
-            opcode = self._machine.OPCODES[name]
-            slot = self._append(opcode, value.field_mask, a, b, c, value.low, value.high)
-            self._slots[value.number] = slot
+            slot = self._append(self._opcodes[name], value.field_mask, a, b, c, value.low, value.high)
+            self._slots[value.key] = slot
         return slot
 
-    def _append(self, *instruction: float) -> int:
-        self._instructions.append(instruction)
-        return len(self._instructions) - 1
+    def _append(self, opcode: int, field_mask: int, a: int, b: int, c: int, low: float, high: float) -> int:
+        self._instructions += opcode, field_mask, a, b, c
+        self._ranges += low, high
+        return len(self._ranges) // 2 - 1
 
 
 @cache

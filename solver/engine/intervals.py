@@ -111,7 +111,6 @@ INTERVAL_RULES: dict[str, Callable[..., Interval]] = {
     ),
     "maximum": lambda a, b: Interval(a.low.max(b.low), a.high.max(b.high)),
     "minimum": lambda a, b: Interval(a.low.min(b.low), a.high.min(b.high)),
-    "constraint": lambda a, b: Interval(a.low.min(b.low), a.high.min(b.high)),
     "where": _where,
     "at_most": lambda a, b: _comparison(a, b, "<="),
     "below": lambda a, b: _comparison(a, b, "<"),

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tilesat.solver.engine.branch_and_bound import MOST_PARTS, Boxes, BranchAndBound, Mask, Times
+from tilesat.solver.engine.branch_and_bound import Boxes, BranchAndBound, Mask, Times
 
-# Limits the memory of one search.
+# These limit the memory of one search, and of one split.
 CHUNK_ROOTS = 1024
+MOST_PARTS = 2**19
 # A dive is worth its passes once this many plans are left.
 DIVE_PLANS = 12_000
 

@@ -19,7 +19,8 @@ from tilesat.costmodel.algebra import (
     where,
 )
 from tilesat.solver.engine import cpsat
-from tilesat.solver.engine.compile import HIGH, LOW, WHOLE_BOX, BoundProgram, Decided
+from tilesat.solver.engine.compile import HIGH, BoundProgram, Decided
+from tilesat.solver.engine.graph import Expression
 from tilesat.solver.engine.optimize import decide, optimize
 from tilesat.solver.engine.shortlist import Incumbent, Narrowed, narrow
 from tilesat.solver.engine.space import Formula, Space
@@ -66,25 +67,49 @@ def test_the_optimum_and_its_tie_break_equal_enumeration(bounding_order):
         assert (found and (found.choice, found.bound)) == (expected and (expected[0], None)), seed
 
 
+def every_plan(space):
+    """By field, the index of each plan's candidate, and the formula's values on those plans."""
+    grid = np.indices([len(values) for values in space.candidates.values()])
+    indices = dict(zip(space.candidates, grid.reshape(len(space.candidates), -1), strict=True))
+    return indices, space.formula({name: np.array(space.candidates[name])[indices[name]] for name in indices})
+
+
+def boxes_of(indices, fields):
+    """For each plan, the box that holds it."""
+    return Decided(fields, np.array([indices[name] for name in fields]).reshape(-1, len(indices["w"])))
+
+
 def test_bounds_enclose_every_plan_of_a_box_and_are_exact_for_whole_plans():
     for seed in range(60):
         space = random_space(seed)
-        graph, (_, objective) = space.traced
-        grid = np.indices([len(values) for values in space.candidates.values()]).reshape(
-            len(space.candidates), -1
-        )
-        indices = dict(zip(space.candidates, grid, strict=True))
-        exact = space.formula({name: np.array(space.candidates[name])[indices[name]] for name in indices})[1]
-        program = BoundProgram(graph, [objective])
+        indices, (_, exact) = every_plan(space)
+        program = BoundProgram(*space.traced)
         for count in range(5):
             for fields in itertools.combinations(indices, count):
-                decided = Decided(
-                    fields, np.array([indices[name] for name in fields]).reshape(count, grid.shape[1])
-                )
-                assert np.all(program.run(LOW, decided) <= exact), (seed, fields)
-                assert np.all(program.run(HIGH, decided) >= exact), (seed, fields)
-        assert np.all(program.run(LOW, decided) == exact), seed
-        assert np.all(exact == program.run(LOW, WHOLE_BOX, decided).T), seed
+                assert np.all(program.bounds(boxes_of(indices, fields)) <= exact), (seed, fields)
+                assert np.all(program.bounds(boxes_of(indices, fields), HIGH) >= exact), (seed, fields)
+        assert np.all(program.bounds(boxes_of(indices, "wxyz")) == exact), seed
+
+
+def test_a_split_keeps_every_legal_plan_and_the_last_keeps_no_other():
+    whole = Decided((), np.zeros((0, 1), dtype=np.intp))
+    for seed in range(60):
+        space = random_space(seed)
+        indices, (conditions, _) = every_plan(space)
+        # A condition that is constant is settled before any split.
+        varying = [
+            each
+            for each, traced in zip(conditions, space.traced[1].conditions, strict=True)
+            if isinstance(traced, Expression)
+        ]
+        plans = np.arange(len(indices["w"]))
+        is_legal = np.logical_and.reduce([plans >= 0, *varying])
+        program = BoundProgram(*space.traced)
+        for decided, field in (("", "w"), ("w", "x"), ("zx", "y"), ("wxy", "z")):
+            parts = Decided(field, np.arange(len(space.candidates[field]))[None])
+            may_hold = program.may_hold(boxes_of(indices, decided), parts)
+            assert np.all(may_hold[indices[field], plans][is_legal]), (seed, field)
+        assert np.all(program.may_hold(boxes_of(indices, "wxyz"), whole)[0] == is_legal), seed
 
 
 def blocks_space(size, rate=1.0):
