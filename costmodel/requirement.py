@@ -13,6 +13,7 @@ from itertools import pairwise
 
 from tilesat.costmodel.algebra import Value, all_of, any_of, ceil_div, maximum, negate, where
 from tilesat.costmodel.column import Column, count_column
+from tilesat.costmodel.family import AnyFamily
 from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.errors import InputError, unknown
 
@@ -110,6 +111,23 @@ class Requirement:
     def holds(self, target: Target, values: Mapping[str, Value]) -> Value:
         """`values` has the plan's fields, and `cores_used`."""
         return _Meaning(_columns_of(target), values).condition(self.tree)
+
+    def leaves(self, target: Target, family: AnyFamily) -> bool:
+        """False if no plan of the family can meet it, for its kind or for a field that it lacks."""
+        open_fields = {*target.fields_of(family), CORES_USED.name}
+
+        def can_be(node: ast.expr, truth: bool, kind: int) -> bool:
+            match node:
+                case ast.BoolOp(op=joint, values=parts):
+                    joined = all if isinstance(joint, ast.And) == truth else any
+                    return joined(can_be(part, truth, kind) for part in parts)
+                case ast.UnaryOp(op=ast.Not(), operand=operand):
+                    return can_be(operand, not truth, kind)
+            if _fields_in(node) <= open_fields and _fields_in(node) - {target.kind_field}:
+                return True
+            return bool(_Meaning(_columns_of(target), {target.kind_field: kind}).condition(node)) == truth
+
+        return any(can_be(self.tree, True, kind) for kind in target.kinds_of(family))
 
     def tests_of(self, target: Target, name: str, values: Value) -> list[Value]:
         """Two values of the field that agree on all of these are the same to the requirement."""

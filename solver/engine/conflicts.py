@@ -102,14 +102,17 @@ def name_conflict(
 
 def family_conflict(query: Query, models: Sequence[PlanModel]) -> Conflict:
     """Why none of the families has a plan. `models` are those that the pins and the problem leave."""
-    target = query.target
-    if models:
+    if not (families := query.target.families_under(query.pins)):
+        return _foreign_pins(query)
+    # What a user asks of one family is answered for that family, even if it does not admit the problem.
+    families = [
+        family for family in families if all(each.leaves(query.target, family) for each in query.requirements)
+    ] or families
+    if models := [model for model in models if model.family in families]:
         conflicts = {model.family.name: _model_conflict(model) for model in models}
-    elif families := target.families_under(query.pins):
+    else:
         meant = [family for family in families if family.is_meant_for(query.problem)] or families
         conflicts = {family.name: _admission_conflict(query, family) for family in meant}
-    else:
-        return _foreign_pins(query)
     if len({conflict.reason for conflict in conflicts.values()}) == 1:
         return next(iter(conflicts.values()))
     return Conflict(
@@ -123,7 +126,12 @@ def family_conflict(query: Query, models: Sequence[PlanModel]) -> Conflict:
 def _admission_conflict(query: Query, family: AnyFamily) -> Conflict:
     rule = broken(family.admission_rules(query.problem))[0]
     cells = {query.target.kind_field: family.kinds[0], **query.target.pin_cells(query.pins)}
-    return Conflict((rule.name,), (), rule.reason(cells))
+    others = query.target.families_under(query.pins)
+    texts = [
+        each.text for each in query.requirements if not all(each.leaves(query.target, o) for o in others)
+    ]
+    asked = f" (in conflict with {', '.join(f'require {text}' for text in texts)})" if texts else ""
+    return Conflict((rule.name,), (), rule.reason(cells) + asked, tuple(texts))
 
 
 def _foreign_pins(query: Query) -> Conflict:

@@ -102,3 +102,17 @@ def test_the_written_model_has_the_plans_fields_and_the_requirement(tmp_path):
     names = [variable.name for variable in model.proto.variables]
     assert solver.response_proto.solution[names.index("baseN")] in (48, 80)
     assert_wrong_call(tilesat(SOLVE, "--write-model", tmp_path / "plans.csv"), ".pbtxt")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("config_kind == 'minimal'", "needs op=minimal"),
+        ("M_block_size == 4 and grid_x > 1", "needs op=minimal"),
+        ("not (config_kind != 'dram_sharded' or in0_block_w > 4)", "in0_mem"),
+    ],
+)
+def test_asking_for_a_family_that_does_not_fit_gives_that_familys_reason(text, cause):
+    refused = library.solve(m=32, k=256, n=256, hw="wormhole-n150", require=text)
+    assert refused.status == "infeasible" and text in refused.reason
+    assert cause in refused.reason.replace(text, "") and "multicast" not in refused.reason
