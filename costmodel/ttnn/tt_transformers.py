@@ -26,7 +26,7 @@ SHORT_PREFILL_ROWS = 128
 
 # The side of the stack's usual grid, which is also its longest K block.
 _SIDE = 8
-_USUAL_GRID, _BLACKHOLE_GRID = (_SIDE, _SIDE), (12, 10)
+USUAL_GRID, _BLACKHOLE_GRID = (_SIDE, _SIDE), (12, 10)
 _QKV_CORES = 32
 _WIDEST_SUBBLOCK = 4
 _WORMHOLE_BANKS, _BLACKHOLE_BANKS = 12, (7, 8)
@@ -103,7 +103,7 @@ def _decode_cores(problem: TtnnProblem, work: Work) -> int:
     """The cores that hold the shards of A."""
     role = problem.options.preset_role
     if role == Role.QKV:
-        grid = _BLACKHOLE_GRID if is_blackhole(problem.chip) else _USUAL_GRID
+        grid = _BLACKHOLE_GRID if is_blackhole(problem.chip) else USUAL_GRID
         return min(_rectangles(divisors(work.kt), grid), key=lambda cores: abs(cores - _QKV_CORES))
     if role == Role.WO:
         if not problem.options.preset_heads:
@@ -111,7 +111,7 @@ def _decode_cores(problem: TtnnProblem, work: Work) -> int:
         return problem.options.preset_heads
     if role == Role.LM_HEAD:
         return head_cores(work.kt)
-    return max(_rectangles(divisors(math.gcd(work.kt, work.nt)), _USUAL_GRID))
+    return max(_rectangles(divisors(math.gcd(work.kt, work.nt)), USUAL_GRID))
 
 
 def _prefill_plan(problem: TtnnProblem, work: Work, grid_y: int) -> MulticastPlan:

@@ -134,6 +134,13 @@ def test_a_row_that_the_rules_cannot_serve_says_why(cells, words):
     assert words in text
 
 
+@pytest.mark.parametrize(("hw", "is_told"), [("wormhole-n300", True), ("wormhole-n300@grid=8x8", False)])
+def test_a_grid_too_small_for_the_stack_is_told_how_to_get_a_baseline(hw, is_told):
+    outcome = commands.tilesat(f"shapes llama-3.1-8b --hw {hw} --preset {PRESET}")
+    assert ("add @grid=8x8" in outcome.err) == is_told
+    assert baseline(rows_of(hw=hw, tokens=512)["gate"]).startswith("none") == is_told
+
+
 def test_such_a_row_still_has_its_plan():
     solution = tilesat.solve(m=64, k=96, n=64, hw=P150, preset=PRESET, preset_role="down")
     assert (solution.status, solution.kernel, solution.baseline_us) == ("optimal", "ttnn", None)

@@ -6,7 +6,13 @@ from dataclasses import dataclass, replace
 from tilesat.costmodel.algebra import ceil_div, round_up
 from tilesat.costmodel.tensix import TILE
 from tilesat.costmodel.ttnn.options import OPTION_COLUMNS, Preset, Role
-from tilesat.costmodel.ttnn.tt_transformers import DECODE_ROWS, call_options, head_cores, is_blackhole
+from tilesat.costmodel.ttnn.tt_transformers import (
+    DECODE_ROWS,
+    USUAL_GRID,
+    call_options,
+    head_cores,
+    is_blackhole,
+)
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
@@ -43,6 +49,12 @@ def preset_rows(net: Network) -> list[Row]:
     if net.options.tp > 1:
         net.note("the baseline applies tt_transformers' rules for one chip to these shapes")
     stacks = [_Stack(net, profile) for profile in profiles]
+    for stack in stacks:
+        if min(stack.chip.grid) < min(USUAL_GRID):
+            net.note(
+                f"{stack.profile.name} lacks the 8x8 grid that most of tt_transformers' configs need; "
+                "if your runtime offers it, as an n300 does with Ethernet dispatch, add @grid=8x8"
+            )
     return [row for stack in stacks for tokens in net.options.tokens for row in stack.rows(tokens)]
 
 
