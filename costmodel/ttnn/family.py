@@ -13,7 +13,7 @@ from tilesat.costmodel.rule import Rule, broken, require
 from tilesat.costmodel.ttnn.breakdown import Description, account
 from tilesat.costmodel.ttnn.memory import L1Use, Shards
 from tilesat.costmodel.ttnn.options import Layout, Op, TtnnProblem, with_each_weight_layout
-from tilesat.costmodel.ttnn.rules import layouts
+from tilesat.costmodel.ttnn.rules import layouts, tensors_fit
 from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.hwprofiles.profile import Profile
@@ -104,12 +104,12 @@ class TtnnFamily(PlanFamily[PlanT]):
         return [each for each in choices if not broken(self._admission(each))] or choices[:1]
 
     def _admission(self, problem: TtnnProblem) -> list[Rule]:
-        is_allowed = problem.options.op in (self.op, Op.ANY)
-        op = require("op", is_allowed, f"{self.name} needs op={self.op.name.lower()} or any")
+        work, is_allowed = self.work(problem), problem.options.op in (self.op, Op.ANY)
         return [
-            op,
+            require("op", is_allowed, f"{self.name} needs op={self.op.name.lower()} or any"),
+            tensors_fit(problem, work),
             *layouts(problem, self.name, {"in0_mem": self.a_layouts}),
-            *self.admission(problem, self.work(problem)),
+            *self.admission(problem, work),
         ]
 
     def _rules(self, problem: TtnnProblem, plan: PlanT) -> list[Rule]:

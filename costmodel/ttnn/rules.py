@@ -8,8 +8,8 @@ from tilesat.costmodel.algebra import Value, ceil_div
 from tilesat.costmodel.rule import Rule, require
 from tilesat.costmodel.tensix import TILE_BYTES
 from tilesat.costmodel.ttnn.memory import L1Use
-from tilesat.costmodel.ttnn.options import LAYOUTS, Layout, TtnnProblem
-from tilesat.costmodel.ttnn.work import Work, bias_dtype, is_in_l1, is_l1_sharded
+from tilesat.costmodel.ttnn.options import L1_SHARDED, LAYOUTS, Layout, TtnnProblem
+from tilesat.costmodel.ttnn.work import Work, bias_dtype, is_in_l1, is_l1_sharded, spread_bytes
 
 # How a rule ends if the library does not check it.
 WRONG_NUMBERS = "it gives wrong numbers, without an error"
@@ -80,16 +80,28 @@ def device_grid(problem: TtnnProblem, plan: Any) -> list[Rule]:
 
 def l1(problem: TtnnProblem, work: Work, use: L1Use, blocks: str) -> Rule:
     """`blocks` names the fields that size the buffers, as a rule's breach does."""
-    options = problem.options
     has_tensors = any(map(is_in_l1, (work.in0_mem, work.in1_mem, work.out_mem)))
     return Rule(
         "L1",
         use.buffer_bytes + use.shard_bytes + work.interleaved_l1_bytes,
         work.l1_capacity_bytes,
-        f"{blocks} needs {{needed}} B{', with its tensors in L1' if has_tensors else ''}; "
-        "a core has {available} B"
-        + (f" beside l1_reserved={options.l1_reserved}" if options.l1_reserved else ""),
+        f"{blocks} needs {{needed}} B{', with its tensors in L1' if has_tensors else ''}; " + _room(problem),
     )
+
+
+def tensors_fit(problem: TtnnProblem, work: Work) -> Rule:
+    """Every plan's L1 rule implies it. Said apart, it names the cause, which no config can mend."""
+    return Rule(
+        "tensors in L1",
+        spread_bytes(problem, (Layout.L1_INTERLEAVED, *L1_SHARDED)),
+        work.l1_capacity_bytes,
+        "even spread over the whole chip, they take {needed} B of each core; " + _room(problem),
+    )
+
+
+def _room(problem: TtnnProblem) -> str:
+    reserved = problem.options.l1_reserved
+    return "a core has {available} B" + (f" beside l1_reserved={reserved}" if reserved else "")
 
 
 def bias_op_l1(problem: TtnnProblem, work: Work, use: L1Use, plan: Any) -> list[Rule]:

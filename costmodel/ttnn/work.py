@@ -1,6 +1,7 @@
 """A problem counted in tiles."""
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass
 
 from tilesat.costmodel.algebra import Value, any_of, ceil_div, maximum, negate, tabulate, where
@@ -74,15 +75,7 @@ class Work:
             out_mem=options.out_mem,
             bank_tiles=ceil_div(nt, chip.banks),
             l1_capacity_bytes=max(chip.ttnn_l1_bytes - options.l1_reserved, 0),
-            interleaved_l1_bytes=sum(
-                ceil_div(tiles, math.prod(chip.grid)) * TILE_BYTES[dtype]
-                for layout, tiles, dtype in (
-                    (options.in0_mem, matmul.batch * mt * kt, matmul.dtype),
-                    (options.in1_mem, (matmul.batch if batched_b else 1) * kt * nt, matmul.b_dtype),
-                    (options.out_mem, matmul.batch * mt * nt, matmul.out_dtype),
-                )
-                if layout == Layout.L1_INTERLEAVED
-            ),
+            interleaved_l1_bytes=spread_bytes(problem, (Layout.L1_INTERLEAVED,)),
         )
 
     @property
@@ -115,6 +108,21 @@ class Work:
 
     def k_blocks(self, block_tiles: Value) -> Value:
         return ceil_div(self.kt, block_tiles)
+
+
+def spread_bytes(problem: TtnnProblem, layouts: Container[Layout]) -> int:
+    """What the op's tensors of these layouts take of one core, if each is spread evenly over the chip."""
+    matmul, options = problem.matmul, problem.options
+    mt, kt, nt = (ceil_div(size, TILE) for size in (matmul.m, matmul.k, matmul.n))
+    tensors = (
+        (options.in0_mem, matmul.batch * mt * kt, matmul.dtype),
+        (options.in1_mem, (1 if options.shared_b else matmul.batch) * kt * nt, matmul.b_dtype),
+        (options.out_mem, matmul.batch * mt * nt, matmul.out_dtype),
+    )
+    cores = math.prod(problem.chip.grid)
+    return sum(
+        ceil_div(tiles, cores) * TILE_BYTES[dtype] for layout, tiles, dtype in tensors if layout in layouts
+    )
 
 
 def bias_dtype(matmul: Matmul) -> str:

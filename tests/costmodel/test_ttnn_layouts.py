@@ -187,6 +187,15 @@ def test_only_the_family_that_is_meant_says_why_there_is_no_plan():
     assert reason == "one B: minimal folds a batch into M, so it needs shared_b=1"
 
 
+@pytest.mark.parametrize("layout", [L1, BLOCK])
+def test_tensors_that_no_config_could_hold_are_named_as_the_cause(layout):
+    # Two tensors of 256 x 256 tiles on 130 cores.
+    assert solved(**shape(256, 256, 256), in0_mem=layout, out_mem=layout)["reason"] == (
+        f"tensors in L1: even spread over the whole chip, they take {2 * 505 * 2048} B of each core; "
+        "a core has 1461120 B"
+    )
+
+
 def test_padding_n_for_a_second_worker_is_suggested():
     query = query_of(DECODE)
     assert [each.label for each in TARGET.what_ifs(query.problem, query.stated_plan)] == ["padding n to 4608"]

@@ -92,7 +92,10 @@ def _streams(chip: TtnnChip, work: Work, plan: Plan, share: CoreShare, rows: Val
 
 
 def _column_ps(chip: TtnnChip, work: Work, a: Stream, b: Stream, out_tiles: Value) -> Value:
-    """The cores fill the grid column by column, and those of a column share its links on each NoC."""
+    """The cores fill the grid column by column, and those of a column share its links on each NoC.
+
+    Every timing has the chip's whole grid, so a lower grid is not credited with shorter columns.
+    """
 
     def link_ps(layout: Value, tile_bytes: Value, tiles: Value) -> Value:
         return tiles * where(
