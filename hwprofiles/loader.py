@@ -22,6 +22,7 @@ MEASUREMENTS_FOLDER = Path(__file__).parent / "measurements"
 # The key under which a calibrated profile holds an error model for each target.
 ERROR_MODELS_KEY = "intervals"
 _ERROR_MODELS = TypeAdapter(dict[str, ErrorModel])
+_TTNN_DESIGNS = ("blackhole-p150a", "wormhole-n150")
 
 
 @dataclass
@@ -48,6 +49,8 @@ def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
     _lay_named(draft, base, Path(), ())
     if not draft.kernels:
         raise InputError(f"{base}: a profile needs `extends` or `kernels`")
+    if "ttnn" in draft.kernels and not draft.shipped_name:
+        _supply_ttnn_constants(draft)
     profile = replace(
         build_profile(spec, draft.description, draft.kernels, draft.constants),
         shipped_name=draft.shipped_name,
@@ -94,6 +97,24 @@ def _lay_named(draft: _Draft, name: str, folder: Path, extended_by: tuple[Path, 
     _lay(draft, DATA_FOLDER / f"{part.profile if part else name}.toml", extended_by)
     if part:
         _lay_part(draft, part)
+
+
+def _supply_ttnn_constants(draft: _Draft) -> None:
+    """A file that extends no shipped chip cannot state the constants that a later release adds."""
+
+    def agreement(shipped: Profile) -> int:
+        shared = draft.constants.keys() & shipped.constants.keys()
+        return sum(draft.constants[key].value == shipped.constants[key].value for key in shared)
+
+    nearest = max(
+        (load_profile(name, with_fitted=draft.with_fitted) for name in _TTNN_DESIGNS), key=agreement
+    )
+    source = f"{nearest.name}, the shipped chip most like this one"
+    for key, constant in nearest.constants.items():
+        if key.startswith("ttnn_"):
+            draft.constants.setdefault(
+                key, constant.model_copy(update={"basis": "inferred", "source": source})
+            )
 
 
 def _lay_part(draft: _Draft, part: CannChip) -> None:
