@@ -183,6 +183,13 @@ def test_events_stand_in_for_a_missing_profiler_and_a_warm_row_reuses_its_operan
     assert "whether CANN read the bank" in bench.column("timing_note")[0]
 
 
+def test_a_python_without_the_vendors_packages_is_named_as_the_cause(troubled):
+    run = subprocess.run(
+        [sys.executable, "-IS", troubled.script], capture_output=True, text=True, cwd=troubled.script.parent
+    )
+    assert (run.returncode, "lacks numpy, t" in run.stderr, "Traceback" in run.stderr) == (1, True, False)
+
+
 def test_another_table_is_never_overwritten(tmp_path, troubled):
     bench = Bench(tmp_path, "ttnn", plans=1, k=768)
     for content in (b"m,k,n\n1,2,3\n", b"\xff\0", troubled.output.read_bytes()):

@@ -18,6 +18,7 @@ from tilesat.exports.ttnn import default_call, plan_call
 from tilesat.exports.ttnn_values import as_python
 from tilesat.tables.columns import COMPUTED_COLUMNS, MEASURED_COLUMNS, TIMING_COLUMNS, in_order, plan_names
 from tilesat.tables.formula_guard import guard
+from tilesat.tables.numbers import counted
 from tilesat.tables.queries import Cells, is_empty, shape_text
 from tilesat.tables.timed import DEFAULT_PLAN
 
@@ -65,6 +66,13 @@ class TimingJobs:
         # The default comes last, so that a table's ranks stay in their order.
         jobs = [job for default, *plans in self._jobs.values() for job in (*plans, default)]
         return script_text(self._stack, jobs)
+
+    def advice(self) -> str:
+        plans = sum(len(jobs) - 1 for jobs in self._jobs.values())
+        return (
+            f"It times {counted(plans, 'plan')} and {counted(len(self._jobs), 'default')}. On the device, run "
+            "`python SCRIPT -o timed.csv`; then `tilesat export timed.csv --fastest` gives the winners."
+        )
 
 
 def _call(result: Result, *, default: bool) -> _Call:
@@ -131,10 +139,10 @@ def _job(row: Cells, result: Result, call: _Call) -> str:
         # The letter keeps a spreadsheet from taking it for a number.
         "id": ascii("t" + hashlib.sha256(ascii(stated).encode()).hexdigest()[:_ID_DIGITS]),
         "label": ascii(ascii(label)[1:-1]),
-        "cells": _literal(cells),
         "chip": ascii(call.chip),
         "tolerance": ascii(call.tolerance),
         "call": call.source,
+        "cells": _literal(cells),
     }
     return "Job(\n" + indent("".join(f"{name}={text},\n" for name, text in arguments.items()), "    ") + ")"
 

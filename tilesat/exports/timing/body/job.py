@@ -21,12 +21,14 @@ class Job:
     # Rows that make the same call have the same id, and are timed once.
     id: str
     label: str
-    cells: dict[str, Any]
     # The kind of device that the plan is for; empty if any will do.
     chip: str
     # The most that a tile of the result may differ from the reference, as a fraction of the reference's RMS.
     tolerance: float
+    # What runs; the stack's section says in which form.
     call: Any
+    # Copied to the output. The plan that runs is in `call`, not here.
+    cells: dict[str, Any]
 
 
 @dataclass
@@ -45,6 +47,7 @@ class RowError(Exception):
 class Stack(ABC):
     """A vendor's software. The class serves the main process; a worker makes one, which opens the device."""
 
+    packages: tuple[str, ...]
     # The first is the default.
     methods: tuple[str, ...]
     # The device's kind, to compare with `Job.chip`, and what `timed_on` says of it.

@@ -28,6 +28,7 @@ TIMED_CALLS = ROUNDS * CALLS_A_ROUND
 
 
 class NpuStack(Stack):
+    packages = ("numpy", "torch", "torch_npu")
     methods = ("device_kernel", "device_events")
 
     @classmethod

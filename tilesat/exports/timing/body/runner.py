@@ -13,6 +13,7 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,8 +22,9 @@ from tilesat.exports.timing.body.job import Job, Stack
 from tilesat.exports.timing.body.results import Results
 from tilesat.exports.timing.body.worker import LONGEST_NOTE, REPORT_FILE, work
 
+TIMED = ("ok", "unchecked")
 # The statuses of a row whose call ran to the end.
-COMPLETED = ("ok", "unchecked", "mock")
+COMPLETED = (*TIMED, "mock")
 SECONDS_TO_DIE = 30
 LOG_LINES_SHOWN = 12
 
@@ -32,6 +34,8 @@ def main(jobs: list[Job], stack: type[Stack]) -> None:
     if options.worker:
         work(next(job for job in jobs if job.id == options.worker), stack, options)
         return
+    if missing := [name for name in stack.packages if not find_spec(name)]:
+        sys.exit(f"{sys.executable} lacks {', '.join(missing)}. Use the Python that runs your models.")
     # A worker must not outlive this process, holding the device.
     for name in ("SIGTERM", "SIGHUP"):
         if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
@@ -41,11 +45,13 @@ def main(jobs: list[Job], stack: type[Stack]) -> None:
         results.save()
         time_all(results, stack, options)
     except KeyboardInterrupt:
-        sys.exit("Stopped. Run the same command again to resume.")
+        sys.exit("\nStopped. Run the same command again to resume.")
     except (OSError, csv.Error) as error:
         sys.exit(f"Stopped: {error}")
     statuses = Counter(results.of(job)["timing_status"] for job in jobs)
     print(f"Wrote {options.output}: " + ", ".join(f"{count} {name}" for name, count in statuses.items()))
+    if statuses.keys() & TIMED:
+        print(f"For the winners: tilesat export {shlex.quote(str(options.output))} --fastest -o FILE_OR_DIR")
     sys.exit(0 if statuses.keys() & COMPLETED else 1)
 
 

@@ -20,6 +20,7 @@ LEAST_ROUND_SECONDS = 0.02
 
 
 class TtnnStack(Stack):
+    packages = ("numpy", "ttnn")
     methods = ("host_trace", "host_pipelined")
 
     @staticmethod
