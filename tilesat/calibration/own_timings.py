@@ -15,6 +15,7 @@ from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
 from tilesat.tables.queries import Cells, is_empty, read_time_us
+from tilesat.tables.timed import has_failed, is_default, timing_status
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ def read_own_timings(workload: Workload, settings: Settings) -> OwnTimings:
     legal_case, other_chips = cache(_legal_case), _other_chips(workload, settings)
     for number, request in enumerate(maker.requests(workload.rows, workload.columns), start=1):
         row = request.given
+        # The timing script adds these rows, and the plan that the vendor chose is unknown.
+        if is_default(row):
+            continue
         name = f"row {number}" + ("" if is_empty(row.get("name")) else f" ({row['name']})")
         try:
             if row.get("hw") in other_chips:
@@ -68,6 +72,8 @@ def _other_chips(workload: Workload, settings: Settings) -> set[object]:
 def _timing(name: str, row: Cells, request: Request, legal_case: Callable[[Query], Case]) -> Timing:
     if request.query is None:
         raise InputError(str(request.cells["reason"]))
+    if has_failed(row):
+        raise InputError(f"its timing_status is {timing_status(row)}")
     measured_us = read_time_us(row.get("measured_us"), "measured_us")
     if measured_us is None:
         raise InputError("no measured_us")

@@ -15,7 +15,7 @@ _QUICK_TIMINGS = 300
 
 @click.command("calibrate", cls=options.Command)
 @click.argument("table")
-@click.option("-o", "--output", required=True, metavar="PROFILE.toml", help="The profile to write")
+@click.option("-o", "--output", metavar="PROFILE.toml", help="The profile to write (default: none)")
 @options.chip_options
 @options.encoding_option
 @options.column_options()
@@ -27,13 +27,15 @@ def command(table: str, **flags: Any) -> int:
       tilesat batch minicpm5-1b --hw my-card.toml
     """
     output = flags["output"]
-    check_writable(profile_path(output))
+    if output is not None:
+        check_writable(profile_path(output))
     workload, settings, _ = options.inputs_of([table], flags, refits=True)
     own = read_own_timings(workload, settings)
     if len(own.timings) > _QUICK_TIMINGS:
         Console().note(f"Fitting {len(own.timings)} timings; this may take some minutes.")
     calibration = calibrate_profile(own)
-    calibration.save(output)
+    if output is not None:
+        calibration.save(output)
     write_text(None, [str(calibration)])
-    Console().note(f"Wrote {output}; give it to --hw.")
+    Console().note(f"Wrote {output}; give it to --hw." if output else "Not saved: give -o PROFILE.toml.")
     return 0

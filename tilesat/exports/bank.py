@@ -56,7 +56,7 @@ class Banks:
             for path, entries in self._entries.items()
         }
 
-    def notes(self) -> Iterator[str]:
+    def notes(self, *, is_timed: bool = False) -> Iterator[str]:
         for path, entries in self._entries.items():
             size = "1 entry" if len(entries) == 1 else f"{len(entries)} entries"
             yield f"CANN reads this bank ({size}) as DIR/{path}, in a new process with TUNE_BANK_PATH=DIR."
@@ -71,7 +71,7 @@ class Banks:
                 "do not use this bank for another unaligned k that rounds to the same."
             )
         if self._entries:
-            yield from _gain_notes(self._chosen)
+            yield from () if is_timed else _gain_notes(self._chosen)
             yield _ROUTING_NOTE
 
     def _rows_by_key(self, rows: Sequence[BankRow], many_files: bool) -> Mapping[Any, list[BankRow]]:

@@ -179,7 +179,8 @@ def _timing_export(entries: Sequence[_Entry]) -> Export:
             refusals[entry.choice.number] = str(error)
     if len(refusals) == len(entries):
         raise InputError(f"there is no plan to time: {next(iter(refusals.values()), 'the table has none')}")
-    return Export("timing", jobs.script(), dict(sorted(refusals.items())), len(entries) - len(refusals))
+    exported = len(entries) - len(refusals)
+    return Export("timing", jobs.script(), dict(sorted(refusals.items())), exported, notes=(jobs.advice(),))
 
 
 def _bank_export(entries: Sequence[_Entry], notes: Sequence[str], many_files: bool) -> Export:
@@ -196,7 +197,8 @@ def _bank_export(entries: Sequence[_Entry], notes: Sequence[str], many_files: bo
         if entry.choice.keeps_default and (many_files or not files):
             files.setdefault(str(bank_path(result.query.problem)), "")
     first = next(iter(files.values()), "")
-    return Export("bank", first, refusals, len(entries) - len(refusals), files, (*notes, *banks.notes()))
+    notes = (*notes, *banks.notes(is_timed=any(entry.choice.measured_us for entry in entries)))
+    return Export("bank", first, refusals, len(entries) - len(refusals), files, notes)
 
 
 def _content(entries: Sequence[_Entry], language: Language) -> str | bytes:

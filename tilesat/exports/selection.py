@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tilesat.batches.requests import Request
 from tilesat.costmodel.ttnn.options import DRAM_LAYOUTS, Layout, with_options
-from tilesat.tables.numbers import counted
+from tilesat.tables.numbers import counted, time_text
 from tilesat.tables.timed import UNCHECKED, WRONG_RESULT, has_failed, is_default, timing_status
 
 
@@ -19,6 +19,8 @@ class Choice:
     keeps_default: bool = False
     # The time that won, with `--fastest`.
     measured_us: float | None = None
+    # That of the matmul's default, if it has one.
+    default_us: float | None = None
     refusal: str = ""
 
 
@@ -73,14 +75,16 @@ def _fastest(rows: Sequence[Choice]) -> Choice:
     # A tie is no reason to leave what runs today.
     best = min(timed, key=lambda row: (row.request.own["measured_us"], row.request.times_its_plan))
     measured_us = best.request.own["measured_us"]
+    defaults = [row.request for row in timed if is_default(row.request.given)]
+    default_us = min((each.own["measured_us"] for each in defaults), default=None)
     if best.request.times_its_plan:
-        return Choice(best.number, best.request, measured_us=measured_us)
+        return replace(best, measured_us=measured_us, default_us=default_us)
     if not is_default(best.request.given):
         refusal = "it is the fastest of its matmul, but does not state its plan: keep what you ran"
         return Choice(best.number, best.request, refusal=refusal)
     plans = [each for each in requests if each.times_its_plan] or [best.request]
     first = next((each for each in plans if each.own.get("rank") == 1), plans[0])
-    return Choice(best.number, first, keeps_default=True, measured_us=measured_us)
+    return Choice(best.number, first, keeps_default=True, measured_us=measured_us, default_us=default_us)
 
 
 def _what_ran(request: Request) -> object:
@@ -89,6 +93,7 @@ def _what_ran(request: Request) -> object:
 
 def _notes(choices: Sequence[Choice], requests: Sequence[Request]) -> Iterator[str]:
     winners = [choice for choice in choices if choice.measured_us]
+    yield from _gain_notes(winners)
     if kept := sum(choice.keeps_default for choice in winners):
         yield f"The default was the fastest, and is kept, for {kept} of {counted(len(winners), 'matmul')}."
     if unchecked := sum(timing_status(requests[each.number - 1].given) == UNCHECKED for each in winners):
@@ -97,3 +102,19 @@ def _notes(choices: Sequence[Choice], requests: Sequence[Request]) -> Iterator[s
     if winners and untimed:
         failed = sum(has_failed(each.given) for each in untimed)
         yield f"Not compared: {counted(len(untimed), 'row')} without a time, of which {failed} failed."
+
+
+def _gain_notes(winners: Sequence[Choice]) -> Iterator[str]:
+    """One for each chip and token count, since those are separate runs."""
+    runs: dict[str, list[tuple[float, float]]] = {}
+    for each in winners:
+        if each.measured_us and each.default_us:
+            count, tokens = each.request.own["count"], each.request.own.get("tokens")
+            run = f"{each.request.cells['hw']}" + (f", {counted(tokens, 'token')}" if tokens else "")
+            runs.setdefault(run, []).append((count * each.measured_us, count * each.default_us))
+    for run, times_us in runs.items():
+        fastest_us, default_us = map(sum, zip(*times_us, strict=True))
+        yield (
+            f"Measured on {run}: {time_text(fastest_us)} us, against {time_text(default_us)} us with the "
+            f"defaults ({default_us / fastest_us:.2f}x), as count x time over {counted(len(times_us), 'matmul')}."
+        )

@@ -1,5 +1,6 @@
 """What the columns that the timing script adds say of a row."""
 
+from tilesat.tables.numbers import time_text
 from tilesat.tables.queries import Cells, is_empty
 
 # The `measured_plan` of a row that timed the vendor's own choice.
@@ -21,3 +22,10 @@ def has_failed(row: Cells) -> bool:
 
 def is_default(row: Cells) -> bool:
     return row.get("measured_plan") == DEFAULT_PLAN
+
+
+def default_text(row: Cells) -> str:
+    """In place of an answer: whatever plan the solver has filled in is not the one that was timed."""
+    if isinstance(measured_us := row.get("measured_us"), int | float):
+        return f"the default: {time_text(measured_us)} us measured"
+    return f"the default: {timing_status(row) or 'not timed'}"

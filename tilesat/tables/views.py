@@ -15,6 +15,7 @@ from tilesat.tables.queries import Row
 from tilesat.tables.sections import WIDTH, Section, text_width
 from tilesat.tables.speedups import WITHIN_ERROR, error_remark
 from tilesat.tables.table import UNANSWERED, Table
+from tilesat.tables.timed import default_text, has_failed, is_default
 from tilesat.tables.totals import Group, groups, totals
 
 PREDICTED = "Times are predicted by a cost model, not measured. time_us is for one occurrence."
@@ -88,6 +89,8 @@ def _group_section(group: Group) -> Section:
     for position, row in enumerate(group.rows):
         if row["status"] in UNANSWERED:
             rows[position] = (*rows[position][: len(leading)], f"{row['status']}: {row['reason']}")
+        elif is_default(row):
+            rows[position] = (*rows[position][: len(leading)], default_text(row))
     return replace(section, rows=rows)
 
 
@@ -161,7 +164,8 @@ def _answer_columns(group: Group) -> list[str]:
     others = ("previous_us", "measured_us", "error", "best_us", "variant_id", "joint_loss")
     compared = [name for name in others if _filled(rows, name)]
     unproven = ["gap"] if any(row["status"] == "feasible" for row in rows) else []
-    return ["time_us", *unproven, *(compared or ["speedup", "limited_by"])]
+    failures = ["timing_status"] if any(map(has_failed, group.rows)) else []
+    return ["time_us", *unproven, *(compared or ["speedup", "limited_by"]), *failures]
 
 
 def _headline_fields(group: Group) -> Sequence[str]:

@@ -104,3 +104,26 @@ def test_a_failed_rows_time_is_never_shown_or_carried():
     assert list(searched.previous_us.isna()) == [True, False]
     assert "timing_status" not in searched
     assert "12345" not in api.report(rows).replace(",", "")
+
+
+def test_the_gain_that_fastest_tells_is_the_measured_one():
+    timed = {**BANK, "baseM": 32, "baseN": 32, "baseK": 32, "measured_us": 8, "count": 3}
+    notes = " ".join(api.export([timed, {**default(10, matmul=BANK), "count": 3}], fastest=True).notes)
+    assert "24.00 us, against 30.00 us with the defaults (1.25x)" in notes
+    assert "Predicted" not in notes
+
+
+def test_the_terminal_tells_a_default_and_a_failure_from_a_timed_plan(tmp_path):
+    (tmp_path / "timed.json").write_text(json.dumps([plan(1, 9), plan(2, None, "hung"), default(8)]))
+    shown = tilesat("evaluate", tmp_path / "timed.json").out
+    assert "hung" in shown
+    assert "the default: 8.00 us measured" in shown
+
+
+def test_calibrate_names_a_failure_and_passes_over_the_default(tmp_path):
+    rows = [plan(1, None, "hung"), default(8), default(9)]
+    rows += [plan(k_block, 9, m=m) for k_block in (1, 2, 4, 8) for m in (64, 128)]
+    (tmp_path / "timed.json").write_text(json.dumps(rows))
+    outcome = tilesat("calibrate", tmp_path / "timed.json")
+    assert (outcome.status, "Not saved" in outcome.err) == (0, True)
+    assert "Skipped: 1\nrow 1 (up)  its timing_status is hung" in outcome.out
