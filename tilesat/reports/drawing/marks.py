@@ -1,16 +1,18 @@
 """What a picture is made of. Lengths are in pixels, from the top left corner."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from tilesat.costmodel.algebra import PS_PER_US
-from tilesat.reports.drawing.palette import INK, MUTED
+from tilesat.reports.drawing.palette import BLUE, INK, MUTED, PALE_BLUE
 from tilesat.tables.numbers import time_text
 
 WIDTH = 960
 # No sans-serif font in common use is wider, on average, for its size.
 _CHARACTER_WIDTH = 0.58
+# Cuts closer than this would fill the box.
+_LEAST_CUT = 3
 
 
 class Box(NamedTuple):
@@ -69,6 +71,27 @@ def frame(x: float, y: float, width: float, height: float) -> list[float]:
     """The strokes of a rectangle."""
     right, bottom = x + width, y + height
     return [x, y, right, y, right, y, right, bottom, right, bottom, x, bottom, x, bottom, x, y]
+
+
+def cut_box(x: int, y: int, width: int, height: int, across: float, down: float) -> Iterator[Mark]:
+    """A box cut into parts that take these shares of its sides, with the first part dark."""
+    part_width, part_height = width * min(1, across), height * min(1, down)
+    yield Box(x, y, width, height, PALE_BLUE)
+    yield Box(x, y, max(2, round(part_width)), max(2, round(part_height)), BLUE)
+    ends = frame(x, y, width, height)
+    for cut in _cuts(width, part_width):
+        ends += (x + cut, y, x + cut, y + height)
+    for cut in _cuts(height, part_height):
+        ends += (x, y + cut, x + width, y + cut)
+    yield Lines(ends, BLUE, 0.6)
+
+
+def _cuts(length: int, step: float) -> list[int]:
+    return (
+        [round(step * index) for index in range(1, int((length - 0.5) / step) + 1)]
+        if step >= _LEAST_CUT
+        else []
+    )
 
 
 def legend(x: float, y: float, entries: Iterable[tuple[str, str]]) -> list[Mark]:

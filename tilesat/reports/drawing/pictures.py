@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tilesat.costmodel.ascend.plan import Plan as AscendPlan
+from tilesat.costmodel.ascend.split_k import SplitKPlan
 from tilesat.costmodel.cooperative.plan import Plan as CooperativePlan
 from tilesat.costmodel.cost import Cost
 from tilesat.costmodel.problem import AnyProblem
@@ -16,7 +17,7 @@ from tilesat.costmodel.ttnn.multicast.plan import Plan as MulticastPlan
 from tilesat.costmodel.ttnn.multicast.plan import ShardedPlan
 from tilesat.costmodel.ttnn.reuse.plan import Plan as ReusePlan
 from tilesat.reports.drawing import cooperative
-from tilesat.reports.drawing.ascend import cost_map, overlaps, timeline
+from tilesat.reports.drawing.ascend import cost_map, overlaps, split_k, timeline
 from tilesat.reports.drawing.marks import Picture
 from tilesat.reports.drawing.ttnn import dram_sharded, minimal, multicast, reuse
 
@@ -50,6 +51,7 @@ _BY_PLAN_TYPE: Mapping[type, Drawings] = {
     AscendPlan: Drawings(
         (overlaps.draw,), (timeline.draw, cost_map.draw), "pipeline timeline and cost map", _ascend_effort
     ),
+    SplitKPlan: Drawings((split_k.draw, overlaps.draw)),
     CooperativePlan: Drawings((cooperative.draw,)),
     MulticastPlan: Drawings((multicast.draw,)),
     ShardedPlan: Drawings((multicast.draw,)),

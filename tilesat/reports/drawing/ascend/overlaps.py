@@ -1,13 +1,13 @@
 """What the second L0C buffer and UnitFlag are credited with, over the whole matmul."""
 
 from tilesat.costmodel.algebra import PS_PER_US
-from tilesat.costmodel.ascend.plan import AscendProblem, Plan
+from tilesat.costmodel.ascend.plan import AscendProblem, BlockPlan
 from tilesat.costmodel.cost import Cost
 from tilesat.reports.drawing.marks import WIDTH, Box, Mark, Picture, legend, us_text
 from tilesat.reports.drawing.palette import BLUE, TEAL, VIOLET
 
 
-def draw(problem: AscendProblem, plan: Plan, cost: Cost) -> Picture:
+def draw(problem: AscendProblem, plan: BlockPlan, cost: Cost) -> Picture:
     buffer_ps, flag_ps = (
         float(cost.cells[name] or 0) * PS_PER_US for name in ("db_credit_us", "unit_flag_credit_us")
     )

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 from tilesat.costmodel.algebra import ceil_div
 from tilesat.reports.drawing import palette
-from tilesat.reports.drawing.marks import Box, Lines, Mark, Text, frame
+from tilesat.reports.drawing.marks import Mark, Text, cut_box
 from tilesat.tables.numbers import counted
 
 CAPTION = "Sizes are rows x columns in tiles of 32x32; each dark part is enlarged to its right."
 _PANEL_LEFTS, _PANEL_TOP, _PANEL_SIDE = (492, 654, 816), 100, 140
-# Cuts closer than this would fill the box.
-_LEAST_CUT = 3
 
 
 class Cut(NamedTuple):
@@ -35,7 +33,7 @@ def panels(whole: tuple[int, int], cuts: Sequence[Cut]) -> Iterator[Mark]:
         count = ceil_div(rows, cut.rows) * ceil_div(columns, cut.columns)
         yield Text(left, _PANEL_TOP - 68, cut.title, bold=True)
         yield Text(left, _PANEL_TOP - 50, f"{rows}x{columns} tiles", palette.MUTED)
-        yield from _cut(left, _PANEL_TOP, width, height, cut.columns / columns, cut.rows / rows)
+        yield from cut_box(left, _PANEL_TOP, width, height, cut.columns / columns, cut.rows / rows)
         yield Text(left, _PANEL_TOP - 30, f"in {counted(count, cut.noun)}")
         yield Text(left, _PANEL_TOP - 14, f"{cut.field or 'of'} {cut.rows}x{cut.columns}", palette.MUTED)
         rows, columns = cut.rows, cut.columns
@@ -46,26 +44,5 @@ def k_bar(title: str, k_tiles: int, field: str, block_tiles: int) -> Iterator[Ma
     blocks = counted(ceil_div(k_tiles, block_tiles), "K block")
     yield Text(left, top - 32, title, bold=True)
     yield Text(left, top - 15, counted(k_tiles, "tile"), palette.MUTED)
-    yield from _cut(left, top, _PANEL_LEFTS[-1] + _PANEL_SIDE - left, 22, block_tiles / k_tiles, 1)
+    yield from cut_box(left, top, _PANEL_LEFTS[-1] + _PANEL_SIDE - left, 22, block_tiles / k_tiles, 1)
     yield Text(left, top + 38, f"{blocks} of {field} {block_tiles}")
-
-
-def _cut(x: int, y: int, width: int, height: int, across: float, down: float) -> Iterator[Mark]:
-    """A box cut into parts that take these shares of its sides, with the first part dark."""
-    part_width, part_height = width * min(1, across), height * min(1, down)
-    yield Box(x, y, width, height, palette.PALE_BLUE)
-    yield Box(x, y, max(2, round(part_width)), max(2, round(part_height)), palette.BLUE)
-    ends = frame(x, y, width, height)
-    for cut in _cuts(width, part_width):
-        ends += (x + cut, y, x + cut, y + height)
-    for cut in _cuts(height, part_height):
-        ends += (x, y + cut, x + width, y + cut)
-    yield Lines(ends, palette.BLUE, 0.6)
-
-
-def _cuts(length: int, step: float) -> list[int]:
-    return (
-        [round(step * index) for index in range(1, int((length - 0.5) / step) + 1)]
-        if step >= _LEAST_CUT
-        else []
-    )
