@@ -36,7 +36,8 @@ def code_of(row: Cells, result: Result, identifier: str) -> Code:
         return Code(remark=f"Not exported: {error}.")
     if language == "bank":
         banks = Banks([BankRow(1, result, 1)], many_files=False)
-        return Code(language, "", "".join(banks.files.values()), " ".join(banks.notes()))
+        notes = banks.notes(is_timed=bool(row.get("measured_us")))
+        return Code(language, "", "".join(banks.files.values()), " ".join(notes))
     if language == "json":
         return Code(language, "", json.dumps(piece, indent=2) + "\n")
     name = "" if row.get("name") is None else f"{row['name']}: "

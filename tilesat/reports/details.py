@@ -7,13 +7,14 @@ from typing import Any
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.costmodel.query import Result
 from tilesat.exports.routing import identifiers
-from tilesat.reports.code import code_of
+from tilesat.reports.code import Code, code_of
 from tilesat.reports.drawing.marks import Layer, Picture
 from tilesat.reports.drawing.pictures import drawings_of, pictures_of
 from tilesat.reports.rows import ReportRows
 from tilesat.reports.shelf import Shelf
 from tilesat.tables.columns import option_names
 from tilesat.tables.queries import SIZES, Row, problem_cells
+from tilesat.tables.timed import WRONG_RESULT, timing_status
 
 # The slow pictures get the effort that the rows leave over, and never less than the second figure. The unit
 # is the pricing of one plan. No clock decides, so a table always gives the same page.
@@ -48,6 +49,12 @@ def plot_command(result: Result) -> str:
     return f"tilesat solve {' '.join(flags)} {' '.join(pins)} --plot plan.png"
 
 
+def _own_code(row: Row, result: Result, identifier: str) -> Code:
+    if timing_status(row) == WRONG_RESULT:
+        return Code(remark="Not exported: its result was wrong on the device.")
+    return code_of(row, result, identifier)
+
+
 class Details:
     """Puts each plan, each piece of code and each layer of a picture on the shelf, once."""
 
@@ -66,9 +73,9 @@ class Details:
         codes, best_codes = [], []
         cells = rows.table.rows
         for row, name, own, best in zip(cells, identifiers(cells), rows.results, rows.optima, strict=True):
-            codes.append(self._code(row, own, name) if own else None)
+            codes.append(self._code(_own_code(row, own, name)) if own else None)
             is_better = best is not None and (own is None or best.time_ps < own.time_ps)
-            best_codes.append(self._code(row, best, name) if best and is_better else None)
+            best_codes.append(self._code(code_of(row, best, name)) if best and is_better else None)
         return {"accountAt": accounts, "codeAt": codes, "bestCodeAt": best_codes}
 
     def _plan(self, result: Result) -> int:
@@ -76,8 +83,7 @@ class Details:
             self._plans[result] = self._shelf.add(self._account(result))
         return self._plans[result]
 
-    def _code(self, row: Row, result: Result, identifier: str) -> int:
-        code = code_of(row, result, identifier)
+    def _code(self, code: Code) -> int:
         if code.preamble not in self._preambles:
             self._preambles[code.preamble] = self._shelf.add(code.preamble)
         return self._shelf.add({**code._asdict(), "preamble": self._preambles[code.preamble]})

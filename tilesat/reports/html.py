@@ -23,7 +23,7 @@ from tilesat.version import __version__
 _STYLES = ("layout.css", "table.css", "charts.css")
 # They make one module, in this order.
 _SCRIPTS = (
-    *("dom.js", "data.js", "retune.js", "totals.js", "roofline.js", "table.js", "filter.js"),
+    *("dom.js", "data.js", "retune.js", "gains.js", "totals.js", "roofline.js", "table.js", "filter.js"),
     *("picture.js", "code.js", "detail.js", "address.js", "main.js"),
 )
 

@@ -10,6 +10,7 @@ from tilesat.reports.labels import short_names, telling_shapes
 from tilesat.reports.rows import ReportRows
 from tilesat.tables.queries import Row
 from tilesat.tables.speedups import WITHIN_ERROR, speedup_verdict
+from tilesat.tables.timed import has_failed, timing_status
 from tilesat.tables.totals import Group, groups
 from tilesat.tables.views import LEAST_GAIN, rows_to_retune
 
@@ -39,6 +40,9 @@ def overview(rows: ReportRows, shelf_places: Mapping[str, Sequence[int | None]])
         "group": {id(row): number for number, group in enumerate(found) for row in group.rows},
         "share": {key: share for group in found for key, share in _row_shares(group)},
         "retune": {id(row): place for place, row in enumerate(rows_to_retune(found), 1)},
+        "isWinner": {id(cells[each.number - 1]): True for each in rows.winners},
+        "default_us": {id(cells[each.number - 1]): each.default_us for each in rows.winners},
+        "failure": {id(row): timing_status(row) for row in cells if has_failed(row)},
     }
 
     def label_of(row: Row) -> str:

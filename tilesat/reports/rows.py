@@ -13,12 +13,14 @@ from tilesat.batches.settings import Settings
 from tilesat.batches.solving import Goal, solve_query
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.costmodel.query import Query, Result
+from tilesat.exports.selection import Choice, fastest_plans
 from tilesat.reports.stored import is_same_time, stored_best, stored_number
 from tilesat.solver.engine.garbage import garbage_collection_paused
-from tilesat.tables.columns import JOINT_COLUMNS, RANGE_COLUMNS, columns_in, in_order
+from tilesat.tables.columns import JOINT_COLUMNS, RANGE_COLUMNS, columns_in, in_order, plan_names
 from tilesat.tables.numbers import counted
 from tilesat.tables.queries import SIZES, Cells, Row, is_empty, plan_text
 from tilesat.tables.table import UNANSWERED, Table
+from tilesat.tables.timed import DEFAULT_PLAN, is_default
 
 # What only a search can tell.
 _SEARCHED_STATUSES = ("optimal", "feasible")
@@ -44,17 +46,25 @@ class ReportRows:
     results: list[Result | None]
     # For each row of an `evaluate --best` table, the best plan for its problem.
     optima: list[Result | None]
+    # For a timed table: the rows that `export --fastest` takes.
+    winners: list[Choice]
     notes: list[str]
 
 
 def report_rows(workload: Workload, settings: Settings, runner: Runner) -> ReportRows:
     batch = batch_to_judge(workload, settings, runner.listener)
-    queries = dict.fromkeys(batch.queries)
+    queries = dict.fromkeys(
+        each.query for each in batch.requests if each.query and not is_default(each.given)
+    )
     searched = dict.fromkeys(query for query in queries if query.stated_plan is None)
     answers, optima = _answers(queries, searched, runner), _optima(batch.requests, runner)
 
     rows, results, events = [], [], Counter[str]()
     for request, best in zip(batch.requests, optima, strict=True):
+        if request.query and is_default(request.given):
+            rows.append(_default_row(request))
+            results.append(None)
+            continue
         cells, result = answers[request.query] if request.query else ({}, None)
         row, given = request.cells | cells | request.own, request.given
         if not result:
@@ -74,7 +84,16 @@ def report_rows(workload: Workload, settings: Settings, runner: Runner) -> Repor
     notes = [_NOTES[event].format(counted(count, "row")) for event, count in events.items()]
     if set(RANGE_COLUMNS) <= set(workload.columns):
         notes.append("This is a dispatch table: its totals add up every range of m, and are no model's time.")
-    return ReportRows(Table(in_order(columns_in(rows), batch.targets), rows), results, optima, notes)
+    table = Table(in_order(columns_in(rows), batch.targets), rows)
+    choices = fastest_plans(batch.requests).choices if "timing_status" in workload.columns else []
+    return ReportRows(table, results, optima, [each for each in choices if each.measured_us], notes)
+
+
+def _default_row(request: Request) -> Row:
+    """It has no plan, even if an `evaluate` has filled one in."""
+    fields = plan_names(request.target) if request.target else ()
+    cells = {name: cell for name, cell in (request.cells | request.own).items() if name not in fields}
+    return cells | {"status": DEFAULT_PLAN, "reason": "What runs without tilesat, timed for comparison."}
 
 
 def _stored_refusal(given: Cells, row: Cells) -> Row:
@@ -110,7 +129,11 @@ def _optima(requests: list[Request], runner: Runner) -> list[Result | None]:
     optima: list[Result | None] = [None] * len(requests)
     stale: dict[int, Query] = {}
     for place, request in enumerate(requests):
-        if request.query and {"best_us", "best_plan"} <= request.given.keys():
+        if (
+            request.query
+            and {"best_us", "best_plan"} <= request.given.keys()
+            and not is_default(request.given)
+        ):
             free = Query(request.query.problem, requirements=request.query.requirements)
             optima[place] = stored_best(free, request.given)
             if optima[place] is None:

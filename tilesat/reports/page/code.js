@@ -25,7 +25,7 @@ async function codeBlock(title, kind, place) {
   const buttons = [button("Copy", preamble ? `${preamble}\n${text}` : text), preamble && button("Copy without preamble", text)];
   return html(
     "div",
-    { class: `code ${kind}` },
+    { class: `code ${kind} ${language}` },
     html("div", { class: "controls" }, heading, text && [outcome, buttons]),
     text && html("pre", {}, text),
     remark && html("p", { class: text ? "muted" : "note" }, remark),

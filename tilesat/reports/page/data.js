@@ -26,7 +26,7 @@ const cellOf = (row, name) => tableColumns.get(name)?.[row.number - 1] ?? null;
 const TEXTS = ["name", "hw", "kernel", "dtype", "status", "reason", "limited_by", "variant_id", "best_plan", "measured_plan", "speedup_verdict"];
 const NUMBERS = [
   ...["m", "k", "n", "batch", "count", "tokens", "rank", "m_from", "m_to", "cores_used", "utilization", "speedup", "model_error", "error"],
-  ...["time_us", "time_low_us", "time_high_us", "measured_us", "previous_us", "lower_bound_us", "best_us", "saving_us"],
+  ...["time_us", "time_low_us", "time_high_us", "measured_us", "previous_us", "lower_bound_us", "best_us", "saving_us", "baseline_us"],
 ];
 const converted = (names, convert) => names.map((name) => [name, tableColumns.get(name)?.map(convert) ?? []]);
 const filledColumns = new Map(

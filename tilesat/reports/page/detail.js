@@ -22,6 +22,7 @@ function keyFigures(row) {
     [row.time_us, duration, ["predicted", interval && below(`80% prediction interval: ${interval}`)]],
     [row.measured_us, duration, row.time_us == null ? "measured" : comparison, "measured"],
     [row.previous_us, duration, "measured, with an earlier plan", "measured"],
+    [row.status === "default" ? null : row.default_us, duration, "measured, with the default", "measured"],
     [row.best_us, duration, "best plan, predicted"],
     [row.lower_bound_us, duration, "roofline"],
     [row.speedup, (ratio) => markedSpeedup(ratio, row), ["predicted, against the baseline", doubt]],
@@ -85,12 +86,13 @@ async function drawDetail(row) {
   const figures = await Promise.all((plan?.pictures ?? []).map(figureOf));
   // Another row may have been chosen meanwhile.
   if (row !== state.row) return;
-  const badges = [badge(row.status), " ", row.retune && badge("retune", `retune #${row.retune}`)];
+  const badges = [badge(row.status), " ", retuneBadge(row), deviceBadge(row)];
   replace(
     byId("detail"),
     html("h2", {}, nameOf(row), " ", badges, " ", html("small", {}, `${shapeOf(cells)} on ${chipOf(row)}`)),
     keyFigures(row),
     !plan && html("p", { class: "note" }, row.reason),
+    row.failure != null && html("p", { class: "note failure" }, `On the device: ${row.failure}. `, cells.get("timing_note")),
     row.retune && retuneAdvice(row),
     plan && account(row, cells, plan),
     code,

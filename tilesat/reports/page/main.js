@@ -27,7 +27,7 @@ function chooseRow(row) {
 
 // The first to retune, or else the heaviest of those in sight.
 function leadingRow() {
-  if (toRetune.length) return toRetune[0];
+  if (toRetune.length || gainers.length) return toRetune[0] ?? gainers[0];
   const inSight = (state.matching.length ? state.matching : rows).slice(0, PAGE_ROWS);
   return inSight.filter((row) => row.group === inSight[0].group).reduce((a, b) => (b.share > a.share ? b : a));
 }
@@ -41,6 +41,7 @@ async function followAddress() {
 }
 
 drawRetune();
+drawGains();
 drawTotals();
 drawTable();
 addEventListener("hashchange", followAddress);

@@ -25,22 +25,36 @@ function retuneAdvice(row) {
   return html("div", { class: "note advice" }, `${advice}:`, changeChips(row));
 }
 
+const leadCell = (kind, ...children) => html("td", { class: kind }, children);
+const savingBar = (share) => html("div", { class: "track wide" }, html("div", { style: `width:${100 * share}%;background:${data.series[1]}` }));
+const leadLine = (row, cells) => fill(choosable(false, () => chooseRow(row), cells), { "data-row": row.number }, []);
+
+// The first of a list's rows, with a button for more.
+function leadTable(titles, listed, line, most = FIRST_TO_RETUNE) {
+  const header = html("tr", {}, titles.map(([title, kind]) => html("th", { class: kind }, title)));
+  const onclick = () => table.replaceWith(leadTable(titles, listed, line, most + PAGE_ROWS));
+  const table = html(
+    "div",
+    {},
+    html("div", { class: "scroll whole" }, html("table", {}, html("thead", {}, header), html("tbody", {}, listed.slice(0, most).map(line)))),
+    listed.length > most && html("div", { class: "controls more" }, html("button", { onclick }, `Show more (${listed.length - most} left)`)),
+  );
+  return table;
+}
+
 function retuneLine(row, largestSavingUs) {
-  const cell = (kind, ...children) => html("td", { class: kind }, children);
   const [nowUs, kind] = isPlanUnknown(row) ? [row.measured_us, "measured"] : [row.time_us, "predicted"];
   const now = row.time_us == null ? badge(row.status) : [html("span", { class: kind }, duration(nowUs)), below(kind)];
   const saving = () => html("b", { class: row.isSavingUnsure ? "unsure" : null }, row.isSavingUnsure && "~", duration(row.saving_us));
-  const bar = () => html("div", { class: "track wide" }, html("div", { style: `width:${(100 * row.saving_us) / largestSavingUs}%;background:${data.series[1]}` }));
-  const line = choosable(false, () => chooseRow(row), [
-    cell("number wide", row.retune),
+  return leadLine(row, [
+    leadCell("number wide", row.retune),
     nameCell(row),
-    cell("number saving", row.time_us != null && [saving(), bar()]),
-    cell("number", now),
-    cell("number wide", duration(row.best_us), below("predicted")),
-    cell("number wide", row.count),
-    cell("changes wide", changeChips(row, MOST_CHANGES_LISTED)),
+    leadCell("number saving", row.time_us != null && [saving(), savingBar(row.saving_us / largestSavingUs)]),
+    leadCell("number", now),
+    leadCell("number wide", duration(row.best_us), below("predicted")),
+    leadCell("number wide", row.count),
+    leadCell("changes wide", changeChips(row, MOST_CHANGES_LISTED)),
   ]);
-  return fill(line, { "data-row": row.number }, []);
 }
 
 function retuneSummary() {
@@ -56,24 +70,20 @@ function retuneSummary() {
   ];
 }
 
-function drawRetune(most = FIRST_TO_RETUNE) {
+function drawRetune() {
   if (!filledColumns.has("best_us")) return;
   const [section, heading] = [byId("retune"), html("h2", {}, "Retune first")];
   section.hidden = false;
   if (!toRetune.length) return replace(section, heading, `Nothing to retune: no row is ${100 * data.leastGain}% slower than its best plan.`);
   const largestSavingUs = toRetune.reduce((largest, row) => Math.max(largest, row.saving_us ?? 0), 0);
   const titles = [["order", "number wide"], ["name"], ["predicted saving", "number"], ["now", "number"], ["best plan", "number wide"], ["count", "number wide"], ["what to set", "wide"]];
-  const header = html("tr", {}, titles.map(([title, kind]) => html("th", { class: kind }, title)));
-  const lines = toRetune.slice(0, most).map((row) => retuneLine(row, largestSavingUs));
-  const more = html("button", { onclick: () => drawRetune(most + PAGE_ROWS) }, `Show more (${toRetune.length - most} left)`);
   const caution = " Where a row states no block sizes, “now” is its measured time, so the saving also holds the model's error.";
   const doubt = toRetune.some((row) => row.isSavingUnsure) && ` ~ marks one ${WITHIN_ERROR}: time both plans.`;
   replace(
     section,
     heading,
     html("p", {}, retuneSummary()),
-    html("div", { class: "scroll whole" }, html("table", {}, html("thead", {}, header), html("tbody", {}, lines))),
-    toRetune.length > most && html("div", { class: "controls" }, more),
+    leadTable(titles, toRetune, (row) => retuneLine(row, largestSavingUs)),
     html("p", { class: "muted key" }, "A saving is count × (now − best plan).", doubt, toRetune.some(isPlanUnknown) && caution),
   );
 }

@@ -13,12 +13,15 @@ const sizesOf = (row) => ([row.m, row.k, row.n].every((size) => size != null) ? 
 // A row's name, and below it what else tells the row apart, for where no column does.
 function nameCell(row) {
   const shape = row.label != null && (row.shape ?? sizesOf(row));
-  const place = [hasChips && row.hw, hasKernels && row.kernel, row.rank != null && `rank ${row.rank}`];
+  const place = [hasChips && row.hw, hasKernels && row.kernel, row.rank != null && `rank ${row.rank}`, row.failure];
   const rest = below([shape, ...place].filter(Boolean).join(" · "));
   return html("td", { class: "name", title: row.name }, html("div", {}, html("span", {}, breakable(row.label ?? nameOf(row))), rest));
 }
 
-const standing = (status, row) => (row.retune && row.time_us != null ? badge("retune", `retune #${row.retune}`) : badge(status));
+// What the device said of a row counts for more than what the model did.
+const deviceBadge = (row) => (row.failure != null ? badge("failed", row.failure) : row.isWinner ? badge("winner") : null);
+const retuneBadge = (row) => row.retune && badge("retune", `retune #${row.retune}`);
+const standing = (status, row) => deviceBadge(row) || (row.time_us != null && retuneBadge(row)) || badge(status);
 const intervalOf = (row, format) => row.time_low_us != null && row.time_high_us != null && `${format(row.time_low_us)} – ${format(row.time_high_us)}`;
 const predictedTime = (us, row) => [microseconds(us), intervalOf(row, microseconds) && below(intervalOf(row, microseconds))];
 
@@ -107,7 +110,7 @@ function rowLine(row) {
   const cell = (column) =>
     column.key === "name" ? nameCell(row) : html("td", { class: classOf(column) }, shown(column.format)(row[column.key], row));
   const best = row.best_us != null && below(`Its best plan is predicted to take ${duration(row.best_us)}.`);
-  const reason = () => html("td", { class: "reason", colspan: ANSWER_COLUMNS.length }, html("span", {}, row.reason, best));
+  const reason = () => html("td", { class: `reason ${row.status}`, colspan: ANSWER_COLUMNS.length }, html("span", {}, row.reason, best));
   const cells = [GIVEN_COLUMNS.map(cell), row.time_us == null ? reason() : ANSWER_COLUMNS.map(cell)];
   return fill(choosable(row === state.row, () => chooseRow(row), cells), { "data-row": row.number }, []);
 }
