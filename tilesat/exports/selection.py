@@ -116,5 +116,6 @@ def _gain_notes(winners: Sequence[Choice]) -> Iterator[str]:
         fastest_us, default_us = map(sum, zip(*times_us, strict=True))
         yield (
             f"Measured on {run}: {time_text(fastest_us)} us, against {time_text(default_us)} us with the "
-            f"defaults ({default_us / fastest_us:.2f}x), as count x time over {counted(len(times_us), 'matmul')}."
+            f"defaults ({default_us / fastest_us:.2f}x), as count x time over "
+            f"{counted(len(times_us), 'matmul')}."
         )

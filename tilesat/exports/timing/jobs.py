@@ -70,8 +70,8 @@ class TimingJobs:
     def advice(self) -> str:
         plans = sum(len(jobs) - 1 for jobs in self._jobs.values())
         return (
-            f"It times {counted(plans, 'plan')} and {counted(len(self._jobs), 'default')}. On the device, run "
-            "`python SCRIPT -o timed.csv`; then `tilesat export timed.csv --fastest` gives the winners."
+            f"It times {counted(plans, 'plan')} and {counted(len(self._jobs), 'default')}. On the device, "
+            "run `python SCRIPT -o timed.csv`; then `tilesat export timed.csv --fastest` gives the winners."
         )
 
 
