@@ -76,7 +76,8 @@ class SplitK(PlanFamily[SplitKPlan]):
     plan_type = SplitKPlan
     columns = split_k.COLUMNS
     headline_fields = Tiled.headline_fields
-    distinct_fields = Tiled.distinct_fields
+    # The steps say which operand is held, and timings of the two choices differ more than the model can tell.
+    distinct_fields = (*Tiled.distinct_fields, "stepM", "stepN")
     block_fields = Tiled.block_fields
     variant_fields = ("strategy", *block_fields, "stepKa", "stepKb", "dbL0C", "unit_flag", "stepM", "stepN")
     implied_fields = (("l1BufferNum", 2), ("mTailCnt", 1), ("nTailCnt", 1), ("output", Output.DIRECT.value))
