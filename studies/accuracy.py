@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from studies.common import short_lists
 from studies.common.figures import GREY, PALE, figure
 from studies.common.pages import markdown_table, percent, write_page
 from studies.common.runner import RESULTS
@@ -51,6 +52,7 @@ def build(folder: Path) -> None:
     summary, rows = summary_table(predictions).to_frame(), predictions_table(predictions).to_frame()
     write_csv(folder / "summary.csv", summary)
     write_csv(folder / "families.csv", families_table(predictions).to_frame())
+    short_lists.write(folder, predictions)
     parts = ttnn_parts(predictions)
     write_csv(folder / "ttnn_parts.csv", parts)
     # The plans and their sources are in hwprofiles/measurements, under the same names.
