@@ -56,6 +56,7 @@ class AscendChip(Chip):
     scale_bytes_per_cycle: BytesPerCycle
     mte1_head_cycles: Cycles
     l0_handshake_cycles: Cycles = 0
+    step_issue_cycles: Cycles = 0
 
     load_gb_s: GigabytesPerSecond
     load_latency_us: Latency

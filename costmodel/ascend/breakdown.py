@@ -39,6 +39,7 @@ def breakdown(problem: AscendProblem, plan: Plan) -> Cost:
         "launch": launch_ps(problem),
         **_present(
             handshake=on_core("feed_ps") * (on_core("feed_ps") > max(on_core("cube_ps"), on_core("mte1_ps"))),
+            scalar=on_core("scalar_ps"),
             vector=on_core("vector_ps") + conversion_ps(problem, plan.usedCoreNum),
             reduction=reduction_ps(problem, run, work.walk),
         ),
@@ -66,6 +67,7 @@ def split_k_breakdown(problem: AscendProblem, plan: SplitKPlan) -> Cost:
         **_memory_ps(work.l2_ps, work.hbm_ps, work.memory_ps),
         "launch": ps_of(problem.chip.launch_us),
         **_present(
+            scalar=on_core("scalar_ps"),
             vector=conversion_ps(problem, plan.usedCoreNum),
             reduction=split_k_time.reduction_ps(problem, plan, grid),
         ),

@@ -49,6 +49,7 @@ class Block:
     cube_ps: Value
     fixpipe_ps: Value
     vector_ps: Value
+    scalar_ps: Value
     # One whole K step, and how many of those the shorter of the two L1 stages holds.
     step_cube_ps: Value
     step_mte1_ps: Value
@@ -158,6 +159,14 @@ def load_latency_ps(problem: AscendProblem) -> int:
     return ps_of(chip.load_latency_us + INPUT_TYPES[problem.matmul.dtype].scaled * chip.scale_load_latency_us)
 
 
+def issue_ps(problem: AscendProblem, steps: Value, loads: Value) -> Value:
+    """One scalar unit sets up every K step and every load, so their fixed costs add. Small blocks show it."""
+    chip = problem.chip
+    if not chip.step_issue_cycles:
+        return 0
+    return steps * round(chip.step_issue_cycles * chip.cycle_ps) + loads * load_latency_ps(problem)
+
+
 def load_ps(problem: AscendProblem, operand: Operand, outer: Value, depth: Value, loads: Value) -> Value:
     """One operand on its way to L1, in `loads` transfers."""
     chip = problem.chip
@@ -246,6 +255,9 @@ def block_of(problem: AscendProblem, plan: Plan, extent: Extent, miss_ps: Value,
         cube_ps=mac_ps(chip, kind, area * padded_k) + steps * head_ps,
         fixpipe_ps=output_ps,
         vector_ps=dequantisation_ps(problem, extent.height * extent.width),
+        scalar_ps=issue_ps(
+            problem, steps, where(plan.keeps_a, 0, loads[0]) + where(plan.keeps_b, 0, loads[1])
+        ),
         step_cube_ps=mac_ps(chip, kind, area * step_k) + head_ps,
         step_mte1_ps=mte1_ps(chip, kind, *sides, step_k, 1),
         handshake_ps=handshake_ps(chip, area),

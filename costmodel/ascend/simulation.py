@@ -20,6 +20,7 @@ from tilesat.costmodel.ascend.pipes import (
     UNIT_BYTES,
     fixpipe_ps,
     handshake_ps,
+    issue_ps,
     mac_ps,
     mmad_head_ps,
     mte1_ps,
@@ -104,6 +105,8 @@ class _Core:
         self.b = self._stream("B", footprint_of(problem).b, plan.stepKb, plan.keeps_b)
         # When the last block is out, and dequantised if the vector cores do that.
         self.finished_ps = 0
+        # The scalar unit runs ahead of the pipes, and no instruction starts before it has got there.
+        self.issued_ps = 0
         self.l0_free_ps = deque([0] * L0_SLOTS)
         # For each L0C buffer, when Fixpipe last emptied each of its units.
         units = plan.baseM * plan.baseN * ACCUMULATOR_BYTES // UNIT_BYTES
@@ -148,15 +151,22 @@ class _Core:
         vector_ps = dequantisation_ps(self.problem, work.height * work.width)
         self.finished_ps = max(self.finished_ps, self.free_ps[Pipe.FIXPIPE]) + vector_ps
 
+    def _issue(self, steps: int, loads: int) -> int:
+        """When the scalar unit turns to them."""
+        start_ps = self.issued_ps
+        self.issued_ps += issue_ps(self.problem, steps, loads)
+        return start_ps
+
     def _load(self, stream: _Stream, outer: int, depth: int, block: int, step: int) -> None:
-        start_ps = max(self.free_ps[Pipe.MTE2], stream.slots_free_ps.popleft())
+        start_ps = max(self.free_ps[Pipe.MTE2], stream.slots_free_ps.popleft(), self._issue(0, 1))
         stream.loaded_ps = start_ps + shared_load_ps(self.problem, stream.operand, outer, depth, 1)
         stream.slots_free_ps.append(stream.loaded_ps)
         self._record(Event(Pipe.MTE2, block, step, start_ps, stream.loaded_ps, operand=stream.name))
 
     def _feed(self, duration_ps: int, block: int, step: int) -> int:
         """One K step of A and B, from their L1 slots into a free slot of L0A and L0B."""
-        start_ps = max(self.free_ps[Pipe.MTE1], self.l0_free_ps.popleft(), self.a.loaded_ps, self.b.loaded_ps)
+        loaded_ps = max(self.a.loaded_ps, self.b.loaded_ps)
+        start_ps = max(self.free_ps[Pipe.MTE1], self.l0_free_ps.popleft(), loaded_ps, self._issue(1, 0))
         end_ps = self.a.slots_free_ps[-1] = self.b.slots_free_ps[-1] = start_ps + duration_ps
         self._record(Event(Pipe.MTE1, block, step, start_ps, end_ps))
         return end_ps

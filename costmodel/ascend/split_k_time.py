@@ -23,7 +23,7 @@ from tilesat.costmodel.ascend.memory import (
     short_row_bytes,
 )
 from tilesat.costmodel.ascend.operands import MIB, Operand, footprint_of, spilled_share
-from tilesat.costmodel.ascend.pipes import handshake_ps, load_ps, mac_ps, mmad_head_ps, mte1_ps
+from tilesat.costmodel.ascend.pipes import handshake_ps, issue_ps, load_ps, mac_ps, mmad_head_ps, mte1_ps
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
 from tilesat.costmodel.ascend.split_k import SplitKPlan
 from tilesat.costmodel.ascend.vector import conversion_ps
@@ -57,6 +57,7 @@ class Sweep:
     fixpipe_ps: Value
     streamed_load_ps: Value
     held_load_ps: Value
+    scalar_ps: Value
     # Each slab is one call of the Matmul API, whose scalar code runs before its first load.
     calls_ps: Value
 
@@ -119,11 +120,13 @@ def sweep_of(problem: AscendProblem, plan: SplitKPlan, grid: Grid, depth: Value,
 
     a_ps = once_ps(footprint.a, matmul.m, where(plan.holds_a, grid.slabs, grid.block_rows))
     b_ps = once_ps(footprint.b, matmul.n, where(plan.holds_a, grid.block_columns, grid.slabs))
+    streamed_loads = grid.slabs * where(plan.holds_a, grid.block_columns, grid.block_rows)
     return Sweep(
         *_compute_ps(problem, plan, grid, round_up(depth, INPUT_TYPES[matmul.dtype].k_grain), steps),
         fixpipe_ps=_fixpipe_ps(problem, grid),
         streamed_load_ps=grid.slabs * where(plan.holds_a, b_ps, a_ps) + miss_ps,
         held_load_ps=where(plan.holds_a, a_ps, b_ps),
+        scalar_ps=issue_ps(problem, steps, streamed_loads),
         calls_ps=grid.slabs * ps_of(problem.chip.api_call_us),
     )
 
@@ -182,7 +185,8 @@ def sweep_ps(problem: AscendProblem, plan: SplitKPlan, sweep: Sweep, adds: Value
     """There is no UnitFlag, so only a second L0C buffer hides Fixpipe. The held piece has no second."""
     fixpipe_ps = output_ps(problem, sweep, adds)
     busy_ps = sweep.compute_ps + where(plan.dbL0C == 2, 0, fixpipe_ps)
-    return sweep.calls_ps + sweep.held_load_ps + maximum(busy_ps, fixpipe_ps, sweep.streamed_load_ps)
+    slowest_ps = maximum(busy_ps, fixpipe_ps, sweep.streamed_load_ps, sweep.scalar_ps)
+    return sweep.calls_ps + sweep.held_load_ps + slowest_ps
 
 
 def reduction_ps(problem: AscendProblem, plan: SplitKPlan, grid: Grid) -> Value:

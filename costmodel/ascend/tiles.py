@@ -119,11 +119,19 @@ def _block_rows(problem: AscendProblem, base: Value) -> Value:
 
 
 def _mean_height(problem: AscendProblem, base: Value, multiple: int) -> Value:
-    """Uneven groups shift the tiles from round to round, so that every core meets blocks of every height."""
-    products = products_by_rows(problem).items()
-    return ceil_div(
-        sum(count * round_up(rows, multiple) for rows, count in products), _block_rows(problem, base)
-    )
+    """Uneven groups shift the tiles from round to round, so that every core meets every size of group.
+
+    Their edge blocks fall unevenly: on a core count that shares a factor with a group's rows of blocks, some
+    cores get none. Over random groups the busiest core meets about half its share.
+    """
+    products = [(round_up(rows, multiple), count) for rows, count in products_by_rows(problem).items()]
+
+    def of_base(base: int) -> int:
+        with_edges = sum(count * rows for rows, count in products)
+        without = sum(count * ceil_div(rows, base) * min(base, rows) for rows, count in products)
+        return int(ceil_div(with_edges + without, 2 * _block_rows(problem, base)))
+
+    return tabulate(of_base, base)
 
 
 def walk_of(problem: AscendProblem, plan: Plan) -> Walk:

@@ -112,6 +112,7 @@ def period_ps(problem: AscendProblem, plan: Plan, block: Block, stage_ps: Value)
         block.cube_ps + stall_ps,
         block.fixpipe_ps,
         block.vector_ps,
+        block.scalar_ps,
         mte1_period_ps(block, stall_ps),
         mte2_period_ps(plan, block, stage_ps, stall_ps),
         refill_period_ps(plan, block, stage_ps),
@@ -127,7 +128,7 @@ def drain_ps(problem: AscendProblem, plan: Plan, block: Block) -> Value:
 
 def block_latency_ps(problem: AscendProblem, plan: Plan, block: Block, first_load_ps: Value) -> Value:
     """With the pipeline filling: the cube starts one load late, and ends one stage after the loads."""
-    busy_ps = maximum(first_load_ps + block.run_ps, block.load_ps + block.stage_run_ps)
+    busy_ps = maximum(first_load_ps + block.run_ps, block.load_ps + block.stage_run_ps, block.scalar_ps)
     return busy_ps + drain_ps(problem, plan, block)
 
 

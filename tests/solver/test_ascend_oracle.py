@@ -210,7 +210,7 @@ def test_promised_floors_hold_for_random_plans_of_full_size(seed, monkeypatch):
     model = SEARCH.models(Query(case))[-1]
     # Early candidates are the likeliest to be legal.
     values = {
-        name: np.array(candidates)[(rng.random(40_000) ** 3 * len(candidates)).astype(int)]
+        name: np.array(candidates)[(rng.random(60_000) ** 3 * len(candidates)).astype(int)]
         for name, candidates in model.domains().items()
     }
     if "stepN" in values:

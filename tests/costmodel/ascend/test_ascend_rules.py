@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.ascend_plans import TARGET, parsed, plan, problem
+from support.ascend_plans import TARGET, plan, problem
 from tilesat.costmodel.problem import UnsupportedError
 from tilesat.costmodel.rule import broken
 from tilesat.hwprofiles.errors import InputError
@@ -181,31 +181,6 @@ def test_a_type_that_the_chip_lacks_is_unsupported(hw, types):
 )
 def test_the_output_type_defaults_to_the_usual_one(dtype, usual):
     assert problem(*SQUARE, dtype=dtype).matmul.out_dtype == usual
-
-
-@pytest.mark.parametrize(
-    ("case", "block", "buffers", "flag"),
-    [
-        (V3, (256, 256), 1, 1),
-        (problem(100, 4096, 4096), (112, 256), 2, 1),
-        (problem(100, 4096, 4096, kernel="catlass"), (112, 256), 2, 0),
-        (problem(100, 4096, 8, "ascend-910b3", "catlass", dtype="int8"), (128, 32), 2, 0),
-        (problem(480, 64, 4096, kernel="matmul-api", template="basic-block"), (240, 256), 1, 0),
-        (problem(*SQUARE, kernel="matmul-api", template="special-mdl"), (256, 128), 1, 0),
-        (problem(*SQUARE, "ascend-910b1"), (128, 256), 1, 1),
-        (problem(*SQUARE, template="basic-block"), (256, 256), 1, 0),
-    ],
-)
-def test_the_baseline_is_the_usual_rule(case, block, buffers, flag):
-    assert TARGET.baseline(case) == parsed(
-        strategy="basic",
-        baseM=block[0],
-        baseN=block[1],
-        mTailCnt=1,
-        nTailCnt=1,
-        dbL0C=buffers,
-        unit_flag=flag,
-    )
 
 
 @pytest.mark.parametrize("override", ["l2_line_bytes=96", "cores=0", "usual_base_m=100", "hbm_gb_s=0"])

@@ -95,9 +95,20 @@ def test_128x256_beats_256x128_on_the_910b3_with_untransposed_b():
 
 
 def test_rows_of_32_bytes_take_about_as_long_as_was_measured():
-    # JINX0004/op_opt timed this plan at 858 us. It is not among the rows of the fit.
+    # JINX0004/op_opt timed this plan at 858 us. It is not among the rows of the fit. There is one block, but
+    # the operator launches every core, and they share the rewriting of A as NZ.
     case = problem(16, 102400, 16, "ascend-910b3", "matmul-v3", dtype="fp16", l2="warm")
-    assert time_us(case, usedCoreNum=1, baseM=16, baseN=16, baseK=1024) == pytest.approx(858, rel=0.15)
+    assert time_us(case, usedCoreNum=20, baseM=16, baseN=16, baseK=1024) == pytest.approx(858, rel=0.15)
+
+
+def test_a_small_block_waits_for_the_scalar_unit_whatever_its_size():
+    # JINX0004/op_opt timed 32x64 and 64x32 here alike, and 16x16 as long for each block.
+    hw = "ascend-910b2@clock_mhz=1000@step_issue_cycles=200@load_latency_us=0.2@launch_us=0"
+    case = problem(32, 100 * 512, 32, hw, "matmul-api", trans_b=True, l2="warm")
+    for side, cores in ((16, 4), (32, 1)):
+        found = TARGET.cost(case, plan(usedCoreNum=cores, baseM=side, baseN=side, baseK=128))
+        assert found.limited_by == "scalar"
+        assert found.time_ps / 1e6 == pytest.approx(100 * (4 * 0.2 + 2 * 0.2), rel=0.01)
 
 
 def test_the_950_is_four_times_slower_a_core_in_fp32_than_the_910b():

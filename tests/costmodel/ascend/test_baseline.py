@@ -71,6 +71,27 @@ def test_a_large_matmul_gets_the_plan_that_the_vendor_recommends():
 
 
 @pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ({}, ("basic", 256, 256, 1, 1)),
+        ({"chip": "ascend-910b1", "kernel": "matmul-api"}, ("basic", 128, 256, 1, 1)),
+        # Sixteen usual blocks would leave half of the cores idle, and CATLASS has no StreamK.
+        ({"m": 100}, ("streamk", 112, 256, 1, 1)),
+        ({"m": 100, "kernel": "catlass"}, ("basic", 112, 128, 2, 0)),
+        (
+            {"m": 100, "n": 8, "chip": "ascend-910b3", "kernel": "catlass", "dtype": "int8"},
+            ("basic", 32, 32, 2, 0),
+        ),
+        ({"m": 480, "k": 64, "kernel": "matmul-api", "template": "basic-block"}, ("basic", 240, 256, 1, 0)),
+        ({"kernel": "matmul-api", "template": "special-mdl"}, ("basic", 256, 128, 1, 0)),
+    ],
+)
+def test_it_takes_the_block_and_the_overlaps_that_the_kernel_allows(cells, expected):
+    found = baseline(**{"chip": "ascend-950pr", "m": 4096, "k": 4096, "n": 4096, **cells}).plan_cells
+    assert tuple(found[name] for name in ("strategy", "baseM", "baseN", "dbL0C", "unit_flag")) == expected
+
+
+@pytest.mark.parametrize(
     ("chip", "strategy"), [("ascend-910b3", "deterministic_split_k"), ("ascend-950pr", "streamk")]
 )
 def test_a_long_k_with_a_tiny_output_is_split(chip, strategy):
