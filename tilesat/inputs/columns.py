@@ -10,6 +10,7 @@ from tilesat.costmodel.cells import decimal_marks, parse_dtype, parse_float, par
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.sheet import fold
 from tilesat.inputs.source import ROW_FAULT, Row
+from tilesat.tables.queries import SIZES
 
 # How R, pandas, databases and people write an empty cell.
 EMPTY_MARKS = frozenset({"na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "\\n"})
@@ -19,6 +20,7 @@ _DATE = re.compile(
     r"|\d+月\d+日",
     re.IGNORECASE,
 )
+_SCIENTIFIC = re.compile(r"\d[.,](\d+)[eE]\+?(\d{1,3})")
 _CARRIED_SHOWN = 10
 _CARRIED_COMPARED = 200
 
@@ -80,6 +82,20 @@ def explain_spreadsheet_cells(rows: list[Row], columns: Collection[str]) -> list
                 "open the file in a spreadsheet and save it"
             )
     return notes
+
+
+def rounded_size_notes(rows: list[Row]) -> list[str]:
+    """A spreadsheet saves 128256 as 1.28E+05 where the column is formatted so."""
+    return [
+        f"{size} holds {min(rounded)}, which a spreadsheet may have rounded: format the column as a number"
+        for size in SIZES
+        if (rounded := [text for text in _texts(rows, size) if _is_rounded(text)])
+    ]
+
+
+def _is_rounded(text: str) -> bool:
+    scientific = _SCIENTIFIC.fullmatch(text)
+    return scientific is not None and len(scientific[1]) < int(scientific[2])
 
 
 def take_loose_names(rows: list[Row], columns: list[str], known: Collection[str]) -> dict[str, str]:

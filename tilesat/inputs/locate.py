@@ -16,6 +16,12 @@ _FILE_SUFFIXES = frozenset(
     {".csv", ".tsv", ".txt", ".json", ".jsonl", ".md", ".xlsx", ".xls", ".parquet", ".gz", ".log", ".toml"}
     | {".onnx", ".db"}
 )
+# What the folders of profilers and of model hubs hold, the most useful first.
+_LIKELY_FILES = (
+    *("kernel_details.csv", "op_summary*.csv", "ops_perf_results*.csv", "*.pt.trace.json*"),
+    *(f"transformer/{_CONFIG}", f"unet/{_CONFIG}", _CONFIG, "*.onnx"),
+)
+_LIKELY_DEPTH = 4
 
 
 def builtin_models() -> list[str]:
@@ -34,10 +40,16 @@ def locate(source: str | os.PathLike[str]) -> Path:
     if name.lower() in builtin_models():
         return _BUILTIN_FOLDER / f"{name.lower()}.json"
     if path.is_dir():
-        raise InputError(f"this folder has no {_CONFIG}; name a file in it")
+        raise InputError(f"this folder has no {_CONFIG}; name a file in it{_likely_file(path)}")
     if isinstance(source, str) and (name.startswith(_HUB_PREFIX) or _is_hub_id(name)):
         return _download_config(name.removeprefix(_HUB_PREFIX))
     raise _not_found(path)
+
+
+def _likely_file(folder: Path) -> str:
+    patterns = ("*/" * depth + name for name in _LIKELY_FILES for depth in range(_LIKELY_DEPTH))
+    found = (min(files) for pattern in patterns if (files := list(folder.glob(pattern))))
+    return next((f", such as {str(file)!r}" for file in found), "")
 
 
 def _is_hub_id(name: str) -> bool:

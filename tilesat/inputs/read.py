@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from tilesat.extras import require
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.files import binary, objects, text
+from tilesat.inputs.headers import WantedColumns
 from tilesat.inputs.limits import CHUNK
 from tilesat.inputs.locate import locate
 from tilesat.inputs.logs.profiler_trace import is_trace, read_trace
@@ -26,7 +27,6 @@ from tilesat.inputs.models.rows import is_model_config, is_module, read_model, r
 from tilesat.inputs.recognise import read_first_table
 from tilesat.inputs.sheet import Sheet
 from tilesat.inputs.source import ModelOptions, Source
-from tilesat.inputs.tables import WantedColumns
 
 if TYPE_CHECKING:
     import pandas
@@ -129,6 +129,8 @@ def _read_objects(data: Any, options: ModelOptions, wanted: WantedColumns) -> So
         return _read_model(data, options, wanted)
     if isinstance(data, Mapping) and "n_layers" in data:
         raise InputError("this looks like a params.json; give the model's Hugging Face config.json")
+    if isinstance(data, Mapping) and "peft_type" in data:
+        raise InputError("this is an adapter's config; give the config.json of its base model")
     records = objects.records(data)
     header = next(records, None)
     if header is None:

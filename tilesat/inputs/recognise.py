@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs.headers import WantedColumns, joined, missing_sizes
 from tilesat.inputs.limits import MOST_CELLS, MOST_COLUMNS, check_limit
 from tilesat.inputs.logs.ascend import AscendLog, AscendOperatorTable
 from tilesat.inputs.logs.log_format import LogFormat, read_log
@@ -19,7 +20,7 @@ from tilesat.inputs.sheet import (
     filled_width,
 )
 from tilesat.inputs.source import Source
-from tilesat.inputs.tables import WantedColumns, missing_sizes, read_table
+from tilesat.inputs.tables import read_table
 from tilesat.tables.numbers import counted
 from tilesat.tables.queries import SIZES, is_empty
 
@@ -49,13 +50,19 @@ _WRONG_FILES = {
 def read_first_table(sheets: Iterable[Sheet], wanted: WantedColumns) -> Source:
     seen: list[Header] = []
     for sheet in sheets:
+        previous = Record(0, ())
         for above, record in enumerate(islice(_filled_records(sheet), HEADER_SEARCH_ROWS)):
-            header = Header(record.cells)
-            if result := _read_from(record, header, sheet, wanted):
-                ignored = [f"ignored {counted(above, 'line')} above the table"] if above else []
+            header, both = Header(record.cells), None
+            is_adjacent = previous.number + 1 == record.number and sheet.separator != " "
+            if is_adjacent and not missing_sizes(header, wanted):
+                both = joined(previous.cells, record.cells, wanted)
+            if result := _read_from(record, both or header, sheet, wanted):
+                titles = above - bool(both)
+                ignored = [f"ignored {counted(titles, 'line')} above the table"] if titles else []
                 result.notes[:0] = [*sheet.notes, *ignored]
                 return replace(result, is_plain_table=False) if above else result
             seen.append(header)
+            previous = record
     raise InputError(_why_unrecognised(seen, wanted))
 
 

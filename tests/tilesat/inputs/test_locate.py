@@ -66,7 +66,7 @@ def test_without_the_hub_package_its_extra_is_named(monkeypatch):
         ("data/shapes.csv", "no such file"),
         ("data/model.onnx", "no such file"),
         ("zzz", "built in: deepseek-v3"),
-        ("models", "no config.json"),
+        ("models", "no config.json; name a file in it, such as 'models/small/config.json'"),
         ("", "empty"),
         ("x" * 5000, "cannot be read"),
     ],

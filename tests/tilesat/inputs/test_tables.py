@@ -1,8 +1,12 @@
+import bz2
 import gzip
 import io
 import json
+import lzma
 import subprocess
 import sys
+import tarfile
+import zipfile
 
 import pandas as pd
 import pytest
@@ -18,6 +22,13 @@ from tilesat.tables.formula_guard import guard, unguard
 CLEAN = "name,m,k,n\n注意力,1,4096,1024\nup,32,1536,4608\n"
 NAMES, SIZES = ["注意力", "up"], [(1, 4096, 1024), (32, 1536, 4608)]
 FRAME = pd.read_csv(io.StringIO(CLEAN))
+
+
+def zipped(member):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(member), CLEAN)
+    return file.getvalue()
 
 
 SAVED_FORMS = {
@@ -45,6 +56,13 @@ SAVED_FORMS = {
     "other order and case": 'Layer Name, N, M, K (depth),\n注意力,"1,024",1.0,"4,096"\nup,4608,32,1536',
     "joined files": "name,m,k,n\n注意力,1,4096,1024\n\ufeffname,M,N,K\nup,32,4608,1536\n",
     "line of sums": CLEAN + "Total,33,5632,5632\n",
+    "sums and means in German": CLEAN + "Gesamtergebnis,33,5632,5632\nMittelwert,16.5,2816,2816\n",
+    "sums first": CLEAN.replace("n\n", "n\nTotal général,33,5632,5632\n", 1),
+    "subtotals": CLEAN.replace("up", "attn Total,1,4096,1024\nup") + "小计,32,1536,4608\nSum:,33,5632,5632\n",
+    "sums beside an index": "id,name,m,k,n\n1,注意力,1,4096,1024\n2,up,32,1536,4608\n,Total,33,5632,5632\n",
+    "another table below": CLEAN + "\nname,cores,l1,us\nup,8,512,40\n",
+    "ruled": "name | m | k | n\n-----+---+---+--\n注意力 | 1 | 4096 | 1024\nup | 32 | 1536 | 4608\n",
+    "header of two rows": CLEAN.replace("name,m,k,n", "name,Shape,,\n,m,k,n"),
     "markdown": (
         "# Shapes\n\n| name | m | k | n |\n|:--|--:|--:|--:|\n| 注意力 | 1 | 4096 | 1024 |\n\n"
         "name | n | k | m\n---|---|---|---\n`up` | 4608 | 1536 | 32\n\n"
@@ -151,6 +169,53 @@ def test_a_summary_after_markdown_results_repeats_no_shape(saved):
     assert sizes(saved(page)) == [(1, 2, 3)]
 
 
+@pytest.mark.parametrize(
+    ("header", "merged"),
+    [
+        ([["name", "Shape", None, None, "transpose"], [None, *"MKNAB"]], ["A1:A2", "B1:D1", "E1:F1"]),
+        ([["name", *"MKN", "transpose"], [None] * 4 + [*"AB"]], ["A1:A2", "B1:B2", "E1:F1"]),
+    ],
+)
+def test_merged_headers_name_their_columns(header, merged, saved):
+    source = saved(workbook(merged=merged, shapes=[*header, ["up", 2, 3, 4, 0, 1]]))
+    assert source.rows == [{"name": "up", "m": 2, "k": 3, "n": 4, "trans_a": 0, "trans_b": 1}]
+    assert not source.is_plain_table
+
+
+@pytest.mark.parametrize("above", ["count", "model,llama,by,me,dtype", "# a,,,,dtype"])
+def test_other_lines_above_the_header_name_no_column(above, saved):
+    assert list(saved(f"{above}\n,m,k,n\n0,1,2,3\n").rows[0]) == ["column_1", "m", "k", "n"]
+
+
+@pytest.mark.parametrize(
+    ("last", "note"),
+    [
+        (",3,6,9", "its sizes are the sums of the others"),
+        ("Total,3,6,8", "'Total' is read as a matmul"),
+        ("head,1,2,1.28E+05", "1.28E+05, which a spreadsheet may have rounded"),
+        ("#old,1,2,3", "begins with # is read as a row"),
+    ],
+)
+def test_a_doubtful_row_is_kept_and_pointed_out(last, note, saved):
+    source = saved(f"name,m,k,n\na,1,2,3\nb,2,4,6\n{last}\n")
+    assert (len(source.rows), note in said(source)) == (3, True)
+
+
+def test_rows_that_only_resemble_sums_need_no_note(saved):
+    for rows in ("a,1,1,1\nb,2,2,2\nc,3,3,3", "a,1,2,3\nattn.sum,1,2,3\nmean head,1,2,4.096e3"):
+        assert saved(f"name,m,k,n\n{rows}\n").notes[0].endswith("used 3 rows, merged 0, skipped 0")
+        assert len(saved(f"name,m,k,n\n{rows}\n").notes) == 1
+
+
+def test_a_row_of_words_in_a_double_spaced_file_costs_only_itself(saved):
+    assert len(saved("m,k,n\n\n1,2,3\n\nx,y,z\n\n4,5,6\n").rows) == 3
+
+
+def test_unquoted_thousands_do_not_shift_the_sizes(saved):
+    assert "has 4,096, which may be one number" in saved("m,k,n,count\n512,4,096,64\n").rows[0][ROW_FAULT]
+    assert ROW_FAULT not in saved("m,k,n,id\n512,64,128,007\n").rows[0]
+
+
 def test_names_stay_text(saved):
     rows = saved('name,m,k,n\n\'=SUM(A1),1,2,3\n#1,1,2,3\n"two\nlines",1,2,3\nNA,1,2,3\ntotal,1,2,3\n').rows
     assert [row["name"] for row in rows] == ["=SUM(A1)", "#1", "two\nlines", "NA", "total"]
@@ -182,6 +247,17 @@ def test_the_formula_guard_loses_nothing(text):
         ('// shapes\n[{"m": 1}]', "not valid JSON"),
         ("[" * 100_000, "not valid JSON"),
         (b"PK\x03\x04 cut short", "not a readable xlsx"),
+        (zipped("kernel_details.csv"), "zip archive is no xlsx workbook; unpack it"),
+        (zipped("mimetype"), "OpenDocument"),
+        (zipped("model/data.pkl"), "a model's weights"),
+        (b"GGUF\x03" + bytes(30), "a model's weights"),
+        (b"\x10" + bytes(7) + b'{"a": {}}', "a model's weights"),
+        (bz2.compress(CLEAN.encode()), "an archive; unpack it"),
+        (lzma.compress(CLEAN.encode()), "an archive; unpack it"),
+        (gzip.compress(tarfile.TarInfo("a").tobuf() + CLEAN.encode(), mtime=0), "an archive; unpack it"),
+        ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ('{"peft_type": "LORA"}', "base model"),
+        ('{"_class_name": "FluxPipeline"}', "a pipeline's parts"),
         (b"PAR1 cut short", "not a readable Parquet"),
         (b"\xd0\xcf\x11\xe0", r"old \.xls"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot be read"),

@@ -6,9 +6,9 @@ from io import BufferedReader
 from itertools import chain
 from typing import Any
 
-from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.files import database, workbook
 from tilesat.inputs.files.damage import reading
+from tilesat.inputs.files.foreign import refuse_foreign
 from tilesat.inputs.limits import MOST_BYTES, MOST_COLUMNS, check_bytes, check_limit
 from tilesat.inputs.sheet import Record, Sheet, numbered
 
@@ -18,8 +18,7 @@ _PARQUET_BATCH_ROWS = 4096
 def sheets(stream: BufferedReader) -> Iterable[Sheet] | None:
     """The file's sheets, if it is in one of these formats."""
     first_bytes = stream.peek()
-    if first_bytes.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError("this is an old .xls or an encrypted workbook; save it as plain .xlsx or CSV")
+    refuse_foreign(first_bytes)
     if first_bytes.startswith((b"PK\x03\x04", b"PAR1")):
         check_bytes(stream, MOST_BYTES, "bytes")
     if first_bytes.startswith(b"PK\x03\x04"):

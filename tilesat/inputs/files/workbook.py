@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from zipfile import ZipFile
 
 from tilesat.inputs.files.damage import reading
+from tilesat.inputs.files.foreign import not_a_workbook
 from tilesat.inputs.limits import CHUNK, MOST_CHARACTERS, MOST_COLUMNS, check_limit
 from tilesat.inputs.sheet import Record, Sheet, has_no_numbers, numbered
 
@@ -25,7 +26,10 @@ class _Area(NamedTuple):
 
 def sheets(stream: BufferedReader) -> Iterator[Sheet]:
     with reading(_KIND):
-        unpacked = sum(part.file_size for part in ZipFile(stream).infolist())
+        archive = ZipFile(stream)
+        if "[Content_Types].xml" not in archive.namelist():
+            raise not_a_workbook()
+        unpacked = sum(part.file_size for part in archive.infolist())
         check_limit(unpacked, MOST_CHARACTERS, "bytes when unpacked")
         worksheets = sorted(
             _load(stream, data_only=True).worksheets, key=lambda w: w.sheet_state != "visible"
