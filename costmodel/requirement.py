@@ -66,6 +66,8 @@ class Requirement:
         if len(given) > MAX_LENGTH:
             raise InputError(f"require has {len(given)} characters; the limit is {MAX_LENGTH}")
         text = " ".join(given.split())
+        if "#" in text:
+            raise _fault(text, "has a #, which would hide all that follows it")
         try:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(text, mode="eval").body
@@ -79,7 +81,10 @@ class Requirement:
             level = [child for node in level for child in ast.iter_child_nodes(node)]
         if any(isinstance(node, ast.expr) for node in level):
             raise _fault(text, f"nests deeper than {MAX_DEPTH} levels")
-        return cls(text, tree)
+        requirement = cls(text, tree)
+        if any(integer > MAX_INTEGER for integer in requirement.integers):
+            raise _fault(text, f"is refused: an integer may be at most {MAX_INTEGER}")
+        return requirement
 
     @property
     def fields(self) -> frozenset[str]:
@@ -208,7 +213,7 @@ class _Grammar:
                 elif not isinstance(test, ast.Eq | ast.NotEq | ast.In | ast.NotIn):
                     raise self._misused(choice)
                 elif isinstance(side, ast.Constant) and isinstance(side.value, str):
-                    choice.parse(side.value)
+                    choice.parse(_shortened(side.value))
                 elif not (isinstance(side, ast.Name) and side.id == choice.name):
                     raise self._misused(choice)
 
@@ -216,8 +221,6 @@ class _Grammar:
         """Of an integer expression: about the most that it can reach."""
         match node:
             case ast.Constant(value=int(value)):
-                if value > MAX_INTEGER:
-                    raise InputError(f"an integer may be at most {MAX_INTEGER}")
                 return value
             case ast.Name(id=name):
                 if self._column(name).labels:
