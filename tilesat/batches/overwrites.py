@@ -10,11 +10,13 @@ from pathlib import Path
 
 from tilesat.batches.reading import Workload
 from tilesat.batches.settings import Settings
+from tilesat.costmodel.registry import TARGETS
 from tilesat.files import is_same_file
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import profile_files
 from tilesat.inputs import ROW_FAULT, Source
-from tilesat.tables.columns import COMPUTED_COLUMNS
+from tilesat.tables.columns import COMPUTED_COLUMNS, plan_names
+from tilesat.tables.queries import UNKNOWN_PLAN, is_empty
 
 _CALIBRATED_HEADING = re.compile(r"\A# Written by `tilesat calibrate`.*\n# `extends` .*\n")
 
@@ -26,10 +28,12 @@ def check_overwrites(
     cache: str | os.PathLike[str] | None = None,
     *,
     refreshed: Path | None = None,
+    replans: bool = False,
     refits: bool = False,
 ) -> None:
     """`refreshed` is the output that gets every row and column read, and so may replace a plain table.
 
+    With `replans`, that output has new plans in place of the table's.
     With `refits`, the output states every constant of the profile in use, and so may replace its file.
     """
     paths = [Path(output) for output in outputs if output and output != "-"]
@@ -43,7 +47,8 @@ def check_overwrites(
         if is_same_file(path, file):
             raise _refusal(path, role)
     for path, source in product(paths, workload.sources):
-        if source.path and is_same_file(path, source.path) and (loss := _loss(source, path == refreshed)):
+        is_source = source.path and is_same_file(path, source.path)
+        if is_source and (loss := _loss(source, path == refreshed) or (replans and _lost_plans(source))):
             raise _refusal(path, f"an input, and {loss} would be lost")
 
 
@@ -76,6 +81,19 @@ def _loss(source: Source, is_refreshed: bool) -> str:
     # In a table that tilesat did not write, a column such as `status` is the user's own.
     own = (name for row in source.rows if "version" not in row for name in COMPUTED_COLUMNS if row.get(name))
     return next((f"its column {name}" for name in own), "")
+
+
+def _lost_plans(source: Source) -> str:
+    """A search gives tilesat's own plans again, but not the user's, nor which plan a timing is of."""
+    fields = {name for target in TARGETS for name in plan_names(target)}
+    for row in source.rows:
+        if all(is_empty(row[name]) for name in fields & row.keys()):
+            continue
+        if "version" not in row:
+            return "its plans"
+        if not is_empty(row.get("measured_us")) and row.get("measured_plan") != UNKNOWN_PLAN:
+            return "the plans that were timed"
+    return ""
 
 
 def _refusal(path: Path, role: str) -> InputError:

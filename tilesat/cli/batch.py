@@ -28,4 +28,5 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
     """
     output = Output.checked(flags["output"], flags["format"])
     goal = Goal.read(flags["top"], flags["within"])
-    return deliver_results(batch_table(*options.inputs_of(sources, flags, output), goal), output)
+    inputs = options.inputs_of(sources, flags, output, replans=True)
+    return deliver_results(batch_table(*inputs, goal), output)

@@ -53,7 +53,8 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
     curve_output = Output.checked(flags["curve"]) if joint.needs_curve else None
     if curve_output and curve_output.path is output.path is None:
         raise InputError("--curve and -o need different files")
-    tables = joint_tables(*options.inputs_of(sources, flags, None if joint.dispatch else output), joint)
+    inputs = options.inputs_of(sources, flags, None if joint.dispatch else output, replans=True)
+    tables = joint_tables(*inputs, joint)
     if curve_output and not (tables.curve.is_empty and keeps_old_file(curve_output.path)):
         curve_output.write(tables.curve, curve_view)
     if output.path is None and output.format not in ("text", "markdown"):

@@ -146,7 +146,12 @@ def settings_of(flags: Flags) -> Settings:
 
 
 def inputs_of(
-    sources: Iterable[str], flags: Flags, output: Output | None = None, *, refits: bool = False
+    sources: Iterable[str],
+    flags: Flags,
+    output: Output | None = None,
+    *,
+    replans: bool = False,
+    refits: bool = False,
 ) -> tuple[Workload, Settings, Runner]:
     """Reads the sources, and makes sure that no output destroys one. `output` gets all their rows."""
     settings = settings_of(flags)
@@ -163,6 +168,7 @@ def inputs_of(
         settings,
         runner.cache,
         refreshed=refreshed,
+        replans=replans,
         refits=refits,
     )
     if output and output.format == "xlsx":

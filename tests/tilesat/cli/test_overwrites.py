@@ -6,6 +6,7 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+from openpyxl.comments import Comment
 
 import tilesat as library
 from support.commands import ASCEND, assert_wrong_call, table_file, tilesat
@@ -27,6 +28,8 @@ def folder(tmp_path, monkeypatch):
     table_file(tmp_path, "m,k,n,status", "32,64,64,tuned in May", name="own.csv")
     table_file(tmp_path, "m,k,n", "0,64,64", name="bad.csv")
     table_file(tmp_path, "m,k,n", name="none.csv")
+    table_file(tmp_path, "m,k,n,in0_block_w", "32,64,64,1", name="tuned.csv")
+    table_file(tmp_path, "m,k,n,in0_block_w,measured_us,version", "32,64,64,1,9,0.1.0", name="timed.csv")
     table_file(tmp_path, "m,k,n,hw", "32,64,64,card.toml", name="on_card.csv")
     table_file(tmp_path, 'extends = "wormhole-n150"', name="base.toml")
     table_file(tmp_path, 'extends = "base.toml"', name="card.toml")
@@ -42,6 +45,11 @@ def folder(tmp_path, monkeypatch):
     book.active.append([32, 64, 64])
     book.create_sheet("budget").append(["precious"])
     book.save("book.xlsx")
+    book["budget"].title = "totals"
+    book.save("summed.xlsx")
+    del book["totals"]
+    book.active["A2"].comment = Comment("ask Ann", "Bo")
+    book.save("commented.xlsx")
 
 
 def contents():
@@ -52,6 +60,11 @@ def contents():
     "command",
     [
         f"batch book.xlsx {HW} -o book.xlsx",
+        f"batch summed.xlsx {HW} -o summed.xlsx",
+        f"batch commented.xlsx {HW} -o commented.xlsx",
+        f"batch tuned.csv {HW} -o tuned.csv",
+        f"batch timed.csv {HW} -o timed.csv",
+        f"joint timed.csv {HW} -o timed.csv",
         f"batch model {HW} -o model/config.json",
         "shapes model/config.json -o link.json",
         f"evaluate titled.csv {HW} -o hard.csv",

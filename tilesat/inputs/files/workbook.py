@@ -15,6 +15,8 @@ from tilesat.inputs.sheet import Record, Sheet, has_no_numbers, numbered
 _KIND = "xlsx workbook"
 _MERGED = re.compile(rb"""mergeCell ref=["']([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})""")
 _FORMULA_ENDS = (b"</f>", b":f>")
+_TOTALS_START = ("hw", "kernel", "tokens", "rows")
+_ANNOTATION_PARTS = ("xl/comments", "xl/charts/", "xl/media/", "xl/pivotTables/")
 
 
 class _Area(NamedTuple):
@@ -29,23 +31,30 @@ def sheets(stream: BufferedReader) -> Iterator[Sheet]:
         archive = ZipFile(stream)
         if "[Content_Types].xml" not in archive.namelist():
             raise not_a_workbook()
-        unpacked = sum(part.file_size for part in archive.infolist())
-        check_limit(unpacked, MOST_CHARACTERS, "bytes when unpacked")
-        worksheets = sorted(
-            _load(stream, data_only=True).worksheets, key=lambda w: w.sheet_state != "visible"
-        )
+        parts = archive.infolist()
+        check_limit(sum(part.file_size for part in parts), MOST_CHARACTERS, "bytes when unpacked")
+        workbook = _load(stream, data_only=True)
+        worksheets = sorted(workbook.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
+        users_sheets = [each for each in worksheets if not _is_our_totals(each)]
+    has_annotations = any(part.filename.startswith(_ANNOTATION_PARTS) for part in parts)
     for worksheet in worksheets:
-        others = [
-            each.title for each in worksheets if each is not worksheet and each.title.lower() != "totals"
-        ]
+        others = [each.title for each in users_sheets if each is not worksheet]
         note = f"read the sheet {worksheet.title!r}, not {', '.join(map(repr, others))}"
         with reading(_KIND):
             markup = _Markup(worksheet)
         records = _spread(_records(stream, worksheet, markup.has_formulas), markup.merged)
-        is_whole_file = not (others or markup.has_formulas)
+        is_whole_file = not (others or markup.has_formulas or has_annotations)
         yield Sheet(
             records, [note] if others else [], is_whole_file=is_whole_file, check_rows=markup.check_rows
         )
+
+
+def _is_our_totals(worksheet: Any) -> bool:
+    """A user may have a sheet of that name too."""
+    if worksheet.title != "totals":
+        return False
+    header = next(worksheet.iter_rows(max_col=len(_TOTALS_START), values_only=True), _TOTALS_START)
+    return tuple(header) == _TOTALS_START
 
 
 def _load(stream: BufferedReader, *, data_only: bool) -> Any:
