@@ -1,9 +1,10 @@
 """The block that a competent tiler picks: the chip's usual one, unless that leaves cores idle."""
 
+import math
 from typing import NamedTuple
 
 from tilesat.costmodel.algebra import ceil_div, round_up
-from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES
+from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES
 from tilesat.costmodel.ascend.groups import product_count, products_by_rows
 from tilesat.costmodel.ascend.kernels import abilities
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Layout
@@ -28,6 +29,9 @@ def usual_block(problem: AscendProblem) -> Block:
     """As many blocks as the usual size makes, all about as large."""
     chip, matmul = problem.chip, problem.matmul
     m_grain, n_grain = _grains(problem)
+    if not chip.fixpipe_reaches_ub:
+        # Output has only the direct way, on which unaligned rows are slow.
+        n_grain = math.lcm(n_grain, chip.row_alignment_bytes // OUTPUT_BYTES[matmul.out_dtype])
     height, width = chip.usual_base_m, chip.usual_base_n
     # The usual size may be too much for a template, or for a chip with smaller buffers.
     while not _fits(problem, Block(height, width)) and max(height, width) > max(m_grain, n_grain):

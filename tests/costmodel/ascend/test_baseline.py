@@ -6,6 +6,7 @@ from importlib.resources import files
 
 import pytest
 
+from support.ascend_plans import measured_rows
 from tilesat.batches.solving import baseline_of, best_of
 from tilesat.costmodel.ascend.baseline_block import Block, block_count
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
@@ -30,6 +31,17 @@ def test_it_is_priced_like_the_vendor_tilers_choices():
         differences.append(abs(baseline_of(query.problem).time_ps / vendor_ps - 1))
     assert len(differences) == 306 and statistics.median(differences) <= 0.05
     assert sum(difference <= 0.2 for difference in differences) >= 0.95 * len(differences)
+
+
+def test_it_is_priced_like_the_910bs_stock_operator_was_timed():
+    rows = [row for name, row in measured_rows("operators/ascend.csv").items() if name.startswith("stock-")]
+    ratios = [baseline(**{**row, "chip": row["hw"]}).time_us / float(row["measured_us"]) for row in rows]
+    assert statistics.median(ratios) == pytest.approx(1, abs=0.05)
+    assert sum(abs(ratio - 1) <= 0.2 for ratio in ratios) >= 65
+
+
+def test_it_keeps_the_910bs_output_rows_aligned():
+    assert baseline(m=21504, k=176, n=640, trans_b=1).plan.baseN == 256
 
 
 def seeded_queries(count):
