@@ -162,6 +162,7 @@ def export(
     hw: Chips = None,
     kernel: Kernels = None,
     pins: PinsLike = None,
+    require: Requirements = None,
     encoding: str | None = None,
     **columns: object,
 ) -> Export:
@@ -169,7 +170,7 @@ def export(
 
     `fastest` keeps, of each matmul's rows, only the one with the least `measured_us`.
     """
-    settings, runner = Settings.read(hw, kernel, pins, columns), Runner()
+    settings, runner = Settings.read(hw, kernel, pins, columns, require), Runner()
     workload = _workload([table], settings, runner.listener, encoding)
     return export_table(workload, settings, runner, read_language(language), fastest=fastest)
 
@@ -191,6 +192,7 @@ def report(
     jobs: int = 1,
     cache: PathLike | None = None,
     scheduler: str | None = None,
+    require: Requirements = None,
     encoding: str | None = None,
     **columns: object,
 ) -> str:
@@ -199,7 +201,7 @@ def report(
     from tilesat.reports.rows import report_rows
 
     path = None if output is None else checked_page_path(output)
-    settings, runner = Settings.read(hw, kernel, pins, columns), Runner(jobs, cache, scheduler)
+    settings, runner = Settings.read(hw, kernel, pins, columns, require), Runner(jobs, cache, scheduler)
     workload = _workload([table], settings, runner.listener, encoding, tokens, tp, fuse, head_rows, ep)
     check_overwrites([path], workload, settings, cache)
     rows = report_rows(workload, settings, runner)

@@ -29,6 +29,7 @@ from tilesat.hwprofiles.errors import InputError
     "--fastest", is_flag=True, help="Of each matmul's rows, only the one with the least measured_us"
 )
 @options.chip_options
+@options.require_option
 @options.runner_options
 @options.encoding_option
 @options.column_options()

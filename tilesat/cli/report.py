@@ -22,6 +22,7 @@ from tilesat.tables.numbers import counted
     "--all-pictures", is_flag=True, help="Draw every picture of a large table, however long it takes"
 )
 @options.chip_options
+@options.require_option
 @options.source_options
 @options.runner_options
 @options.column_options(without=["tokens"])

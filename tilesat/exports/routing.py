@@ -150,8 +150,16 @@ def _judged(batch: Batch, choices: Sequence[Choice], runner: Runner) -> list[_En
     for choice, row in zip(choices, outcomes_table(chosen, outcomes, goal).rows, strict=True):
         result = outcomes[choice.request.query].first if choice.request.query else None
         entry = _Entry(choice, row, result, refusal="" if result else str(row["reason"]))
-        entries.append(entry.refused(choice.refusal) if choice.refusal else entry)
+        refusal = choice.refusal or (result and _stored_refusal(choice.request.given, result))
+        entries.append(entry.refused(refusal) if refusal else entry)
     return entries
+
+
+def _stored_refusal(given: Cells, result: Result) -> str:
+    """A table does not hold the requirement or the limit on variants that left a row without a plan."""
+    if given.get("status") != "infeasible" or result.query.stated_plan is not None:
+        return ""
+    return f"the table found no plan ({given.get('reason')}); to solve it afresh, empty its status"
 
 
 def _refusals(entries: Sequence[_Entry]) -> dict[int, str]:

@@ -116,3 +116,18 @@ def test_asking_for_a_family_that_does_not_fit_gives_that_familys_reason(text, c
     refused = library.solve(m=32, k=256, n=256, hw="wormhole-n150", require=text)
     assert refused.status == "infeasible" and text in refused.reason
     assert cause in refused.reason.replace(text, "") and "multicast" not in refused.reason
+
+
+def test_an_export_never_fills_in_a_row_that_a_requirement_left_without_a_plan():
+    shapes, text = [{"m": 32, "k": k, "n": 64} for k in (160, 64)], "in0_block_w == 5"
+    plans = library.batch(shapes, hw="wormhole-n150", require=text)
+    for table, keywords in ((plans, {}), (shapes, {"hw": "wormhole-n150", "require": text})):
+        export = library.export(table, **keywords)
+        assert list(export.refusals) == [2] and text in export.refusals[2]
+        assert export.content.count("in0_block_w=5,") == export.exported == 1
+    assert not library.export(plans.assign(status=None)).refusals
+
+
+def test_a_report_takes_it_too(shapes):
+    outcome = tilesat(f"report --hw {ASCEND} --require 'baseN == 17'", shapes)
+    assert outcome.status == 1 and "require baseN == 17" in outcome.err
