@@ -1,8 +1,10 @@
-"""The seeded shape sets of the benchmark."""
+"""The shapes of the benchmark: seeded sets, and those whose vendor tilings are on record."""
 
+import csv
 import math
 import random
 from collections.abc import Callable
+from importlib.resources import files
 
 from tilesat.costmodel.matmul import MAX_PADDED_MACS, Matmul
 
@@ -61,3 +63,16 @@ SETS: dict[str, Callable[[random.Random], Matmul]] = {
 def shape_set(name: str, count: int, seed: int = 0) -> list[Matmul]:
     draw = random.Random(f"{name} {seed}")
     return [SETS[name](draw) for _ in range(count)]
+
+
+def vendor_shapes(*, with_types: bool) -> list[Matmul]:
+    """Each distinct product once. Only Ascend has all of their types and layouts."""
+    text = (files("tilesat.hwprofiles") / "vendor" / "matmul-v3-tilings.csv").read_text(encoding="utf-8")
+    shapes = []
+    for row in csv.DictReader(text.splitlines()):
+        shape = Matmul(int(row["m"]), int(row["k"]), int(row["n"]))
+        if with_types:
+            flags = (row[name] == "1" for name in ("trans_a", "trans_b", "bias"))
+            shape = Matmul(shape.m, shape.k, shape.n, 1, row["dtype"], "", row["out_dtype"], *flags)
+        shapes.append(shape)
+    return list(dict.fromkeys(shapes))

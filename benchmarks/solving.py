@@ -13,12 +13,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
 
-from benchmarks.shapes import SETS, shape_set
+from benchmarks.shapes import SETS, shape_set, vendor_shapes
 from benchmarks.zigzag_reference import SHAPES as ZIGZAG_SHAPES
 from benchmarks.zigzag_reference import zigzag_cpu_seconds
 from tests.support import enumeration
@@ -31,7 +31,19 @@ from tilesat.hwprofiles.loader import load_profile
 from tilesat.solver.family_search import FamilySearch
 from tilesat.solver.registry import search_for
 
-TARGETS = {"matmul-v3": "ascend-950pr", "cooperative": "blackhole-p150a", "ttnn": "blackhole-p150a"}
+
+class Setup(NamedTuple):
+    hw: str
+    kernel: str
+
+
+SETUPS = (
+    Setup("ascend-950pr", "matmul-v3"),
+    Setup("ascend-910b3", "matmul-v3"),
+    Setup("blackhole-p150a", "cooperative"),
+    Setup("blackhole-p150a", "ttnn"),
+)
+RANKED_SHAPES = (Matmul(4096, 4096, 4096), Matmul(32, 4096, 14336), Matmul(512, 1536, 4608))
 MAX_ENUMERATED_PLANS = 20_000_000
 ENUMERATED_SHAPES = 8
 
@@ -44,19 +56,19 @@ class Timing:
     gap: float
 
 
-def problem_of(kernel: str, matmul: Matmul) -> AnyProblem:
-    return target_for(kernel).problem(matmul, profile_of(TARGETS[kernel]), kernel, {})
+def problem_of(setup: Setup, matmul: Matmul) -> AnyProblem:
+    return target_for(setup.kernel).problem(matmul, profile_of(setup.hw), setup.kernel, {})
 
 
-def timed(kernel: str, matmul: Matmul) -> Timing:
-    query = Query(problem_of(kernel, matmul))
+def timed(setup: Setup, matmul: Matmul, top: int | None = None) -> Timing:
+    query = Query(problem_of(setup, matmul))
     baseline_of.cache_clear()
     best_of.cache_clear()
     start = time.process_time()
-    outcome = solve_query(query, Goal())
+    outcome = solve_query(query, Goal(top=top))
     cpu_ms = 1000 * (time.process_time() - start)
     if outcome.first is None:
-        raise SystemExit(f"{kernel}: {matmul}: {outcome.reason}")
+        raise SystemExit(f"{setup}: {matmul}: {outcome.reason}")
     return Timing(cpu_ms, outcome.first.gap)
 
 
@@ -72,20 +84,25 @@ def summary(label: str, timings: Sequence[Timing]) -> str:
     return f"  {label:12}{times}{proven:8.0%}{worst_gap:11.3%}"
 
 
-def growth(kernel: str, count: int) -> str:
+def growth(setup: Setup, count: int) -> str:
     """The same shapes with m, k and n each ten times as large."""
     shapes = [shape for name in SETS if name != "huge" for shape in shape_set(name, count // 2, seed=1)]
     shapes = [shape for shape in shapes if shape.macs < 2**39]
     larger = [replace(shape, m=10 * shape.m, k=10 * shape.k, n=10 * shape.n) for shape in shapes]
-    before, after = (mean_ms([timed(kernel, shape) for shape in group]) for group in (shapes, larger))
+    before, after = (mean_ms([timed(setup, shape) for shape in group]) for group in (shapes, larger))
     return f"  ten times each size: {before:.1f} ms becomes {after:.1f} ms ({after / before:.2f}x)"
 
 
-def against_enumeration(kernel: str, shapes: Sequence[Matmul]) -> str:
-    search = search_for(kernel)
+def ranking(setup: Setup) -> str:
+    pairs_ms = [[timed(setup, shape, top).cpu_ms for top in (10, 100)] for shape in RANKED_SHAPES]
+    return "  --top 10 and --top 100: " + "; ".join(f"{few:.0f} and {many:.0f} ms" for few, many in pairs_ms)
+
+
+def against_enumeration(setup: Setup, shapes: Sequence[Matmul]) -> str:
+    search = search_for(setup.kernel)
     if not isinstance(search, FamilySearch):
         return "  exhaustive search: not possible, since the assignments of ports are past counting"
-    spaces = {shape: search.models(Query(problem_of(kernel, shape)))[0].space() for shape in shapes}
+    spaces = {shape: search.models(Query(problem_of(setup, shape)))[0].space() for shape in shapes}
     small = [shape for shape in spaces if enumeration.size(spaces[shape]) <= MAX_ENUMERATED_PLANS]
     median_plans = statistics.median(map(enumeration.size, spaces.values()))
     line = f"  exhaustive search: median space {median_plans:.1e} choices; {len(small)} are small enough"
@@ -95,32 +112,38 @@ def against_enumeration(kernel: str, shapes: Sequence[Matmul]) -> str:
     start = time.process_time()
     optima = [enumeration.exhaustive_best(spaces[shape]) for shape in small]
     exhaustive_ms = 1000 * (time.process_time() - start) / len(small)
-    found = [search.best(Query(problem_of(kernel, shape))) for shape in small]
+    found = [search.best(Query(problem_of(setup, shape))) for shape in small]
     agreed = sum(
         bool(ours and best and ours.time_ps == best[1]) for ours, best in zip(found, optima, strict=True)
     )
-    ours_ms = mean_ms([timed(kernel, shape) for shape in small])
+    ours_ms = mean_ms([timed(setup, shape) for shape in small])
     times = f"{exhaustive_ms:.0f} ms against our {ours_ms:.1f} ms"
     return f"{line}; on {len(small)} of them it takes {times}, and {agreed} optima are equal"
 
 
-def measure_target(kernel: str, count: int, zigzag_ms: float | None) -> str:
+def measure_target(setup: Setup, count: int, zigzag_ms: float | None) -> str:
     # The first search pays for importing OR-Tools.
-    timed(kernel, Matmul(64, 64, 64))
+    timed(setup, Matmul(64, 64, 64))
     shapes = {name: shape_set(name, count) for name in SETS}
-    timings = {name: [timed(kernel, shape) for shape in shapes[name]] for name in SETS}
+    timings = {name: [timed(setup, shape) for shape in shapes[name]] for name in SETS}
     every = [timing for name in SETS for timing in timings[name]]
+    vendor = [timed(setup, shape) for shape in vendor_shapes(with_types=setup.kernel == "matmul-v3")]
     lines = [
-        f"{TARGETS[kernel]}, {kernel}: CPU ms a shape, {count} shapes a set",
+        f"{setup.hw}, {setup.kernel}: CPU ms a shape, {count} shapes a set",
         f"  {'set':12}{'mean':>8}{'median':>8}{'95th':>8}{'worst':>8}{'proven':>8}{'worst gap':>11}",
         *(summary(name, timings[name]) for name in SETS),
         summary("all", every),
+        summary(f"vendor {len(vendor)}", vendor),
+        ranking(setup),
         f"  peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB",
-        growth(kernel, count),
-        against_enumeration(kernel, [shape for name in SETS for shape in shapes[name]]),
+        growth(setup, count),
+        against_enumeration(setup, [shape for name in SETS for shape in shapes[name]]),
     ]
     if zigzag_ms:
-        lines.append(f"  ZigZag: mean {zigzag_ms:.0f} ms; ours is 1/{zigzag_ms / mean_ms(every):.0f} of that")
+        shares = [f"1/{zigzag_ms / mean_ms(group):.0f}" for group in (every, vendor)]
+        lines.append(
+            f"  ZigZag: mean {zigzag_ms:.0f} ms; ours is {shares[0]} of that, and {shares[1]} for vendor"
+        )
     else:
         lines.append("  ZigZag is left out: it comes with the 'bench' extra")
     return "\n".join(lines)
@@ -149,15 +172,15 @@ def command_seconds(*arguments: str) -> float:
 @click.command(help=__doc__)
 @click.option("--count", default=40, show_default=True, help="Shapes in each set.")
 @click.option(
-    "--kernel", "kernels", multiple=True, type=click.Choice(list(TARGETS)), help="Only this target."
+    "--kernel", type=click.Choice(sorted({setup.kernel for setup in SETUPS})), help="Only this one."
 )
-def main(count: int, kernels: tuple[str, ...]) -> None:
+def main(count: int, kernel: str | None) -> None:
     print(f"tilesat --help: {command_seconds('--help'):.2f} s")
-    for kernel in kernels or TARGETS:
+    for setup in (setup for setup in SETUPS if kernel in (None, setup.kernel)):
         # Timed again beside each target, because a shared machine changes its pace.
         zigzag_ms = in_new_process(measure_zigzag_ms) if importlib.util.find_spec("zigzag") else None
-        print(f"\n{in_new_process(measure_target, kernel, count, zigzag_ms)}")
-        solve = f"solve -m 512 -k 1536 -n 4608 --hw {TARGETS[kernel]} --kernel {kernel}"
+        print(f"\n{in_new_process(measure_target, setup, count, zigzag_ms)}")
+        solve = f"solve -m 512 -k 1536 -n 4608 --hw {setup.hw} --kernel {setup.kernel}"
         print(f"  one solve as a whole process: {command_seconds(*solve.split()):.2f} s", flush=True)
 
 
