@@ -132,9 +132,9 @@ class BranchAndBound(ABC):
         With no fields, the boxes stay whole and face every constraint.
         """
         count, combinations = self.count(fields), _combinations(tuple(self.sizes[name] for name in fields))
-        may_hold = self._program.may_hold(Decided(boxes.fields, boxes.indices), Decided(fields, combinations))
+        pairs = self._program.survivors(Decided(boxes.fields, boxes.indices), Decided(fields, combinations))
         self._work.done += len(boxes) * count * SPLIT_WORK + self._work.per_pass // 4
-        taken, parents = np.divmod(may_hold.ravel().nonzero()[0], max(len(boxes), 1))
+        parents, taken = np.ascontiguousarray(pairs.T)
         indices = np.concatenate([boxes.indices.take(parents, axis=1), combinations.take(taken, axis=1)])
         return Boxes((*boxes.fields, *fields), indices, boxes.bounds.take(parents), boxes.roots.take(parents))
 

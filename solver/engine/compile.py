@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tilesat.costmodel.algebra import Value, round_up
+from tilesat.costmodel.algebra import Value
 from tilesat.solver.engine.graph import Expression, Graph
 from tilesat.solver.engine.space import Formula
 
@@ -36,9 +36,10 @@ class BoundProgram:
     """One instruction for each expression. A run computes only what its question needs."""
 
     def __init__(self, graph: Graph, formula: Formula) -> None:
-        from tilesat.solver.engine import machine_code
+        from tilesat.solver.engine.native import interpreter, layout
 
-        self._machine, self._graph, self._opcodes = machine_code, graph, machine_code.OPCODES
+        self._interpret, self._chunk_boxes = interpreter.interpreter(), layout.CHUNK_BOXES
+        self._graph, self._opcodes = graph, layout.OPCODES
         self._instructions: list[int] = []
         # The low and the high bound of each instruction's value, over all plans.
         self._ranges: list[float] = []
@@ -50,26 +51,28 @@ class BoundProgram:
                 self._append(self._opcodes["check"], condition.field_mask, self._slot(condition), 0, 0, 0, 1)
         self._objective_slot = self._slot(formula.objective)
         self._arrays = array("q", self._instructions), array("d", self._ranges), array("d", self._table_items)
-        memory = _scratch_memory((machine_code.MEMORY_ITEMS * len(self._ranges) // 2).bit_length())[1]
+        memory = _scratch_memory((layout.CELL_ITEMS * len(self._ranges)).bit_length())[1]
         self._addresses = *(each.buffer_info()[0] for each in self._arrays), memory
 
     def bounds(self, boxes: Decided, side: int = LOW) -> NDArray[np.float64]:
         """Of the objective, in each box. No legal plan in the box lies beyond it."""
         count = boxes.indices.shape[1]
-        bounds = np.empty(round_up(count, self._machine.CHUNK_BOXES))
+        bounds = np.empty(count + self._chunk_boxes)
         self._run(boxes, _NO_PARTS, 0, 2 * self._objective_slot + side, bounds)
         return bounds[:count]
 
-    def may_hold(self, boxes: Decided, parts: Decided) -> NDArray[np.bool_]:
-        """By part and box: False where a condition on the parts' fields, or with none any, must fail."""
-        count, part_count = boxes.indices.shape[1], parts.indices.shape[1]
-        bits = np.empty((part_count, round_up(count, self._machine.CHUNK_BOXES) // 8), dtype=np.uint8)
-        self._run(boxes, parts, self._graph.mask_of(parts.fields) or -1, _NO_RESULT, bits)
-        return np.unpackbits(bits, axis=1, count=count, bitorder="little").view(bool)
+    def survivors(self, boxes: Decided, parts: Decided) -> Indices:
+        """Pairs of a box and a part, but for those where a condition on the parts' fields must fail.
 
-    def _run(self, boxes: Decided, parts: Decided, checked: int, result_cell: int, output: NDArray) -> None:
-        if output.size == 0:
-            return
+        If the parts have no fields, every condition counts.
+        """
+        # Only the pages that are written take memory.
+        pairs = np.empty((boxes.indices.shape[1] * parts.indices.shape[1], 2), dtype=np.int64)
+        return pairs[: self._run(boxes, parts, self._graph.mask_of(parts.fields) or -1, _NO_RESULT, pairs)]
+
+    def _run(self, boxes: Decided, parts: Decided, checked: int, result_cell: int, output: NDArray) -> int:
+        if output.size == 0 or boxes.indices.shape[1] == 0:
+            return 0
         positions = self._graph.field_positions
         starts, indices, masks = array("q", bytes(8 * len(positions))), [], []
         for fields, rows in (boxes, parts):
@@ -78,7 +81,7 @@ class BoundProgram:
             for row, name in enumerate(fields):
                 starts[positions[name]] = row * rows.shape[1]
                 masks[-1] |= 1 << positions[name]
-        self._machine.interpreter()(
+        return self._interpret(
             *self._addresses,
             starts.buffer_info()[0],
             *(each.ctypes.data for each in (*indices, output)),
@@ -121,5 +124,5 @@ class BoundProgram:
 @cache
 def _scratch_memory(size_bits: int) -> tuple[NDArray[np.float64], int]:
     """An array to keep, and an address in it at the start of a cache line."""
-    floats = np.empty(2**size_bits + _CACHE_LINE_BYTES)
+    floats = np.zeros(2**size_bits + _CACHE_LINE_BYTES)
     return floats, floats.ctypes.data + -floats.ctypes.data % _CACHE_LINE_BYTES

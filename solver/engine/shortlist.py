@@ -13,7 +13,7 @@ HANDOVER_PLANS = 512
 DIVE_WIDTH = 32
 MAX_DIVE_WIDTH = 8192
 # With more boxes than this left, a better incumbent is worth another dive.
-DIVE_AGAIN_BOXES = 512
+DIVE_AGAIN_BOXES = 2048
 # Likewise before the handover, where a box costs far more.
 HANDOVER_BOXES = 8
 MAX_WORK = 1_500_000

@@ -107,9 +107,11 @@ def test_a_split_keeps_every_legal_plan_and_the_last_keeps_no_other():
         program = BoundProgram(*space.traced)
         for decided, field in (("", "w"), ("w", "x"), ("zx", "y"), ("wxy", "z")):
             parts = Decided(field, np.arange(len(space.candidates[field]))[None])
-            may_hold = program.may_hold(boxes_of(indices, decided), parts)
-            assert np.all(may_hold[indices[field], plans][is_legal]), (seed, field)
-        assert np.all(program.may_hold(boxes_of(indices, "wxyz"), whole)[0] == is_legal), seed
+            kept = set(map(tuple, program.survivors(boxes_of(indices, decided), parts).tolist()))
+            assert kept >= set(zip(plans[is_legal], indices[field][is_legal], strict=True)), (seed, field)
+        assert program.survivors(boxes_of(indices, "wxyz"), whole)[:, 0].tolist() == list(plans[is_legal]), (
+            seed
+        )
 
 
 def blocks_space(size, rate=1.0):

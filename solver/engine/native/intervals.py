@@ -1,16 +1,17 @@
-"""Interval arithmetic for each operation of the algebra, on many boxes at once. Importing it imports LLVM.
+"""Interval arithmetic for each operation of the algebra, on many boxes at once.
 
-A `Lanes` stands for one float a box. Computing with it writes vector instructions, which `machine_code`
+A `Lanes` stands for one float a box. Computing with it writes vector instructions, which `interpreter`
 compiles. Floats are exact below 2^53 and never wrap.
 """
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from llvmlite import ir
 
-VECTOR_LANES = 8
+VECTOR_LANES = 16
 VECTOR = ir.VectorType(ir.DoubleType(), VECTOR_LANES)
 
 
@@ -118,3 +119,20 @@ INTERVAL_RULES: dict[str, Callable[..., Interval]] = {
     # A single plan may be illegal and break the promise, so its value stays as it is.
     "known_at_least": lambda a, floor: Interval(a.low.max(floor.low.min(a.high)), a.high),
 }
+
+
+def arity(rule: Callable[..., Interval]) -> int:
+    return len(inspect.signature(rule).parameters)
+
+
+def operand_sides_read(rule: Callable[..., Interval], side: int) -> set[int]:
+    """Holds 2i + s if this side of the result depends on side s of operand i."""
+    function = ir.Function(ir.Module(), ir.FunctionType(VECTOR, [VECTOR] * 2 * arity(rule)), "rule")
+    builder = ir.IRBuilder(function.append_basic_block())
+    cells = [Lanes(builder, argument) for argument in function.args]
+    pending, read = [rule(*map(Interval, cells[::2], cells[1::2]))[side].value], set()
+    while pending:
+        if isinstance(value := pending.pop(), ir.Argument):
+            read.add(function.args.index(value))
+        pending += getattr(value, "operands", ())
+    return read
