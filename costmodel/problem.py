@@ -29,6 +29,10 @@ class Problem(Generic[ChipT, OptionsT]):
     # A frozen dataclass with one attribute for each of the target's option columns.
     options: OptionsT
 
+    def __hash__(self) -> int:
+        """Cheap, because the cost model's caches look a problem up some fifty times for each price."""
+        return hash((self.matmul.m, self.matmul.k, self.matmul.n, self.profile.digest))
+
     @property
     def chip(self) -> ChipT:
         chip: Any = self.profile.chips[self.kernel]

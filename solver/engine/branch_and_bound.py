@@ -39,7 +39,7 @@ class Work:
     done: float = 0
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Boxes:
     """Row i of `indices` has, for each box, the index of its candidate for `fields[i]`."""
 

@@ -68,7 +68,7 @@ class Expression(Symbolic):
     def tabulate(self, function: Callable[[int], int]) -> Value:
         if self.table is None:
             raise TypeError("only a value of a single field can be tabulated")
-        return self.graph.table(self.field_mask, tuple(int(function(item)) for item in self.table))
+        return self.graph.table(self.field_mask, tuple(map(int, map(function, self.table))))
 
     __add__ = __radd__ = _binary("add")
     __mul__ = __rmul__ = _binary("multiply")
@@ -140,43 +140,35 @@ class Graph:
     def pair(self, name: str, left: Value, right: Value) -> Value:
         """`combine` for two operands, without its loops. Most of a trace's time is spent here."""
         key: tuple[Any, ...]
-        tables: tuple[Any, Any]
         if type(left) is not Expression:
             left = left if type(left) is int else _integer(left)
-            key = name, left, right.key
-            masks, tables, bounds = (
-                right.field_mask,
-                (repeat(left), right.table),
-                ((left, left), right.bounds),
-            )
+            if (made := self._made.get(key := (name, left, right.key))) is None:
+                bounds, tables = ((left, left), right.bounds), right.table and (repeat(left), right.table)
+                made = self._made[key] = self._make(name, (left, right), bounds, right.field_mask, tables)
         elif type(right) is not Expression:
             right = right if type(right) is int else _integer(right)
-            key = name, left.key, right
-            masks, tables, bounds = (
-                left.field_mask,
-                (left.table, repeat(right)),
-                (left.bounds, (right, right)),
-            )
-        else:
-            key = name, left.key, right.key
-            masks, tables = left.field_mask | right.field_mask, (left.table, right.table)
-            bounds = left.bounds, right.bounds
-        made = self._made.get(key)
-        if made is None:
-            made = self._made[key] = self._make(name, (left, right), bounds, masks, tables)
+            if (made := self._made.get(key := (name, left.key, right))) is None:
+                bounds, tables = (left.bounds, (right, right)), left.table and (left.table, repeat(right))
+                made = self._made[key] = self._make(name, (left, right), bounds, left.field_mask, tables)
+        elif (made := self._made.get(key := (name, left.key, right.key))) is None:
+            bounds, mask = (left.bounds, right.bounds), left.field_mask | right.field_mask
+            tables = left.table and right.table and (left.table, right.table)
+            made = self._made[key] = self._make(name, (left, right), bounds, mask, tables)
         return made
 
     def combine(self, operation: str, operands: tuple[Value, ...]) -> Value:
-        operands = tuple(each if type(each) is Expression else _integer(each) for each in operands)
-        key = operation, *(getattr(each, "key", each) for each in operands)
+        operands = tuple([each if type(each) is Expression else _integer(each) for each in operands])
+        key = operation, *[each.key if type(each) is Expression else each for each in operands]
         made = self._made.get(key)
         if made is None:
-            bounds = [each.bounds if type(each) is Expression else (each, each) for each in operands]
-            tables = [each.table if type(each) is Expression else repeat(each) for each in operands]
-            field_mask = 0
+            bounds, tables, field_mask = [], [], 0
             for each in operands:
-                field_mask |= getattr(each, "field_mask", 0)
-            made = self._made[key] = self._make(operation, operands, bounds, field_mask, tables)
+                if type(each) is Expression:
+                    field_mask |= each.field_mask
+                bounds.append(each.bounds if type(each) is Expression else (each, each))
+                tables.append(each.table if type(each) is Expression else repeat(each))
+            all_tables = tables if all(tables) else None
+            made = self._made[key] = self._make(operation, operands, bounds, field_mask, all_tables)
         return made
 
     def _make(
@@ -185,13 +177,14 @@ class Graph:
         operands: tuple[Value, ...],
         bounds: Sequence[Bounds],
         field_mask: int,
-        tables: Sequence[Any],
+        tables: Sequence[Any] | None,
     ) -> Value:
+        """`tables` has the items of each operand, if every one is a table or a constant."""
         operation = OPERATIONS[name]
         kept = operation.decided_by(*bounds)
         if kept is not None:
             return operands[kept]
-        if field_mask.bit_count() == 1 and None not in tables:
+        if tables and field_mask.bit_count() == 1:
             return self.table(field_mask, tuple(map(operation.exact, *tables)))
         low, high = own_bounds = operation.bounds(*bounds)
         return low if low == high else Expression(self, name, operands, own_bounds, field_mask)
