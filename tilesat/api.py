@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from tilesat.batches.batch import shapes_table
 from tilesat.batches.listener import Listener
 from tilesat.batches.overwrites import check_overwrites
-from tilesat.batches.reading import Workload, read_workload
+from tilesat.batches.reading import SourceFlags, Workload, read_workload
 from tilesat.batches.rows import batch_table, evaluate_table
 from tilesat.batches.run import Runner
 from tilesat.batches.settings import Chips, Kernels, PinsLike, Requirements, Settings
@@ -75,7 +75,8 @@ def batch(
     """The best plan for every row of the sources, on each chip. The keywords are the command's flags."""
     settings, goal = Settings.read(hw, kernel, pins, columns, require), Goal.read(top, within)
     runner = Runner(jobs, cache, scheduler)
-    workload = _workload(sources, settings, runner.listener, encoding, tokens, tp, fuse, head_rows, ep)
+    flags = SourceFlags(encoding, tokens, tp, fuse, head_rows, ep)
+    workload = _workload(sources, settings, runner.listener, flags)
     return _frame(batch_table(workload, settings, runner, goal), runner.listener)
 
 
@@ -109,7 +110,8 @@ def joint(
     """
     options = JointOptions.read(max_configs, token_weights, dispatch, max_loss, step, needs_curve=curve)
     settings, runner = Settings.read(hw, kernel, pins, columns, require), Runner(jobs, cache, scheduler)
-    workload = _workload(sources, settings, runner.listener, encoding, tokens, tp, fuse, head_rows, ep)
+    flags = SourceFlags(encoding, tokens, tp, fuse, head_rows, ep)
+    workload = _workload(sources, settings, runner.listener, flags)
     tables = joint_tables(workload, settings, runner, options)
     runner.listener.notes += tables.remarks
     frame, points = _frame(tables.plans, runner.listener), tables.curve
@@ -130,7 +132,8 @@ def shapes(
 ) -> "pd.DataFrame":
     """The matmuls of the sources, with no search. `hw` names the chips that a `preset` makes rows for."""
     settings, listener = Settings.read(hw, columns=columns), Listener()
-    workload = _workload(sources, settings, listener, encoding, tokens, tp, fuse, head_rows, ep)
+    flags = SourceFlags(encoding, tokens, tp, fuse, head_rows, ep)
+    workload = _workload(sources, settings, listener, flags)
     return _frame(shapes_table(workload, settings), listener)
 
 
@@ -150,7 +153,7 @@ def evaluate(
 ) -> "pd.DataFrame":
     """Judge and time a table's own plans; the solver fills empty fields. `best` adds each row's optimum."""
     settings, runner = Settings.read(hw, kernel, pins, columns, require), Runner(jobs, cache, scheduler)
-    workload = _workload([table], settings, runner.listener, encoding)
+    workload = _workload([table], settings, runner.listener, SourceFlags(encoding))
     return _frame(evaluate_table(workload, settings, runner, best=best), runner.listener)
 
 
@@ -171,7 +174,7 @@ def export(
     `fastest` keeps, of each matmul's rows, only the one with the least `measured_us`.
     """
     settings, runner = Settings.read(hw, kernel, pins, columns, require), Runner()
-    workload = _workload([table], settings, runner.listener, encoding)
+    workload = _workload([table], settings, runner.listener, SourceFlags(encoding))
     return export_table(workload, settings, runner, read_language(language), fastest=fastest)
 
 
@@ -202,7 +205,8 @@ def report(
 
     path = None if output is None else checked_page_path(output)
     settings, runner = Settings.read(hw, kernel, pins, columns, require), Runner(jobs, cache, scheduler)
-    workload = _workload([table], settings, runner.listener, encoding, tokens, tp, fuse, head_rows, ep)
+    flags = SourceFlags(encoding, tokens, tp, fuse, head_rows, ep)
+    workload = _workload([table], settings, runner.listener, flags)
     check_overwrites([path], workload, settings, cache)
     rows = report_rows(workload, settings, runner)
     text = page_text(rows, title or title_of([table]), runner.listener, all_pictures=all_pictures)
@@ -217,11 +221,10 @@ def hw(name: PathLike | None = None) -> "pd.DataFrame":
 
 
 def _workload(
-    sources: Iterable[TableLike], settings: Settings, listener: Listener, *options: Any
+    sources: Iterable[TableLike], settings: Settings, listener: Listener, flags: SourceFlags
 ) -> Workload:
-    """`options` are the last parameters of `read_workload`."""
     tables = (source.rows if isinstance(source, Solution) else source for source in sources)
-    return read_workload(tables, listener, settings, *options)
+    return read_workload(tables, listener, settings, flags)
 
 
 def _frame(table: Table, listener: Listener) -> "pd.DataFrame":

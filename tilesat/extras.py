@@ -6,7 +6,7 @@ from types import ModuleType
 from tilesat.hwprofiles.errors import InputError
 
 
-def require(module: str, extra: str) -> ModuleType:
+def import_extra(module: str, extra: str) -> ModuleType:
     """Import `module`, or say which extra of tilesat brings it."""
     try:
         return importlib.import_module(module)

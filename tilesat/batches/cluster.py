@@ -9,7 +9,7 @@ from tilesat.batches.cache import model_version
 from tilesat.batches.processes import chunks
 from tilesat.batches.solving import Goal, Outcome, solve_queries
 from tilesat.costmodel.query import Query
-from tilesat.extras import require
+from tilesat.extras import import_extra
 from tilesat.hwprofiles.errors import InputError
 
 CONNECT_WAIT_S = 10
@@ -19,7 +19,7 @@ def on_cluster(
     queries: Sequence[Query], goal: Goal, address: str, note: Callable[[str], None]
 ) -> Generator[tuple[Query, Outcome], None, None]:
     """Each query with its outcome, as they finish. The scheduler gives a lost worker's queries to another."""
-    distributed = require("distributed", "dask")
+    distributed = import_extra("distributed", "dask")
     # Dask logs a traceback for each fault that is reported here in one line.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL + 1)
     try:

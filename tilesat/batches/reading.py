@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilesat.batches.listener import Listener
 from tilesat.batches.settings import Settings, listed
@@ -25,31 +25,34 @@ class Workload:
     sources: Sequence[Source] = ()
 
 
+class SourceFlags(NamedTuple):
+    """How sources are read, as the user gave it."""
+
+    encoding: str | None = None
+    # A count, several, or a text such as "1,32,2048".
+    tokens: object = None
+    tp: object = None
+    fuse: object = None
+    head_rows: object = None
+    ep: object = None
+
+
 def read_workload(
-    sources: Iterable[Any],
-    listener: Listener,
-    settings: Settings,
-    encoding: str | None = None,
-    tokens: object = None,
-    tp: object = None,
-    fuse: object = None,
-    head_rows: object = None,
-    ep: object = None,
+    sources: Iterable[Any], listener: Listener, settings: Settings, flags: SourceFlags
 ) -> Workload:
-    """`tokens` is a count, several, or a text such as "1,32,2048"."""
-    counts = _token_counts(tokens)
+    counts = _token_counts(flags.tokens)
     options = ModelOptions(
         counts or DEFAULT_TOKENS,
-        read_count(tp, "tp") or 1,
-        parse_flag(fuse or 0, "fuse"),
-        read_count(head_rows, "head_rows"),
-        read_count(ep, "ep"),
+        read_count(flags.tp, "tp") or 1,
+        parse_flag(flags.fuse or 0, "fuse"),
+        read_count(flags.head_rows, "head_rows"),
+        read_count(flags.ep, "ep"),
         preset=settings.preset,
         chips=settings.profiles if settings.preset else (),
     )
     read: list[Source] = []
     for given in _flattened(sources):
-        source = read_source(given, options, known_columns(), settings.shape, encoding)
+        source = read_source(given, options, known_columns(), settings.shape, flags.encoding)
         # The shell may have opened a file as standard input.
         read.append(
             replace(source, path=Path("/dev/stdin")) if isinstance(given, str) and given == "-" else source

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tilesat.batches.listener import Listener
 from tilesat.batches.overwrites import check_overwrites
-from tilesat.batches.reading import read_workload
+from tilesat.batches.reading import SourceFlags, read_workload
 from tilesat.batches.settings import PinsLike, Settings, listed
 from tilesat.calibration.calibration import Calibration, calibrate_profile, profile_path
 from tilesat.calibration.own_timings import read_own_timings
@@ -40,7 +40,7 @@ def calibrate(
     if output is not None:
         check_writable(profile_path(output))
     settings = Settings.read(hw, kernel, pins, columns)
-    workload = read_workload([table], Listener(), settings, encoding)
+    workload = read_workload([table], Listener(), settings, SourceFlags(encoding))
     check_overwrites([output], workload, settings)
     calibration = calibrate_profile(read_own_timings(workload, settings))
     if output is not None:

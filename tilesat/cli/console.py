@@ -10,7 +10,7 @@ from tilesat.batches.listener import Item, Listener
 from tilesat.files import has_content
 from tilesat.tables.numbers import counted
 from tilesat.tables.output import Output, View
-from tilesat.tables.queries import Row
+from tilesat.tables.queries import Row, with_name
 from tilesat.tables.sections import as_text, printable
 from tilesat.tables.table import Table
 from tilesat.tables.views import result_page, result_view, totals_view
@@ -80,5 +80,4 @@ def report_faults(faults: Sequence[tuple[int, str]], total: int | None, lack: st
 
 
 def _fault(row: Row) -> str:
-    name = "" if row.get("name") is None else f"{row['name']}: "
-    return f"{name}{row['status']}: {row['reason']}"
+    return with_name(row, f"{row['status']}: {row['reason']}")

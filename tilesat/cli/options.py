@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import click
 
 from tilesat.batches.overwrites import check_overwrites
-from tilesat.batches.reading import Workload, read_workload
+from tilesat.batches.reading import SourceFlags, Workload, read_workload
 from tilesat.batches.run import Runner
 from tilesat.batches.settings import Settings
 from tilesat.cli import dashed
@@ -156,10 +156,8 @@ def inputs_of(
     """Reads the sources, and makes sure that no output destroys one. `output` gets all their rows."""
     settings = settings_of(flags)
     runner = Runner(flags.get("jobs") or 1, flags.get("cache"), flags.get("scheduler"), Console())
-    reading = {
-        name: flags.get(name) or None for name in ("encoding", "tokens", "tp", "fuse", "head_rows", "ep")
-    }
-    workload = read_workload(sources, runner.listener, settings, **reading)
+    source_flags = SourceFlags(*(flags.get(name) or None for name in SourceFlags._fields))
+    workload = read_workload(sources, runner.listener, settings, source_flags)
     # Text leaves columns out.
     refreshed = output.path if output and output.format != "text" else None
     check_overwrites(

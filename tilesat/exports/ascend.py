@@ -23,8 +23,9 @@ def dequantisation_notes(row: ExportRow) -> list[str]:
             "Use a mixed kernel. The cube writes each int32 block to one of two slots in global memory, and "
             f"the vector cores scale it {scales} into {matmul.out_dtype}."
         ]
-    is_converted = matmul.dtype == "int8" and matmul.out_dtype != "int32"
-    return [f"Give Fixpipe the scales that turn the int32 sums into {matmul.out_dtype}."] * is_converted
+    if matmul.dtype == "int8" and matmul.out_dtype != "int32":
+        return [f"Give Fixpipe the scales that turn the int32 sums into {matmul.out_dtype}."]
+    return []
 
 
 def check_matmul_v3_takes(problem: AscendProblem) -> None:

@@ -45,7 +45,8 @@ def every_plan(requests: Sequence[Request], *, to_time: bool) -> Selection:
     for number, request in enumerate(requests, 1):
         is_wrong = timing_status(request.given) == WRONG_RESULT and request.times_its_plan and not to_time
         if not is_default(request.given):
-            choices.append(Choice(number, request, refusal="its result was wrong on the device" * is_wrong))
+            refusal = "its result was wrong on the device" if is_wrong else ""
+            choices.append(Choice(number, request, refusal=refusal))
     return Selection(choices)
 
 

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from tilesat.extras import require
+from tilesat.extras import import_extra
 from tilesat.hwprofiles.errors import InputError
 
 _BUILTIN_FOLDER = Path(__file__).parent / "models" / "builtin"
@@ -63,7 +63,7 @@ def _is_hub_id(name: str) -> bool:
 
 
 def _download_config(model_id: str) -> Path:
-    hub, errors = require("huggingface_hub", "hub"), require("huggingface_hub.utils", "hub")
+    hub, errors = import_extra("huggingface_hub", "hub"), import_extra("huggingface_hub.utils", "hub")
     try:
         return Path(hub.hf_hub_download(model_id, _CONFIG))
     except errors.GatedRepoError as error:

@@ -16,7 +16,7 @@ from itertools import chain
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from tilesat.extras import require
+from tilesat.extras import import_extra
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.files import binary, objects, text
 from tilesat.inputs.headers import WantedColumns
@@ -102,7 +102,7 @@ def _read_stream(
 ) -> Source:
     if _ONNX_START.match(stream.peek()):
         _refuse_preset(options)
-        require("onnx", "onnx")
+        import_extra("onnx", "onnx")
         from tilesat.inputs.onnx_graphs.matmuls import read_onnx
 
         return read_onnx(stream, options)

@@ -10,7 +10,7 @@ from tilesat.exports.bank import BankRow, Banks
 from tilesat.exports.exporter import Language, RefusedError, comment
 from tilesat.exports.routing import rendered
 from tilesat.tables.numbers import time_text
-from tilesat.tables.queries import Cells, matmul_text
+from tilesat.tables.queries import Cells, matmul_text, with_name
 
 # What can be pasted into a program comes first. Every exporter offers the last.
 _PREFERRED: tuple[Language, ...] = ("python", "cpp", "c", "bank", "json")
@@ -40,8 +40,7 @@ def code_of(row: Cells, result: Result, identifier: str) -> Code:
         return Code(language, "", "".join(banks.files.values()), " ".join(notes))
     if language == "json":
         return Code(language, "", json.dumps(piece, indent=2) + "\n")
-    name = "" if row.get("name") is None else f"{row['name']}: "
-    heading = f"{name}{matmul_text(row)}, {time_text(result.time_us)} us predicted"
+    heading = with_name(row, f"{matmul_text(row)}, {time_text(result.time_us)} us predicted")
     return Code(language, _preamble(problem.kernel, language), f"{comment(heading, language)}\n{piece!s}")
 
 

@@ -145,7 +145,11 @@ def matmul_text(row: Cells) -> str:
 
 def weight_text(row: Cells) -> str:
     """What a dispatch table is for."""
-    return ("" if row.get("name") is None else f"{row['name']}: ") + matmul_text({**row, "m": "any"})
+    return with_name(row, matmul_text({**row, "m": "any"}))
+
+
+def with_name(row: Cells, text: str) -> str:
+    return text if row.get("name") is None else f"{row['name']}: {text}"
 
 
 def shape_text(row: Cells) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.cells import parse_dtype
-from tilesat.extras import require
+from tilesat.extras import import_extra
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.groups import even_groups
 from tilesat.inputs.models.config import Config
@@ -40,7 +40,7 @@ def read_model(document: Mapping[str, object], options: ModelOptions) -> Source:
         net = _build(document, options)
     except NotBuiltInError as refusal:
         try:
-            require("torch", "torch")
+            import_extra("torch", "torch")
         except InputError as missing:
             raise InputError(f"{refusal}; list its matmuls in a table, or have it built: {missing}") from None
         return read_traced(document, options)

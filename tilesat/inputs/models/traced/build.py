@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import torch
 
-from tilesat.extras import require
+from tilesat.extras import import_extra
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.models.traced.shapes_only import KeepLiterals
 
@@ -34,7 +34,7 @@ def library_of(document: Mapping[str, object]) -> str:
 @contextmanager
 def offline_and_quiet() -> Iterator[None]:
     """Some models fetch a backbone or a kernel as they are built or run. An empty cache has none to load."""
-    require("huggingface_hub", "torch")
+    import_extra("huggingface_hub", "torch")
     with (
         TemporaryDirectory() as empty,
         patch("huggingface_hub.constants.HF_HUB_OFFLINE", True),
@@ -51,7 +51,7 @@ def offline_and_quiet() -> Iterator[None]:
 
 def build(document: Mapping[str, object]) -> Any:
     name = library_of(document)
-    library = require(name, "diffusers" if name == "diffusers" else "torch")
+    library = import_extra(name, "diffusers" if name == "diffusers" else "torch")
     construct = _diffusers_model if name == "diffusers" else _transformers_model
     try:
         with torch.device("meta"), KeepLiterals(), _module_limit():
