@@ -59,7 +59,9 @@ def report_rows(workload: Workload, settings: Settings, runner: Runner) -> Repor
     searched = dict.fromkeys(query for query in queries if query.stated_plan is None)
     answers, optima = _answers(queries, searched, runner), _optima(batch.requests, runner)
 
-    rows, results, events = [], [], Counter[str]()
+    rows: list[Row] = []
+    results: list[Result | None] = []
+    events = Counter[str]()
     for request, best in zip(batch.requests, optima, strict=True):
         if request.query and is_default(request.given):
             rows.append(_default_row(request))
