@@ -24,6 +24,7 @@ CALLS = {
     "both overlaps": {"m": 8192, "k": 128, "n": 4096, "pins": {"dbL0C": 2, "unit_flag": 1}, **ASCEND},
     "long k": {"m": 1024, "k": 2**20, "n": 1024, "hw": "ascend-910b3", "dtype": "int8"},
     "no flag": {"m": 999, "k": 512, "n": 777, "hw": "ascend-910b1", "template": "special-mdl", "bias": 1},
+    "bank": {"m": 32, "k": 1024, "n": 1536, "hw": "ascend-910b3", "kernel": "matmul-v3"},
     "split-k": {
         **{"m": 300, "k": 14336, "n": 256, "hw": "ascend-910b3", "kernel": "matmul-v3"},
         "pins": "strategy=deterministic_split_k",

@@ -67,16 +67,18 @@ class Details:
         self.plans_short_of_pictures = 0
 
     def columns(self, rows: ReportRows) -> dict[str, list[int | None]]:
-        """Where each row's details are on the shelf."""
+        """Where each row's details are on the shelf, and whether the export refuses its plan."""
         # Like is stored with like, which compresses better.
         accounts = [self._plan(result) if result else None for result in rows.results]
-        codes, best_codes = [], []
+        codes, best_codes, lacks_code = [], [], []
         cells = rows.table.rows
         for row, name, own, best in zip(cells, identifiers(cells), rows.results, rows.optima, strict=True):
-            codes.append(self._code(_own_code(row, own, name)) if own else None)
+            code = _own_code(row, own, name) if own else None
+            codes.append(self._code(code) if code else None)
+            lacks_code.append(1 if code and not code.text else None)
             is_better = best is not None and (own is None or best.time_ps < own.time_ps)
             best_codes.append(self._code(code_of(row, best, name)) if best and is_better else None)
-        return {"accountAt": accounts, "codeAt": codes, "bestCodeAt": best_codes}
+        return {"accountAt": accounts, "codeAt": codes, "bestCodeAt": best_codes, "lacksCode": lacks_code}
 
     def _plan(self, result: Result) -> int:
         if result not in self._plans:

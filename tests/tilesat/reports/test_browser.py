@@ -5,13 +5,12 @@ import re
 import pytest
 
 import tilesat
+from support.browser import choose, copied, expect
 from support.reports import CALLS, Report, priced, report_of, solved
 from tilesat.batches.rows import outcome_rows
 from tilesat.reports import details
 from tilesat.reports.drawing.marks import Box, Text
 from tilesat.reports.drawing.pictures import pictures_of
-
-expect = pytest.importorskip("playwright.sync_api", reason="the browser tests need the dev extra").expect
 
 MARKUP = [
     "<img src=x onerror=alert(1)>",
@@ -28,13 +27,6 @@ def listed(page):
     return page.locator("#rows td.name span").all_text_contents()
 
 
-def choose(page, number):
-    page.click(f'#rows tr[data-row="{number}"] td.name')
-    detail = page.locator(f'#detail[data-row="{number}"]')
-    expect(detail).to_be_visible()
-    return detail
-
-
 def test_it_sorts_by_value_with_unanswered_rows_last(show):
     refused = {"name": "refused", "m": 1, "k": 1, "n": 1, "dtype": "int8", "hw": "wormhole-n150"}
     page = show([refused, *named("2d", "one element", "ascend")])
@@ -49,7 +41,7 @@ def test_it_sorts_by_value_with_unanswered_rows_last(show):
 
 
 def test_it_filters_by_text_comparison_and_choice(show):
-    page = show(named("ascend", "one row", "split", "2d"))
+    page = show(named("ascend", "one row", "split", "2d"), "#row=1")
     for words, names in {
         "ONE": ["one row"],
         "m>=32": ["ascend", "split", "2d"],
@@ -121,8 +113,8 @@ def test_left_out_pictures_come_with_their_command(show, monkeypatch):
 
 
 def test_a_narrow_window_does_not_scroll_sideways(show):
-    page = show(named("ascend", "64 members", "2d"), width=380)
-    for number in (1, 2, 3):
+    page = show(named("ascend", "64 members", "2d", "bank"), width=380)
+    for number in (1, 2, 3, 4):
         choose(page, number)
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
 
@@ -130,95 +122,6 @@ def test_a_narrow_window_does_not_scroll_sideways(show):
 def test_a_table_with_no_rows_is_a_page(show, tmp_path):
     (tmp_path / "empty.csv").write_text("m,k,n,hw\n")
     expect(show(tmp_path / "empty.csv").locator("#shown")).to_have_text("No row matches")
-
-
-def retuned_table(folder):
-    """An `evaluate --best` table: a plan that is the best, two that are not, and an illegal one."""
-    best = tilesat.solve(m=32, k=1536, n=4608, hw="wormhole-n150").row
-    plans = [("fine", 1, best["in0_block_w"]), ("slow", 1, 1), ("slow, often", 40, 1), ("broken", 1, 7)]
-    rows = [{**best, "name": name, "count": count, "in0_block_w": block} for name, count, block in plans]
-    frame = tilesat.evaluate(rows, best=True)
-    frame.to_csv(folder / "best.csv", index=False)
-    return folder / "best.csv", frame
-
-
-def copied(page, block):
-    block.get_by_role("button", name="Copy", exact=True).click()
-    expect(block).to_contain_text("Copied")
-    return page.evaluate("navigator.clipboard.readText()")
-
-
-def test_what_to_retune_leads_the_page(show, tmp_path):
-    table, frame = retuned_table(tmp_path)
-    page = show(table)
-    assert page.locator("main > :visible").first.get_attribute("id") == "retune"
-    assert page.locator("#retune td.name span").all_text_contents() == ["broken", "slow, often", "slow"]
-    expect(page.locator('#retune [data-row="2"]')).to_contain_text(f"{frame.saving_us[1]:.2f} µs")
-    expect(page.locator('#retune [data-row="2"]')).to_contain_text("in0_block_w 1 →")
-    expect(page.locator("#totals td.best_us")).to_have_text(f"{42 * frame.best_us[0] / 1000:.2f} ms")
-    assert page.locator("#rows td.status").all_text_contents() == [
-        "legal",
-        "retune #3",
-        "retune #2",
-        "illegal",
-    ]
-    page.click('#retune [data-row="4"]')
-    expect(page.locator('#detail[data-row="4"]')).to_contain_text(f"{frame.best_us[3]:.2f} µsbest plan")
-    assert f"in0_block_w={frame.in0_block_w[0]}," in copied(page, page.locator(".code.best"))
-
-
-def test_a_timed_table_leads_with_its_winners_and_marks_what_failed(show):
-    """The times are made up."""
-    plan = {**solved("wormhole").row, "count": 10, "timing_status": "ok"}
-    default = {name: plan[name] for name in ("m", "k", "n", "hw", "count", "timing_status")}
-    default["measured_plan"] = "default"
-    wrong = {"timing_status": "wrong", "timing_note": "A tile is off."}
-    page = show(
-        [
-            {**plan, "name": "down", "measured_us": 50},
-            {**default, "name": "down", "measured_us": 40},
-            {**plan, "name": "up", "rank": 1, "measured_us": 1, **wrong},
-            {**plan, "name": "up", "rank": 2, "measured_us": 30, "in0_block_w": 1},
-            {**default, "name": "up", "measured_us": 32},
-        ]
-    )
-    assert page.locator("main > :visible").first.get_attribute("id") == "gains"
-    assert page.locator("#gains td.saving").all_text_contents() == ["20.00 µs", "keep the default"]
-    statuses = ["optimal", "winner", "wrong", "winner", "default"]
-    assert page.locator("#rows td.status").all_text_contents() == statuses
-    assert "in0_block_w=1," in copied(page, page.locator('#detail[data-row="4"] .code.own'))
-    expect(choose(page, 3)).to_contain_text("On the device: wrong. A tile is off.")
-    for number in (3, 5):
-        expect(choose(page, number).get_by_role("button")).to_have_count(0)
-    expect(page.locator("#totals")).not_to_contain_text("incomplete")
-
-
-def test_a_batch_leads_with_the_gains_over_its_baseline_that_exceed_the_error(show):
-    row = solved("ascend").row
-    speedups = {"unsure": 1.01, **{f"layer{number}": 2 + number for number in range(11)}}
-    page = show([{**row, "name": name, "baseline_us": by * row["time_us"]} for name, by in speedups.items()])
-    page.get_by_role("button", name="Show more (1 left)").click()
-    assert page.locator("#gains td.name span").all_text_contents() == list(speedups)[:0:-1]
-    expect(page.locator("#gains td.saving").last).to_have_text(f"{row['time_us']:.2f} µs")
-
-
-def test_a_saving_within_the_error_is_marked(show):
-    row = solved("ascend").row
-    shape = {name: row[name] for name in ("m", "k", "n", "hw")}
-    rows = [{**shape, "measured_us": factor * row["time_us"]} for factor in (1.02, 3)]
-    page = show(tilesat.evaluate(rows, best=True))
-    assert [text[0] == "~" for text in page.locator("#retune td.saving").all_text_contents()] == [False, True]
-    expect(page.locator("#retune .measured").first).to_have_text(f"{3 * row['time_us']:.2f} µs")
-
-
-def test_a_corrected_row_is_checked_again(show, tmp_path):
-    _, frame = retuned_table(tmp_path)
-    bad_size = tilesat.evaluate([{**solved("wormhole").row, "k": "lots"}]).to_dict("records")[0]
-    illegal = frame.to_dict("records")[3]
-    page = show([{**illegal, "in0_block_w": 1}, {**illegal, "in0_block_w": 5}, {**bad_size, "k": 1536}])
-    assert page.locator("#rows td.status").all_text_contents() == ["retune #2", "illegal", "legal"]
-    reason = page.locator("#rows td.reason").text_content()
-    assert "5" in reason and illegal["reason"] not in reason
 
 
 def test_a_row_has_its_options_and_its_code_to_copy(show):

@@ -19,7 +19,7 @@ function keyFigures(row) {
   const interval = intervalOf(row, duration);
   const doubt = isWithinError(row) && below(WITHIN_ERROR, row.model_error != null && ` of ${percent(row.model_error)}`);
   const figures = [
-    [row.time_us, duration, ["predicted", interval && below(`80% prediction interval: ${interval}`)]],
+    [row.time_us, duration, ["predicted", interval && below("80% prediction interval: ", html("span", { class: "whole" }, interval))]],
     [row.measured_us, duration, row.time_us == null ? "measured" : comparison, "measured"],
     [row.previous_us, duration, "measured, with an earlier plan", "measured"],
     [row.status === "default" ? null : row.default_us, duration, "measured, with the default", "measured"],

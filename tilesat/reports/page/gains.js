@@ -33,7 +33,7 @@ function gainLine(row) {
   const saving = () => [html("b", {}, duration(gainUs(row))), savingBar(gainUs(row) / gainUs(gainers[0]))];
   return leadLine(row, [
     nameCell(row),
-    leadCell("number saving", gainUs(row) > 0 ? saving() : row.status === "default" && "keep the default"),
+    leadCell("number saving", gainUs(row) > 0 ? saving() : row.status === "default" && "keep the default", row.lacksCode && below("cannot be exported")),
     leadCell("number wide", time(rivalUs)),
     leadCell("number", time(ownUs)),
     leadCell("number wide", row.count),

@@ -13,8 +13,9 @@ const sizesOf = (row) => ([row.m, row.k, row.n].every((size) => size != null) ? 
 // A row's name, and below it what else tells the row apart, for where no column does.
 function nameCell(row) {
   const shape = row.label != null && (row.shape ?? sizesOf(row));
-  const place = [hasChips && row.hw, hasKernels && row.kernel, row.rank != null && `rank ${row.rank}`, row.failure];
-  const rest = below([shape, ...place].filter(Boolean).join(" · "));
+  const run = [hasTokens && row.tokens != null && counted(row.tokens, "token"), hasChips && row.hw, hasKernels && row.kernel];
+  const place = [row.rank != null && `rank ${row.rank}`, row.status === "default" && "default", row.failure];
+  const rest = below([shape, ...run, ...place].filter(Boolean).join(" · "));
   return html("td", { class: "name", title: row.name }, html("div", {}, html("span", {}, breakable(row.label ?? nameOf(row))), rest));
 }
 

@@ -55,6 +55,7 @@ def test_the_timeline_is_the_simulation_under_each_setting():
 
 def test_a_setting_that_breaks_a_rule_is_marked():
     assert "illegal: template" in texts(pictures("no flag")[1])
+    assert "illegal: needs UnitFlag" in texts(pictures("bank")[1])
     assert "illegal: L0C" in texts(pictures("ascend")[1])
 
 

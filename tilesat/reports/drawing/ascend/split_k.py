@@ -31,7 +31,7 @@ def draw(problem: AscendProblem, plan: SplitKPlan, cost: Cost) -> Picture:
     caption = (
         f"For each slab and chunk, a core holds that piece of {held} in L1, streams {streamed} past it, and "
         f"adds to its own fp32 copy of the slab ({bytes_text(grid.slab_bytes)}). The vector cores sum the "
-        "copies in a fixed order. Sizes are in elements."
+        "copies in a fixed order. Sizes are in elements; the first chunk, slab and block are dark."
     )
     title = f"Split-K on {plan.usedCoreNum} of {problem.chip.cores} cores"
     return Picture(title, caption, _TOP + _SIDE + 22, [marks])

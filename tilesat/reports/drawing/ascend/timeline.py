@@ -167,7 +167,8 @@ def _labels(run: Run, plain: Timeline, blocks: int, top: int) -> Iterator[Mark]:
     if run.is_the_plan:
         yield Text(8, top + 44, "this plan", palette.BLUE, bold=True)
     elif run.breaks:
-        yield Text(8, top + 44, f"illegal: {run.breaks.removeprefix('UnitFlag and ')}", palette.RED, size=10)
+        cause = "needs UnitFlag" if run.breaks == "UnitFlag" else run.breaks.removeprefix("UnitFlag and ")
+        yield Text(8, top + 44, f"illegal: {cause}", palette.RED, size=10)
     for lane, pipe in enumerate(_COLORS):
         yield Text(194, top + lane * _LANE + 6, pipe.value, palette.MUTED, "end", 10)
 
