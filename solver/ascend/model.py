@@ -12,6 +12,7 @@ The rules and the time are the cost model's own functions, run on these variable
 """
 
 from dataclasses import replace
+from functools import cached_property
 
 from tilesat.costmodel.algebra import Value, all_of, ceil_div, negate, tabulate
 from tilesat.costmodel.ascend.kernel_rules import scheduler_rules
@@ -26,18 +27,12 @@ from tilesat.solver.engine.model import Domains, Variables
 
 
 class Model(TileSpace):
-    bounding_order = (
-        "strategy",
-        "baseM",
-        "baseN",
-        "usedCoreNum",
-        "cut",
-        "baseK",
-        *STEP_FIELDS,
-        "output",
-        "l1BufferNum",
-        "dbL0C",
-    )
+    @cached_property
+    def bounding_order(self) -> tuple[str, ...]:  # type: ignore[override]
+        # The steps of the larger operand decide the time. Those of the other leave thousands of near ties.
+        steps = STEP_FIELDS if self.problem.matmul.m > self.problem.matmul.n else STEP_FIELDS[::-1]
+        coarse = ("strategy", "baseM", "baseN", "usedCoreNum", "cut", "baseK")
+        return (*coarse, *steps, "output", "l1BufferNum", "dbL0C")
 
     # Variables
 

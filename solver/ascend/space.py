@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -153,4 +153,10 @@ class TileSpace(BlockSpace):
 
 
 def nearest_first(values: Iterable[int], usual: float) -> list[int]:
-    return sorted(values, key=lambda value: (max(value / usual, usual / value), -value))
+    return list(_nearest_first(values if isinstance(values, range) else tuple(values), usual))
+
+
+# Most shapes have the same few ranges, of hundreds of values.
+@lru_cache(maxsize=256)
+def _nearest_first(values: Sequence[int], usual: float) -> tuple[int, ...]:
+    return tuple(sorted(values, key=lambda value: (max(value / usual, usual / value), -value)))
