@@ -101,6 +101,12 @@ def _optional(column: Column) -> Column:
     return replace(column, show=lambda value: column.show(value) if value else None)
 
 
+def _layout_column(name: str, help: str, labels: tuple[str, ...]) -> Column:
+    """Its help offers only the layouts that can be planned."""
+    offered = ", ".join(LAYOUTS[layout] for layout in MODELLED_LAYOUTS[name])
+    return replace(choice_column(name, help, labels), help=f"{help}: {offered}")
+
+
 def _op_column() -> Column:
     column = choice_column("op", "ttnn.matmul, minimal_matmul, or the faster", [op.name.lower() for op in Op])
 
@@ -118,9 +124,9 @@ OPTION_COLUMNS = (
     flag_column("packer_l1_acc", "let the packer add partial sums in L1"),
     count_column("l1_reserved", "bytes of each core's L1 that other tensors hold", least=0),
     flag_column("fuse_batch", "the whole batch shares one B, and is stacked along M"),
-    choice_column("in0_mem", "where A lives", LAYOUTS[: Layout.ANY]),
-    choice_column("in1_mem", "where B lives", LAYOUTS),
-    choice_column("out_mem", "where the output lives", LAYOUTS[: Layout.ANY]),
+    _layout_column("in0_mem", "where A lives", LAYOUTS[: Layout.ANY]),
+    _layout_column("in1_mem", "where B lives", LAYOUTS),
+    _layout_column("out_mem", "where the output lives", LAYOUTS[: Layout.ANY]),
     flag_column("shared_b", "the whole batch shares one B, even if it is not fused"),
     _op_column(),
     _optional(choice_column("fused_activation", "what the op applies to its output", ACTIVATIONS)),

@@ -41,7 +41,7 @@ def calibrate(
         check_writable(profile_path(output))
     settings = Settings.read(hw, kernel, pins, columns)
     workload = read_workload([table], Listener(), settings, SourceFlags(encoding))
-    check_overwrites([output], workload, settings)
+    check_overwrites([output], workload, settings, refits=True)
     calibration = calibrate_profile(read_own_timings(workload, settings))
     if output is not None:
         calibration.save(output)

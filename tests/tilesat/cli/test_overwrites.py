@@ -137,8 +137,8 @@ def test_calibrate_refits_a_profile_in_place(tmp_path):
     rows = planned_rows("blackhole-p150a", "ttnn")[:12]
     Path("timed.json").write_text(json.dumps(with_times(rows, slower_us(rows, "blackhole-p150a"))))
     path = table_file(tmp_path, 'extends = "blackhole-p150a"', 'description = "card #2"', name="mine.toml")
-    for _ in ("written by hand", "written by calibrate"):
-        assert tilesat("calibrate timed.json --hw mine.toml -o mine.toml").status == 0
+    assert tilesat("calibrate timed.json --hw mine.toml -o mine.toml").status == 0
+    library.calibrate("timed.json", hw="mine.toml", output="mine.toml")
     assert "fitted" in path.read_text() and tilesat(f"{SOLVE} --hw mine.toml").status == 0
 
 
