@@ -71,6 +71,7 @@ def broken_names(cells):
         ("shard height", WIDE | {"per_core_M": 2}),
         ("shard width", WIDE | {"in0_block_w": 8}),
         ("shard grid", WIDE | {"in0_shard_cores": 16, "in0_block_w": 1}),
+        ("shard rows", TALL | {"in0_shard_cores": 41}),
         ("shard count", TALL | {"in0_shard_cores": 3}),
         ("shard count", BLOCKS | {"in0_shard_cores": 5}),
         ("shard rectangle", BLOCKS | {"in0_shard_cores": 32, "in0_block_w": 1}),
@@ -95,6 +96,7 @@ def broken_names(cells):
         ("worker width", DECODE | {"num_workers_per_dram_bank": 2}),
         ("workers", TWO_WORKERS | {"hw": "wormhole-n150"}),
         ("free cores", TWO_WORKERS | {"k": 32 * 122, "in0_shard_cores": 122}),
+        ("idle worker", TWO_WORKERS | {"n": 32 * 15, "per_core_N": 5}),
         ("own B", REUSE | {"shared_b": 1}),
         ("whole N", REUSE | {"per_core_N": 1}),
         ("whole blocks", REUSE | {"per_core_M": 12}),
@@ -123,6 +125,17 @@ def broken_names(cells):
 )
 def test_each_rule_refuses_alone(rule, cells):
     assert broken_names(cells) == [rule]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        TALL | {"in0_shard_cores": 40},
+        *(TWO_WORKERS | {"n": 32 * 15, "per_core_N": width} for width in (1, 4)),
+    ],
+)
+def test_the_legal_neighbours_of_refused_configs(cells):
+    assert broken_names(cells) == []
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,8 @@ def _multicast(rng, work, kind, columns, rows):
         if work.in0_mem != Layout.L1_HEIGHT_SHARDED:
             k_tiles = ceil_div(work.kt, rng.randint(1, cores_n))
         cells["in0_shard_cores"] = ceil_div(work.mt, per_core_m) * ceil_div(work.kt, k_tiles)
+        if work.in0_mem == Layout.L1_HEIGHT_SHARDED and rng.random() < 0.3:
+            cells["in0_shard_cores"] += rng.randint(1, 4 * columns)
     longest = math.gcd(work.kt, k_tiles)
     cells["in0_block_w"] = rng.choice([longest, _divisor(rng, longest), _divisor(rng, longest)])
     return cells | _subblock(rng, work, height, width)
@@ -70,7 +72,7 @@ def _dram_sharded(rng, work, kind, columns, rows):
     return {
         "in0_block_w": _divisor(rng, work.kt),
         "per_core_M": 1,
-        "per_core_N": ceil_div(work.nt, columns * rows),
+        "per_core_N": rng.choice([ceil_div(work.nt, columns * rows), rng.randint(1, work.nt)]),
         "num_workers_per_dram_bank": rng.choice([1, _divisor(rng, work.bank_tiles, 3)]),
         "in0_shard_cores": rng.choice([_divisor(rng, work.kt, columns * rows), min(work.kt, 128)]),
     }

@@ -68,7 +68,10 @@ def _decode(rng):
     layouts = {"in0_mem": WIDTH, "in1_mem": rng.choice([BANKS, BANKS, "any"]), "out_mem": WIDTH}
     # With about as many tiles of K as cores, A's shards can crowd the workers out.
     crowded = {"k": TILE * rng.randint(88, 130), "n": TILE * 48 * rng.randint(1, 4)}
-    return _shape(rng, 1, 448, 448) | rng.choice([{}, {}, crowded]) | layouts
+    # With few tiles of N, a bank's last workers can hold only padding.
+    narrow = {"n": TILE * rng.randint(8, 48)}
+    shape = _shape(rng, 1, 448, 448) | {"m": rng.choice([TILE, rng.randint(1, TILE + 8)])}
+    return shape | rng.choice([{}, {}, crowded, narrow]) | layouts
 
 
 def _attention(rng):

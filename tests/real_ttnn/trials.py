@@ -96,7 +96,6 @@ def seeded_answer_trials(rng, chip):
 
 
 def seeded_config_trial(rng, chip):
-    """A config that may be illegal, which only the exporter itself will write."""
     scenario = rng.choice([*SCENARIOS, "in DRAM"])
     cells = {**problem_cells(rng, scenario), "hw": chip, "kernel": "ttnn"}
     cells |= TARGET.option_cells(with_each_weight_layout(read_query(cells).problem)[-1])
@@ -108,7 +107,13 @@ def seeded_config_trial(rng, chip):
         (l1,) = TARGET.cost(query.problem, plan).buffers
         spare_bytes = (l1.available_bytes - l1.used_bytes) // L1_ALIGNMENT * L1_ALIGNMENT
         cells["l1_reserved"] = spare_bytes + rng.choice([0, L1_ALIGNMENT])
-        query = read_query(cells)
+    return config_trial(cells)
+
+
+def config_trial(cells):
+    """It may be illegal, so only the exporter itself will write it."""
+    query = read_query(cells)
+    plan = query.stated_plan
     row, exporter = ExportRow("", "mm", Result(Query(query.problem), plan, 0, 0)), TtnnExporter()
     code, breaches = exporter.preamble("python") + exporter.render(row, "python"), query.breaches(plan)
     return Trial(

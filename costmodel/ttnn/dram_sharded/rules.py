@@ -72,6 +72,7 @@ def plan_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
         ),
         Rule("cores", plan.cores(work), cores, workers + " needs {needed} cores; the chip has {available}"),
         _free_cores(problem, plan),
+        _idle_worker(work, plan),
         rules.l1(problem, work, l1_use(work, plan), f"in0_block_w={{in0_block_w}} with {workers}"),
     ]
 
@@ -89,6 +90,19 @@ def _free_cores(problem: TtnnProblem, plan: Plan) -> Rule:
         maximum(columns * rows - taken, 0),
         "num_workers_per_dram_bank={num_workers_per_dram_bank} needs {needed} free cores; "
         "in0_shard_cores={in0_shard_cores} leaves {available}",
+    )
+
+
+def _idle_worker(work: Work, plan: Plan) -> Rule:
+    """Workers narrower than the output's shards must each start inside one, even those of only padding."""
+    width = plan.worker_tiles(work)
+    return Rule(
+        "idle worker",
+        (plan.cores(work) - 1) * width + 1,
+        plan.output_cores(work) * plan.per_core_N,
+        "with num_workers_per_dram_bank={num_workers_per_dram_bank}, the last worker starts at tile {needed} "
+        "of N; the output's shards of per_core_N={per_core_N} end at {available}",
+        width < plan.per_core_N,
     )
 
 

@@ -1,6 +1,6 @@
 """What a 1D or 2D config must meet where a tensor is sharded."""
 
-from tilesat.costmodel.algebra import Value, any_of, negate
+from tilesat.costmodel.algebra import Value, any_of
 from tilesat.costmodel.rule import Rule, require
 from tilesat.costmodel.ttnn.multicast.plan import Plan, ShardedPlan, columns_and_rows
 from tilesat.costmodel.ttnn.options import LAYOUTS, Layout, TtnnProblem
@@ -100,7 +100,15 @@ def _sharded_a(problem: TtnnProblem, work: Work, plan: ShardedPlan) -> list[Rule
             cores,
             plan.grid_x * plan.grid_y,
             "A's shards need {needed} cores; the grid has {available}",
-            negate(two_d),
+            plan.is_kind(Kind.MCAST_IN0),
+        ),
+        # Here a core past the last shard has no part, so it need not lie in the grid.
+        Rule(
+            "shard rows",
+            cores,
+            plan.grid_x * chip_rows,
+            "A's shards need {needed} cores; the chip has {available} in rows of grid_x={grid_x}",
+            plan.is_kind(Kind.MCAST_IN1),
         ),
     ]
     if work.in0_mem == Layout.L1_HEIGHT_SHARDED:
