@@ -9,6 +9,7 @@ from contextlib import closing
 import pandas as pd
 import pytest
 
+import tilesat
 from support.sources import SAMPLES, as_expected, csv_rows, read, said, sizes
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
@@ -366,6 +367,17 @@ def test_the_grids_of_known_devices_and_one_that_holds_the_logged_plan():
     assert {workers: device_grid("blackhole", workers) for workers in known} == known
     assert device_grid("wormhole_b0", 56.0) == (8, 7)
     assert device_grid("blackhole", 20, with_attributes(("(x=9;y=8)", "(x=10;y=2)"))) == (10, 2)
+
+
+def test_a_small_device_also_bounds_the_cooperative_driver():
+    log = SAMPLES / "tt_ops_perf_20_cores.csv"
+    for members, status in ((20, "optimal"), (21, "infeasible")):
+        plans = tilesat.batch(log, n=4096, kernel="cooperative", pins={"members": members})
+        assert list(plans.status) == [status]
+
+
+def test_an_unknown_architecture_is_pointed_out():
+    assert "'grayskull' is not known" in said(read([MATMUL_2D | {"DEVICE ARCH": "grayskull"}]))
 
 
 def test_a_stated_transpose_is_held_against_the_shapes():

@@ -113,6 +113,14 @@ def test_the_head_may_end_inside_a_character(encoding, saved, monkeypatch):
         assert {row["name"] for row in rows} == {"注意力输出层"}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+@pytest.mark.parametrize("separator", ",;\t")
+def test_text_that_is_nothing_like_prose_is_still_read(encoding, separator, saved):
+    for rows in (1, 2, 5):
+        table = ("name,m,k,n\r\n" + "é,512,4096,1024\r\n" * rows).replace(",", separator)
+        assert [row["name"] for row in saved(table.encode(encoding)).rows] == ["é"] * rows
+
+
 def test_a_guessed_encoding_is_named_and_can_be_set(tmp_path, monkeypatch):
     path = tmp_path / "table"
     path.write_bytes("name,m,k,n\ntête,1,2,3\n".encode("cp1252"))
@@ -256,6 +264,7 @@ def test_the_formula_guard_loses_nothing(text):
         (lzma.compress(CLEAN.encode()), "an archive; unpack it"),
         (gzip.compress(tarfile.TarInfo("a").tobuf() + CLEAN.encode(), mtime=0), "an archive; unpack it"),
         ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("<!DOCTYPE html>\n<script>\nm,k,n\n", "an HTML page"),
         ('{"peft_type": "LORA"}', "base model"),
         ('{"_class_name": "FluxPipeline"}', "a pipeline's parts"),
         (b"PAR1 cut short", "not a readable Parquet"),

@@ -14,6 +14,9 @@ _ADVICE = {
     rb"BZh[1-9]1AY&SY|\xfd7zXZ\0|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|.{257}ustar[\0 ][0 ]": (
         f"this is an archive; {_UNPACK}"
     ),
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html[\s>])": (
+        "this is an HTML page; give the table that it was made from, or save it as CSV"
+    ),
     rb"version https://git-lfs": "this is only a Git LFS pointer; fetch the file with `git lfs pull`",
 }
 

@@ -19,6 +19,8 @@ from tilesat.inputs.sheet import EMPTY_SEARCH_ROWS, Header, Record, Sheet, has_n
 from tilesat.tables.formula_guard import unguard
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252", "latin_1"]
+# charset-normalizer's score: a short table of odd names passes 1, and UTF-16 taken for UTF-8 passes 3.
+_MOST_CHAOS = 2
 _HEAD_BYTES = 1 << 20
 _SEPARATORS = (",", "\t", ";", "|", "\uff0c", " ")
 # Comments and a code fence are let through, so that the parser can say what is wrong with them.
@@ -43,7 +45,7 @@ def _encoding_of_head(stream: IO[bytes]) -> str:
     stream.seek(0)
     # Zeros complete the line end of a wide encoding. A table is not prose, so no language is looked for.
     head += rest_of_line + bytes(-len(rest_of_line) % 4)
-    fits = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1, language_threshold=1)
+    fits = from_bytes(head, cp_isolation=_ENCODINGS, threshold=_MOST_CHAOS, language_threshold=1)
     if not fits:
         raise InputError("it is not text, xlsx or Parquet; if it is text, name its --encoding")
     return min(fits, key=lambda fit: (fit.encoding != "utf_8", fit)).encoding

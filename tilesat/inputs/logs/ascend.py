@@ -20,9 +20,10 @@ from tilesat.inputs.source import Row
 # The numbers of rows and of columns that a matrix may have: a fractal layout rounds both up.
 _Matrix: TypeAlias = tuple[range, range]
 
-_TENSOR_COLUMNS = [
-    f"{side} {what}" for side in ("Input", "Output") for what in ("Shapes", "Data Types", "Formats")
-]
+_COLUMNS_OF = {
+    side: [f"{side} {what}" for what in ("Shapes", "Data Types", "Formats")] for side in ("Input", "Output")
+}
+_TENSOR_COLUMNS = (*_COLUMNS_OF["Input"], *_COLUMNS_OF["Output"])
 # The fused operators whose time includes an exchange between devices.
 _COLLECTIVES = {
     "matmulallreduce": "all_reduce",
@@ -172,12 +173,13 @@ def _batch_first(a: _Tensor, b: _Tensor, output: _Tensor) -> tuple[_Tensor, _Ten
 def _product(a: _Tensor, b: _Tensor, output: _Tensor) -> dict[str, Any]:
     """The sizes and transposes that make the shapes agree. A transpose is None where both ways do."""
     fits = []
+    of_a, of_b, (rows, columns) = a.matrix, b.matrix, output.matrix
     for trans_a, trans_b in product((0, 1), repeat=2):
-        a_rows, a_columns = reversed(a.matrix) if trans_a else a.matrix
-        b_rows, b_columns = reversed(b.matrix) if trans_b else b.matrix
-        rows, columns = output.matrix
-        m, k, n = _common(rows, a_rows), _common(a_columns, b_rows), _common(columns, b_columns)
-        if m and k and n:
+        if (
+            (m := _common(rows, of_a[trans_a]))
+            and (n := _common(columns, of_b[1 - trans_b]))
+            and (k := _common(of_a[1 - trans_a], of_b[trans_b]))
+        ):
             fits.append({"m": m, "k": k, "n": n, "trans_a": trans_a, "trans_b": trans_b})
     if not fits:
         raise SkipRowError("the shapes of its inputs and output do not agree")
@@ -222,7 +224,7 @@ def _has_token_scale(operation: str, inputs: list[_Tensor]) -> bool:
 
 
 def _tensors(cells: LogCells, side: str) -> list[_Tensor]:
-    shapes, dtypes, layouts = (cells[name].strip('" ') for name in _TENSOR_COLUMNS if name.startswith(side))
+    shapes, dtypes, layouts = [cells[name].strip('" ') for name in _COLUMNS_OF[side]]
     if shapes.upper() in ("", "N/A"):
         raise SkipRowError(_NO_SHAPES)
     slots = zip_longest(shapes.split(";"), dtypes.split(";"), layouts.split(";"), fillvalue="")
@@ -231,10 +233,10 @@ def _tensors(cells: LogCells, side: str) -> list[_Tensor]:
 
 def _dims(text: str) -> tuple[int, ...]:
     try:
-        dims = tuple(int(size) for size in text.split(",")) if text.strip() else ()
+        dims = tuple(map(int, text.split(","))) if text.strip() else ()
     except ValueError:
         raise SkipRowError("its shapes are not lists of whole numbers") from None
-    if any(size < 0 for size in dims):
+    if min(dims, default=0) < 0:
         raise SkipRowError("its shapes are dynamic (a size is negative)")
     # An unused input may be listed as a tensor of no elements.
     return () if 0 in dims else dims

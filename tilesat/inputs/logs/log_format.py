@@ -87,6 +87,7 @@ class LogFormat(ABC):
             return 0
 
 
+@lru_cache(_REMEMBERED_SHAPES)
 def logged_dtype(text: str) -> str | None:
     """A type under our name for it. One that we do not know is kept, so that its row says so."""
     if text.upper() in ("", "N/A", "NAN"):

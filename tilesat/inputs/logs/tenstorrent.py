@@ -43,6 +43,7 @@ _NS_PER_US = 1000
 _NO_ACTIVE_COUNT = "a sparse matmul that does not say how many experts are active"
 # For each architecture, its usual card and the columns and rows of its largest grid.
 _CARDS = {"blackhole": ("blackhole-p150a", 13, 10), "wormhole": ("wormhole-n150", 8, 8)}
+_FEWEST_BLACKHOLE_WORKERS = 100
 
 _SIZE = r"(\d{1,18})"
 _REPORT_SIZES = re.compile(
@@ -134,10 +135,16 @@ class OpsPerfLog(LogFormat):
 
     def _hw(self, arch: str, workers: str, plan: Row) -> str | None:
         if (card := _CARDS.get(arch.lower().removesuffix("_b0"))) is None:
+            if arch:
+                self.note(f"the architecture {arch[:40]!r} is not known: --hw names the card")
             return None
         hw, most_columns, most_rows = card
         if cores := _WHOLE_NUMBER.fullmatch(workers):
-            hw += "@grid={}x{}".format(*_device_grid(int(cores[1]), most_columns, most_rows, plan))
+            columns, rows = _device_grid(int(cores[1]), most_columns, most_rows, plan)
+            hw += f"@grid={columns}x{rows}"
+            if arch.lower() == "blackhole" and columns * rows < _FEWEST_BLACKHOLE_WORKERS:
+                # No whole card is so small, and the cooperative driver is not bound by TT-NN's grid.
+                hw += f"@tensix_columns={columns}@tensix_rows={rows}"
         self.note(f"the log names the architecture, not the card: hw is {hw} unless --hw says otherwise")
         return hw
 
