@@ -3,6 +3,7 @@
 import csv
 import random
 
+import pandas as pd
 import pytest
 
 import tilesat
@@ -54,7 +55,8 @@ def test_searches_give_the_stored_answers(path):
             "limited_by",
             *(column.name for column in read_query(row).target.plan_columns),
         }:
-            assert str(again[name]) == row[name], STALE
+            # A row leaves the columns of other families empty.
+            assert ("" if pd.isna(again[name]) else str(again[name])) == row[name], STALE
 
 
 def test_a_changed_profile_is_noticed():
