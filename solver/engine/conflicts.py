@@ -144,11 +144,16 @@ def _foreign_pins(query: Query) -> Conflict:
     return Conflict(("plan family",), tuple(pins), f"plan family: no kind of plan has {stated}")
 
 
-def _named_values(query: Query, column: Column) -> set[int]:
-    """Those that a requirement spells out. With an illegal one in the domain, the conflict names its rule."""
+def _named_values(query: Query, family: AnyFamily, column: Column) -> set[int]:
+    """Those that a requirement may mean. With an illegal one in the domain, the conflict names its rule."""
+    naming = [each for each in query.requirements if column.name in each.fields]
+    if naming and column.name == query.target.kind_field:
+        return set(query.target.kinds_of(family))
+    if naming and (column.labels or column.is_flag):
+        return set(range(len(column.labels) or 2))
     values = set()
-    for requirement in query.requirements:
-        for number in requirement.integers if column.name in requirement.fields else ():
+    for requirement in naming:
+        for number in requirement.integers:
             with suppress(InputError):
                 values.add(column.parse(number))
     return values
@@ -156,7 +161,7 @@ def _named_values(query: Query, column: Column) -> set[int]:
 
 def _model_conflict(model: PlanModel) -> Conflict:
     query, family, target = model.query, model.family, model.query.target
-    named = {column.name: _named_values(query, column) for column in target.columns_of(family)}
+    named = {column.name: _named_values(query, family, column) for column in target.columns_of(family)}
     domains = {name: sorted(values | named[name]) for name, values in model.conflict_domains().items()}
     graph, lowering = Graph(), Lowering()
     fields = {name: graph.field(name, values) for name, values in domains.items()}

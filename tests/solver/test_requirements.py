@@ -171,3 +171,19 @@ def test_a_required_grid_gives_the_optimum_of_that_grid_at_full_size():
     required = ttnn.SEARCH.best(requiring(problem, "grid_x <= 8 and grid_y <= 8"))
     pinned = ttnn.SEARCH.best(Query(problem, {"grid_x": 8, "grid_y": 8}))
     assert (required.time_ps, required.gap) == (pinned.time_ps, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "pins"),
+    [
+        ("strategy == 'streamk'", {"strategy": 3}),
+        ("output == 'ub' and strategy == 'basic'", {"output": 1, "strategy": 0}),
+        ("unit_flag and strategy == 'deterministic_split_k'", {"unit_flag": 1, "strategy": 4}),
+    ],
+)
+def test_a_required_choice_or_flag_that_the_kernel_lacks_names_the_same_rule_as_its_pin(text, pins):
+    problem = ascend_plans.problem(64, 4096, 64, "ascend-910b3", "matmul-v3")
+    required, pinned = (
+        ascend_plans.SEARCH.conflict(query) for query in (requiring(problem, text), Query(problem, pins))
+    )
+    assert required.rules == pinned.rules != () and required.requirements == (text,)
