@@ -37,8 +37,8 @@ class Target(ABC):
     kind_help: str
     # Ties go to the earlier family.
     families: tuple[AnyFamily, ...]
-    # The keys of `Cost.cells`, each with a line of help.
-    cost_columns: Mapping[str, str]
+    # The keys of `Cost.cells`. docs/table.md says what each means.
+    cost_columns: tuple[str, ...]
 
     @abstractmethod
     def problem(

@@ -13,7 +13,7 @@ TILE = 32
 TILE_BYTES = {"bf16": 2048, "fp32": 4096, "bfp8_b": 1088, "bfp4_b": 576}
 FIDELITIES = ("LoFi", "HiFi2", "HiFi3", "HiFi4")
 FIDELITY_COLUMN = choice_column("fidelity", "math fidelity", FIDELITIES)
-PADDED_COLUMNS = {f"padded_{size}": f"{size} in whole tiles" for size in "mkn"}
+PADDED_COLUMNS = ("padded_m", "padded_k", "padded_n")
 
 
 def phases_of(fidelity: int) -> int:

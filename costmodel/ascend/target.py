@@ -104,16 +104,18 @@ class AscendTarget(Target):
     option_columns = OPTION_COLUMNS
     kind_field, kind_help = "strategy", "how the work is dealt to the cores"
     families = (Tiled(), SplitK())
-    cost_columns: Mapping[str, str] = {
-        "cube_us": "MMAD time on the busiest core",
-        "mte1_us": "its time from L1 to L0A and L0B",
-        "mte2_us": "its time from L2 and HBM to L1, before any wait for other cores",
-        "fixpipe_us": "its time from L0C to the output",
-        "db_credit_us": "what the second L0C buffer saves",
-        "unit_flag_credit_us": "what UnitFlag saves on top of that",
-        **{f"padded_{size}": f"{size} as the cube pads it" for size in "mkn"},
-        "warning": "a timed plan fills the part of L1 that the Matmul API reserves",
-    }
+    cost_columns = (
+        "cube_us",
+        "mte1_us",
+        "mte2_us",
+        "fixpipe_us",
+        "db_credit_us",
+        "unit_flag_credit_us",
+        "padded_m",
+        "padded_k",
+        "padded_n",
+        "warning",
+    )
 
     def problem(
         self, matmul: Matmul, profile: Profile, kernel: str, options: Mapping[str, Any]

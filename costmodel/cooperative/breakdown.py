@@ -16,13 +16,7 @@ from tilesat.costmodel.cost import Buffer, Cost, Roofline
 from tilesat.costmodel.tensix import FIDELITIES, PADDED_COLUMNS, TILE, padded_cells
 from tilesat.hwprofiles.cooperative import CooperativeChip
 
-COST_COLUMNS = {
-    "member_columns": "the output tile columns of each member, in order",
-    "distinct_endpoints": "DRAM ports in use",
-    "row_collisions": "pairs of those ports that share a NoC row",
-    "l1_bytes": "bytes of circular buffers on each member",
-    **PADDED_COLUMNS,
-}
+COST_COLUMNS = ("member_columns", "distinct_endpoints", "row_collisions", "l1_bytes", *PADDED_COLUMNS)
 
 # The bounds of what the shipped single-op timings cover.
 MEASURED_CLOCK_MHZ = 800

@@ -41,15 +41,15 @@ class TtnnTarget(Target):
     option_columns = OPTION_COLUMNS
     kind_field, kind_help = "config_kind", "the program config"
     families = (Multicast(), ShardedMulticast(), DramSharded(), Reuse(), Minimal())
-    cost_columns: Mapping[str, str] = {
-        "l1_bytes": "circular buffers on one core",
-        "l1_tensor_bytes": "what the op's own tensors take of a core's L1, beside those",
-        "device_grid": "the columns and rows of cores that TT-NN may use",
-        "dram_banks": "the card's DRAM banks",
-        **PADDED_COLUMNS,
-        "warning": "a setting of the row that is known to compute wrongly",
-        "baseline_plan": "the preset's own config, or why it has none",
-    }
+    cost_columns = (
+        "l1_bytes",
+        "l1_tensor_bytes",
+        "device_grid",
+        "dram_banks",
+        *PADDED_COLUMNS,
+        "warning",
+        "baseline_plan",
+    )
 
     @cached_property
     def kind_column(self) -> Column:

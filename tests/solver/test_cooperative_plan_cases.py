@@ -34,7 +34,7 @@ def cases(keep):
 def test_what_the_driver_accepts_has_a_plan_with_its_figures(case):
     problem, cells = posed(case)
     figures = TARGET.cost(problem, solved(problem, **cells).plan).cells
-    for name in TARGET.cost_columns.keys() - PADDED_COLUMNS.keys():
+    for name in set(TARGET.cost_columns) - set(PADDED_COLUMNS):
         assert case[name] in ("", str(figures[name]))
 
 
