@@ -44,7 +44,7 @@ class Query:
         """Those that a requirement names and no pin decides."""
         return frozenset(name for each in self.requirements for name in each.fields) - self.pins.keys()
 
-    @property
+    @cached_property
     def stated_plan(self) -> Any | None:
         """The plan, if the pins leave no field open. It may be illegal."""
         plan, families = self.target.stated_plan(self.pins), self.target.families_under(self.pins)
