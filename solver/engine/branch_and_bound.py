@@ -131,11 +131,14 @@ class BranchAndBound(ABC):
 
         With no fields, the boxes stay whole and face every constraint.
         """
-        count, combinations = self.count(fields), _combinations(tuple(self.sizes[name] for name in fields))
+        combinations = _combinations(tuple(map(self.sizes.__getitem__, fields)))
         pairs = self._program.survivors(Decided(boxes.fields, boxes.indices), Decided(fields, combinations))
-        self._work.done += len(boxes) * count * SPLIT_WORK + self._work.per_pass // 4
-        parents, taken = np.ascontiguousarray(pairs.T)
-        indices = np.concatenate([boxes.indices.take(parents, axis=1), combinations.take(taken, axis=1)])
+        self._work.done += len(boxes) * combinations.shape[1] * SPLIT_WORK + self._work.per_pass // 4
+        parents, decided = pairs[:, 0].copy(), len(boxes.fields)
+        indices = np.empty((decided + len(fields), len(pairs)), dtype=np.intp)
+        # No index is out of range, and any other mode copies the result once more.
+        boxes.indices.take(parents, axis=1, out=indices[:decided], mode="clip")
+        combinations.take(pairs[:, 1], axis=1, out=indices[decided:], mode="clip")
         return Boxes((*boxes.fields, *fields), indices, boxes.bounds.take(parents), boxes.roots.take(parents))
 
     def bound(self, boxes: Boxes) -> Boxes:
@@ -147,7 +150,7 @@ class BranchAndBound(ABC):
         return Boxes(boxes.fields, boxes.indices, np.maximum(boxes.bounds, bounds), boxes.roots)
 
     def count(self, fields: Sequence[str]) -> int:
-        return math.prod(self.sizes[name] for name in fields)
+        return math.prod(map(self.sizes.__getitem__, fields))
 
 
 @lru_cache(maxsize=256)

@@ -3,6 +3,7 @@
 The bounds come from the formula's own graph, so they cannot drift from it.
 """
 
+import ctypes
 from array import array
 from collections.abc import Sequence
 from functools import cache
@@ -74,19 +75,22 @@ class BoundProgram:
         if output.size == 0 or boxes.indices.shape[1] == 0:
             return 0
         positions = self._graph.field_positions
-        starts, indices, masks = array("q", bytes(8 * len(positions))), [], []
-        for fields, rows in (boxes, parts):
-            indices.append(np.ascontiguousarray(rows, dtype=np.int64))
-            masks.append(0)
-            for row, name in enumerate(fields):
-                starts[positions[name]] = row * rows.shape[1]
-                masks[-1] |= 1 << positions[name]
+        starts, masks = array("q", bytes(8 * len(positions))), [0, 0]
+        for which, (fields, rows) in enumerate((boxes, parts)):
+            count = rows.shape[1]
+            for row, position in enumerate(map(positions.__getitem__, fields)):
+                starts[position] = row * count
+                masks[which] |= 1 << position
+        box_indices, part_indices = _contiguous(boxes.indices), _contiguous(parts.indices)
         return self._interpret(
             *self._addresses,
             starts.buffer_info()[0],
-            *(each.ctypes.data for each in (*indices, output)),
+            _address(box_indices),
+            _address(part_indices),
+            _address(output),
             len(self._ranges),
-            *(each.shape[1] for each in indices),
+            box_indices.shape[1],
+            part_indices.shape[1],
             *masks,
             checked,
             result_cell,
@@ -119,6 +123,15 @@ class BoundProgram:
         self._instructions += opcode, field_mask, a, b, c
         self._ranges += low, high
         return len(self._ranges) // 2 - 1
+
+
+def _contiguous(indices: Indices) -> NDArray[np.int64]:
+    return np.ascontiguousarray(indices, dtype=np.int64)
+
+
+def _address(items: NDArray) -> int:
+    """Several times as fast as `items.ctypes.data`."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(items)) if items.size else 0
 
 
 @cache

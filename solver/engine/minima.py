@@ -10,7 +10,7 @@ from tilesat.solver.engine.branch_and_bound import Boxes, BranchAndBound, Mask, 
 CHUNK_ROOTS = 1024
 MOST_PARTS = 2**19
 # A dive is worth its passes once this many plans are left.
-DIVE_PLANS = 12_000
+DIVE_PLANS = 100_000
 
 
 class MinimaSearch(BranchAndBound):
@@ -45,9 +45,10 @@ class MinimaSearch(BranchAndBound):
         # An incumbent in one part of a root says nothing about the other parts.
         self._cutoff, self._least, self._may_dive = cutoff, np.where(is_wanted, np.inf, 0), False
         legal = self.split(roots, fields)
+        has_parts = np.bincount(legal.roots, minlength=len(roots)) > 0
         # The bounds would be loose if fields that are coarser than these stayed open.
         coarser = legal.open_among(self.order[: self.order.index(fields[-1])])
-        boxes = self.search(roots[is_wanted & np.isin(roots.roots, legal.roots)], coarser)
+        boxes = self.search(roots[is_wanted & has_parts], coarser)
         bounds = np.full((len(roots), *(self.sizes[name] for name in fields)), np.inf)
         bounds[legal.roots, *legal.indices[-len(fields) :]] = self._least[legal.roots]
         for chunk in boxes.chunks(MOST_PARTS // self.count(fields)):
@@ -56,8 +57,9 @@ class MinimaSearch(BranchAndBound):
         return bounds.reshape(len(roots), -1)
 
     def prune(self, boxes: Boxes) -> Boxes:
-        self._record(boxes[boxes.bounds >= self._cutoff])
-        return boxes[boxes.bounds < self._least[boxes.roots].clip(max=self._cutoff)]
+        beyond = (boxes.bounds >= self._cutoff).nonzero()[0]
+        np.minimum.at(self._least, boxes.roots.take(beyond), boxes.bounds.take(beyond))
+        return boxes[boxes.bounds < np.minimum(self._least, self._cutoff).take(boxes.roots)]
 
     def dive(self, boxes: Boxes) -> Boxes:
         fields = boxes.open_among(self.order)

@@ -23,7 +23,7 @@ FIRST_WORK = 20_000_000
 FEW_ROWS, MANY_ROWS = 40, 160
 # The search starts from this many of the rows' own variants, those of the heaviest rows first.
 MOST_SEEDS = 128
-CUTOFF_ALLOWANCE = 1.02
+CUTOFF_ALLOWANCE = 1.003
 # In a count of rows without a plan, any bound above this proves that there is one.
 SOME_ROW = 1e-6
 MOST_ROWS_NAMED = 3

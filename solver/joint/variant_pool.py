@@ -18,7 +18,7 @@ from tilesat.solver.joint.select_variants import TOLERANCE, greedy, interchange,
 from tilesat.solver.joint.variant_tree import Costing, VariantTree
 from tilesat.solver.joint.variants import Variants
 
-FIRST_WIDTH = 2048
+FIRST_WIDTH = 4096
 # A sweep of the tree adds at most this many bounds to each level, and this many variants to the pool.
 MOST_SWEPT_BOUNDS = 4_000_000
 MOST_ADMITTED = 48
