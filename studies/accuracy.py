@@ -1,112 +1,101 @@
-"""The cost models against silicon: what `tilesat validate` gives, as a page, a figure and two tables."""
+"""The cost models against silicon: what `tilesat validate` gives, as a page, a figure and tables."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from studies import l0c_pairs
 from studies.common import short_lists
 from studies.common.figures import GREY, PALE, figure
-from studies.common.pages import markdown_table, percent, write_page
+from studies.common.pages import factor, markdown_table, percent, write_page
+from studies.common.parts import TITLES, parts_table
 from studies.common.runner import RESULTS
 from studies.common.tables import write_csv
-from tilesat.calibration.scores import score
-from tilesat.calibration.timings import Prediction, Timing
-from tilesat.calibration.validation import (
-    DECIMALS,
-    chip_name,
-    families_table,
-    held_out,
-    predictions_table,
-    summary_table,
-)
+from tilesat.calibration.validation import families_table, held_out, predictions_table, summary_table
 from tilesat.files import write_text
 
 # The manual shows the same tables, between two of these marks.
 DOC = RESULTS.parent / "docs" / "accuracy.md"
 DOC_MARK = "<!-- written by `make results` -->"
 
-TITLES = {"ascend": "Ascend", "cooperative": "Cooperative", "ttnn": "TT-NN"}
 TIMES = "predictions for shapes left out of the fit, against published measurements"
 BAND = 1.1
 SHARES = ["mean_error", "worst_error", "pairs_in_order", "first_pick_regret", "best_of_five_regret"]
 PUBLISHED = ["published_mean_error", "published_worst_error", "published_pairs_in_order"]
-
-# The parts of TT-NN's timings that the page scores apart.
-TTNN_PARTS: dict[str, Callable[[Timing], bool]] = {
-    "1D and 2D": lambda timing: "multicast" in timing.case.family.name,
-    "DRAM-sharded": lambda timing: timing.case.family.name == "dram_sharded",
-    "minimal": lambda timing: timing.case.family.name == "minimal",
-    "Reuse": lambda timing: timing.case.family.name == "reuse",
-    "Reuse, weight above 0": lambda timing: timing.case.family.name == "reuse" and timing.weight > 0,
-    "bfp4 weights": lambda timing: timing.case.problem.matmul.b_dtype == "bfp4_b",
-    "Blackhole, weight above 0": lambda timing: "blackhole" in chip_name(timing) and timing.weight > 0,
-}
+PART_SHARES = ["mean_error", "median_error", "worst_error", "pairs_in_order", "first_pick_regret"]
+COVERAGES = ["interval_coverage", "interval_coverage_by_shape"]
+# The manual shows the intervals of each target, and of the parts where they do worst.
+INTERVAL_PARTS = ("Ascend", "910B2", "TT-NN", "Wormhole", "Reuse")
 
 
 def build(folder: Path) -> None:
     predictions = held_out()
     summary, rows = summary_table(predictions).to_frame(), predictions_table(predictions).to_frame()
+    parts, pairs = parts_table(predictions), l0c_pairs.summary(l0c_pairs.pairs_of(predictions))
     write_csv(folder / "summary.csv", summary)
     write_csv(folder / "families.csv", families_table(predictions).to_frame())
+    write_csv(folder / "parts.csv", parts)
+    write_csv(folder / "pairs.csv", pairs)
     short_lists.write(folder, predictions)
-    parts = ttnn_parts(predictions)
-    write_csv(folder / "ttnn_parts.csv", parts)
     # The plans and their sources are in hwprofiles/measurements, under the same names.
     write_csv(folder / "predictions.csv", rows[["hw", "m", "k", "n", *rows.loc[:, :"error"].columns]])
     _draw(folder / "predicted_against_measured.png", rows)
-    tables = score_tables(summary, parts)
+    tables = manual_tables(folder)
     write_page(
         folder,
         "Accuracy of the cost models",
-        _finding(summary),
+        _finding(parts),
         "![Predicted against measured times](predicted_against_measured.png)",
         tables,
+        "## By chip",
+        *_chip_tables(summary),
         "The method and its limits are in [docs/accuracy.md](../../docs/accuracy.md). "
         "[predictions.csv](predictions.csv) has every row, [families.csv](families.csv) each plan family, "
-        "and [summary.csv](summary.csv) and [ttnn_parts.csv](ttnn_parts.csv) these tables.",
+        "and [parts.csv](parts.csv), [pairs.csv](pairs.csv) and [summary.csv](summary.csv) these tables. "
+        "[l0c_pairs](../l0c_pairs/README.md) shows each pair.",
     )
     if folder.resolve().is_relative_to(RESULTS.resolve()):
         before, _, after = DOC.read_text(encoding="utf-8").split(DOC_MARK)
         write_text(DOC, [before, DOC_MARK, f"\n\n{tables}\n", DOC_MARK, after])
 
 
-def ttnn_parts(predictions: Sequence[Prediction]) -> pd.DataFrame:
-    ttnn = [each for each in predictions if each.timing.case.target.name == "ttnn"]
-    scores = {
-        part: score([each for each in ttnn if holds(each.timing)]) for part, holds in TTNN_PARTS.items()
-    }
-    return pd.DataFrame({"part": part, **asdict(found)} for part, found in scores.items()).round(DECIMALS)
-
-
-def score_tables(summary: pd.DataFrame, parts: pd.DataFrame) -> str:
-    formats = dict.fromkeys([*SHARES, *PUBLISHED], percent)
-    ours = summary[["target", "chip", "rows", "shapes", "pairs", "sweeps", *SHARES]]
-    vendors = summary.loc[summary.published_mean_error.notna(), ["target", "chip", *PUBLISHED]]
+def manual_tables(folder: Path) -> str:
+    """From the study's CSV files, so that a test can hold the manual against them."""
+    parts, pairs = pd.read_csv(folder / "parts.csv"), pd.read_csv(folder / "pairs.csv")
+    intervals = parts.loc[parts.part.isin(INTERVAL_PARTS), ["part", *COVERAGES, "interval_ratio"]]
+    formats = dict.fromkeys([*PART_SHARES, *COVERAGES, "mean_gain_error"], percent)
+    formats |= dict.fromkeys(["interval_ratio", "measured_gain", "predicted_gain"], factor)
     return "\n".join(
         [
-            markdown_table(ours, formats, times=TIMES),
-            markdown_table(
-                parts[["part", "rows", "shapes", "sweeps", "mean_error", "worst_error", "first_pick_regret"]],
-                formats,
-                times="the same predictions for TT-NN, in parts",
-            ),
-            markdown_table(vendors, formats, times="the vendor's published formula, on the same rows"),
+            markdown_table(parts[["part", "rows", *PART_SHARES]], formats, times=TIMES),
+            markdown_table(pairs, formats, times="median gains of Ascend's two overlaps"),
+            markdown_table(intervals, formats, times="measured times inside the 80% interval"),
         ]
     )
 
 
-def _finding(summary: pd.DataFrame) -> str:
-    # A target's largest section is its main family of chips.
-    main = summary.loc[summary.groupby("target").rows.idxmax()]
-    parts = [
-        f"{percent(row.mean_error)} for {TITLES.get(row.target, row.target)} (`{row.chip}`)"
-        for _, row in main.iterrows()
+def _chip_tables(summary: pd.DataFrame) -> list[str]:
+    formats = dict.fromkeys([*SHARES, *PUBLISHED, *COVERAGES], percent) | {"interval_ratio": factor}
+    ours = summary[["target", "chip", "rows", "shapes", "pairs", "sweeps", *SHARES]]
+    intervals = summary.loc[summary.interval_ratio.notna(), ["target", "chip", *COVERAGES, "interval_ratio"]]
+    vendors = summary.loc[summary.published_mean_error.notna(), ["target", "chip", *PUBLISHED]]
+    return [
+        markdown_table(ours, formats, times=TIMES),
+        markdown_table(intervals, formats, times="measured times inside the 80% interval"),
+        markdown_table(vendors, formats, times="the vendor's published formula, on the same rows"),
     ]
-    return f"On shapes left out of the fit, the mean error against published timings is {', '.join(parts)}."
+
+
+def _finding(parts: pd.DataFrame) -> str:
+    errors = parts.set_index("part").mean_error.map(percent)
+    overall = ", ".join(f"{errors[title]} for {title}" for title in TITLES.values())
+    return (
+        f"On shapes left out of the fit, the mean error against all published timings is {overall}. "
+        f"On Ascend it is {errors['basic, usual block']} with the chip's usual block, "
+        f"{errors['basic, other blocks']} with other blocks and {errors['split-K']} for split-K."
+    )
 
 
 def _draw(path: Path, rows: pd.DataFrame) -> None:

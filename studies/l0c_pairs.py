@@ -25,9 +25,7 @@ TIMES = "measured, and predicted by fits that never saw the shape"
 
 
 def build(folder: Path) -> None:
-    predictions = held_out(["ascend"])
-    pairs = pd.DataFrame(pair for field in SWITCHES for pair in _pairs(predictions, field))
-    pairs = pairs.assign(gain_error=pairs.predicted_gain / pairs.measured_gain - 1)
+    pairs = pairs_of(held_out(["ascend"]))
     write_csv(folder / "pairs.csv", pairs)
     _draw(folder / "gains.png", pairs)
     gains = dict.fromkeys(("measured_gain", "predicted_gain"), lambda gain: f"{gain:.3f}x")
@@ -46,10 +44,16 @@ def build(folder: Path) -> None:
         "has no UnitFlag and writes out every block after a few K steps, so it shows the second buffer "
         "at its most useful. No pair shows that buffer in the `basic` kernel.",
         "![Predicted against measured gains](gains.png)",
-        markdown_table(_summary(pairs), formats, times=TIMES),
+        markdown_table(summary(pairs), formats, times=TIMES),
         *sections,
         f"The timings are from {', '.join(sorted(set(pairs.source_repo)))}; [pairs.csv](pairs.csv) has them.",
     )
+
+
+def pairs_of(predictions: Sequence[Prediction]) -> pd.DataFrame:
+    ascend = [each for each in predictions if each.timing.case.target.name == "ascend"]
+    pairs = pd.DataFrame(pair for field in SWITCHES for pair in _pairs(ascend, field))
+    return pairs.assign(gain_error=pairs.predicted_gain / pairs.measured_gain - 1)
 
 
 def _pairs(predictions: Sequence[Prediction], field: str) -> Iterator[dict[str, Any]]:
@@ -93,7 +97,7 @@ def _subsets(pairs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     }
 
 
-def _summary(pairs: pd.DataFrame) -> pd.DataFrame:
+def summary(pairs: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "pairs_of": name,

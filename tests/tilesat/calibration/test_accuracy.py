@@ -7,9 +7,11 @@ import pandas as pd
 import pytest
 
 import tilesat
-from studies.accuracy import DOC, score_tables, ttnn_parts
+from studies import l0c_pairs
+from studies.accuracy import DOC, manual_tables
 from studies.common.fit import file_texts, fit_constants
 from studies.common.fit import main as refit
+from studies.common.parts import parts_table
 from studies.common.runner import RESULTS
 from support import commands
 from tilesat.calibration.fit import DIFFERENCE_STEP, Predictor, folds_of
@@ -43,14 +45,38 @@ def summary(target):
     return {row["chip"]: row for row in summary_table(predictions(target)).rows}
 
 
-def assert_published(target):
-    """results/ and the docs hold the figures that the code gives now."""
-    stored, parts = (pd.read_csv(RESULTS / "accuracy" / f"{name}.csv") for name in ("summary", "ttnn_parts"))
-    assert score_tables(stored, parts) in DOC.read_text(encoding="utf-8"), STALE
-    stored = stored[stored.target == target].set_index("chip")
-    for chip, row in summary(target).items():
-        assert stored.rows[chip] == row["rows"], STALE
-        assert stored.mean_error[chip] == pytest.approx(row["mean_error"], abs=0.002), STALE
+def parts_of(target):
+    return parts_table(predictions(target)).set_index("part")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_results_and_the_manual_hold_the_figures_that_the_code_gives_now(target):
+    assert manual_tables(RESULTS / "accuracy") in DOC.read_text(encoding="utf-8"), STALE
+    chips = pd.DataFrame(summary(target).values()).set_index("chip")
+    for name, fresh in (("summary", chips), ("parts", parts_of(target))):
+        stored = pd.read_csv(RESULTS / "accuracy" / f"{name}.csv", index_col=fresh.index.name)
+        stored = stored[stored.target == target]
+        assert stored.rows.to_dict() == fresh.rows.to_dict(), STALE
+        assert stored.mean_error.to_dict() == pytest.approx(fresh.mean_error.to_dict(), abs=0.002), STALE
+
+
+def test_each_part_of_ascends_timings_on_shapes_left_out():
+    parts = parts_of("ascend")
+    assert parts.mean_error["basic, in 0.1.0"] <= 0.07
+    assert parts.median_error["basic, added since"] <= 0.1
+    for part in ("basic, usual block", "basic, other blocks", "basic, added since", "split-K"):
+        assert parts.mean_error[part] <= 0.15, part
+    for part in ("basic, in 0.1.0", "basic, added since", "split-K"):
+        assert parts.pairs_in_order[part] >= 0.9, part
+
+
+def test_the_gain_of_a_second_l0c_buffer_on_shapes_left_out():
+    gains = l0c_pairs.summary(l0c_pairs.pairs_of(predictions("ascend"))).set_index("pairs_of")
+    buffers = gains.loc["dbL0C, split-K"]
+    assert buffers.pairs >= 25
+    assert buffers.predicted_gain == pytest.approx(buffers.measured_gain, rel=0.1)
+    stored = pd.read_csv(RESULTS / "accuracy" / "pairs.csv", index_col="pairs_of")
+    assert stored.predicted_gain.to_dict() == pytest.approx(gains.predicted_gain.to_dict(), abs=0.01), STALE
 
 
 def test_ascend_on_shapes_left_out():
@@ -66,11 +92,10 @@ def test_ascend_on_shapes_left_out():
     tall = [group for group, *block in by_block if block == [256, 128]]
     assert len(tall) >= 9
     assert all(by_block[group, 128, 256] < by_block[group, 256, 128] for group in tall)
-    assert_published("ascend")
 
 
 def test_ttnn_on_shapes_left_out():
-    parts = ttnn_parts(predictions("ttnn")).set_index("part")
+    parts = parts_of("ttnn")
     bars = {"1D and 2D": 0.085, "DRAM-sharded": 0.06, "minimal": 0.12, "bfp4 weights": 0.15}
     # The rest of Reuse's timings are of the host.
     for part, bar in {**bars, "Reuse, weight above 0": 0.2}.items():
@@ -81,7 +106,6 @@ def test_ttnn_on_shapes_left_out():
     assert blackhole.sweeps >= 75
     assert blackhole.first_pick_regret <= 0.05
     assert blackhole.best_of_five_regret <= 0.01
-    assert_published("ttnn")
 
 
 def test_each_family_is_scored_on_each_chip_that_timed_it():
@@ -101,7 +125,6 @@ def test_cooperative_on_shapes_left_out():
     assert len(errors) == 7
     assert np.mean(errors) <= 0.06
     assert max(errors) <= 0.12
-    assert_published("cooperative")
 
 
 @pytest.mark.parametrize("target", TARGETS)

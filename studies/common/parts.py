@@ -1,0 +1,67 @@
+"""The parts of each target's timings that are scored apart."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import pandas as pd
+
+from tilesat.calibration.measurements import measurement_files
+from tilesat.calibration.scores import grouped
+from tilesat.calibration.timings import Prediction, Timing
+from tilesat.calibration.validation import DECIMALS, chip_name, scores_of
+
+TITLES = {"ascend": "Ascend", "ttnn": "TT-NN", "cooperative": "Cooperative"}
+
+
+@cache
+def _first_ascend_names() -> frozenset[str]:
+    rows = pd.read_csv(measurement_files()["ascend"])
+    return frozenset(rows.id[rows.dataset == "first"])
+
+
+def _was_in_first_release(timing: Timing) -> bool:
+    return timing.name in _first_ascend_names()
+
+
+def _is_basic(timing: Timing) -> bool:
+    return timing.case.family.name == "tiled"
+
+
+def _has_usual_block(timing: Timing) -> bool:
+    """Either way round."""
+    chip, plan = timing.case.problem.chip, timing.case.plan
+    return {plan.baseM, plan.baseN} == {chip.usual_base_m, chip.usual_base_n}
+
+
+PARTS: dict[str, dict[str, Callable[[Timing], bool]]] = {
+    "ascend": {
+        "basic, usual block": lambda timing: _is_basic(timing) and _has_usual_block(timing),
+        "basic, other blocks": lambda timing: _is_basic(timing) and not _has_usual_block(timing),
+        "basic, in 0.1.0": _was_in_first_release,
+        "basic, added since": lambda timing: _is_basic(timing) and not _was_in_first_release(timing),
+        "split-K": lambda timing: not _is_basic(timing),
+        "910B2": lambda timing: chip_name(timing) == "ascend-910b2",
+        "950PR": lambda timing: chip_name(timing) == "ascend-950pr",
+    },
+    "ttnn": {
+        "1D and 2D": lambda timing: "multicast" in timing.case.family.name,
+        "DRAM-sharded": lambda timing: timing.case.family.name == "dram_sharded",
+        "minimal": lambda timing: timing.case.family.name == "minimal",
+        "Reuse": lambda timing: timing.case.family.name == "reuse",
+        "Reuse, weight above 0": lambda timing: timing.case.family.name == "reuse" and timing.weight > 0,
+        "bfp4 weights": lambda timing: timing.case.problem.matmul.b_dtype == "bfp4_b",
+        "Wormhole": lambda timing: "wormhole" in chip_name(timing),
+        "Blackhole, weight above 0": lambda timing: "blackhole" in chip_name(timing) and timing.weight > 0,
+    },
+    "cooperative": {},
+}
+
+
+def parts_table(predictions: Sequence[Prediction]) -> pd.DataFrame:
+    """For each target among the predictions: a row for all of them, under its title, and then its parts."""
+    by_target, rows = grouped(predictions, lambda timing: timing.case.target.name), []
+    for target in filter(by_target.__contains__, TITLES):
+        for part, holds in {TITLES[target]: lambda _: True, **PARTS[target]}.items():
+            some = [each for each in by_target[target] if holds(each.timing)]
+            rows.append({"target": target, "part": part, **scores_of(some)})
+    return pd.DataFrame(rows).round(DECIMALS)
