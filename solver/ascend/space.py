@@ -118,7 +118,7 @@ class TileSpace(BlockSpace):
         grain, shortest = abilities(self.problem).base_k_multiple, self._shortest_slice
         longest = round_up(self._longest_edge(self._least_side), grain)
         depths = np.arange(longest, min(shortest, longest) - 1, -1)
-        distinct = self.representatives("baseK", depths.tolist(), round_up(depths, grain))
+        distinct = self.representatives("baseK", depths, round_up(depths, grain))
         twinless = {round_up(depth, grain) for depth in distinct if depth % grain}
         return [
             depth
@@ -135,9 +135,9 @@ class TileSpace(BlockSpace):
         k, name = self.problem.matmul.k, "skSingleCoreK"
         named = [number for each in self.query.requirements for number in each.integers]
         lengths = np.arange(1, min(max([k, *named]), MAX_SIZE) + MAX_BLOCK // FRACTAL + 1)
-        unused = self.representatives(name, [k, *lengths.tolist()], 0)
+        unused = self.representatives(name, np.r_[k, lengths], 0)
         lengths = lengths[self._shortest_slice - 1 :] if self._has_streamk else lengths[:1]
-        slices = self.representatives(name, lengths.tolist(), ceil_div(k, lengths))
+        slices = self.representatives(name, lengths, ceil_div(k, lengths))
         if len(unused) * len(self._tails()) > MAX_CUTS:
             raise InputError(f"require: with k={k}, {name} can be compared with numbers but not with fields")
         return unused, slices

@@ -131,7 +131,7 @@ def _contiguous(indices: Indices) -> NDArray[np.int64]:
 
 def _address(items: NDArray) -> int:
     """Several times as fast as `items.ctypes.data`."""
-    return ctypes.addressof(ctypes.c_char.from_buffer(items)) if items.size else 0
+    return ctypes.addressof(ctypes.c_char.from_buffer(items.data)) if items.size else 0
 
 
 @cache

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tilesat.costmodel.algebra import Value, any_of
 from tilesat.costmodel.family import AnyFamily
@@ -76,15 +77,20 @@ class PlanModel(ABC):
             if name in domains[0]
         }
 
-    def representatives(self, name: str, values: Sequence[int], twins: Value) -> list[int]:
+    def representatives(self, name: str, values: ArrayLike, twins: Value) -> list[int]:
         """The first of each set of a field's values that are `twins` and the same to every requirement.
 
         `twins` has a label for each value. Of values with one label, the earliest must be at least as good.
         """
         target, numbers = self.query.target, np.asarray(values, dtype=np.int64)
         tests = [test for each in self.query.requirements for test in each.tests_of(target, name, numbers)]
-        _, first = np.unique(np.array(np.broadcast_arrays(twins, *tests)), axis=1, return_index=True)
-        return numbers[np.sort(first)].tolist()
+        labels = np.broadcast_arrays(numbers, twins, *tests)[1:]
+        # A range may hold millions of values. Only one that differs from the one before can be a first.
+        starts = np.flatnonzero(
+            np.r_[len(numbers) > 0, np.any([each[1:] != each[:-1] for each in labels], 0)]
+        )
+        _, first = np.unique([each[starts] for each in labels], axis=1, return_index=True)
+        return numbers[starts[np.sort(first)]].tolist()
 
     def space(self) -> Space:
         """The whole model, with the query's own constraints."""
