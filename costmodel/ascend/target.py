@@ -75,7 +75,7 @@ class SplitK(PlanFamily[SplitKPlan]):
     kinds = (split_k.LABEL,)
     plan_type = SplitKPlan
     columns = split_k.COLUMNS
-    headline_fields = Tiled.headline_fields
+    headline_fields = (*Tiled.headline_fields, "stepM", "stepN")
     # The steps say which operand is held, and timings of the two choices differ more than the model can tell.
     distinct_fields = (*Tiled.distinct_fields, "stepM", "stepN")
     block_fields = Tiled.block_fields
