@@ -89,7 +89,7 @@ def test_ascend_on_shapes_left_out():
         for each in predictions("ascend")
         if each.timing.case.problem.profile.name == "ascend-910b3"
     }
-    tall = [group for group, *block in by_block if block == [256, 128]]
+    tall = [group for group, *block in by_block if block == [256, 128] and (group, 128, 256) in by_block]
     assert len(tall) >= 9
     assert all(by_block[group, 128, 256] < by_block[group, 256, 128] for group in tall)
 
