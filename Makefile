@@ -22,7 +22,7 @@ demo: $(VENV)/.runtime
 	$(BIN)/tilesat batch minicpm5-1b --hw ascend-950pr --hw blackhole-p150a --tokens 1,32,2048 -o out/minicpm5-1b.csv 2>&1
 
 test: $(VENV)/.extra-dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 lint: $(VENV)/.extra-dev
 	$(BIN)/ruff check .

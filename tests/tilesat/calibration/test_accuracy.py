@@ -25,6 +25,9 @@ from tilesat.costmodel.registry import target_for
 from tilesat.hwprofiles.loader import FITTED_FOLDER, shipped_error_model
 from tilesat.tables.sections import as_text
 
+# These share one cross-validation, which takes minutes, so one process runs them all.
+pytestmark = pytest.mark.xdist_group("accuracy")
+
 STALE = "stale: run `make fit results`"
 TARGETS = list(measurement_files())
 
