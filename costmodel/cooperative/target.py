@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tilesat.costmodel.cooperative import breakdown, time
+from tilesat.costmodel.cooperative.geometry import Endpoint, endpoint_row, first_cores
 from tilesat.costmodel.cooperative.outline import Outline
 from tilesat.costmodel.cooperative.plan import (
     MODES,
@@ -76,7 +77,20 @@ class CooperativeTarget(Target):
         return Problem(matmul, profile, kernel, Options(**options))
 
     def baseline(self, problem: CooperativeProblem) -> Pins:
-        return {"mode": Mode.SPLIT.value, "members": 1, "placement": Placement.SINGLE_PORT.value}
+        """The best plan of one core on port 0: the deepest reads, with A on a NoC row of its own."""
+        chip, b_endpoint = problem.chip, Endpoint(0, 0)
+        ports = (Endpoint(bank, 0) for bank in range(chip.banks))
+        apart = (port for port in ports if endpoint_row(chip, port) != endpoint_row(chip, b_endpoint))
+        return {
+            "mode": Mode.SPLIT.value,
+            "members": 1,
+            "depth": max(legal_depths(chip, work_of(problem.matmul)), default=1),
+            "placement": Placement.SINGLE_PORT.value,
+            "a_endpoints": (next(apart, b_endpoint),),
+            "b_endpoints": (b_endpoint,),
+            "cores": first_cores(chip, 1),
+            "leader": 0,
+        }
 
     def what_ifs(self, problem: CooperativeProblem, plan: Plan) -> list[WhatIf]:
         return [*_with_collisions(problem), *_with_padded_k(problem, plan), *_with_ttnn(problem)]

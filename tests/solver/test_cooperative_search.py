@@ -30,6 +30,15 @@ def test_the_baseline_is_one_core_with_a_bank_for_each_operand():
     assert plan.a_endpoints != plan.b_endpoints
 
 
+@pytest.mark.parametrize("hw", ["", AT_800, "@clock_mhz=200"])
+@pytest.mark.parametrize("nt", [1, 48, 144])
+def test_no_plan_of_one_core_on_port_0_beats_the_baseline(nt, hw):
+    problem = problem_of(nt=nt, hw=hw)
+    baseline = Query(problem, TARGET.baseline(problem)).stated_plan
+    searched = SEARCH.best(Query(problem, pins_of(members=1, placement="single-port")))
+    assert TARGET.time_ps(problem, baseline) == searched.time_ps
+
+
 def test_cooperative_wins_when_everything_is_behind_one_port():
     problem = problem_of(64, hw=f"{AT_800}@max_members=4")
     assert solved(problem, a_endpoints="b0p0", b_endpoints="b0p0").plan.mode == Mode.COOPERATIVE
