@@ -166,7 +166,6 @@ def test_a_config_as_transformers_saves_it(tmp_path):
         ({"model_type": "t5", "architectures": ["ViTModel"]}, "not a class of the model_type 't5'"),
         ({"model_type": "t5", "architectures": ["pipeline"]}, "has no model 'pipeline'"),
         ({"model_type": "resnet"}, "no matmul with a weight"),
-        ({"_class_name": "FluxPipeline"}, "its transformer folder"),
         ({"_class_name": "DDIMScheduler"}, "has no model 'DDIMScheduler'"),
     ],
     ids=str,

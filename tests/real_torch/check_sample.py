@@ -58,7 +58,12 @@ def test_every_linear_layer_that_runs_is_listed_unless_the_user_is_told(model_ty
     try:
         source = read_traced(config, ModelOptions((TOKENS,)))
     except InputError as refusal:
-        pytest.skip(str(refusal)[:90])
+        if "cannot build it" in str(refusal):
+            pytest.skip(f"{model_type} needs another library, or sizes that have no default")
+        assert "no matmul with a weight" in str(refusal)
+        with offline_and_quiet():
+            assert not any(isinstance(layer, torch.nn.Linear) for layer in build(config).modules())
+        return
     with offline_and_quiet():
         model = build(config)
         done, inputs = furthest_pass(model, transformers_inputs(model, TOKENS))

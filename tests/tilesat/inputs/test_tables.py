@@ -266,7 +266,7 @@ def test_the_formula_guard_loses_nothing(text):
         ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ("<!DOCTYPE html>\n<script>\nm,k,n\n", "an HTML page"),
         ('{"peft_type": "LORA"}', "base model"),
-        ('{"_class_name": "FluxPipeline"}', "a pipeline's parts"),
+        ('{"_class_name": "FluxPipeline"}', "its transformer folder"),
         (b"PAR1 cut short", "not a readable Parquet"),
         (b"\xd0\xcf\x11\xe0", r"old \.xls"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cannot be read"),

@@ -33,7 +33,7 @@ def is_module(source: object) -> bool:
 
 def read_model(document: Mapping[str, object], options: ModelOptions) -> Source:
     if str(document.get("_class_name")).endswith("Pipeline"):
-        raise InputError("this lists a pipeline's parts; give the folder of one, such as transformer or unet")
+        raise InputError("this describes a whole pipeline; give the config.json in its transformer folder")
     if options.preset:
         return _read_with_preset(document, options)
     try:

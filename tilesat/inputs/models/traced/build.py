@@ -124,8 +124,6 @@ def _default_class(transformers: Any, model_type: str) -> str:
 
 
 def _diffusers_model(diffusers: Any, keys: dict[str, Any]) -> Any:
-    if str(keys["_class_name"]).endswith("Pipeline"):
-        raise InputError("this describes a whole pipeline; give the config.json in its transformer folder")
     return _own_class(diffusers, keys["_class_name"], "ModelMixin").from_config(keys)
 
 
