@@ -65,7 +65,7 @@ def manual_tables(folder: Path) -> str:
     """From the study's CSV files, so that a test can hold the manual against them."""
     parts, pairs = pd.read_csv(folder / "parts.csv"), pd.read_csv(folder / "pairs.csv")
     intervals = parts.loc[parts.part.isin(INTERVAL_PARTS), ["part", *COVERAGES, "interval_ratio"]]
-    formats = dict.fromkeys([*PART_SHARES, *COVERAGES, "mean_gain_error"], percent)
+    formats: dict[str, Any] = dict.fromkeys([*PART_SHARES, *COVERAGES, "mean_gain_error"], percent)
     formats |= dict.fromkeys(["interval_ratio", "measured_gain", "predicted_gain"], factor)
     return "\n".join(
         [

@@ -6,10 +6,13 @@ from tilesat.calibration.scores import score
 from tilesat.calibration.timings import Case, Prediction, Timing
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.problem import Problem
+from tilesat.hwprofiles.loader import load_profile
+
+PROFILE = load_profile("ascend-910b3")
 
 
 def sweep(*measured_and_predicted, m=32, group="run"):
-    problem = Problem(Matmul(m, 32, 32), None, "", None)
+    problem = Problem(Matmul(m, 32, 32), PROFILE, "", None)
     return [
         Prediction(Timing(f"{group} {m} {plan}", Case(problem, plan), measured, group), predicted)
         for plan, (measured, predicted) in enumerate(measured_and_predicted)
