@@ -17,7 +17,7 @@ CPU_LIMIT_S = 60
 
 
 class _StopWhenNear(cp_model.CpSolverSolutionCallback):
-    def __init__(self, optimum_ps: float) -> None:
+    def __init__(self, optimum_ps: int) -> None:
         super().__init__()
         self._optimum_ps = optimum_ps
         self.ratio = float("inf")
@@ -28,7 +28,7 @@ class _StopWhenNear(cp_model.CpSolverSolutionCallback):
             self.stop_search()
 
 
-def stock_solve(path: Path, optimum_ps: float) -> tuple[float, float]:
+def stock_solve(path: Path, optimum_ps: int) -> tuple[float, float]:
     """The best time found over the optimum, and the CPU seconds spent. No parameter is set."""
     model, solver, progress = cp_model.CpModel(), cp_model.CpSolver(), _StopWhenNear(optimum_ps)
     model.proto.parse_text_format(path.read_text(encoding="utf-8"))
@@ -51,7 +51,7 @@ def main() -> None:
                 best = tilesat.solve(m=row["m"], k=row["k"], n=row["n"], trans_b=row["trans_b"], hw=hw)
                 assert best.time_us
                 ratio, cpu_s = stock_solve(
-                    best.write_model(Path(folder, "m.pbtxt")), best.time_us * PS_PER_US
+                    best.write_model(Path(folder, "m.pbtxt")), round(best.time_us * PS_PER_US)
                 )
                 ratios.append(ratio)
                 print(
