@@ -50,7 +50,8 @@ class Model(model.Model):
         if "k_shards" in variables:
             return cores_m, variables["k_shards"]
         cores = variables["in0_shard_cores"]
-        return (cores, 1) if self._is_height_sharded else (cores_m, maximum(cores // cores_m, 1))
+        k_shards = 1 if self._is_height_sharded else maximum(cores // cores_m, 1)
+        return cores // k_shards, k_shards
 
     def _extent(self, variables: Variables) -> tuple[Value, Value]:
         cores_m, cores_n = super()._extent(variables)

@@ -131,6 +131,7 @@ def test_each_rule_refuses_alone(rule, cells):
     "cells",
     [
         TALL | {"in0_shard_cores": 40},
+        BLOCKS | {"in0_shard_cores": 3},
         *(TWO_WORKERS | {"n": 32 * 15, "per_core_N": width} for width in (1, 4)),
     ],
 )

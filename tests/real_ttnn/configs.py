@@ -61,7 +61,7 @@ def _multicast(rng, work, kind, columns, rows):
         if work.in0_mem != Layout.L1_HEIGHT_SHARDED:
             k_tiles = ceil_div(work.kt, rng.randint(1, cores_n))
         cells["in0_shard_cores"] = ceil_div(work.mt, per_core_m) * ceil_div(work.kt, k_tiles)
-        if work.in0_mem == Layout.L1_HEIGHT_SHARDED and rng.random() < 0.3:
+        if work.in0_mem != Layout.L1_WIDTH_SHARDED and rng.random() < 0.3:
             cells["in0_shard_cores"] += rng.randint(1, 4 * columns)
     longest = math.gcd(work.kt, k_tiles)
     cells["in0_block_w"] = rng.choice([longest, _divisor(rng, longest), _divisor(rng, longest)])

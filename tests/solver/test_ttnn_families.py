@@ -146,6 +146,14 @@ def test_the_optimum_equals_enumeration(name, way, seed=0):
         assert conflict.rules or conflict.requirements
 
 
+def test_spare_cores_of_a_that_fit_only_transposed_are_not_cut_from_the_search():
+    case = problem(96, 128, 128, hw="blackhole-p150a@grid=4x3", in0_mem=BLOCK, out_mem=BLOCK)
+    query = Query(case, {"in0_shard_cores": 8, "per_core_M": 1})
+    found = SEARCH.best(query)
+    assert found.plan.transpose_mcast == 1
+    assert found.time_ps == least_time_ps(query)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_no_legal_plan_goes_under_a_promised_floor(name, monkeypatch):
     family_name, cells = CASES[name]

@@ -7,7 +7,7 @@ from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.ttnn.family import TtnnFamily
 from tilesat.costmodel.ttnn.memory import Shards
 from tilesat.costmodel.ttnn.multicast import breakdown, buffers, rules, time
-from tilesat.costmodel.ttnn.multicast.plan import MULTICAST_KINDS, Plan, ShardedPlan, columns_and_rows
+from tilesat.costmodel.ttnn.multicast.plan import MULTICAST_KINDS, Plan, ShardedPlan
 from tilesat.costmodel.ttnn.options import INTERLEAVED, L1_SHARDED, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.plan import KINDS, Kind, columns_of
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
@@ -42,7 +42,7 @@ class Multicast(TtnnFamily[Plan]):
         """The library takes them to lie on the first cores of the config's grid, and does not check."""
         work, shards = Work.of(problem), dict[str, Shards]()
         if isinstance(plan, ShardedPlan):
-            columns, _ = columns_and_rows(plan.transpose_mcast, plan.cores_m(work), plan.k_shards(work))
+            columns, _ = plan.shard_rectangle(work)
             row_length = columns if plan.is_kind(Kind.MCAST_2D) else plan.grid_x
             height, width = plan.per_core_M, plan.shard_k_tiles(work)
             shards["a"] = Shards(plan.in0_shard_cores, row_length, height, width, bool(plan.transpose_mcast))

@@ -60,6 +60,11 @@ class ShardedPlan(Plan):
             where(work.in0_mem == int(Layout.L1_BLOCK_SHARDED), in_a_row, 1),
         )
 
+    def shard_rectangle(self, work: Work) -> tuple[Value, Value]:
+        """The columns and rows of A's cores in 2d. Along M, there may be more of them than shards."""
+        k_shards = self.k_shards(work)
+        return columns_and_rows(self.transpose_mcast, self.in0_shard_cores // k_shards, k_shards)
+
 
 def columns_and_rows(transpose_mcast: Value, cores_m: Value, cores_n: Value) -> tuple[Value, Value]:
     """The rectangle of cores that a 2d config fills."""

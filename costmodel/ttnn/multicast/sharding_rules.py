@@ -1,8 +1,8 @@
 """What a 1D or 2D config must meet where a tensor is sharded."""
 
-from tilesat.costmodel.algebra import Value, any_of
+from tilesat.costmodel.algebra import any_of
 from tilesat.costmodel.rule import Rule, require
-from tilesat.costmodel.ttnn.multicast.plan import Plan, ShardedPlan, columns_and_rows
+from tilesat.costmodel.ttnn.multicast.plan import Plan, ShardedPlan
 from tilesat.costmodel.ttnn.options import LAYOUTS, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.plan import KINDS, Kind
 from tilesat.costmodel.ttnn.rules import WRONG_NUMBERS, sharded_output_subblock
@@ -87,7 +87,7 @@ def _sharded_a(problem: TtnnProblem, work: Work, plan: ShardedPlan) -> list[Rule
         plan.in0_shard_cores,
         problem.chip.grid,
     )
-    columns, rows = columns_and_rows(plan.transpose_mcast, _shard_rows(work, plan), plan.k_shards(work))
+    columns, rows = plan.shard_rectangle(work)
     rules = [
         require(
             "shard rectangle",
@@ -117,9 +117,9 @@ def _sharded_a(problem: TtnnProblem, work: Work, plan: ShardedPlan) -> list[Rule
         *rules,
         require(
             "shard count",
-            cores % plan.cores_m(work) == 0,
-            "in0_shard_cores={in0_shard_cores} is no multiple of the shards that per_core_M={per_core_M} "
-            "makes along M",
+            (cores >= plan.cores_m(work)) & (cores % plan.k_shards(work) == 0),
+            "in0_shard_cores={in0_shard_cores} makes no rectangle with a row for each shard that "
+            "per_core_M={per_core_M} cuts along M",
         ),
         require(
             "shard width",
@@ -127,10 +127,6 @@ def _sharded_a(problem: TtnnProblem, work: Work, plan: ShardedPlan) -> list[Rule
             "in0_block_w={in0_block_w} does not divide the width of A's shards on {in0_shard_cores} cores",
         ),
     ]
-
-
-def _shard_rows(work: Work, plan: ShardedPlan) -> Value:
-    return plan.in0_shard_cores if work.in0_mem == Layout.L1_HEIGHT_SHARDED else plan.cores_m(work)
 
 
 def _height_shards(work: Work, plan: ShardedPlan) -> list[Rule]:
