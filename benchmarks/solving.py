@@ -44,7 +44,7 @@ SETUPS = (
     Setup("blackhole-p150a", "ttnn"),
 )
 RANKED_SHAPES = (Matmul(4096, 4096, 4096), Matmul(32, 4096, 14336), Matmul(512, 1536, 4608))
-MAX_ENUMERATED_PLANS = 20_000_000
+MAX_ENUMERATED_PLANS = 5_000_000
 ENUMERATED_SHAPES = 8
 
 profile_of = cache(load_profile)
@@ -102,20 +102,22 @@ def against_enumeration(setup: Setup, shapes: Sequence[Matmul]) -> str:
     search = search_for(setup.kernel)
     if not isinstance(search, FamilySearch):
         return "  exhaustive search: not possible, since the assignments of ports are past counting"
-    spaces = {shape: search.models(Query(problem_of(setup, shape)))[0].space() for shape in shapes}
-    small = [shape for shape in spaces if enumeration.size(spaces[shape]) <= MAX_ENUMERATED_PLANS]
-    median_plans = statistics.median(map(enumeration.size, spaces.values()))
+    spaces = {
+        shape: [model.space() for model in search.models(Query(problem_of(setup, shape)))] for shape in shapes
+    }
+    sizes = {shape: sum(map(enumeration.size, spaces[shape])) for shape in spaces}
+    small = [shape for shape in spaces if sizes[shape] <= MAX_ENUMERATED_PLANS]
+    median_plans = statistics.median(sizes.values())
     line = f"  exhaustive search: median space {median_plans:.1e} choices; {len(small)} are small enough"
     if not small:
         return line
     small = small[:: -(-len(small) // ENUMERATED_SHAPES)]
     start = time.process_time()
-    optima = [enumeration.exhaustive_best(spaces[shape]) for shape in small]
+    optima = [[enumeration.exhaustive_best(space) for space in spaces[shape]] for shape in small]
     exhaustive_ms = 1000 * (time.process_time() - start) / len(small)
     found = [search.best(Query(problem_of(setup, shape))) for shape in small]
-    agreed = sum(
-        bool(ours and best and ours.time_ps == best[1]) for ours, best in zip(found, optima, strict=True)
-    )
+    least_ps = [min(best[1] for best in by_family if best) for by_family in optima]
+    agreed = sum(bool(ours and ours.time_ps == least) for ours, least in zip(found, least_ps, strict=True))
     ours_ms = mean_ms([timed(setup, shape) for shape in small])
     times = f"{exhaustive_ms:.0f} ms against our {ours_ms:.1f} ms"
     return f"{line}; on {len(small)} of them it takes {times}, and {agreed} optima are equal"

@@ -126,12 +126,14 @@ class BranchAndBound(ABC):
                 break
         return None if self._work.done + len(boxes) > limit else self.prune(self.bound(boxes))
 
-    def split(self, boxes: Boxes, fields: Sequence[str]) -> Boxes:
+    def split(self, boxes: Boxes, fields: Sequence[str], combinations: Indices | None = None) -> Boxes:
         """Each box cut by the candidates of the fields, less the parts that must break a constraint on them.
 
-        With no fields, the boxes stay whole and face every constraint.
+        With no fields, the boxes stay whole and face every constraint. `combinations` has a column for
+        each part to try, if not all.
         """
-        combinations = _combinations(tuple(map(self.sizes.__getitem__, fields)))
+        if combinations is None:
+            combinations = _combinations(tuple(map(self.sizes.__getitem__, fields)))
         pairs = self._program.survivors(Decided(boxes.fields, boxes.indices), Decided(fields, combinations))
         self._work.done += len(boxes) * combinations.shape[1] * SPLIT_WORK + self._work.per_pass // 4
         parents, decided = pairs[:, 0].copy(), len(boxes.fields)

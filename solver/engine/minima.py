@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilesat.solver.engine.branch_and_bound import Boxes, BranchAndBound, Mask, Times
+from tilesat.solver.engine.compile import Indices
 
 # These limit the memory of one search, and of one split.
 CHUNK_ROOTS = 1024
@@ -40,21 +41,35 @@ class MinimaSearch(BranchAndBound):
             boxes = boxes[boxes.bounds < cutoff]
         return boxes, bool(np.isinf(self._least[0]))
 
-    def part_bounds(self, roots: Boxes, fields: Sequence[str], is_wanted: Mask, cutoff: float) -> Times:
-        """Lower bounds, by root and by combination of `fields`. Unwanted roots only face the constraints."""
+    def part_bounds(
+        self, roots: Boxes, fields: Sequence[str], is_wanted: Mask, cutoff: float
+    ) -> tuple[Indices, Times]:
+        """The parts that may hold a plan, and their lower bounds. Unwanted roots only face the constraints.
+
+        A part's number has its root for a first digit, and `fields` for the others.
+        """
         # An incumbent in one part of a root says nothing about the other parts.
         self._cutoff, self._least, self._may_dive = cutoff, np.where(is_wanted, np.inf, 0), False
-        legal = self.split(roots, fields)
+        sizes, legal = [self.sizes[name] for name in fields], self.split(roots, fields)
+
+        def numbers_of(parts: Boxes) -> Indices:
+            return np.ravel_multi_index((parts.roots, *parts.indices[-len(fields) :]), (len(roots), *sizes))
+
         has_parts = np.bincount(legal.roots, minlength=len(roots)) > 0
         # The bounds would be loose if fields that are coarser than these stayed open.
         coarser = legal.open_among(self.order[: self.order.index(fields[-1])])
         boxes = self.search(roots[is_wanted & has_parts], coarser)
-        bounds = np.full((len(roots), *(self.sizes[name] for name in fields)), np.inf)
-        bounds[legal.roots, *legal.indices[-len(fields) :]] = self._least[legal.roots]
-        for chunk in boxes.chunks(MOST_PARTS // self.count(fields)):
-            parts = self.bound(self.split(chunk, fields))
-            np.minimum.at(bounds, (parts.roots, *parts.indices[-len(fields) :]), parts.bounds)
-        return bounds.reshape(len(roots), -1)
+        numbers, bounds = numbers_of(legal), np.empty(len(roots) * self.count(fields))
+        bounds[numbers] = self._least[legal.roots]
+        if len(boxes) > 0:
+            # A field may have hundreds of values, of which these roots allow a few.
+            is_left = np.bincount(boxes.roots, minlength=len(roots)) > 0
+            allowed = np.unique(numbers[is_left[legal.roots]] % self.count(fields))
+            combinations = np.array(np.unravel_index(allowed, sizes))
+            for chunk in boxes.chunks(MOST_PARTS // len(allowed)):
+                parts = self.bound(self.split(chunk, fields, combinations))
+                np.minimum.at(bounds, numbers_of(parts), parts.bounds)
+        return numbers, bounds[numbers]
 
     def prune(self, boxes: Boxes) -> Boxes:
         beyond = (boxes.bounds >= self._cutoff).nonzero()[0]

@@ -136,15 +136,25 @@ class VariantTree:
         if len(lines) == 0:
             return
         parents, inherited = family.boxes(level.numbers[lines], level.decided), level.bounds[lines]
-        bounds = np.full((len(lines) * fan_out, len(costing.rows)), costing.unserved)
-        for at, (row, cutoff) in enumerate(zip(costing.rows, costing.cutoffs(sought.ceilings), strict=True)):
-            if family in row:
-                is_wanted = inherited[:, at] < sought.ceilings[at]
-                times = row[family].part_bounds(parents, level.fields, is_wanted, cutoff)
-                bounds[:, at] = np.maximum(costing.cost(at, times), inherited[:, at, np.newaxis]).ravel()
+        cutoffs = costing.cutoffs(sought.ceilings)
+        parts_by_row = {
+            at: row[family].part_bounds(
+                parents, level.fields, inherited[:, at] < sought.ceilings[at], cutoffs[at]
+            )
+            for at, row in enumerate(costing.rows)
+            if family in row
+        }
+        # Most children break a rule for every row, and get no line.
+        is_legal = np.zeros(len(lines) * fan_out, dtype=bool)
+        for parts, _ in parts_by_row.values():
+            is_legal[parts] = True
+        line_of = is_legal.cumsum() - 1
+        bounds = np.full((line_of[-1] + 1, len(costing.rows)), costing.unserved)
+        for at, (parts, times) in parts_by_row.items():
+            bounds[line_of[parts], at] = np.maximum(costing.cost(at, times), inherited[parts // fan_out, at])
         children = np.add.outer(level.numbers[lines], np.arange(fan_out) * family.strides[level.fields[-1]])
         serves_a_row = (bounds < costing.unserved).any(axis=1)
-        below.add(children.ravel()[serves_a_row], bounds[serves_a_row])
+        below.add(children.ravel()[is_legal][serves_a_row], bounds[serves_a_row])
         level.remove(lines)
 
     def _settle(self, leaves: _Level, lines: Indices, sought: Filter) -> None:
