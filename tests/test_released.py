@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+import tomllib
 from contextlib import closing
 from pathlib import Path
 
@@ -49,6 +50,17 @@ def test_a_stored_profile_opens_with_its_values(release):
     constants = {row["key"]: row["value"] for row in as_json("hw", release / "card.toml").rows}
     assert (float(constants["clock_mhz"]), float(constants["launch_us"])) == (1500, 4.5)
     assert as_json("solve -m 64 -k 64 -n 64 --hw", release / "card.toml").column("status") == ["optimal"]
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda folder: folder.name)
+def test_a_calibrated_profile_opens_with_its_values_and_intervals(release):
+    path = release / "calibrated.toml"
+    constants = {row["key"]: row["value"] for row in as_json("hw", path).rows}
+    stored = tomllib.loads(path.read_text(encoding="utf-8"))
+    for key in ("clock_mhz", "launch_us", "hbm_gb_s"):
+        assert float(constants[key]) == pytest.approx(stored[key]["value"])
+    solved = as_json("solve -m 4096 -k 4096 -n 4096 --kernel matmul-v3 --hw", path)
+    assert "your own timings" in solved.rows[0]["interval_basis"]
 
 
 @each_release
