@@ -2,12 +2,13 @@
 
 import random
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pytest
 
 from support import ascend_plans, ttnn
-from support.enumeration import exhaustive_best
+from support.enumeration import columns_of, exhaustive_best
 from tilesat.costmodel.query import Query
 from tilesat.costmodel.requirement import Requirement
 from tilesat.solver.engine.space import Formula, Space
@@ -94,7 +95,7 @@ def test_ascend_optimum_equals_filtered_enumeration(text, kernel):
     def formula(values):
         fields = {"stepKb": values["stepKa"], **pins, **values}
         names = ("strategy", "mTailCnt", "nTailCnt", "skSingleCoreK", "baseK")
-        fields |= zip(names, np.array(shapes)[fields.pop("shape")].T, strict=True)
+        fields |= zip(names, columns_of(np.array(shapes), fields.pop("shape")), strict=True)
         plan = family.plan_type(**fields)
         conditions = [rule.holds for rule in target.rules(problem, plan)]
         return Formula([*conditions, ASCEND_CONDITIONS[text](plan)], target.time_ps(problem, plan))
@@ -118,7 +119,7 @@ def test_ttnn_optimum_equals_filtered_enumeration(text):
     )
 
     def formula(values):
-        along = np.stack([nestings[values["m"]].T, nestings[values["n"]].T], axis=1).reshape(6, -1)
+        along = chain(*zip(columns_of(nestings, values["m"]), columns_of(nestings, values["n"]), strict=True))
         grid = values["grid_x"], values["grid_y"]
         plan = target.families[0].plan_type(values["kind"], *grid, values["k"], *along, values["transposed"])
         conditions = [rule.holds for rule in target.rules(problem, plan)]

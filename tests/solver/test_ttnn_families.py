@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from ortools.sat.python import cp_model
 
-from support.enumeration import exhaustive_best, legal_plans
+from support.enumeration import columns_of, exhaustive_best, legal_plans
 from support.promises import watch_promises
 from support.ttnn import SEARCH, TARGET, best, problem
 from tilesat.costmodel.query import Query
@@ -95,7 +95,7 @@ def every_plan(family, query):
     def formula(indices):
         fields = {}
         for names, values in choices.items():
-            fields.update(zip(names, values[indices[names]].T, strict=True))
+            fields.update(zip(names, columns_of(values, indices[names]), strict=True))
         plan = family.plan_type(**fields)
         conditions = [rule.holds for rule in family.rules(query.problem, plan)]
         conditions += [fields[name] == value for name, value in query.pins.items()]

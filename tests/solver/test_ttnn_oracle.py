@@ -2,11 +2,12 @@
 
 import random
 from dataclasses import asdict
+from itertools import chain
 
 import numpy as np
 import pytest
 
-from support.enumeration import exhaustive_best, legal_plans
+from support.enumeration import columns_of, exhaustive_best, legal_plans
 from support.promises import watch_promises
 from support.ttnn import SEARCH, TARGET, problem
 from tilesat.costmodel.query import Query
@@ -54,7 +55,7 @@ def every_config(problem, pins, objective=TARGET.time_ps):
     grid = pins.get("grid_x", problem.chip.grid[0]), pins.get("grid_y", problem.chip.grid[1])
 
     def formula(values):
-        sizes = np.stack([along_m[values["m"]].T, along_n[values["n"]].T], axis=1).reshape(6, -1)
+        sizes = chain(*zip(columns_of(along_m, values["m"]), columns_of(along_n, values["n"]), strict=True))
         plan = TARGET.families[0].plan_type(
             values["kind"], *grid, values["k_block"], *sizes, values["transposed"]
         )

@@ -60,20 +60,20 @@ def l1_use(work: Work, plan: Plan) -> L1Use:
     shard_bytes = 0
     several_high, several_wide = height < plan.per_core_M, width < plan.per_core_N
     if is_l1_sharded(work.in0_mem):
-        shard_bytes += plan.per_core_M * plan.shard_k_tiles(work) * work.a_tile_bytes
+        shard_bytes = shard_bytes + plan.per_core_M * plan.shard_k_tiles(work) * work.a_tile_bytes
     if work.in0_mem == Layout.L1_HEIGHT_SHARDED:
         # Unless its blocks are runs of the shard, the core first copies all of it into their order.
         is_reordered = plan.is_kind(Kind.MCAST_IN1) & (
             (plan.in0_block_w < work.kt) | (several_high & several_wide)
         )
-        buffer_bytes += where(is_reordered, plan.per_core_M * (work.kt * work.a_tile_bytes), 0)
+        buffer_bytes = buffer_bytes + where(is_reordered, plan.per_core_M * (work.kt * work.a_tile_bytes), 0)
     if is_l1_sharded(work.in1_mem):
         # In 1D, a bias is sharded like B.
         bias_bytes = where(plan.is_kind(Kind.MCAST_2D), 0, work.bias_tile_bytes)
-        shard_bytes += plan.per_core_N * (work.kt * work.b_tile_bytes + bias_bytes)
+        shard_bytes = shard_bytes + plan.per_core_N * (work.kt * work.b_tile_bytes + bias_bytes)
     if is_l1_sharded(work.out_mem):
-        shard_bytes += plan.per_core_M * plan.per_core_N * work.out_tile_bytes
+        shard_bytes = shard_bytes + plan.per_core_M * plan.per_core_N * work.out_tile_bytes
         # Partial sums can wait in the shard only if it is a single block.
         is_displaced = (work.own_partial_tile_bytes(plan.in0_block_w) == 0) & (several_high | several_wide)
-        buffer_bytes += where(is_displaced, height * width * work.out_tile_bytes, 0)
+        buffer_bytes = buffer_bytes + where(is_displaced, height * width * work.out_tile_bytes, 0)
     return L1Use(buffer_bytes, shard_bytes)

@@ -98,7 +98,7 @@ def l1_use(work: Work, plan: Plan) -> L1Use:
     buffer_bytes, shard_bytes = block_tiles * work.own_partial_tile_bytes(plan.in0_block_w), 0
     for layout, tile_bytes, buffer_tiles, shard_tiles in tensors:
         if is_l1_sharded(layout):
-            shard_bytes += shard_tiles * tile_bytes
+            shard_bytes = shard_bytes + shard_tiles * tile_bytes
         else:
-            buffer_bytes += buffer_tiles * tile_bytes
+            buffer_bytes = buffer_bytes + buffer_tiles * tile_bytes
     return L1Use(buffer_bytes, shard_bytes)
