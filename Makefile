@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint results fit bench check-install check-models check-ttnn check-ascend
+.PHONY: demo test lint results fit bench check-accuracy check-install check-models check-ttnn check-ascend
 
 $(VENV)/.runtime: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tilesat needs Python 3.11 or later: set PYTHON")'
@@ -22,7 +22,7 @@ demo: $(VENV)/.runtime
 	$(BIN)/tilesat batch minicpm5-1b --hw ascend-950pr --hw blackhole-p150a --tokens 1,32,2048 -o out/minicpm5-1b.csv 2>&1
 
 test: $(VENV)/.extra-dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 -m "not held_out"
 
 lint: $(VENV)/.extra-dev
 	$(BIN)/ruff check .
@@ -38,6 +38,9 @@ fit: $(VENV)/.runtime
 
 bench: $(VENV)/.extra-bench
 	$(BIN)/python -m benchmarks.solving
+
+check-accuracy: $(VENV)/.extra-dev
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -m held_out tests/tilesat/calibration
 
 check-models:
 	PYTHON=$(PYTHON) bash .ci/check-models

@@ -25,9 +25,6 @@ from tilesat.costmodel.registry import target_for
 from tilesat.hwprofiles.loader import FITTED_FOLDER, shipped_error_model
 from tilesat.tables.sections import as_text
 
-# These share one cross-validation, which takes minutes, so one process runs them all.
-pytestmark = pytest.mark.xdist_group("accuracy")
-
 STALE = "stale: run `make fit results`"
 TARGETS = list(measurement_files())
 
@@ -53,6 +50,7 @@ def parts_of(target):
 
 
 @pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.held_out
 def test_results_and_the_manual_hold_the_figures_that_the_code_gives_now(target):
     assert manual_tables(RESULTS / "accuracy") in DOC.read_text(encoding="utf-8"), STALE
     chips = pd.DataFrame(summary(target).values()).set_index("chip")
@@ -63,6 +61,7 @@ def test_results_and_the_manual_hold_the_figures_that_the_code_gives_now(target)
         assert stored.mean_error.to_dict() == pytest.approx(fresh.mean_error.to_dict(), abs=0.002), STALE
 
 
+@pytest.mark.held_out
 def test_each_part_of_ascends_timings_on_shapes_left_out():
     parts = parts_of("ascend")
     assert parts.mean_error["basic, in 0.1.0"] <= 0.07
@@ -73,6 +72,7 @@ def test_each_part_of_ascends_timings_on_shapes_left_out():
         assert parts.pairs_in_order[part] >= 0.9, part
 
 
+@pytest.mark.held_out
 def test_the_gain_of_a_second_l0c_buffer_on_shapes_left_out():
     gains = l0c_pairs.summary(l0c_pairs.pairs_of(predictions("ascend"))).set_index("pairs_of")
     buffers = gains.loc["dbL0C, split-K"]
@@ -82,6 +82,7 @@ def test_the_gain_of_a_second_l0c_buffer_on_shapes_left_out():
     assert stored.predicted_gain.to_dict() == pytest.approx(gains.predicted_gain.to_dict(), abs=0.01), STALE
 
 
+@pytest.mark.held_out
 def test_ascend_on_shapes_left_out():
     overall = summary("ascend")["ascend-*"]
     assert overall["mean_error"] <= 0.07
@@ -97,6 +98,7 @@ def test_ascend_on_shapes_left_out():
     assert all(by_block[group, 128, 256] < by_block[group, 256, 128] for group in tall)
 
 
+@pytest.mark.held_out
 def test_ttnn_on_shapes_left_out():
     parts = parts_of("ttnn")
     bars = {"1D and 2D": 0.085, "DRAM-sharded": 0.06, "minimal": 0.12, "bfp4 weights": 0.15}
@@ -111,6 +113,7 @@ def test_ttnn_on_shapes_left_out():
     assert blackhole.best_of_five_regret <= 0.01
 
 
+@pytest.mark.held_out
 def test_each_family_is_scored_on_each_chip_that_timed_it():
     table = families_table(predictions("ttnn"))
     rows = {(row["family"], row["chip"]): row["rows"] for row in table.rows}
@@ -147,6 +150,7 @@ def test_the_shipped_constants_are_what_the_fit_gives_now(target):
 
 
 @pytest.mark.parametrize("target", ["ascend", "ttnn"])
+@pytest.mark.held_out
 def test_intervals_hold_most_times_of_shapes_that_neither_the_fit_nor_they_have_seen(target):
     assert all(each.interval_us for each in predictions(target) if not each.timing.reference)
     found = interval_score(predictions(target))
@@ -156,6 +160,7 @@ def test_intervals_hold_most_times_of_shapes_that_neither_the_fit_nor_they_have_
 
 
 @pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.held_out
 def test_each_profile_states_the_mean_error_of_its_architecture(target):
     by_architecture = grouped(predictions(target), lambda timing: timing.case.problem.profile.architecture)
     for some in by_architecture.values():
