@@ -4,6 +4,7 @@ A shape's time is the CPU time of its whole table row: the search, the baseline 
 """
 
 import importlib.util
+import multiprocessing
 import resource
 import statistics
 import subprocess
@@ -44,8 +45,9 @@ SETUPS = (
     Setup("blackhole-p150a", "ttnn"),
 )
 RANKED_SHAPES = (Matmul(4096, 4096, 4096), Matmul(32, 4096, 14336), Matmul(512, 1536, 4608))
-MAX_ENUMERATED_PLANS = 5_000_000
+MAX_ENUMERATED_PLANS = 50_000_000
 ENUMERATED_SHAPES = 8
+ZIGZAG_REPEATS = 3
 
 profile_of = cache(load_profile)
 
@@ -123,13 +125,26 @@ def against_enumeration(setup: Setup, shapes: Sequence[Matmul]) -> str:
     return f"{line}; on {len(small)} of them it takes {times}, and {agreed} optima are equal"
 
 
-def measure_target(setup: Setup, count: int, zigzag_ms: float | None) -> str:
+def measure_rows(setup: Setup, sets: dict[str, list[Matmul]]) -> tuple[dict[str, list[Timing]], float | None]:
+    """With ZigZag's mean in ms. They take turns, because a shared machine changes its pace within seconds."""
+    timings: dict[str, list[Timing]] = {name: [] for name in sets}
+    zigzag_s = []
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        for turn, zigzag_shape in enumerate(turns := ZIGZAG_SHAPES * ZIGZAG_REPEATS):
+            if importlib.util.find_spec("zigzag"):
+                zigzag_s.append(pool.submit(zigzag_cpu_seconds, zigzag_shape).result())
+            for name, shapes in sets.items():
+                timings[name] += [timed(setup, shape) for shape in shapes[turn :: len(turns)]]
+    return timings, 1000 * statistics.mean(zigzag_s) if zigzag_s else None
+
+
+def measure_target(setup: Setup, count: int) -> str:
     # The first search pays for importing OR-Tools.
     timed(setup, Matmul(64, 64, 64))
     shapes = {name: shape_set(name, count) for name in SETS}
-    timings = {name: [timed(setup, shape) for shape in shapes[name]] for name in SETS}
-    every = [timing for name in SETS for timing in timings[name]]
-    vendor = [timed(setup, shape) for shape in vendor_shapes(with_types=setup.kernel == "matmul-v3")]
+    recorded = vendor_shapes(with_types=setup.kernel == "matmul-v3")
+    timings, zigzag_ms = measure_rows(setup, {**shapes, "vendor": recorded})
+    every, vendor = [timing for name in SETS for timing in timings[name]], timings["vendor"]
     lines = [
         f"{setup.hw}, {setup.kernel}: CPU ms a shape, {count} shapes a set",
         f"  {'set':12}{'mean':>8}{'median':>8}{'95th':>8}{'worst':>8}{'proven':>8}{'worst gap':>11}",
@@ -149,10 +164,6 @@ def measure_target(setup: Setup, count: int, zigzag_ms: float | None) -> str:
     else:
         lines.append("  ZigZag is left out: it comes with the 'bench' extra")
     return "\n".join(lines)
-
-
-def measure_zigzag_ms() -> float:
-    return 1000 * statistics.mean(map(zigzag_cpu_seconds, ZIGZAG_SHAPES))
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -179,9 +190,7 @@ def command_seconds(*arguments: str) -> float:
 def main(count: int, kernel: str | None) -> None:
     print(f"tilesat --help: {command_seconds('--help'):.2f} s")
     for setup in (setup for setup in SETUPS if kernel in (None, setup.kernel)):
-        # Timed again beside each target, because a shared machine changes its pace.
-        zigzag_ms = in_new_process(measure_zigzag_ms) if importlib.util.find_spec("zigzag") else None
-        print(f"\n{in_new_process(measure_target, setup, count, zigzag_ms)}")
+        print(f"\n{in_new_process(measure_target, setup, count)}")
         solve = f"solve -m 512 -k 1536 -n 4608 --hw {setup.hw} --kernel {setup.kernel}"
         print(f"  one solve as a whole process: {command_seconds(*solve.split()):.2f} s", flush=True)
 

@@ -21,7 +21,7 @@ USUAL_SIDE, USUAL_STEP_BYTES, USUAL_STEPS = 128, 256, 3
 
 
 class Model(BlockSpace):
-    bounding_order = ("baseM", "baseN", "usedCoreNum", "stepN", "stepM", "baseK", *STEP_FIELDS, "dbL0C")
+    bounding_order = ("baseM", "baseN", "usedCoreNum", "stepN", "stepM", "dbL0C", "baseK", *STEP_FIELDS)
 
     # Variables
 
