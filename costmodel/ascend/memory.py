@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tilesat.costmodel.algebra import (
     Value,
@@ -69,6 +70,7 @@ def loads_along_k(problem: AscendProblem, plan: Plan) -> tuple[Value, Value]:
     )
 
 
+@lru_cache(maxsize=4096)
 def _alignment_bits(size: int) -> int:
     return (size & -size).bit_length() - 1
 

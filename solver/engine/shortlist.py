@@ -81,7 +81,7 @@ class BestPlanSearch(BranchAndBound):
         return boxes[kept]
 
     def dive(self, boxes: Boxes) -> Boxes:
-        if self.incumbent and len(boxes) <= DIVE_AGAIN_BOXES:
+        if (self.incumbent or self._ceiling is not None) and len(boxes) <= DIVE_AGAIN_BOXES:
             return boxes
         self.improve_incumbent(boxes)
         return self.prune(boxes)
