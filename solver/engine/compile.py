@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tilesat.costmodel.algebra import Value
+from tilesat.costmodel.algebra import Value, round_up
 from tilesat.solver.engine.graph import Expression, Graph
 from tilesat.solver.engine.space import Formula
 
@@ -21,6 +21,8 @@ Indices: TypeAlias = NDArray[np.intp]
 LOW, HIGH = 0, 1
 _CACHE_LINE_BYTES = 64
 _NO_RESULT = -1
+# Limits the memory that one run sets aside for its survivors.
+MOST_PAIRS = 2**21
 
 
 class Decided(NamedTuple):
@@ -67,9 +69,18 @@ class BoundProgram:
 
         If the parts have no fields, every condition counts.
         """
-        # Only the pages that are written take memory.
-        pairs = np.empty((boxes.indices.shape[1] * parts.indices.shape[1], 2), dtype=np.int64)
-        return pairs[: self._run(boxes, parts, self._graph.mask_of(parts.fields) or -1, _NO_RESULT, pairs)]
+        count, part_count = boxes.indices.shape[1], parts.indices.shape[1]
+        checked = self._graph.mask_of(parts.fields) or -1
+        # Whole chunks, so that the pairs come in one order however many runs there are.
+        step = round_up(MOST_PAIRS // max(part_count, 1) + 1, self._chunk_boxes)
+        room, found = np.empty((min(count, step) * part_count, 2), dtype=np.int64), []
+        for start in range(0, max(count, 1), step):
+            some = Decided(boxes.fields, boxes.indices[:, start : start + step])
+            pairs = room[: self._run(some, parts, checked, _NO_RESULT, room)]
+            if count <= step:
+                return pairs
+            found.append(np.add(pairs, (start, 0)))
+        return np.concatenate(found)
 
     def _run(self, boxes: Decided, parts: Decided, checked: int, result_cell: int, output: NDArray) -> int:
         if output.size == 0 or boxes.indices.shape[1] == 0:

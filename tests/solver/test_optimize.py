@@ -114,6 +114,18 @@ def test_a_split_keeps_every_legal_plan_and_the_last_keeps_no_other():
         )
 
 
+def test_a_split_in_many_runs_gives_the_same_pairs(monkeypatch):
+    for seed in range(20):
+        space = random_space(seed)
+        boxes = boxes_of(every_plan(space)[0], "wxy")
+        parts = Decided("z", np.arange(len(space.candidates["z"]))[None])
+        program = BoundProgram(*space.traced)
+        at_once = program.survivors(boxes, parts).tolist()
+        with monkeypatch.context() as patch:
+            patch.setattr("tilesat.solver.engine.compile.MOST_PAIRS", 1)
+            assert program.survivors(boxes, parts).tolist() == at_once, seed
+
+
 def blocks_space(size, rate=1.0):
     def formula(fields):
         blocks = ceil_div(size, fields["height"]) * ceil_div(size, fields["width"])
