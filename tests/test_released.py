@@ -15,6 +15,8 @@ from support.surface import surface
 RELEASES = sorted((Path(__file__).parent / "data" / "released").iterdir())
 PLAN_COLUMNS = ("baseM", "baseN", "baseK", "members", "a_endpoints", "per_core_M", "in0_block_w")
 KEPT_COLUMNS = ("name", "m", "k", "n", "dtype", "count", "hw", "kernel", "owner", *PLAN_COLUMNS)
+# Rules that a release lacked, and that one of its stored plans breaks.
+LATER_RULES = ("split-K block:",)
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
@@ -39,7 +41,11 @@ def test_no_public_name_or_command_arrives_unrecorded():
 def test_a_stored_table_opens_whole(release, suffix):
     stored = json.loads((release / "plans.json").read_text())
     outcome = as_json("evaluate", release / f"plans.{suffix}")
-    assert outcome.column("status") == ["legal"] * len(stored)
+    assert len(outcome.rows) == len(stored)
+    for row in outcome.rows:
+        assert row["status"] == "legal" or (
+            row["status"] == "illegal" and row["reason"].startswith(LATER_RULES)
+        )
     assert set(stored[0]) <= set(outcome.rows[0])
     for column in KEPT_COLUMNS:
         assert outcome.column(column) == [row[column] for row in stored], column

@@ -24,8 +24,6 @@ _VERY_LONG_K_BYTES = 4 * _LONG_K_BYTES
 _SHORT_K_BYTES = 512
 # Longer loads only delay the first MMAD.
 _MOST_STEPS = 4
-# Split-K's usual piece of the held operand, in blocks along each side.
-_HELD_BLOCKS = 3
 
 
 def baseline_plan(problem: AscendProblem) -> BlockPlan:
@@ -113,28 +111,23 @@ def _streamk_plan(problem: AscendProblem, block: Block, slices: int) -> Plan:
 
 
 def _split_k_plan(problem: AscendProblem) -> SplitKPlan | None:
-    """Only for an output so small that square blocks, two to L0C, leave cores idle."""
-    chip, matmul, grain = problem.chip, problem.matmul, abilities(problem).block_multiple
-    side = math.isqrt(chip.l0c_bytes // l0c_bytes(1, 1, 2)) // grain * grain
-    square = Block(side, side)
+    """Only for an output so small that the kernel's blocks leave cores idle."""
+    chip, matmul, block = problem.chip, problem.matmul, split_k.fixed_block(problem)
     # The longer K is, the fewer idle cores it takes.
     k_share = min(1, INPUT_TYPES[matmul.dtype].bytes_of(matmul.k) / _VERY_LONG_K_BYTES)
-    if block_count(problem, square) >= k_share * chip.cores:
+    if block_count(problem, Block(block["baseM"], block["baseN"])) >= k_share * chip.cores:
         return None
-    base_k = _longest_base_k(problem, square)
-    holds_a = matmul.m <= matmul.n
+    holds_a = matmul.m <= matmul.n <= split_k.SUM_PIECE_FLOATS
     plan = SplitKPlan(
         strategy=split_k.STRATEGY,
-        usedCoreNum=min(chip.cores, ceil_div(matmul.k, _HELD_BLOCKS * base_k)),
-        baseM=side,
-        baseN=side,
-        baseK=base_k,
-        stepKa=_HELD_BLOCKS,
-        stepKb=_HELD_BLOCKS,
+        usedCoreNum=min(chip.cores, ceil_div(matmul.k, split_k.MOST_STEPS * block["baseK"])),
+        **block,
+        stepKa=split_k.MOST_STEPS,
+        stepKb=split_k.MOST_STEPS,
         dbL0C=2,
         unit_flag=0,
-        stepM=_HELD_BLOCKS if holds_a else 1,
-        stepN=1 if holds_a else _HELD_BLOCKS,
+        stepM=split_k.MOST_STEPS if holds_a else 1,
+        stepN=1 if holds_a else split_k.MOST_STEPS,
     )
     return None if broken(split_k.rules(problem, plan)) else plan
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tilesat.costmodel.algebra import Value, any_of, ceil_div, maximum, minimum, negate
 from tilesat.costmodel.ascend.groups import products_by_rows
-from tilesat.costmodel.ascend.kernels import MATMUL_API, abilities
+from tilesat.costmodel.ascend.kernels import MATMUL_API, abilities, scales_in_fixpipe
 from tilesat.costmodel.ascend.plan import STRATEGY_LABELS, TEMPLATE_LABELS, AscendProblem, Plan
 from tilesat.costmodel.ascend.tiles import scheduled_split
 from tilesat.costmodel.column import Cell
@@ -29,6 +29,7 @@ def _feature_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
         name += ", given group_rows,"
     strategies = " or ".join(STRATEGY_LABELS[strategy] for strategy in kernel.strategies)
     stage_counts = "2" if kernel.most_stages == 2 else "2 or 4"
+    extras = " with a bias" if matmul.bias else " with Fixpipe's scales" * scales_in_fixpipe(problem)
     case = f"{matmul.dtype}{' in a batch' * (matmul.batch > 1)} on this chip"
     return [
         require(
@@ -39,7 +40,7 @@ def _feature_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
         require(
             "L1 stages",
             (plan.l1BufferNum == 2) | (plan.l1BufferNum == kernel.most_stages),
-            f"{name} takes l1BufferNum={stage_counts}{' with a bias' * matmul.bias}, not {{l1BufferNum}}",
+            f"{name} takes l1BufferNum={stage_counts}{extras}, not {{l1BufferNum}}",
         ),
         require(
             "output path",
@@ -88,22 +89,18 @@ def _step_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
     if not abilities(problem).independent_steps:
         breach = f"{problem.kernel} loads A and B together, so stepKa={{stepKa}} must equal stepKb={{stepKb}}"
         return [require("equal steps", plan.stepKa == plan.stepKb, breach)]
-    # The manual allows loads whose counts divide. The stock operator runs steps that divide, at any K.
-    steps = ceil_div(problem.matmul.k, plan.baseK)
-    loads = ceil_div(steps, plan.stepKa), ceil_div(steps, plan.stepKb)
+    # The MDL loop advances by the smaller step, and takes each such run from one load of the other operand.
+    # The manual also allows steps whose numbers of loads divide, but there a run can straddle two loads.
+    longer, shorter = maximum(plan.stepKa, plan.stepKb), minimum(plan.stepKa, plan.stepKb)
     return [
         require(
             "MDL steps",
-            _one_divides_the_other(plan.stepKa, plan.stepKb) | _one_divides_the_other(*loads),
-            "neither of stepKa={stepKa} and stepKb={stepKb} divides the other, and with baseK={baseK} nor do "
-            "their numbers of L1 loads",
+            (longer % shorter == 0) | (longer >= ceil_div(problem.matmul.k, plan.baseK)),
+            "neither of stepKa={stepKa} and stepKb={stepKb} divides the other or covers K with "
+            "baseK={baseK}, so the kernel would read outside a load and sum wrongly",
             abilities(problem).loads_many_steps,
         )
     ]
-
-
-def _one_divides_the_other(first: Value, second: Value) -> Value:
-    return maximum(first, second) % minimum(first, second) == 0
 
 
 def scheduler_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from tilesat.costmodel.algebra import round_up
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
-from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan, Strategy, Template
+from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Dequant, Plan, Strategy, Template
 
 MATMUL_V3, MATMUL_API, CATLASS = KERNELS = ("matmul-v3", "matmul-api", "catlass")
 MDL_TEMPLATES = (Template.MDL, Template.SPECIAL_MDL)
@@ -44,6 +44,14 @@ class Abilities:
 def is_950(problem: AscendProblem) -> bool:
     """Whether the core is the 950's and not the 910B's, also under a profile of another name."""
     return problem.chip.fixpipe_reaches_ub
+
+
+def scales_in_fixpipe(problem: AscendProblem) -> bool:
+    """Fixpipe itself can scale int32 sums only by column, and only into fp16 or int8."""
+    matmul, by_column = problem.matmul, problem.options.dequant == Dequant.CHANNEL
+    return matmul.dtype == "int8" and (
+        matmul.out_dtype == "int8" or (matmul.out_dtype == "fp16" and by_column)
+    )
 
 
 @lru_cache(maxsize=256)
@@ -123,8 +131,8 @@ def _catlass(problem: AscendProblem) -> Abilities:
     return Abilities(
         base_k_multiple=_base_k_multiple(problem),
         block_multiple=max(side, FRACTAL),
-        # The stages of A and B may total 8, or 7 with a bias.
-        most_stages=2 if matmul.bias else 4,
+        # The stages of A and B may total 8, or 7 with a bias, or 6 with Fixpipe's scales.
+        most_stages=2 if matmul.bias or scales_in_fixpipe(problem) else 4,
         splits_last_round=chip.splits_last_round and is_single and matmul.dtype != "mxfp4",
         computes_split=True,
         writes_through_ub=chip.fixpipe_reaches_ub and is_single and not kind.scaled,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from tilesat.costmodel.algebra import Value, ceil_div, maximum, negate, round_up, where
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES, l0c_bytes
 from tilesat.costmodel.ascend.kernel_rules import kernel_rules
-from tilesat.costmodel.ascend.kernels import CATLASS, MATMUL_API, MATMUL_V3, abilities
+from tilesat.costmodel.ascend.kernels import CATLASS, MATMUL_API, MATMUL_V3, abilities, scales_in_fixpipe
 from tilesat.costmodel.ascend.plan import (
     FRACTAL,
     TEMPLATE_LABELS,
@@ -21,6 +21,8 @@ from tilesat.costmodel.rule import Rule, broken, require
 
 # The table format has no type for the bias, so there is room for the widest.
 BIAS_BYTES = 4
+# Fixpipe's scale for one column, which reaches it through L1.
+SCALE_BYTES = 8
 STREAMK_SLOT_FLOATS = 65536
 STREAMK_UB_ROW_FLOATS = 32
 FLAG_TEMPLATES = (Template.NORM, Template.IBSHARE, Template.MDL)
@@ -98,7 +100,8 @@ def l1_bytes(problem: AscendProblem, plan: Plan) -> Value:
     # StreamK applies the size of its bias area, in bytes, as an offset in elements.
     bias_rows = plan.l1BufferNum * where(plan.is_streamk, max(1, kind.bits // 8), 1)
     bias_elements = where(plan.keeps_b, padded_n, plan.baseN * bias_rows) if matmul.bias else 0
-    return kind.stored_bytes_of(a_elements + b_elements) + bias_elements * BIAS_BYTES
+    scale_bytes = plan.baseN * SCALE_BYTES if scales_in_fixpipe(problem) else 0
+    return kind.stored_bytes_of(a_elements + b_elements) + bias_elements * BIAS_BYTES + scale_bytes
 
 
 def shares_ub_rows(problem: AscendProblem, plan: Plan) -> Value:
@@ -119,8 +122,9 @@ def ub_buffers(problem: AscendProblem, plan: Plan) -> Value:
 
 
 def buffer_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
+    l1_words = "{l1BufferNum} stages" + " and Fixpipe's scales" * scales_in_fixpipe(problem)
     return [
-        *block_rules(problem, plan, l1_bytes(problem, plan), "{l1BufferNum} stages"),
+        *block_rules(problem, plan, l1_bytes(problem, plan), l1_words),
         Rule(
             "UB",
             ub_buffers(problem, plan) * _ub_block_bytes(problem, plan),

@@ -8,17 +8,23 @@ those copies in a fixed order while the next slab is computed.
 
 from dataclasses import dataclass
 
-from tilesat.costmodel.algebra import Value, ceil_div, minimum, where
+from tilesat.costmodel.algebra import Value, all_of, ceil_div, maximum, minimum, where
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
 from tilesat.costmodel.ascend.kernels import abilities
 from tilesat.costmodel.ascend.plan import MAX_COUNT, PLAN_COLUMNS, AscendProblem, BlockPlan, Strategy
-from tilesat.costmodel.ascend.rules import BIAS_BYTES, block_rules, cores_rule, multiple_rule, nz_rules
+from tilesat.costmodel.ascend.rules import BIAS_BYTES, block_rules, cores_rule
 from tilesat.costmodel.column import count_column
 from tilesat.costmodel.rule import Rule, require
 
 LABEL = "deterministic_split_k"
 # Its value in the `strategy` column, after those of the tiled plans.
 STRATEGY = len(Strategy)
+# The kernel is compiled for this block, whatever a tiling says.
+BLOCK_SIDE, STEP_BYTES = 128, 256
+# Along K and across. With A held and a small m, the kernel has only this many buffers.
+MOST_STEPS = 3
+# The vector cores sum a slab in pieces of this many floats, and a piece is whole rows.
+SUM_PIECE_FLOATS = 12288
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,11 @@ COLUMNS = (
 )
 
 
+def fixed_block(problem: AscendProblem) -> dict[str, int]:
+    base_k = int(STEP_BYTES / INPUT_TYPES[problem.matmul.dtype].data_bytes)
+    return {"baseM": BLOCK_SIDE, "baseN": BLOCK_SIDE, "baseK": base_k}
+
+
 def admission_rules(problem: AscendProblem) -> list[Rule]:
     breach = f"{LABEL} is for matmul-v3 on the 910B and A3, and one product of 16- or 32-bit floats"
     return [require("strategy", abilities(problem).splits_k, breach)]
@@ -66,12 +77,27 @@ def buffer_rules(problem: AscendProblem, plan: SplitKPlan) -> list[Rule]:
 
 
 def rules(problem: AscendProblem, plan: SplitKPlan) -> list[Rule]:
-    kernel = abilities(problem)
+    block = fixed_block(problem)
     return [
-        multiple_rule("baseM", plan.baseM, kernel.block_multiple),
-        multiple_rule("baseN", plan.baseN, kernel.block_multiple),
-        multiple_rule("baseK", plan.baseK, kernel.base_k_multiple),
-        *nz_rules(problem, plan),
+        require(
+            "split-K block",
+            all_of(getattr(plan, name) == size for name, size in block.items()),
+            f"the kernel is compiled for a {'x'.join(map(str, block.values()))} block, "
+            "and would not run {baseM}x{baseN}x{baseK}",
+        ),
+        Rule(
+            "split-K steps",
+            maximum(plan.stepKa, plan.stepKb, plan.stepM, plan.stepN),
+            MOST_STEPS,
+            "the kernel has buffers for {available} steps, along K and across, not {needed}",
+        ),
+        Rule(
+            "slab rows",
+            problem.matmul.n,
+            SUM_PIECE_FLOATS,
+            "with stepN=1 a slab has rows of {needed} floats; the sum takes whole rows, up to {available}",
+            plan.holds_a,
+        ),
         *buffer_rules(problem, plan),
         cores_rule(problem, plan),
         require(

@@ -2,8 +2,9 @@
 
 from tilesat.costmodel.algebra import PS_PER_US, Value, ceil_div, maximum, ps_per_byte, scale
 from tilesat.costmodel.ascend.dtypes import ps_of
+from tilesat.costmodel.ascend.kernels import scales_in_fixpipe
 from tilesat.costmodel.ascend.operands import footprint_of
-from tilesat.costmodel.ascend.plan import AscendProblem, Dequant
+from tilesat.costmodel.ascend.plan import AscendProblem
 
 VECTOR_CORES = 2
 
@@ -20,11 +21,8 @@ def conversion_ps(problem: AscendProblem, cores: Value) -> Value:
 
 
 def dequantises_on_vector_cores(problem: AscendProblem) -> bool:
-    """Fixpipe itself can scale int32 sums only by column, and only into fp16 or int8."""
     matmul = problem.matmul
-    if matmul.dtype != "int8" or matmul.out_dtype in ("int32", "int8"):
-        return False
-    return matmul.out_dtype != "fp16" or problem.options.dequant == Dequant.TOKEN
+    return matmul.dtype == "int8" and matmul.out_dtype != "int32" and not scales_in_fixpipe(problem)
 
 
 def dequantisation_ps(problem: AscendProblem, elements: Value) -> Value:

@@ -23,19 +23,17 @@ CUT_FIELDS = ("mTailCnt", "nTailCnt", "skSingleCoreK")
 MAX_CUTS = 2**13
 
 
-class BlockSpace(PlanModel):
-    """The fields that both families have."""
-
+class TileSpace(PlanModel):
     def block_sides(self, name: str, size: int, usual: int) -> list[int]:
         kernel = abilities(self.problem)
         return nearest_first(self._edges(name, size, kernel.block_multiple, kernel.base_k_multiple), usual)
 
-    def aligned_depths(self, usual_bytes: int) -> list[int]:
+    def _aligned_depths(self) -> list[int]:
         matmul, grain = self.problem.matmul, abilities(self.problem).base_k_multiple
         depths = self._edges("baseK", matmul.k, grain, self._least_side)
-        return nearest_first(depths, usual_bytes / INPUT_TYPES[matmul.dtype].data_bytes)
+        return nearest_first(depths, USUAL_STEP_BYTES / INPUT_TYPES[matmul.dtype].data_bytes)
 
-    def steps(self, usual: int = USUAL_STEPS) -> list[int]:
+    def steps(self) -> list[int]:
         """Up to those that cover K, or that fill L1 with the narrowest operand."""
         matmul, kernel = self.problem.matmul, abilities(self.problem)
         base_k = self.pins.get("baseK", kernel.base_k_multiple)
@@ -44,7 +42,7 @@ class BlockSpace(PlanModel):
         covering = ceil_div(matmul.k, base_k)
         is_required = not self.query.required_fields.isdisjoint(STEP_FIELDS)
         useful = min(fitting, covering) if kernel.loads_many_steps else 1
-        return nearest_first(range(1, (fitting if is_required else useful) + 1), usual)
+        return nearest_first(range(1, (fitting if is_required else useful) + 1), USUAL_STEPS)
 
     @property
     def _least_side(self) -> int:
@@ -61,11 +59,9 @@ class BlockSpace(PlanModel):
             return fitting[: ceil_div(size, multiple)]
         return self.representatives(name, fitting, np.minimum(fitting, round_up(size, multiple)))
 
-
-class TileSpace(BlockSpace):
     @cached_property
     def block_depths(self) -> list[int]:
-        return [*self.aligned_depths(USUAL_STEP_BYTES), *self._ragged_depths]
+        return [*self._aligned_depths(), *self._ragged_depths]
 
     @cached_property
     def cuts(self) -> list[tuple[int, int, int]]:

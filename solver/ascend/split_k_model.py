@@ -1,68 +1,53 @@
 """The CP-SAT model of a deterministic split-K plan.
 
 minimise    launch + the busiest core's sweeps over C + the sum of the last slab
-over        usedCoreNum, baseM, baseN, baseK, the K steps of a chunk, stepM, stepN and dbL0C
-subject to  the capacity of L0A, L0B, L0C, L1 and the bias table; alignment; a chunk for every core;
+over        usedCoreNum, the K steps of a chunk, stepM, stepN and dbL0C
+subject to  the kernel's fixed block and its three steps; the capacity of the buffers; a chunk for every core;
             and the user's pins and requirements
 """
 
 from dataclasses import replace
 
 from tilesat.costmodel.algebra import Value, ceil_div
-from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
-from tilesat.costmodel.ascend.kernels import abilities
-from tilesat.costmodel.ascend.plan import FRACTAL, MAX_COUNT
-from tilesat.costmodel.ascend.split_k import STRATEGY, SplitKPlan
-from tilesat.solver.ascend.space import STEP_FIELDS, BlockSpace, nearest_first
-from tilesat.solver.engine.model import Domains, Variables
-
-# Every measured plan has this block, and nearly all have these steps, along K and across.
-USUAL_SIDE, USUAL_STEP_BYTES, USUAL_STEPS = 128, 256, 3
+from tilesat.costmodel.ascend.plan import MAX_COUNT
+from tilesat.costmodel.ascend.split_k import MOST_STEPS, SplitKPlan, fixed_block
+from tilesat.solver.ascend.space import STEP_FIELDS
+from tilesat.solver.engine.model import Domains, PlanModel, Variables
 
 
-class Model(BlockSpace):
-    bounding_order = ("baseM", "baseN", "usedCoreNum", "stepN", "stepM", "dbL0C", "baseK", *STEP_FIELDS)
+class Model(PlanModel):
+    bounding_order = ("usedCoreNum", "stepN", "stepM", "dbL0C", *STEP_FIELDS)
 
     # Variables
 
     def domains(self) -> Domains:
-        matmul = self.problem.matmul
         # A chunk is one load of each operand, so one variable stands for both steps.
         steps_field = "stepKb" if "stepKb" in self.pins and "stepKa" not in self.pins else "stepKa"
         return {
-            "strategy": (STRATEGY,),
+            "strategy": self.query.target.kinds_of(self.family),
             "unit_flag": (0,),
             "dbL0C": (2, 1),
             "usedCoreNum": range(self.problem.chip.cores, 0, -1),
-            "baseM": self.block_sides("baseM", matmul.m, USUAL_SIDE),
-            "baseN": self.block_sides("baseN", matmul.n, USUAL_SIDE),
-            "baseK": self.aligned_depths(USUAL_STEP_BYTES),
-            steps_field: self.steps(USUAL_STEPS),
-            "stepN": self._held_blocks("stepN", matmul.n),
-            "stepM": self._held_blocks("stepM", matmul.m),
+            **{name: (size,) for name, size in fixed_block(self.problem).items()},
+            # Nearly every measured plan has the most steps.
+            **dict.fromkeys((steps_field, "stepN", "stepM"), range(MOST_STEPS, 0, -1)),
         }
-
-    def _held_blocks(self, name: str, size: int) -> list[int]:
-        """Up to those that cover the matrix or fill L1. Two always, since stepN=1 means that A is held."""
-        kernel = abilities(self.problem)
-        least_bytes = INPUT_TYPES[self.problem.matmul.dtype].bytes_of(FRACTAL * kernel.base_k_multiple)
-        fitting = min(self.problem.chip.l1_bytes // least_bytes, MAX_COUNT)
-        most = fitting if name in self.query.required_fields else min(fitting, ceil_div(size, FRACTAL))
-        return nearest_first(range(1, max(2, most) + 1), USUAL_STEPS)
 
     def plan(self, variables: Variables) -> SplitKPlan:
         steps = variables["stepKa" if "stepKa" in variables else "stepKb"]
         return SplitKPlan(**{**dict.fromkeys(STEP_FIELDS, steps), **self.pins, **variables})
 
     def conflict_domains(self) -> dict[str, set[int]]:
-        """Fewer steps only make a plan more legal, so the others matter only to pins and requirements."""
         unpinned = type(self)(replace(self.query, pins={}), self.family)
         domains = {name: set(values) for name, values in unpinned.domains().items()}
         domains["stepKb"] = domains["stepKa"]
-        for names in (STEP_FIELDS, ("stepM",), ("stepN",)):
-            stated = {1, 2, *(self.pins[name] for name in names if name in self.pins)}
-            is_required = not unpinned.query.required_fields.isdisjoint(names)
-            domains |= {name: stated | domains[name] if is_required else stated for name in names}
+        # With the numbers that a requirement names, the conflict can name the rule that forbids them.
+        for each in self.query.requirements:
+            named = {number + offset for number in each.integers for offset in (-1, 0, 1)}
+            for name in (
+                domains.keys() & each.fields & {*fixed_block(self.problem), *STEP_FIELDS, "stepM", "stepN"}
+            ):
+                domains[name] = domains[name] | {number for number in named if 0 < number <= MAX_COUNT}
         return {name: values | {self.pins.get(name, min(values))} for name, values in domains.items()}
 
     # Constraints: the family's rules, and these

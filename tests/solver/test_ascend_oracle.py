@@ -66,7 +66,8 @@ def domains_of(problem, strategy):
         "unit_flag": [0, 1],
     }
     if strategy == SPLIT_K:
-        return shared | {"stepM": range(1, matmul.m // 16 + 3), "stepN": range(1, matmul.n // 16 + 4)}
+        blocks = dict.fromkeys(("baseM", "baseN", "baseK"), (64, 128))
+        return shared | blocks | dict.fromkeys(("stepKa", "stepKb", "stepM", "stepN"), range(1, 6))
     return shared | {
         "l1BufferNum": [2, 4],
         "mTailCnt": tails,
@@ -143,18 +144,19 @@ def test_optimum_under_the_catlass_scheduler_equals_enumeration(seed):
 
 
 def split_k_problem(rng):
-    hw = f"ascend-910b3@cores={rng.randint(2, 4)}{SMALL_BUFFERS}{rng.choice(SPEEDS)}@l2_mib=1"
+    hw = f"ascend-910b3@cores={rng.randint(2, 4)}{rng.choice(SPEEDS)}@l2_mib=1"
+    hw += rng.choice(["", "@l1_bytes=262144"])
     hw += "@split_k_start_us=0@split_k_copy_us=0.01@api_call_us=0.01"
     cells = {name: rng.random() < 0.4 for name in ("trans_a", "trans_b", "bias")}
     cells |= {"dtype": rng.choice(["bf16", "fp32"]), "b_layout": rng.choice(["nd", "nz"])}
-    return problem(rng.randint(1, 64), rng.randint(20, 100), rng.randint(1, 64), hw, "matmul-v3", **cells)
+    return problem(rng.randint(1, 600), rng.randint(20, 3000), rng.randint(1, 600), hw, "matmul-v3", **cells)
 
 
 @pytest.mark.parametrize("seed", range(6))
 def test_optimum_of_split_k_equals_enumeration(seed):
     rng = random.Random(seed)
     case = split_k_problem(rng)
-    for pins in ({}, {"strategy": SPLIT_K}, {**random_pins(rng, case, SPLIT_K), "strategy": SPLIT_K}):
+    for pins in ({"strategy": SPLIT_K}, {**random_pins(rng, case, SPLIT_K), "strategy": SPLIT_K}):
         check_against_enumeration(case, pins)
 
 
@@ -162,12 +164,12 @@ def test_optimum_of_split_k_equals_enumeration(seed):
     ("text", "condition"),
     [
         ("stepN == 3", lambda p: p.stepN == 3),
-        ("stepM * baseM == 64 and stepKb > 1", lambda p: (p.stepM * p.baseM == 64) & (p.stepKb > 1)),
+        ("stepM * baseM == 256 and stepKb > 1", lambda p: (p.stepM * p.baseM == 256) & (p.stepKb > 1)),
         ("cores_used == 2 and baseN > 32", lambda p: (p.usedCoreNum == 2) & (p.baseN > 32)),
     ],
 )
 def test_optimum_of_split_k_under_a_requirement_equals_filtered_enumeration(text, condition):
-    case = problem(40, 90, 40, f"ascend-910b3@cores=3{SMALL_BUFFERS}{SPEEDS[1]}", "matmul-v3")
+    case = problem(140, 900, 140, f"ascend-910b3@cores=3{SPEEDS[1]}", "matmul-v3")
     plans, query = (
         legal_plans(case, SPLIT_K, {}),
         Query(case, {"strategy": SPLIT_K}, (Requirement.parse(text),)),

@@ -94,6 +94,30 @@ EDGES = [
         {**ON_910B, "stepKa": 8, "baseM": 112},
         {"stepKa": 7},
     ),
+    # Their 2 and 4 loads divide, but step 19 would lie outside A's load.
+    (
+        "MDL steps",
+        problem(32, 3584, 3584, "ascend-910b3", "matmul-v3"),
+        {**ON_910B, "baseM": 32, "baseN": 64, "baseK": 96, "stepKa": 20, "stepKb": 10},
+        {"stepKa": 19},
+    ),
+    # One load of A covers K.
+    ("MDL steps", problem(4096, 320, 4096, kernel="matmul-api"), {"stepKa": 5, "stepKb": 3}, {"stepKa": 4}),
+    *(
+        (
+            "L1",
+            problem(*SQUARE, kernel=kernel, dtype="int8", out_dtype="fp16"),
+            {"baseK": 128, "stepKa": 3, "stepKb": 3, "unit_flag": 0},
+            {"stepKa": 4, "stepKb": 4},
+        )
+        for kernel in TARGET.kernels
+    ),
+    (
+        "L1 stages",
+        problem(*SQUARE, kernel="catlass", dtype="int8", out_dtype="fp16"),
+        {"stepKa": 1, "stepKb": 1, "unit_flag": 0},
+        {"l1BufferNum": 4},
+    ),
     ("L1", V3, {"stepKa": 2, "stepKb": 2, "l1BufferNum": 4}, {"stepKa": 3, "stepKb": 3}),
     ("L1", problem(*SQUARE, bias=True), {"stepKa": 3, "stepKb": 3}, {"stepKa": 4, "stepKb": 4}),
     (

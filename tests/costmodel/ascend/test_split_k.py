@@ -23,24 +23,42 @@ def plan(**cells):
 @pytest.mark.parametrize(
     ("rule", "case", "change"),
     [
-        ("baseK alignment", LONG_K, {"baseK": 120}),
-        ("L0C", LONG_K, {"baseM": 144, "baseK": 64}),
-        ("L1", LONG_K, {"stepM": 4}),
-        ("L1", LONG_K, {"stepM": 1, "stepN": 4}),
+        ("split-K block", LONG_K, {"baseK": 64}),
+        ("split-K block", LONG_K, {"baseM": 64}),
+        ("split-K block", LONG_K, {"baseN": 16}),
+        ("split-K steps", LONG_K, {"stepKa": 4, "stepKb": 4, "stepM": 1}),
+        ("split-K steps", LONG_K, {"stepKa": 1, "stepKb": 1, "stepM": 4}),
+        ("split-K steps", LONG_K, {"stepKa": 1, "stepKb": 1, "stepM": 1, "stepN": 5}),
         ("cores", LONG_K, {"usedCoreNum": 21}),
         ("equal steps", LONG_K, {"stepKb": 2}),
         ("held operand", LONG_K, {"stepN": 2}),
-        (
-            "chunks",
-            problem(512, 19 * 384 + 1, 512, "ascend-910b3", "matmul-v3"),
-            {"stepKa": 4, "stepKb": 4, "stepM": 1},
-        ),
         ("UnitFlag and split-K", LONG_K, {"unit_flag": 1}),
     ],
 )
 def test_rule_at_its_edge(rule, case, change):
     assert TARGET.breaches(case, plan()) == []
     assert [each.name for each in broken(TARGET.rules(case, plan(**change)))] == [rule]
+
+
+@pytest.mark.parametrize(
+    ("rule", "legal", "illegal"),
+    [
+        ("chunks", (19 * 384 + 1, 512, ""), (19 * 384, 512, "")),
+        ("slab rows", (32768, 12288, ""), (32768, 12289, "")),
+        ("L1", (32768, 512, "@l1_bytes=491520"), (32768, 512, "@l1_bytes=491008")),
+    ],
+)
+def test_rule_at_the_edge_of_a_problem(rule, legal, illegal):
+    for (k, n, constants), expected in ((legal, []), (illegal, [rule])):
+        case = problem(512, k, n, "ascend-910b3" + constants, "matmul-v3")
+        assert [each.name for each in broken(TARGET.rules(case, plan()))] == expected
+
+
+@pytest.mark.parametrize(("dtype", "base_k"), [("bf16", 128), ("fp32", 64)])
+def test_the_search_keeps_to_the_block_that_the_kernel_is_compiled_for(dtype, base_k):
+    found = best(problem(128, 32768, 128, "ascend-910b3", "matmul-v3", dtype=dtype)).plan
+    assert (found.baseM, found.baseN, found.baseK) == (128, 128, base_k)
+    assert max(found.stepKa, found.stepM, found.stepN) <= 3
 
 
 @pytest.mark.parametrize(
