@@ -37,7 +37,7 @@ class FamilySearch(Search):
         ]
 
     @garbage_collection_paused()
-    def best(self, query: Query) -> Result | None:
+    def _searched(self, query: Query) -> Result | None:
         fastest = self._fastest(query)
         if fastest is None or query.deadline_ps is None:
             return fastest
@@ -62,7 +62,7 @@ class FamilySearch(Search):
                 incumbent = self.checked(query, model.plan_of(optimum.choice), optimum.bound)
                 bounds_ps.append(incumbent.bound_ps)
         if incumbent is None and undecided:
-            raise undecided[0]
+            raise min(undecided, key=lambda error: error.lower_bound)
         return incumbent and replace(incumbent, bound_ps=min(bounds_ps))
 
     @garbage_collection_paused()

@@ -54,7 +54,7 @@ def _lines(result: Result, goal: Goal) -> Iterator[Line]:
     yield from ((label[:1].upper() + label[1:], text) for label, text in cost.notes)
     yield "Buffers", ", ".join(f"{b.name} {b.used_bytes} of {b.available_bytes} B" for b in cost.buffers)
     yield "Busy", ", ".join(f"{name} {_time(ps)}" for name, ps in cost.busy_ps.items()) + " (most overlap)"
-    yield "Roofline", _roofline(cost)
+    yield "Roofline", _roofline(cost, is_best=not (result.gap or _limits(query) or goal.within))
     yield "Baseline", _baseline(result)
     best = result
     if goal.within is not None:
@@ -96,7 +96,8 @@ def _use(cost: Cost) -> str:
     return f"{percent_text(cost.utilization)} of the chip's peak; limited by {cost.limited_by}"
 
 
-def _roofline(cost: Cost) -> str:
+def _roofline(cost: Cost, *, is_best: bool) -> str:
+    """`is_best` says that the plan is proven fastest, with no pin or requirement."""
     roofline = cost.roofline
     floors = (
         f"{_time(roofline.compute_ps)} for the arithmetic and {_time(roofline.memory_ps)} "
@@ -107,6 +108,12 @@ def _roofline(cost: Cost) -> str:
     if roofline.compute_ps >= roofline.memory_ps:
         return (
             f"{floors} The plan is within {rest} of the compute roofline."
+            if share >= NEAR_ROOFLINE
+            else floors
+        )
+    if not is_best:
+        return (
+            f"{floors} The plan is within {rest} of the memory roofline."
             if share >= NEAR_ROOFLINE
             else floors
         )

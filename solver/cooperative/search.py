@@ -6,7 +6,7 @@ from tilesat.solver.search import Search
 
 
 class CooperativeSearch(Search):
-    def best(self, query: Query) -> Result | None:
+    def _searched(self, query: Query) -> Result | None:
         from tilesat.solver.cooperative.optimize import fastest
 
         groups = list(groups_of(query))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from tilesat.batches.batch import Batch, batch_to_judge, batch_to_search
+from tilesat.batches.known_plans import with_plans_of_rows
 from tilesat.batches.reading import Workload
 from tilesat.batches.requests import Request
 from tilesat.batches.run import Runner
@@ -20,17 +21,21 @@ from tilesat.tables.timed import DEFAULT_PLAN, is_default
 
 def batch_table(workload: Workload, settings: Settings, runner: Runner, goal: Goal) -> Table:
     batch = batch_to_search(workload, settings, runner.listener, ranked=bool(goal.top))
-    return outcomes_table(batch, runner.solve(batch.queries, goal), goal)
+    return outcomes_table(batch, _outcomes(batch, runner, goal), goal)
 
 
 def evaluate_table(workload: Workload, settings: Settings, runner: Runner, *, best: bool = False) -> Table:
     batch, goal = batch_to_judge(workload, settings, runner.listener), Goal(judge=True, with_optimum=best)
-    answers = answer_rows(batch, runner.solve(batch.queries, goal), goal)
+    answers = answer_rows(batch, _outcomes(batch, runner, goal), goal)
     if best or "measured_us" in batch.own_columns:
         for request, (answer,) in zip(batch.requests, answers, strict=True):
             request.own.update(compared(request, answer) if request.query else {})
     unknown_plans = ["measured_plan"] if any("measured_plan" in each.own for each in batch.requests) else []
     return batch.table(answers, ["error", *unknown_plans, *(BEST_COLUMNS if best else ())])
+
+
+def _outcomes(batch: Batch, runner: Runner, goal: Goal) -> Mapping[Query, Outcome]:
+    return with_plans_of_rows(batch.requests, runner.solve(batch.queries, goal), goal)
 
 
 def outcomes_table(batch: Batch, outcomes: Mapping[Query, Outcome], goal: Goal) -> Table:
