@@ -162,6 +162,7 @@ def export(
     language: str | None = None,
     *,
     fastest: bool = False,
+    unaligned_k: bool = False,
     hw: Chips = None,
     kernel: Kernels = None,
     pins: PinsLike = None,
@@ -172,10 +173,13 @@ def export(
     """The plans in a table as code for their kernel: json, c, cpp, python, bin or bank; or a timing script.
 
     `fastest` keeps, of each matmul's rows, only the one with the least `measured_us`.
+    `unaligned_k` lets a bank have the entries that are wrong for a neighbouring k.
     """
     settings, runner = Settings.read(hw, kernel, pins, columns, require), Runner()
     workload = _workload([table], settings, runner.listener, SourceFlags(encoding))
-    return export_table(workload, settings, runner, read_language(language), fastest=fastest)
+    return export_table(
+        workload, settings, runner, read_language(language), fastest=fastest, unaligned_k=unaligned_k
+    )
 
 
 def report(

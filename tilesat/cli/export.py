@@ -9,8 +9,9 @@ import click
 
 from tilesat.cli import options
 from tilesat.cli.console import Console, keeps_old_file, report_faults
+from tilesat.exports.bank_file import BankFile
 from tilesat.exports.routing import LANGUAGES, Export, export_table, read_language
-from tilesat.files import check_writable, make_folder, replacing, write_text
+from tilesat.files import check_writable, make_folder, replacing
 from tilesat.hwprofiles.errors import InputError
 
 
@@ -23,17 +24,23 @@ from tilesat.hwprofiles.errors import InputError
     help=f"{', '.join(LANGUAGES)} (default: by -o's suffix, else the kernel's own; json for several)",
 )
 @click.option(
-    "-o", "--output", metavar="FILE", help="Write to FILE; or a bank into the folder DIR/, laid out for CANN"
+    "-o",
+    "--output",
+    metavar="FILE",
+    help="Write to FILE; or merge a bank into the folder DIR/, laid out for CANN",
 )
 @click.option(
     "--fastest", is_flag=True, help="Of each matmul's rows, only the one with the least measured_us"
+)
+@click.option(
+    "--unaligned-k", is_flag=True, help="Put in a bank the entries that are wrong for a neighbouring k"
 )
 @options.chip_options
 @options.require_option
 @options.runner_options
 @options.encoding_option
 @options.column_options()
-def command(table: str, language: str | None, fastest: bool, **flags: Any) -> int:
+def command(table: str, language: str | None, fastest: bool, unaligned_k: bool, **flags: Any) -> int:
     """Write the plans in TABLE as code for their kernel. Each is checked, and filled, as by `evaluate`.
 
     \b
@@ -50,12 +57,21 @@ def command(table: str, language: str | None, fastest: bool, **flags: Any) -> in
     if path is not None and not to_folder:
         check_writable(path)
     inputs = options.inputs_of([table], flags)
-    export = export_table(*inputs, chosen, fastest=fastest, by_suffix=language is None, many_files=to_folder)
+    export = export_table(
+        *inputs,
+        chosen,
+        fastest=fastest,
+        by_suffix=language is None,
+        many_files=to_folder,
+        unaligned_k=unaligned_k,
+    )
     faults = [(number, f"not exported: {reason}") for number, reason in export.refusals.items()]
     if path is not None and to_folder:
         _write_banks(export, path)
     elif not export.exported and keeps_old_file(path):
         return report_faults(faults, None, "no export") or 1
+    elif path is not None and export.banks:
+        _merge(next(iter(export.banks.values())), path)
     else:
         _write_file(export, path)
     for note in export.notes:
@@ -74,7 +90,11 @@ def _write_file(export: Export, path: Path | None) -> None:
 def _write_banks(export: Export, folder: Path) -> None:
     if export.language != "bank":
         raise InputError(f"cannot write {str(folder)!r}: it is a folder, and {export.language} is one file")
-    for name, text in export.files.items():
+    for name, bank in export.banks.items():
         make_folder((folder / name).parent)
-        write_text(folder / name, [text])
-        Console().note(f"Wrote {folder / name}.")
+        _merge(bank, folder / name)
+
+
+def _merge(bank: BankFile, path: Path) -> None:
+    changes = bank.merge_into(path)
+    Console().note(f"Wrote {path}, as bank. {changes}".rstrip())

@@ -1,6 +1,5 @@
 """Many rows as knowledge banks: a file for each chip, with one entry for each key."""
 
-import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +7,8 @@ from typing import Any
 
 from tilesat.batches.solving import baseline_of
 from tilesat.costmodel.query import Query, Result
-from tilesat.exports.bank_entry import BASIC, bank_entry, bank_path
+from tilesat.exports.bank_entry import bank_entry, bank_path, exact_k
+from tilesat.exports.bank_file import BankFile
 from tilesat.tables.numbers import counted
 from tilesat.tables.speedups import FASTER, error_remark, speedup_verdict
 
@@ -37,29 +37,30 @@ class BankRow:
 class Banks:
     """A key rounds the sizes and merges some types, so several rows may have to share one entry."""
 
-    def __init__(self, rows: Sequence[BankRow], *, many_files: bool) -> None:
+    def __init__(self, rows: Sequence[BankRow], *, many_files: bool, unaligned_k: bool = False) -> None:
         # The reason for each row that was left out, by its number.
         self.refusals: dict[int, str] = {}
-        self._entries: dict[str, list[dict[str, Any]]] = {}
+        # By its path under TUNE_BANK_PATH.
+        self.files: dict[str, BankFile] = {}
+        self._takes_unaligned_k = unaligned_k
         self._overruled: list[int] = []
         self._unaligned: list[int] = []
         # For each entry, the row whose plan it has, with the count of all that share it.
         self._chosen: list[BankRow] = []
-        for (path, _), sharing in self._rows_by_key(rows, many_files).items():
-            self._add(path, sharing)
+        self._many_files = many_files
+        for sharing in self._rows_by_key(rows).values():
+            self._add(sharing)
 
-    @property
-    def files(self) -> dict[str, str]:
-        """The text of each, by its path under TUNE_BANK_PATH."""
-        return {
-            path: "".join(json.dumps(entry, separators=(",", ":")) + "\n" for entry in entries)
-            for path, entries in self._entries.items()
-        }
+    def withdraw(self, result: Result) -> None:
+        """For a matmul whose default beat every plan."""
+        if self._many_files or not self.files or str(bank_path(result.query.problem)) in self.files:
+            self._file_of(result).withdrawn.add(bank_entry(result)["id"])
 
     def notes(self, *, is_timed: bool = False) -> Iterator[str]:
-        for path, entries in self._entries.items():
-            size = "1 entry" if len(entries) == 1 else f"{len(entries)} entries"
-            yield f"CANN reads this bank ({size}) as DIR/{path}, in a new process with TUNE_BANK_PATH=DIR."
+        for path, file in self.files.items():
+            if file.entries:
+                size = "this entry" if len(file.entries) == 1 else f"these {len(file.entries)} entries"
+                yield f"CANN reads {size} from DIR/{path}, in a new process with TUNE_BANK_PATH=DIR."
         if self._overruled:
             yield (
                 "Rows that round to one key share one entry, which has the plan that is fastest over them "
@@ -70,17 +71,27 @@ class Banks:
                 f"The key rounds k up, but the entry holds the exact k of {_rows_text(self._unaligned)}: "
                 "do not use this bank for another unaligned k that rounds to the same."
             )
-        if self._entries:
+        if self._chosen:
             yield from () if is_timed else _gain_notes(self._chosen)
             yield _ROUTING_NOTE
 
-    def _rows_by_key(self, rows: Sequence[BankRow], many_files: bool) -> Mapping[Any, list[BankRow]]:
+    def _file_of(self, result: Result) -> BankFile:
+        path = bank_path(result.query.problem)
+        return self.files.setdefault(str(path), BankFile(path, result.query.problem.chip.cores))
+
+    def _rows_by_key(self, rows: Sequence[BankRow]) -> Mapping[Any, list[BankRow]]:
         by_key: dict[Any, list[BankRow]] = {}
         paths = [str(bank_path(row.result.query.problem)) for row in rows]
         for row, path in zip(rows, paths, strict=True):
-            if many_files or path == paths[0]:
-                key = tuple(bank_entry(row.result)["info_dict"].values())
-                by_key.setdefault((path, key), []).append(row)
+            entry = bank_entry(row.result)
+            if exact_k(entry) and not self._takes_unaligned_k:
+                self.refusals[row.number] = (
+                    f"its entry would hold k={exact_k(entry)}, and CANN would also give it to every other "
+                    f"unaligned k that rounds up to {entry['info_dict']['k']}, which would compute wrongly. "
+                    "If your program has no such call, export with --unaligned-k"
+                )
+            elif self._many_files or path == paths[0]:
+                by_key.setdefault((path, *entry["info_dict"].values()), []).append(row)
             else:
                 first_chip = rows[0].result.query.problem.profile.name
                 self.refusals[row.number] = (
@@ -89,10 +100,9 @@ class Banks:
                 )
         return by_key
 
-    def _add(self, path: str, sharing: Sequence[BankRow]) -> None:
-        chosen = _fastest_for_all(sharing)
+    def _add(self, sharing: Sequence[BankRow]) -> None:
+        chosen, numbers = _fastest_for_all(sharing), [row.number for row in sharing]
         if chosen is None:
-            numbers = [row.number for row in sharing]
             reason = (
                 f"{_rows_text(numbers)} round to one key of the bank, but differ in k or in what is legal, "
                 "so no entry suits them all"
@@ -100,10 +110,13 @@ class Banks:
             self.refusals |= dict.fromkeys(numbers, reason)
             return
         entry = bank_entry(chosen.result)
-        self._entries.setdefault(path, []).append(entry)
+        if self._file_of(chosen.result).entries.setdefault(entry["id"], entry) is not entry:
+            reason = "an earlier row of another shape has the same id; export this one to a bank of its own"
+            self.refusals |= dict.fromkeys(numbers, reason)
+            return
         self._chosen.append(replace(chosen, count=sum(row.count for row in sharing)))
         self._overruled += [row.number for row in sharing if row.result.plan != chosen.result.plan]
-        if not entry["info_dict"]["k_align_flag"] and entry["knowledge"]["tilingEnable"] == BASIC:
+        if exact_k(entry):
             self._unaligned.append(chosen.number)
 
 

@@ -1,6 +1,8 @@
 """One plan as an entry of the knowledge bank that the stock MatMulV3 reads on the 910B and the A3."""
 
 import struct
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -14,6 +16,7 @@ from tilesat.exports.ascend import check_matmul_v3_takes, has_nz_weight
 from tilesat.exports.exporter import RefusedError
 
 OPERATOR = "MatMulV3"
+BANK_SUFFIX = "_runtime_kb.json"
 
 _BATCH_KEYS = [f"batch_{operand}{axis}" for operand in "ab" for axis in (1, 2, 3, 4)]
 _FUSION_KEYS = {"l1_fused_num": 0.0, "aub_double_num": 1.0, "bub_double_num": 1.0}
@@ -25,7 +28,9 @@ _KEY_LAYOUT = struct.Struct("<11q4f6i7?6Q")
 _TYPE_CODES = {"fp32": 0, "hf32": 0, "fp16": 1, "bf16": 1}
 _ND, _NZ = 2, 29
 # The values of `tilingEnable`.
-BASIC, _SPLIT_K = 0, 3
+_BASIC, _SPLIT_K = 0, 3
+# Where a split-K slab is not exactly n wide, the kernel pads its rows to this many floats.
+_SLAB_ROW_GRAIN = 64
 
 _HASH_SEED, _HASH_STEP, _WORD_MASK = 271828, 0x9E3779B9, 0xFFFFFFFF
 
@@ -38,15 +43,36 @@ def bank_path(problem: AscendProblem) -> PurePosixPath:
             f"a bank's file is named after the chip, and {problem.profile.name} has no soc_version; "
             "add CANN's name for it, as in @soc_version=Ascend910B3"
         )
-    name = f"{chip.soc_version}_{chip.cores}_AiCore_{OPERATOR}_runtime_kb.json"
+    name = f"{chip.soc_version}_{chip.cores}_AiCore_{OPERATOR}{BANK_SUFFIX}"
     return PurePosixPath(chip.soc_version, "unified_bank", name)
 
 
 def bank_entry(result: Result) -> dict[str, Any]:
     """One line of the bank, before it is written as JSON. Raises RefusedError."""
     check_matmul_v3_takes(result.query.problem)
-    key = _key(result.query.problem)
+    called = _as_called(result.query.problem)
+    if called != result.query.problem and result.query.target.breaches(called, result.plan):
+        raise RefusedError(
+            f"CANN runs this as trans_a={called.matmul.trans_a:d} and trans_b={called.matmul.trans_b:d}, "
+            "where the plan is not legal; solve it so"
+        )
+    key = _key(called)
     return {"id": _hash(key), "info_dict": key, "knowledge": _knowledge(result), "op": OPERATOR, "version": 0}
+
+
+def exact_k(entry: Mapping[str, Any]) -> int | None:
+    """The one k for which the entry is right, if its key also matches others."""
+    knowledge = entry["knowledge"]
+    holds_k = knowledge["tilingEnable"] == _BASIC and not entry["info_dict"]["k_align_flag"]
+    return int(knowledge["singleCoreK"]) if holds_k else None
+
+
+def _as_called(problem: AscendProblem) -> AscendProblem:
+    """A vector is stored alike either way, and CANN lays it along K before it asks the bank."""
+    matmul = problem.matmul
+    trans_a = bool(matmul.trans_a) and matmul.m > 1
+    trans_b = bool(matmul.trans_b) or (matmul.n == 1 and not has_nz_weight(problem))
+    return replace(problem, matmul=replace(matmul, trans_a=trans_a, trans_b=trans_b))
 
 
 def _key(problem: AscendProblem) -> dict[str, Any]:
@@ -105,7 +131,7 @@ def _basic_walk(problem: AscendProblem, plan: Plan) -> dict[str, int]:
         "depthA1": 2 * plan.stepKa,
         "depthB1": 2 * plan.stepKb,
         "iterateOrder": 0,
-        "tilingEnable": BASIC,
+        "tilingEnable": _BASIC,
         **_l2_fields(rows, columns, *_l2_tile_counts(problem, plan, rows, columns)),
     }
 
@@ -114,7 +140,9 @@ def _split_k_walk(problem: AscendProblem, plan: SplitKPlan) -> dict[str, int]:
     """A core's tile is a slab: a few blocks of the operand that L1 holds, by the whole of the other."""
     matmul, (depth_a, depth_b) = problem.matmul, plan.l1_blocks
     height = plan.stepM * plan.baseM if plan.holds_a else round_up(matmul.m, FRACTAL)
-    width = round_up(matmul.n, FRACTAL) if plan.holds_a else plan.stepN * plan.baseN
+    # The workspace is laid out by this width, so slabs overlap if it is less than their padded rows.
+    whole_width = round_up(matmul.n, _SLAB_ROW_GRAIN) if matmul.n % FRACTAL else matmul.n
+    width = whole_width if plan.holds_a else plan.stepN * plan.baseN
     return {
         "singleCoreM": height,
         "singleCoreN": width,

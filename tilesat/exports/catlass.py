@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
-from tilesat.costmodel.ascend.kernels import is_950
+from tilesat.costmodel.ascend.kernels import is_950, scales_in_fixpipe
 from tilesat.exports.ascend import boolean, dequantisation_notes, has_nz_weight
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, comment
 
@@ -60,11 +60,10 @@ class CatlassExporter(Exporter):
 
 
 def _needs_tla(row: ExportRow) -> bool:
-    """The plain policy is for the 910B, with two L1 stages, one L0C buffer and no HF32."""
-    plan = row.plan
-    return (
-        is_950(row.problem) or (plan.l1BufferNum, plan.dbL0C) != (2, 1) or row.problem.matmul.dtype == "hf32"
-    )
+    """The plain policy is for the 910B, with two L1 stages, one L0C buffer, no HF32 and no scales."""
+    plan, problem = row.plan, row.problem
+    needs_more = problem.matmul.dtype == "hf32" or scales_in_fixpipe(problem)
+    return is_950(problem) or (plan.l1BufferNum, plan.dbL0C) != (2, 1) or needs_more
 
 
 def _policy(row: ExportRow) -> str:
@@ -72,7 +71,8 @@ def _policy(row: ExportRow) -> str:
     if not _needs_tla(row):
         return f"Catlass::Gemm::MmadAtlasA2Pingpong{'Bias' * matmul.bias}<{boolean(plan.unit_flag)}>"
     is_mx, is_l1_resident = INPUT_TYPES[matmul.dtype].scaled, False
-    name, third = ("MmadMx", _SCALE_LOADS) if is_mx else ("MmadPingpong", boolean(matmul.dtype == "hf32"))
+    usual = "MmadDequant" if scales_in_fixpipe(row.problem) else "MmadPingpong"
+    name, third = ("MmadMx", _SCALE_LOADS) if is_mx else (usual, boolean(matmul.dtype == "hf32"))
     arguments: list[Any] = ["ArchTag", boolean(plan.unit_flag), third, plan.dbL0C]
     arguments += [boolean(is_l1_resident), plan.l1BufferNum, plan.l1BufferNum, _L0_STAGES, _L0_STAGES]
     return f"Catlass::Gemm::{name}<{', '.join(map(str, arguments))}>"

@@ -2,7 +2,7 @@
 
 from tilesat.costmodel.algebra import ceil_div, round_up
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
-from tilesat.costmodel.ascend.kernels import is_950
+from tilesat.costmodel.ascend.kernels import is_950, scales_in_fixpipe
 from tilesat.costmodel.ascend.plan import FRACTAL
 from tilesat.costmodel.ascend.rules import l1_bytes
 from tilesat.costmodel.ascend.vector import dequantises_on_vector_cores
@@ -159,6 +159,8 @@ def _calls(row: ExportRow) -> list[str]:
         f"SetCType({_tensor(c_type)})",
         *([f"SetBiasType({_tensor(bias_type)})"] if matmul.bias else []),
         *(scale_calls if INPUT_TYPES[matmul.dtype].scaled else []),
+        # TENSOR is a scale for each column.
+        *(["SetDequantType(mt::DequantType::TENSOR)"] if scales_in_fixpipe(row.problem) else []),
         f"EnableBias({boolean(matmul.bias)})",
         f"SetOrgShape({sizes})",
         f"SetShape({sizes})",

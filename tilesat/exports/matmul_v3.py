@@ -10,7 +10,7 @@ from tilesat.costmodel.ascend.operands import MIB
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
 from tilesat.costmodel.ascend.rules import STREAMK_SLOT_FLOATS, shares_ub_rows, ub_buffers
 from tilesat.exports.ascend import check_matmul_v3_takes, has_nz_weight
-from tilesat.exports.bank_entry import bank_entry, bank_path
+from tilesat.exports.bank_entry import bank_entry, bank_path, exact_k
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, RefusedError, comment
 
 # MatMulV3BasicTilingData, in order, with each field's code for `struct`.
@@ -58,7 +58,9 @@ class MatmulV3Exporter(Exporter):
 
     def render(self, row: ExportRow, language: Language) -> Piece:
         if not is_950(row.problem):
-            return {**bank_entry(row.result), "bank_file": str(bank_path(row.problem))}
+            entry = bank_entry(row.result)
+            only_for = {"only_for_k": exact_k(entry)} if exact_k(entry) else {}
+            return {**entry, "bank_file": str(bank_path(row.problem)), **only_for}
         _check_expressible(row)
         fields = _struct_fields(row)
         packed = struct.pack("<" + "".join(LAYOUT.values()), *fields.values())

@@ -17,7 +17,7 @@ from tilesat.costmodel.problem import AnyProblem
 from tilesat.costmodel.query import Result
 from tilesat.exports import exporter_for, has_exporter
 from tilesat.exports.bank import BankRow, Banks
-from tilesat.exports.bank_entry import bank_path
+from tilesat.exports.bank_file import BankFile
 from tilesat.exports.exporter import ExportRow, Language, Piece, RefusedError, comment, identifier
 from tilesat.exports.ranges import RangeTable
 from tilesat.exports.selection import Choice, every_plan, fastest_plans
@@ -45,10 +45,15 @@ class Export:
     refusals: Mapping[int, str]
     # How many rows it holds.
     exported: int = field(default=0, compare=False)
-    # For "bank": the text of each chip's file, by its path under TUNE_BANK_PATH. `content` is the first.
-    files: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # For "bank": each chip's entries, by its file's path under TUNE_BANK_PATH. `content` has the first's.
+    banks: Mapping[str, BankFile] = field(default_factory=dict, compare=False, repr=False)
     # What to know before using it.
     notes: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def files(self) -> Mapping[str, str]:
+        """The text of each of `banks`."""
+        return {path: bank.text for path, bank in self.banks.items()}
 
     def __str__(self) -> str:
         return self.content if isinstance(self.content, str) else self.content.hex()
@@ -111,6 +116,7 @@ def export_table(
     fastest: bool = False,
     by_suffix: bool = False,
     many_files: bool = False,
+    unaligned_k: bool = False,
 ) -> Export:
     """`by_suffix` says that only a file's name gave the language; `many_files`, that there is a folder."""
     is_dispatch = set(RANGE_COLUMNS) <= set(workload.columns) and language != "timing"
@@ -136,7 +142,7 @@ def export_table(
     names = identifiers([entry.row for entry in entries])
     entries = [_with_piece(entry, name, language) for entry, name in zip(entries, names, strict=True)]
     if language == "bank":
-        return _bank_export(entries, selection.notes, many_files)
+        return _bank_export(entries, selection.notes, many_files, unaligned_k)
     refusals = _refusals(entries)
     content = _content(entries, language)
     return Export(language, content, refusals, len(entries) - len(refusals), notes=tuple(selection.notes))
@@ -191,22 +197,23 @@ def _timing_export(entries: Sequence[_Entry]) -> Export:
     return Export("timing", jobs.script(), dict(sorted(refusals.items())), exported, notes=(jobs.advice(),))
 
 
-def _bank_export(entries: Sequence[_Entry], notes: Sequence[str], many_files: bool) -> Export:
+def _bank_export(
+    entries: Sequence[_Entry], notes: Sequence[str], many_files: bool, unaligned_k: bool
+) -> Export:
     answered = [(entry, entry.result) for entry in entries if entry.result]
     planned = [
         BankRow(entry.choice.number, result, entry.choice.request.own["count"])
         for entry, result in answered
         if not entry.choice.keeps_default
     ]
-    banks = Banks(planned, many_files=many_files)
-    refusals, files = dict(sorted((_refusals(entries) | banks.refusals).items())), banks.files
-    # Where the default won every time, an empty bank replaces the plans that were there.
+    banks = Banks(planned, many_files=many_files, unaligned_k=unaligned_k)
+    refusals = dict(sorted((_refusals(entries) | banks.refusals).items()))
     for entry, result in answered:
-        if entry.choice.keeps_default and (many_files or not files):
-            files.setdefault(str(bank_path(result.query.problem)), "")
-    first = next(iter(files.values()), "")
+        if entry.choice.keeps_default:
+            banks.withdraw(result)
+    first = next((file.text for file in banks.files.values()), "")
     notes = (*notes, *banks.notes(is_timed=any(entry.choice.measured_us for entry in entries)))
-    return Export("bank", first, refusals, len(entries) - len(refusals), files, notes)
+    return Export("bank", first, refusals, len(entries) - len(refusals), banks.files, notes)
 
 
 def _content(entries: Sequence[_Entry], language: Language) -> str | bytes:

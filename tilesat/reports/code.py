@@ -36,8 +36,10 @@ def code_of(row: Cells, result: Result, identifier: str) -> Code:
         return Code(remark=f"Not exported: {error}.")
     if language == "bank":
         banks = Banks([BankRow(1, result, 1)], many_files=False)
+        if banks.refusals:
+            return Code(remark=f"Not exported: {banks.refusals[1]}.")
         notes = banks.notes(is_timed=bool(row.get("measured_us")))
-        return Code(language, "", "".join(banks.files.values()), " ".join(notes))
+        return Code(language, "", "".join(file.text for file in banks.files.values()), " ".join(notes))
     if language == "json":
         return Code(language, "", json.dumps(piece, indent=2) + "\n")
     heading = with_name(row, f"{matmul_text(row)}, {time_text(result.time_us)} us predicted")

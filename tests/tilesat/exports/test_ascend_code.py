@@ -31,6 +31,7 @@ namespace matmul_tiling {
 enum class TPosition { GM };
 enum class CubeFormat { ND, NZ };
 enum class DataType { DT_FLOAT, DT_FLOAT16, DT_BFLOAT16, DT_INT8, DT_INT32, DT_FLOAT8_E4M3FN };
+enum class DequantType { SCALAR, TENSOR };
 enum class MatrixMadType { NORMAL, MXMODE };
 struct MultiCoreMatmulTiling {
     MultiCoreMatmulTiling(int) {}
@@ -38,6 +39,7 @@ struct MultiCoreMatmulTiling {
     SHOWN(SetAType) SHOWN(SetBType) SHOWN(SetCType) SHOWN(SetBiasType) SHOWN(EnableBias) SHOWN(SetOrgShape)
     SHOWN(SetShape) SHOWN(SetBufferSpace) SHOWN(SetDim) SHOWN(SetSingleShape) SHOWN(SetFixSplit)
     SHOWN(SetMatmulConfigParams) SHOWN(SetMadType) SHOWN(SetScaleAType) SHOWN(SetScaleBType)
+    SHOWN(SetDequantType)
 };
 }
 """
@@ -53,6 +55,7 @@ template <bool> struct MmadAtlasA2Pingpong;
 template <bool> struct MmadAtlasA2PingpongBias;
 template <class, bool, int, int, bool, int, int, int, int> struct MmadMx;
 template <class, bool, bool, int, bool, int, int, int, int> struct MmadPingpong;
+template <class, bool, bool, int, bool, int, int, int, int> struct MmadDequant;
 namespace Block { template <int, int> struct GemmIdentityBlockSwizzle; }
 namespace Block { template <class, class> struct BlockSchedulerAswt; }
 }
@@ -151,6 +154,17 @@ def test_a_block_larger_than_the_matrix_is_clipped_for_the_api():
             "MmadMx<Arch::Ascend950, true, 1, 1, false, 2, 2, 2, 2>",
             "Shape<Int<128>, Int<256>, Int<256>>",
         ),
+        *(
+            (
+                {"hw": hw, "dtype": "int8", "out_dtype": out_dtype, "unit_flag": 0, "dbL0C": 1},
+                f"MmadDequant<Arch::{arch}, false, false, 1, false, 2, 2, 2, 2>",
+                "Shape<Int<128>, Int<256>, Int<256>>",
+            )
+            for hw, arch, out_dtype in [
+                ("ascend-910b3", "AtlasA2", "int8"),
+                ("ascend-950pr", "Ascend950", "fp16"),
+            ]
+        ),
         (
             {"baseN": 128, "dbL0C": 2, "unit_flag": 0},
             "MmadPingpong<Arch::AtlasA2, false, false, 2, false, 2, 2, 2, 2>",
@@ -199,6 +213,14 @@ def test_the_cube_writes_int32_where_the_vector_cores_dequantise():
     by_column, by_token = as_json(quantised), as_json(quantised | {"dequant": "token"})
     assert "DT_FLOAT16" in by_column["calls"][2] and "Fixpipe" in by_column["notes"][0]
     assert "DT_INT32" in by_token["calls"][2] and "by column and by row" in by_token["notes"][0]
+
+
+@pytest.mark.parametrize(("out_dtype", "scale_bytes"), [("fp16", 8), ("int8", 8), ("int32", 0), ("bf16", 0)])
+def test_the_tiler_is_told_of_fixpipes_scales_and_l1_keeps_room_for_them(tmp_path, out_dtype, scale_bytes):
+    row = API_ROW | {"dtype": "int8", "out_dtype": out_dtype}
+    calls = api_output(tmp_path, row, "Data data; mm_up_m1024_tiling(0, data);")
+    assert ("SetDequantType 1" in calls[: calls.index("GetTiling")]) == bool(scale_bytes)
+    assert f"set_shareL1Size {2 * 64 * (128 * 8 + 256 * 2) + 256 * scale_bytes}" in calls
 
 
 def test_groups_get_no_count_of_blocks_that_only_the_device_knows():

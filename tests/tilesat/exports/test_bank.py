@@ -14,13 +14,21 @@ BANK_FILE = "Ascend910B3/unified_bank/Ascend910B3_20_AiCore_MatMulV3_runtime_kb.
 PLAN = {"strategy": "basic", "usedCoreNum": 20, "baseM": 128, "baseN": 256, "baseK": 64, "stepKa": 8}
 PLAN |= {"stepKb": 4, "dbL0C": 1}
 USUAL = {"m": 512, "k": 1024, "n": 2560, "dtype": "fp16", **ON_910B3, **PLAN}
+SPLIT_K = {
+    "strategy": "deterministic_split_k",
+    "stepM": 3,
+    "usedCoreNum": 20,
+    "stepKa": 3,
+    "dbL0C": 2,
+    **ON_910B3,
+}
 # Entries that ran on a 910B3 and passed a check of their output.
 RECORDED_FILE = Path(__file__).parents[2] / "data" / "ascend-bank-entries.csv"
 RECORDED = list(csv.DictReader(RECORDED_FILE.read_text(encoding="utf-8").splitlines()))
 
 
 def entries(*rows):
-    export = tilesat.export(list(rows))
+    export = tilesat.export(list(rows), unaligned_k=True)
     assert (export.language, export.refusals) == ("bank", {})
     return [json.loads(line) for line in export.content.splitlines()]
 
@@ -96,10 +104,37 @@ def test_a_ranking_gives_its_best_plan():
 
 
 def test_an_entry_never_holds_the_k_of_another_row():
-    export = tilesat.export([USUAL | {"k": 1001}, USUAL, USUAL | {"k": 1002}])
+    export = tilesat.export([USUAL | {"k": 1001}, USUAL, USUAL | {"k": 1002}], unaligned_k=True)
     assert list(export.refusals) == [1, 3] and "differ in k" in export.refusals[1]
     assert len(export.content.splitlines()) == export.exported == 1
-    assert any("exact k of row 1" in note for note in tilesat.export([USUAL | {"k": 1001}]).notes)
+
+
+@pytest.mark.parametrize("changes", [{"k": 4100}, {"k": 4100, "dtype": "fp32", "baseK": 32}])
+def test_an_entry_that_is_wrong_for_a_neighbouring_k_is_left_out_unless_asked_for(changes):
+    export = tilesat.export([USUAL | changes, USUAL])
+    assert export.content == tilesat.export([USUAL]).content and "--unaligned-k" in export.refusals[1]
+    asked = tilesat.export([USUAL | changes], unaligned_k=True)
+    assert asked.exported == 1 and any("exact k of row 1" in note for note in asked.notes)
+    assert json.loads(tilesat.export([USUAL | changes], "json").content)[0]["only_for_k"] == 4100
+
+
+def test_a_split_k_entry_is_the_same_for_every_call_of_its_key():
+    rows = [SPLIT_K | {"m": m, "k": k, "n": n} for m, k, n in [(993, 32753, 17), (1007, 32767, 31)]]
+    first, last = (tilesat.export([row]) for row in rows)
+    assert first.exported == 1 and first.content == last.content
+
+
+@pytest.mark.parametrize(("n", "width"), [(24, 64), (32, 32), (130, 192), (144, 144)])
+def test_a_slab_is_n_wide_or_as_wide_as_its_padded_rows(n, width):
+    (found,) = entries(SPLIT_K | {"m": 1000, "k": 32768, "n": n})
+    assert found["knowledge"]["singleCoreN"] == width
+
+
+def test_a_vector_has_the_key_that_cann_asks_for():
+    assert entry(n=1) == entry(n=1, trans_b=1) and entry(n=1)["info_dict"]["trans_b_flag"]
+    assert entry(m=1, trans_a=1) == entry(m=1) and not entry(m=1)["info_dict"]["trans_a_flag"]
+    assert entry(n=2) != entry(n=2, trans_b=1) and entry(m=2, trans_a=1) != entry(m=2)
+    assert len(entries(USUAL | {"n": 1}, USUAL | {"n": 8, "trans_b": 1})) == 1
 
 
 @pytest.mark.parametrize(
