@@ -44,11 +44,19 @@ def ones(size, *, dtype, device):
     return Tensor(None)
 
 
-def addmm(bias, a, b):
+def addmm(bias, a, b, *, out_dtype=None):
     def product():
-        return (a.float().array @ b.float().array + (bias.array if bias else 0)).astype(a.array.dtype)
+        return (a.float().array @ b.float().array + (bias.array if bias else 0)).astype(
+            out_dtype or a.array.dtype
+        )
 
+    if bias:
+        torch_npu.cast_bias()
     return Tensor(torch_npu.launch(product, b))
+
+
+def mm(a, b, *, out_dtype):
+    return addmm(None, a, b, out_dtype=out_dtype)
 
 
 def matmul(a, b):

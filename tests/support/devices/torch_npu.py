@@ -20,6 +20,7 @@ _tiling = json.loads(_bank.read_text())["knowledge"] if _bank.exists() else {}
 assert not any(Path(os.environ["ASCEND_CACHE_PATH"]).iterdir())
 Path(os.environ["ASCEND_CACHE_PATH"], "tilings").touch()
 in_l2, _tasks = set(), []
+_logs = os.environ["ASCEND_GLOBAL_LOG_LEVEL"] == os.environ["ASCEND_SLOG_PRINT_TO_STDOUT"] == "1"
 
 
 def launch(product, weight):
@@ -30,10 +31,18 @@ def launch(product, weight):
     behaviour = stand_in.SETTINGS.get(str(key))
     operator = "MatMulV2" if behaviour == "other operator" else "MatMulV3"
     cores = 24 if behaviour == "other cores" else _tiling.get("usedCoreNum", 20)
+    if _logs and behaviour != "no log":
+        took_entry = _tiling and behaviour not in ("own tiling", "other operator")
+        print(f"[INFO] OP(1,python) [{'TranslateAoeTiling' if took_entry else 'DoOpTiling'}] stand-in")
     # The profiler ends a start time with a tab.
     _tasks.append([operator, f"{stand_in.clock_us}\t", time_us, cores])
     stand_in.spend(time_us)
     return result
+
+
+def cast_bias():
+    _tasks.append(["Cast", f"{stand_in.clock_us}\t", 2.0, 1])
+    stand_in.spend(2.0)
 
 
 def npu_format_cast(tensor, layout):

@@ -168,19 +168,37 @@ def test_plans_for_another_chip_are_not_run(tmp_path, stack, chip):
 
 
 def test_a_bank_that_cann_ignored_gives_no_time(tmp_path):
-    bench = Bench(tmp_path, "bank", plans=2)
-    bench.run("other operator", "other cores", default="other operator")
-    assert bench.column("timing_status") == ["ignored", "ignored", "ok"]
-    assert bench.times_us[:2] == [0, 0]
-    assert bench.column("timing_note")[2] == "The time is of MatMulV2."
+    bench = Bench(tmp_path, "bank", plans=4)
+    bench.run("other operator", "other cores", "own tiling", "no log", default="other operator")
+    assert bench.column("timing_status") == ["ignored"] * 4 + ["ok"]
+    assert bench.times_us[:4] == [0] * 4
+    *_, own_tiling, no_log, default = bench.column("timing_note")
+    assert "took no entry" in own_tiling and "--no-check" in no_log
+    assert default == "The time is of MatMulV2."
+
+
+def test_the_cast_of_a_bias_is_no_part_of_the_time(tmp_path):
+    bench = Bench(tmp_path, "bank", plans=1, bias=1)
+    bench.run(20.0, no_profiler=True)
+    assert bench.column("timing_status") == ["skipped"] * 2
+    bench.run(20.0, default=30.0)
+    assert bench.times_us == near([20.0, 30.0]) and "also runs Cast" in bench.column("timing_note")[0]
+
+
+@pytest.mark.parametrize("bias", [0, 1])
+def test_an_fp32_output_of_16_bit_inputs_is_asked_for(tmp_path, bias):
+    bench = Bench(tmp_path, "bank", plans=1, dtype="fp16", out_dtype="fp32", bias=bias)
+    bench.run()
+    # Rounding to fp16 would leave 2e-4.
+    assert max(map(float, bench.column("check_error"))) < 1e-5
 
 
 def test_events_stand_in_for_a_missing_profiler_and_a_warm_row_reuses_its_operands(tmp_path):
-    bench = Bench(tmp_path, "bank", plans=1, l2="warm")
-    bench.run(40.0, default=60.0, no_profiler=True)
-    assert bench.times_us == near([20.0, 30.0])
+    bench = Bench(tmp_path, "bank", plans=2, l2="warm")
+    bench.run(40.0, "own tiling", default=60.0, no_profiler=True)
+    assert bench.times_us == near([20.0, 0, 30.0])
     assert bench.column("timing_method")[0].startswith("device_events")
-    assert "whether CANN read the bank" in bench.column("timing_note")[0]
+    assert bench.column("timing_status") == ["ok", "ignored", "ok"]
 
 
 def test_a_python_without_the_vendors_packages_is_named_as_the_cause(troubled):
@@ -237,8 +255,8 @@ def test_rows_that_no_script_can_time_are_refused_with_the_reason(tmp_path):
     header, api_row = "m,k,n,hw,kernel,out_dtype", "64,64,64,ascend-910b3,matmul-api,"
     rows = [api_row, "64,64,64,ascend-910b3,matmul-v3,fp32", "64,64,64,ascend-910b3,matmul-v3,"]
     export = api.export(table_file(tmp_path, header, *rows, "64,64,64,blackhole-p150a,ttnn,"), "timing")
-    assert export.exported == 1
-    for number, words in {1: "--kernel matmul-v3", 2: "fp32 from bf16", 4: "one vendor"}.items():
+    assert export.exported == 2
+    for number, words in {1: "--kernel matmul-v3", 4: "one vendor"}.items():
         assert words in export.refusals[number]
     outcome = tilesat("export --language timing", table_file(tmp_path, header, api_row))
     assert_wrong_call(outcome, "no plan to time", "rebuild")

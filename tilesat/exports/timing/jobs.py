@@ -99,9 +99,6 @@ def _ttnn_call(result: Result, default: bool) -> _Call:
 
 def _bank_call(result: Result, default: bool) -> _Call:
     problem, entry = result.query.problem, bank_entry(result)
-    matmul = problem.matmul
-    if matmul.out_dtype == "fp32" and matmul.dtype in ("fp16", "bf16"):
-        raise RefusedError(f"torch.matmul cannot ask for fp32 from {matmul.dtype}, so no script can time it")
     call = {
         "l2_bytes": int(problem.chip.l2_mib * MIB),
         "bank_file": str(bank_path(problem)),
