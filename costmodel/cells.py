@@ -8,7 +8,10 @@ from decimal import Decimal
 
 from tilesat.hwprofiles.errors import InputError, unknown
 
-DTYPES = ("fp16", "bf16", "fp32", "hf32", "int8", "int32", "fp8", "mxfp8", "mxfp4", "bfp8_b", "bfp4_b")
+_PLAIN_DTYPES = ("fp16", "bf16", "fp32", "hf32", "int8", "int32", "fp8", "mxfp8", "mxfp4", "bfp8_b", "bfp4_b")
+# fp8 and mxfp8 are E4M3. These cost the same, but give their bits other meanings, so code must name them.
+FP8_FORMATS = {"fp8_e5m2": "fp8", "fp8_e4m3fnuz": "fp8", "fp8_e5m2fnuz": "fp8", "mxfp8_e5m2": "mxfp8"}
+DTYPES = (*_PLAIN_DTYPES, *FP8_FORMATS)
 # Real types that no target has: a row that uses one is unsupported, not malformed.
 OTHER_DTYPES = (
     *("int4", "uint4", "uint8", "int16", "uint16", "uint32", "int64"),
@@ -29,14 +32,14 @@ _DTYPE_SPELLINGS = {
     "int4": "i4 s4",
     "hif8": "hifloat8",
     "fp4": "float4 float4e2m1 float4e2m1fn float4e2m1fnx2 fp4e2m1",
-    "mxfp8": "mxfloat8 mxfp8e4m3 mxfp8e5m2",
+    "mxfp8": "mxfloat8 mxfp8e4m3",
     "mxfp4": "mxfloat4 mxfp4e2m1",
     "bfp8_b": "bfloat8b bfp8 bf8b",
     "bfp4_b": "bfloat4b bfp4 bf4b",
 }
 _PREFIX = re.compile(r"^(?:.*(?:\.|::)|(?:dt|acl|ge)_)")
 _PUNCTUATION = re.compile(r"[\s_-]")
-_FP8_FORMAT = re.compile(r"(?:float8|fp8|f8)?(?:e4m3|e5m2)(?:fn)?(?:uz)?|float8|f8")
+_FP8_FORMAT = re.compile(r"(?:float8|fp8|f8)?(e4m3|e5m2)(?:fn)?(uz)?|float8|f8")
 _DTYPE_OF = {name.replace("_", ""): name for name in DTYPES + OTHER_DTYPES} | {
     spelling: name for name, spellings in _DTYPE_SPELLINGS.items() for spelling in spellings.split()
 }
@@ -113,9 +116,15 @@ def parse_dtype(cell: object, column: str) -> str:
     folded = _PUNCTUATION.sub("", _PREFIX.sub("", text.lower()))
     if folded in _DTYPE_OF:
         return _DTYPE_OF[folded]
-    if _FP8_FORMAT.fullmatch(folded):
-        return "fp8"
-    raise unknown(column, text, DTYPES)
+    if fp8 := _FP8_FORMAT.fullmatch(folded):
+        name = f"fp8_{fp8[1]}{'fnuz' if fp8[2] else ''}"
+        return name if name in FP8_FORMATS else "fp8"
+    raise unknown(column, text, _PLAIN_DTYPES)
+
+
+def priced_as(dtype: str) -> str:
+    """The type without its 8-bit format."""
+    return FP8_FORMATS.get(dtype, dtype)
 
 
 def _number_text(cell: object) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from tilesat.costmodel.algebra import PS_PER_US, Value, ceil_div
+from tilesat.costmodel.cells import FP8_FORMATS, priced_as
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.problem import UnsupportedError
 from tilesat.hwprofiles.ascend import AscendChip
@@ -13,6 +14,7 @@ DATA_BLOCK_BYTES = 32
 # An MX type has one scale byte for this many elements along K.
 MX_GROUP = 32
 OUTPUT_BYTES = {"fp32": 4, "int32": 4, "fp16": 2, "bf16": 2, "int8": 1, "fp8": 1}
+OUTPUT_BYTES |= {name: 1 for name, plain in FP8_FORMATS.items() if plain == "fp8"}
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ INPUT_TYPES = {
     "mxfp8": InputType(8, "fp8_macs", 64, _FROM_NARROW_FLOATS, scaled=True),
     "mxfp4": InputType(4, "fp4_macs", 64, _FROM_NARROW_FLOATS, scaled=True),
 }
+INPUT_TYPES |= {name: INPUT_TYPES[plain] for name, plain in FP8_FORMATS.items()}
 
 
 def ps_of(time_us: float) -> int:
@@ -78,12 +81,14 @@ def l0c_bytes(base_m: Value, base_n: Value, buffers: Value) -> Value:
 
 def with_types(matmul: Matmul, chip: AscendChip) -> Matmul:
     """The matmul with its default types filled in. A type that the chip lacks is refused, never replaced."""
-    available = [name for name, kind in INPUT_TYPES.items() if kind.macs_per_cycle(chip)]
-    if matmul.dtype not in available:
+    available = [
+        name for name, kind in INPUT_TYPES.items() if kind.macs_per_cycle(chip) and name not in FP8_FORMATS
+    ]
+    if priced_as(matmul.dtype) not in available:
         raise UnsupportedError(f"this chip's cube has no {matmul.dtype}; it takes {', '.join(available)}")
-    if matmul.b_dtype not in ("", matmul.dtype):
+    if priced_as(matmul.b_dtype) not in ("", priced_as(matmul.dtype)):
         mismatch = f"the Ascend kernels take A and B of one type, not {matmul.dtype} and {matmul.b_dtype}"
-        is_weight_only = matmul.dtype in ("fp16", "bf16") and matmul.b_dtype in (
+        is_weight_only = matmul.dtype in ("fp16", "bf16") and priced_as(matmul.b_dtype) in (
             "int8",
             "int4",
             "fp8",
@@ -91,8 +96,8 @@ def with_types(matmul: Matmul, chip: AscendChip) -> Matmul:
         )
         raise UnsupportedError(mismatch + _WEIGHT_ONLY * is_weight_only)
     outputs = INPUT_TYPES[matmul.dtype].outputs
-    if matmul.out_dtype not in ("", *outputs):
+    if priced_as(matmul.out_dtype) not in ("", *outputs):
         raise UnsupportedError(
             f"a product of {matmul.dtype} is written as {', '.join(outputs)}, not as {matmul.out_dtype}"
         )
-    return replace(matmul, b_dtype=matmul.dtype, out_dtype=matmul.out_dtype or outputs[0])
+    return replace(matmul, b_dtype=matmul.b_dtype or matmul.dtype, out_dtype=matmul.out_dtype or outputs[0])

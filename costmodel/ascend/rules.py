@@ -16,6 +16,7 @@ from tilesat.costmodel.ascend.plan import (
     Template,
 )
 from tilesat.costmodel.ascend.tiles import walk_of
+from tilesat.costmodel.cells import priced_as
 from tilesat.costmodel.column import Cell
 from tilesat.costmodel.rule import Rule, broken, require
 
@@ -198,7 +199,7 @@ def _flag_rules(problem: AscendProblem, unit_flag: Value, l0c_buffers: Value) ->
         ("int8", (name, matmul.dtype) != (CATLASS, "int8"), f"is not allowed for int8 in {name}"),
         (
             "mxfp8",
-            (name, matmul.dtype) != (MATMUL_API, "mxfp8") or k_is_contiguous,
+            (name, priced_as(matmul.dtype)) != (MATMUL_API, "mxfp8") or k_is_contiguous,
             f"is ignored for mxfp8 in {name}, unless A is plain and B transposed",
         ),
         (

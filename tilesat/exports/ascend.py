@@ -1,7 +1,9 @@
 """What the exporters for the Ascend kernels share."""
 
+from tilesat.costmodel.ascend.kernels import scales_in_fixpipe
 from tilesat.costmodel.ascend.plan import AscendProblem, Dequant, Layout
 from tilesat.costmodel.ascend.vector import dequantises_on_vector_cores
+from tilesat.costmodel.cells import FP8_FORMATS
 from tilesat.exports.exporter import ExportRow, RefusedError
 
 _MATMUL_V3_TYPES = ("fp16", "bf16", "fp32", "hf32")
@@ -26,6 +28,24 @@ def dequantisation_notes(row: ExportRow) -> list[str]:
     if matmul.dtype == "int8" and matmul.out_dtype != "int32":
         return [f"Give Fixpipe the scales that turn the int32 sums into {matmul.out_dtype}."]
     return []
+
+
+def check_types(problem: AscendProblem) -> None:
+    """What is priced like another type or scaling must not be written as that one. Raises RefusedError."""
+    matmul = problem.matmul
+    for dtype in (matmul.dtype, matmul.b_dtype):
+        if dtype.endswith("fnuz"):
+            raise RefusedError(
+                f"the cube has no {dtype}, whose exponent has another bias; "
+                "convert the tensor, and state fp8 (E4M3) or fp8_e5m2"
+            )
+    if matmul.out_dtype in FP8_FORMATS:
+        raise RefusedError(f"an 8-bit float output is known only as fp8 (E4M3), not as {matmul.out_dtype}")
+    if scales_in_fixpipe(problem) and problem.options.dequant == Dequant.TOKEN:
+        raise RefusedError(
+            f"only Fixpipe writes {matmul.out_dtype} here, and it has no scale for each row (dequant=token); "
+            "state dequant=channel, or a float output"
+        )
 
 
 def check_matmul_v3_takes(problem: AscendProblem) -> None:

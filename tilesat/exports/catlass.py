@@ -5,7 +5,7 @@ from typing import Any
 
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
 from tilesat.costmodel.ascend.kernels import is_950, scales_in_fixpipe
-from tilesat.exports.ascend import boolean, dequantisation_notes, has_nz_weight
+from tilesat.exports.ascend import boolean, check_types, dequantisation_notes, has_nz_weight
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, comment
 
 _L0_STAGES = 2
@@ -29,6 +29,7 @@ class CatlassExporter(Exporter):
         return "".join(comment(line, language) + "\n" for line in _APPLY) + "#include <cstdint>\n"
 
     def render(self, row: ExportRow, language: Language) -> Piece:
+        check_types(row.problem)
         plan = row.plan
         shapes = {
             "L1TileShape": [plan.baseM, plan.baseN, plan.baseK * plan.stepKa],

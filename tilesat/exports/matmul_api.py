@@ -6,7 +6,7 @@ from tilesat.costmodel.ascend.kernels import is_950, scales_in_fixpipe
 from tilesat.costmodel.ascend.plan import FRACTAL
 from tilesat.costmodel.ascend.rules import l1_bytes
 from tilesat.costmodel.ascend.vector import dequantises_on_vector_cores
-from tilesat.exports.ascend import boolean, dequantisation_notes, has_nz_weight
+from tilesat.exports.ascend import boolean, check_types, dequantisation_notes, has_nz_weight
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, comment
 
 _DATA_TYPES = {
@@ -18,6 +18,8 @@ _DATA_TYPES = {
     "int32": "DT_INT32",
     "fp8": "DT_FLOAT8_E4M3FN",
     "mxfp8": "DT_FLOAT8_E4M3FN",
+    "fp8_e5m2": "DT_FLOAT8_E5M2",
+    "mxfp8_e5m2": "DT_FLOAT8_E5M2",
     "mxfp4": "DT_FLOAT4_E2M1",
 }
 # For each template, the kernel's config and the number by which the host names its family.
@@ -89,6 +91,7 @@ class MatmulApiExporter(Exporter):
         return "".join(comment(line, language) + "\n" for line in _APPLY) + _PREAMBLE + _SETTERS
 
     def render(self, row: ExportRow, language: Language) -> Piece:
+        check_types(row.problem)
         if language == "json":
             return {
                 "calls": _calls(row),

@@ -201,6 +201,39 @@ def test_every_type_is_exported(kernel, dtype):
     assert any("MX" in note for note in exported["notes"]) == dtype.startswith("mx")
 
 
+ON_950 = {"m": 16, "k": 64, "n": 16, "hw": "ascend-950pr", "kernel": "matmul-api"}
+
+
+@pytest.mark.parametrize(
+    ("types", "formats"),
+    [
+        ({"dtype": "float8_e5m2"}, ["E5M2", "E5M2"]),
+        ({"dtype": "mxfp8_e5m2"}, ["E5M2", "E5M2"]),
+        ({"dtype": "float8_e5m2", "b_dtype": "float8_e4m3fn"}, ["E5M2", "E4M3FN"]),
+    ],
+)
+def test_an_8_bit_format_costs_nothing_and_reaches_the_code_through_a_table(types, formats):
+    (solved,) = tilesat.batch([ON_950 | types]).to_dict("records")
+    calls = as_json(solved)["calls"]
+    assert [f"DT_FLOAT8_{name}," in call for name, call in zip(formats, calls, strict=False)] == [True, True]
+    plain = "mxfp8" if types["dtype"].startswith("mx") else "fp8"
+    assert solved["time_us"] == as_json(ON_950 | {"dtype": plain})["time_us"]
+
+
+@pytest.mark.parametrize("kernel", ["matmul-api", "catlass"])
+@pytest.mark.parametrize(
+    ("types", "words"),
+    [
+        ({"dtype": "float8_e4m3fnuz"}, "no fp8_e4m3fnuz"),
+        ({"dtype": "fp8", "b_dtype": "float8_e5m2fnuz"}, "no fp8_e5m2fnuz"),
+        ({"dtype": "fp8", "out_dtype": "e5m2"}, "not as fp8_e5m2"),
+        ({"dtype": "int8", "out_dtype": "int8", "dequant": "token"}, "no scale for each row"),
+    ],
+)
+def test_a_type_that_would_be_written_as_another_is_refused(kernel, types, words):
+    assert words in tilesat.export([ON_950 | types | {"kernel": kernel}]).refusals[1]
+
+
 def test_an_nz_weight_is_stated_to_both_libraries(tmp_path):
     calls = api_output(tmp_path, API_ROW | {"b_layout": "nz"}, "Data data; mm_up_m1024_tiling(0, data);")
     assert {"SetAType 0 0 2 0", "SetBType 0 1 2 1"} <= set(calls)

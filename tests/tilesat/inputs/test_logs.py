@@ -295,7 +295,7 @@ def test_untuned_and_scaled_tunableop_lines(monkeypatch):
     assert sizes(source) == [(64, 8192, 32000), (16, 512, 256), (4, 2, 8)]
     assert [(r["dtype"], r["out_dtype"], r["trans_a"], r["bias"]) for r in source.rows] == [
         ("fp32", None, 1, 0),
-        ("fp8", "bf16", 0, 0),
+        ("fp8_e5m2", "bf16", 0, 0),
         ("tf32", None, 0, 1),
     ]
     assert "(line 4)" in said(source)

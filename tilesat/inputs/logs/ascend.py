@@ -5,6 +5,7 @@ import re
 from itertools import product, zip_longest
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
+from tilesat.costmodel.cells import priced_as
 from tilesat.inputs.groups import even_groups
 from tilesat.inputs.logs.log_format import (
     NOT_A_MATMUL,
@@ -147,8 +148,8 @@ def _likely_kind(a: _Tensor, b: _Tensor, output: _Tensor) -> str:
         return "groupedmatmul"
     if len(output.dims) == 3 and output.dims[:1] != b.batch_dims == output.dims[1:2]:
         return "transposebatchmatmul"
-    if b.dtype in ("int8", "int4", "fp8"):
-        return "quantbatchmatmul" if a.dtype == b.dtype else "weightquantbatchmatmul"
+    if (b_dtype := priced_as(b.dtype)) in ("int8", "int4", "fp8"):
+        return "quantbatchmatmul" if priced_as(a.dtype) == b_dtype else "weightquantbatchmatmul"
     return "batchmatmul"
 
 
