@@ -37,6 +37,8 @@ class _Draft:
     constants: dict[str, Constant] = field(default_factory=dict)
     error_models: dict[str, ErrorModel] = field(default_factory=dict)
     files: list[Path] = field(default_factory=list)
+    # The constants that a user's file states.
+    own_keys: set[str] = field(default_factory=set)
 
 
 def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
@@ -57,7 +59,22 @@ def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
         architecture=draft.architecture,
         error_models=draft.error_models,
     )
+    if profile.error_models:
+        profile = _with_error_models_kept(profile, draft.constants.keys() - draft.own_keys)
     return profile.with_values(overrides) if overrides else profile
+
+
+def _with_error_models_kept(profile: Profile, later_keys: set[str]) -> Profile:
+    """`calibrate` states every constant, so the others came with a later release. They void no interval."""
+    as_calibrated, current = (
+        profile.timing_digest_without(later_keys),
+        {"timing_digest": profile.timing_digest},
+    )
+    models = {
+        target: model.model_copy(update=current) if model.timing_digest == as_calibrated else model
+        for target, model in profile.error_models.items()
+    }
+    return replace(profile, error_models=models)
 
 
 @cache
@@ -204,6 +221,8 @@ def _lay_constants(draft: _Draft, table: dict[str, Any], path: Path) -> None:
             raise InputError(f"{path}: {key!r}: {first_fault(error)}") from None
         if earlier and not path.is_relative_to(DATA_FOLDER):
             _check_replacement(f"{path}: {key}", earlier, constant)
+        if not path.is_relative_to(DATA_FOLDER):
+            draft.own_keys.add(key)
         draft.constants[key] = constant
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -36,11 +36,15 @@ class Profile:
     @cached_property
     def timing_digest(self) -> str:
         """Of the constants that a fit may move: the clock, and those with a `spread`."""
+        return self.timing_digest_without(())
+
+    def timing_digest_without(self, keys: Collection[str]) -> str:
         values = {
             key: value
             for chip in self.chips.values()
             for key, value in chip.model_dump(mode="json").items()
-            if key == "clock_mhz" or (key in self.constants and self.constants[key].spread)
+            if key == "clock_mhz"
+            or (key in self.constants and self.constants[key].spread and key not in keys)
         }
         return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
