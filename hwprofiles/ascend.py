@@ -96,6 +96,8 @@ class AscendChip(Chip):
     split_k_start_us: Latency = 7
     split_k_copy_us: Latency = 0.6
     api_call_us: Latency = 0
+    single_core_call_us: Latency = 1
+    cast_gb_s: GigabytesPerSecond = 85
     atomic_add_slowdown: Slowdown = 1
     vector_start_us: Latency = 3
     nz_gb_s: GigabytesPerSecond = 30

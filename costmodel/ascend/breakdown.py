@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from tilesat.costmodel.algebra import PS_PER_US, ps_per_byte, round_up, scale
-from tilesat.costmodel.ascend import split_k, split_k_time
+from tilesat.costmodel.ascend import single_core_time, split_k, split_k_time
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES, ps_of
 from tilesat.costmodel.ascend.evidence import evidence, split_k_evidence
 from tilesat.costmodel.ascend.groups import total_rows
@@ -13,6 +13,7 @@ from tilesat.costmodel.ascend.kernels import as_run
 from tilesat.costmodel.ascend.operands import footprint_of
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, BlockPlan, Plan
 from tilesat.costmodel.ascend.rules import buffer_rules
+from tilesat.costmodel.ascend.single_core_split_k import SingleCorePlan, rectangles_of
 from tilesat.costmodel.ascend.split_k import SplitKPlan
 from tilesat.costmodel.ascend.time import CoreWork, core_work, launch_ps, reduction_ps, total_ps
 from tilesat.costmodel.ascend.vector import conversion_ps
@@ -83,6 +84,41 @@ def split_k_breakdown(problem: AscendProblem, plan: SplitKPlan) -> Cost:
         busy_ps,
         split_k.buffer_rules(problem, plan),
         split_k_evidence(problem, plan),
+        work_words,
+    )
+
+
+def single_core_breakdown(problem: AscendProblem, plan: SingleCorePlan) -> Cost:
+    rectangles = rectangles_of(problem, plan)
+    work = single_core_time.work_of(problem, plan, rectangles)
+
+    def on_core(pipe: str) -> int:
+        return int((work.chunks - 1) * getattr(work.whole, pipe) + getattr(work.last, pipe))
+
+    written_ps, added_ps = (split_k_time.output_ps(problem, work.whole, adds) for adds in (False, True))
+    busy_ps = {
+        "cube": on_core("cube_ps"),
+        "mte1": on_core("mte1_ps"),
+        "mte2": on_core("streamed_load_ps") + on_core("held_load_ps"),
+        "fixpipe": written_ps + (work.chunks - 1) * added_ps,
+        **_memory_ps(work.l2_ps, work.hbm_ps, work.memory_ps),
+        "launch": ps_of(problem.chip.launch_us),
+        **_present(
+            scalar=on_core("scalar_ps"),
+            vector=conversion_ps(problem, plan.usedCoreNum) + single_core_time.cast_ps(problem, plan),
+        ),
+    }
+    work_words = (
+        f"{_counted(rectangles.count, 'rectangle')} of {rectangles.height}x{rectangles.width}, each in "
+        f"{_counted(work.bands, 'band')} and {_counted(work.chunks, 'chunk')} of K"
+    )
+    return _cost(
+        problem,
+        plan,
+        lambda each: single_core_time.total_ps(problem, each, work),
+        busy_ps,
+        split_k.buffer_rules(problem, plan),
+        "unmeasured: single-core split-K",
         work_words,
     )
 

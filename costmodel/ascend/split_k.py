@@ -6,6 +6,7 @@ L1, streams the other past it, and adds every block to its own fp32 copy of the 
 those copies in a fixed order while the next slab is computed.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from tilesat.costmodel.algebra import Value, all_of, ceil_div, maximum, minimum, where
@@ -28,14 +29,11 @@ SUM_PIECE_FLOATS = 12288
 
 
 @dataclass(frozen=True)
-class SplitKPlan(BlockPlan):
+class ChunkPlan(BlockPlan, ABC):
+    """The fields of both split-K kernels."""
+
     stepM: Value
     stepN: Value
-
-    @property
-    def holds_a(self) -> Value:
-        """Then a slab is `stepM` rows of blocks; otherwise `stepN` columns of them, and B is held."""
-        return self.stepN == 1
 
     @property
     def chunk_k(self) -> Value:
@@ -43,8 +41,21 @@ class SplitKPlan(BlockPlan):
         return self.baseK * self.stepKa
 
     @property
+    @abstractmethod
     def l1_blocks(self) -> tuple[Value, Value]:
-        """The vendor's depthA1 and depthB1: the held piece once, and two of the streamed one."""
+        """The vendor's depthA1 and depthB1."""
+
+
+@dataclass(frozen=True)
+class SplitKPlan(ChunkPlan):
+    @property
+    def holds_a(self) -> Value:
+        """Then a slab is `stepM` rows of blocks; otherwise `stepN` columns of them, and B is held."""
+        return self.stepN == 1
+
+    @property
+    def l1_blocks(self) -> tuple[Value, Value]:
+        """The held piece once, and two of the streamed one."""
         return (
             where(self.holds_a, self.stepM, 2) * self.stepKa,
             where(self.holds_a, 2, self.stepN) * self.stepKb,
@@ -53,8 +64,8 @@ class SplitKPlan(BlockPlan):
 
 COLUMNS = (
     *(column for column in PLAN_COLUMNS if column.name in BlockPlan.__annotations__),
-    count_column("stepM", "blocks along M of the piece of A that split-K holds in L1", most=MAX_COUNT),
-    count_column("stepN", "blocks along N of the piece of B that split-K holds in L1", most=MAX_COUNT),
+    count_column("stepM", "blocks along M in one L1 load of A, in split-K", most=MAX_COUNT),
+    count_column("stepN", "blocks along N in one L1 load of B, in split-K", most=MAX_COUNT),
 )
 
 
@@ -64,11 +75,11 @@ def fixed_block(problem: AscendProblem) -> dict[str, int]:
 
 
 def admission_rules(problem: AscendProblem) -> list[Rule]:
-    breach = f"{LABEL} is for matmul-v3 on the 910B and A3, and one product of 16- or 32-bit floats"
+    breach = "{strategy} is for matmul-v3 on the 910B and A3, and one product of 16- or 32-bit floats"
     return [require("strategy", abilities(problem).splits_k, breach)]
 
 
-def buffer_rules(problem: AscendProblem, plan: SplitKPlan) -> list[Rule]:
+def buffer_rules(problem: AscendProblem, plan: ChunkPlan) -> list[Rule]:
     a_blocks, b_blocks = plan.l1_blocks
     elements = (a_blocks * plan.baseM + b_blocks * plan.baseN) * plan.baseK
     bias_bytes = plan.baseN * plan.stepN * BIAS_BYTES * problem.matmul.bias
@@ -76,15 +87,32 @@ def buffer_rules(problem: AscendProblem, plan: SplitKPlan) -> list[Rule]:
     return block_rules(problem, plan, l1_bytes, "stepM={stepM} and stepN={stepN}")
 
 
-def rules(problem: AscendProblem, plan: SplitKPlan) -> list[Rule]:
+def block_rule(problem: AscendProblem, plan: ChunkPlan, why: str) -> Rule:
     block = fixed_block(problem)
+    return require(
+        "split-K block",
+        all_of(getattr(plan, name) == size for name, size in block.items()),
+        f"{why} a {'x'.join(map(str, block.values()))} block, not {{baseM}}x{{baseN}}x{{baseK}}",
+    )
+
+
+def chunk_rules(problem: AscendProblem, plan: ChunkPlan) -> list[Rule]:
+    """Those that both split-K kernels have."""
     return [
+        *buffer_rules(problem, plan),
+        cores_rule(problem, plan),
         require(
-            "split-K block",
-            all_of(getattr(plan, name) == size for name, size in block.items()),
-            f"the kernel is compiled for a {'x'.join(map(str, block.values()))} block, "
-            "and would not run {baseM}x{baseN}x{baseK}",
+            "equal steps",
+            plan.stepKa == plan.stepKb,
+            "a chunk of K is one load of each operand, so stepKa={stepKa} must equal stepKb={stepKb}",
         ),
+        require("UnitFlag and split-K", plan.unit_flag == 0, "{strategy} has no UnitFlag"),
+    ]
+
+
+def rules(problem: AscendProblem, plan: SplitKPlan) -> list[Rule]:
+    return [
+        block_rule(problem, plan, "the kernel is compiled for"),
         Rule(
             "split-K steps",
             maximum(plan.stepKa, plan.stepKb, plan.stepM, plan.stepN),
@@ -98,13 +126,7 @@ def rules(problem: AscendProblem, plan: SplitKPlan) -> list[Rule]:
             "with stepN=1 a slab has rows of {needed} floats; the sum takes whole rows, up to {available}",
             plan.holds_a,
         ),
-        *buffer_rules(problem, plan),
-        cores_rule(problem, plan),
-        require(
-            "equal steps",
-            plan.stepKa == plan.stepKb,
-            "a chunk of K is one load of each operand, so stepKa={stepKa} must equal stepKb={stepKb}",
-        ),
+        *chunk_rules(problem, plan),
         require(
             "held operand",
             minimum(plan.stepM, plan.stepN) == 1,
@@ -116,5 +138,4 @@ def rules(problem: AscendProblem, plan: SplitKPlan) -> list[Rule]:
             ceil_div(problem.matmul.k, plan.chunk_k),
             "{needed} cores need a chunk each; {stepKa} steps of baseK={baseK} cut K into {available}",
         ),
-        require("UnitFlag and split-K", plan.unit_flag == 0, f"{LABEL} has no UnitFlag"),
     ]

@@ -25,7 +25,7 @@ from tilesat.costmodel.ascend.memory import (
 from tilesat.costmodel.ascend.operands import MIB, Operand, footprint_of, spilled_share
 from tilesat.costmodel.ascend.pipes import handshake_ps, issue_ps, load_ps, mac_ps, mmad_head_ps, mte1_ps
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
-from tilesat.costmodel.ascend.split_k import SplitKPlan
+from tilesat.costmodel.ascend.split_k import ChunkPlan, SplitKPlan
 from tilesat.costmodel.ascend.vector import conversion_ps
 
 # A share that depends on the plan is counted in these parts.
@@ -92,23 +92,29 @@ def grid_of(problem: AscendProblem, plan: SplitKPlan) -> Grid:
     )
 
 
-def _compute_ps(
-    problem: AscendProblem, plan: SplitKPlan, grid: Grid, padded_k: Value, steps: Value
+def compute_ps(
+    problem: AscendProblem, plan: ChunkPlan, height: Value, width: Value, padded_k: Value, steps: Value
 ) -> tuple[Value, Value, Value]:
-    """Of the cube, of MTE1, and of both together."""
+    """For a part of C: the time of the cube, of MTE1, and of both together."""
     chip, kind = problem.chip, INPUT_TYPES[problem.matmul.dtype]
-    padded_m, padded_n = round_up(problem.matmul.m, FRACTAL), round_up(problem.matmul.n, FRACTAL)
+    padded_m, padded_n = round_up(height, FRACTAL), round_up(width, FRACTAL)
+    block_rows, block_columns = ceil_div(height, plan.baseM), ceil_div(width, plan.baseN)
     area = minimum(plan.baseM, padded_m) * minimum(plan.baseN, padded_n)
     cube_ps = mac_ps(chip, kind, padded_m * padded_n * padded_k) + steps * mmad_head_ps(chip, area)
-    feed_ps = mte1_ps(chip, kind, padded_m * grid.block_columns, padded_n * grid.block_rows, padded_k, steps)
+    feed_ps = mte1_ps(chip, kind, padded_m * block_columns, padded_n * block_rows, padded_k, steps)
     round_trips_ps = cube_ps + feed_ps + steps * handshake_ps(chip, area)
     return cube_ps, feed_ps, maximum(cube_ps, feed_ps, ceil_div(round_trips_ps, 2))
 
 
+def partial_sums_ps(problem: AscendProblem, blocks: Value, elements: Value) -> Value:
+    """Fixpipe's time to write these as fp32."""
+    chip = problem.chip
+    written_ps = scale(ACCUMULATOR_BYTES * elements, ps_per_byte(chip.fixpipe_gb_s))
+    return blocks * ps_of(chip.fixpipe_latency_us) + written_ps
+
+
 def _fixpipe_ps(problem: AscendProblem, grid: Grid) -> Value:
-    chip, matmul = problem.chip, problem.matmul
-    written_ps = scale(ACCUMULATOR_BYTES * matmul.m * matmul.n, ps_per_byte(chip.fixpipe_gb_s))
-    return grid.block_rows * grid.block_columns * ps_of(chip.fixpipe_latency_us) + written_ps
+    return partial_sums_ps(problem, grid.block_rows * grid.block_columns, problem.matmul.m * problem.matmul.n)
 
 
 def sweep_of(problem: AscendProblem, plan: SplitKPlan, grid: Grid, depth: Value, miss_ps: Value) -> Sweep:
@@ -121,8 +127,9 @@ def sweep_of(problem: AscendProblem, plan: SplitKPlan, grid: Grid, depth: Value,
     a_ps = once_ps(footprint.a, matmul.m, where(plan.holds_a, grid.slabs, grid.block_rows))
     b_ps = once_ps(footprint.b, matmul.n, where(plan.holds_a, grid.block_columns, grid.slabs))
     streamed_loads = grid.slabs * where(plan.holds_a, grid.block_columns, grid.block_rows)
+    padded_k = round_up(depth, INPUT_TYPES[matmul.dtype].k_grain)
     return Sweep(
-        *_compute_ps(problem, plan, grid, round_up(depth, INPUT_TYPES[matmul.dtype].k_grain), steps),
+        *compute_ps(problem, plan, matmul.m, matmul.n, padded_k, steps),
         fixpipe_ps=_fixpipe_ps(problem, grid),
         streamed_load_ps=grid.slabs * where(plan.holds_a, b_ps, a_ps) + miss_ps,
         held_load_ps=where(plan.holds_a, a_ps, b_ps),
@@ -131,29 +138,41 @@ def sweep_of(problem: AscendProblem, plan: SplitKPlan, grid: Grid, depth: Value,
     )
 
 
-def _spilled_parts(problem: AscendProblem, size_bytes: Value) -> Value:
+def spilled_parts(problem: AscendProblem, size_bytes: Value) -> Value:
     """`spilled_share` of a size that depends on the plan."""
     l2_bytes, start = problem.chip.l2_mib * MIB, problem.chip.l2_spill_start
     part_bytes = max(1, round(2 * (1 - start) * l2_bytes / PARTS))
     return minimum(PARTS, maximum(0, size_bytes - round(start * l2_bytes)) // part_bytes)
 
 
+def read_bytes(
+    problem: AscendProblem,
+    plan: ChunkPlan,
+    operand: Operand,
+    chunks: Value,
+    size: int,
+    base: Value,
+    step: Value,
+) -> tuple[Value, Value]:
+    """What reading an operand once costs L2, and the first time HBM. The last three are along M or N."""
+    chip, miss_share = problem.chip, footprint_of(problem).first_miss_share
+    along_k, across = (chunks, plan.baseK, plan.stepKa), (ceil_div(size, base * step), base, step)
+    segments = row_segments(operand, *(along_k if operand.k_is_contiguous else across))
+    return (
+        operand.size_bytes + partial_line_bytes(chip, operand, segments),
+        first_read_bytes(chip, operand, miss_share) + short_row_bytes(chip, operand, segments, miss_share),
+    )
+
+
 def work_of(problem: AscendProblem, plan: SplitKPlan) -> SplitKWork:
     chip, matmul, footprint = problem.chip, problem.matmul, footprint_of(problem)
-    grid, miss_share = grid_of(problem, plan), footprint.first_miss_share
-
-    def read_bytes(operand: Operand, size: int, base: Value, step: Value) -> tuple[Value, Value]:
-        """What reading it once costs L2, and the first time HBM."""
-        along_k, across = (grid.chunks, plan.baseK, plan.stepKa), (ceil_div(size, base * step), base, step)
-        segments = row_segments(operand, *(along_k if operand.k_is_contiguous else across))
-        return (
-            operand.size_bytes + partial_line_bytes(chip, operand, segments),
-            first_read_bytes(chip, operand, miss_share)
-            + short_row_bytes(chip, operand, segments, miss_share),
-        )
-
-    a_bytes, a_miss_bytes = read_bytes(footprint.a, matmul.m, plan.baseM, plan.stepM)
-    b_bytes, b_miss_bytes = read_bytes(footprint.b, matmul.n, plan.baseN, plan.stepN)
+    grid = grid_of(problem, plan)
+    a_bytes, a_miss_bytes = read_bytes(
+        problem, plan, footprint.a, grid.chunks, matmul.m, plan.baseM, plan.stepM
+    )
+    b_bytes, b_miss_bytes = read_bytes(
+        problem, plan, footprint.b, grid.chunks, matmul.n, plan.baseN, plan.stepN
+    )
     reread_bytes = (grid.slabs - 1) * where(plan.holds_a, b_bytes, a_bytes)
     # Every chunk writes all of C as fp32, and every core's copy is read back.
     partial_bytes = ACCUMULATOR_BYTES * matmul.m * matmul.n * (grid.chunks + plan.usedCoreNum)
@@ -162,9 +181,9 @@ def work_of(problem: AscendProblem, plan: SplitKPlan) -> SplitKWork:
     )
     miss_bytes = a_miss_bytes + b_miss_bytes + (grid.slabs - 1) * where(plan.holds_a, b_spilled, a_spilled)
     # Each core has two slabs.
-    spilled_parts = _spilled_parts(problem, 2 * plan.usedCoreNum * grid.slab_bytes)
+    slab_parts = spilled_parts(problem, 2 * plan.usedCoreNum * grid.slab_bytes)
     # A slab that has left L2 goes to HBM and comes back; further chunks add to it while it is fresh.
-    spill_bytes = 2 * ACCUMULATOR_BYTES * matmul.m * matmul.n * plan.usedCoreNum // PARTS * spilled_parts
+    spill_bytes = 2 * ACCUMULATOR_BYTES * matmul.m * matmul.n * plan.usedCoreNum // PARTS * slab_parts
     l2_ps, hbm_ps, memory_ps = memory_times_ps(
         problem, a_bytes + b_bytes + reread_bytes + partial_bytes, miss_bytes + spill_bytes
     )
@@ -181,7 +200,7 @@ def output_ps(problem: AscendProblem, sweep: Sweep, adds: Value) -> Value:
     return where(adds, scale(sweep.fixpipe_ps, problem.chip.atomic_add_slowdown), sweep.fixpipe_ps)
 
 
-def sweep_ps(problem: AscendProblem, plan: SplitKPlan, sweep: Sweep, adds: Value) -> Value:
+def sweep_ps(problem: AscendProblem, plan: ChunkPlan, sweep: Sweep, adds: Value) -> Value:
     """There is no UnitFlag, so only a second L0C buffer hides Fixpipe. The held piece has no second."""
     fixpipe_ps = output_ps(problem, sweep, adds)
     busy_ps = sweep.compute_ps + where(plan.dbL0C == 2, 0, fixpipe_ps)
@@ -202,13 +221,13 @@ def least_sweeps_ps(problem: AscendProblem, plan: SplitKPlan, grid: Grid) -> Val
     depth, blocks = matmul.k // plan.usedCoreNum, grid.block_rows * grid.block_columns
     half_elements = int(max(chip.l0a_bytes, chip.l0b_bytes) / 2 / kind.data_bytes)
     steps = blocks * ceil_div(depth * maximum(plan.baseM, plan.baseN), half_elements)
-    *_, compute_ps = _compute_ps(problem, plan, grid, depth, steps)
+    *_, both_ps = compute_ps(problem, plan, matmul.m, matmul.n, depth, steps)
     held, streamed = where(plan.holds_a, matmul.m, matmul.n), where(plan.holds_a, matmul.n, matmul.m)
     held_ps, streamed_ps = (
         scale(rows * depth, kind.data_bytes * ps_per_byte(chip.load_gb_s))
         for rows in (held, grid.slabs * streamed)
     )
-    return held_ps + maximum(compute_ps, streamed_ps, grid.rounds * _fixpipe_ps(problem, grid))
+    return held_ps + maximum(both_ps, streamed_ps, grid.rounds * _fixpipe_ps(problem, grid))
 
 
 def total_ps(problem: AscendProblem, plan: SplitKPlan, work: SplitKWork) -> Value:

@@ -1,12 +1,12 @@
 """The Ascend target."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from tilesat.costmodel.algebra import Value
-from tilesat.costmodel.ascend import split_k, split_k_time
+from tilesat.costmodel.ascend import single_core_split_k, single_core_time, split_k, split_k_time
 from tilesat.costmodel.ascend.baseline import baseline_plan
-from tilesat.costmodel.ascend.breakdown import breakdown, split_k_breakdown
+from tilesat.costmodel.ascend.breakdown import breakdown, single_core_breakdown, split_k_breakdown
 from tilesat.costmodel.ascend.dtypes import with_types
 from tilesat.costmodel.ascend.groups import with_groups
 from tilesat.costmodel.ascend.kernels import KERNELS
@@ -22,7 +22,8 @@ from tilesat.costmodel.ascend.plan import (
 )
 from tilesat.costmodel.ascend.published import published_time_ps
 from tilesat.costmodel.ascend.rules import rules
-from tilesat.costmodel.ascend.split_k import SplitKPlan
+from tilesat.costmodel.ascend.single_core_split_k import SingleCorePlan
+from tilesat.costmodel.ascend.split_k import ChunkPlan, SplitKPlan
 from tilesat.costmodel.ascend.time import time_ps
 from tilesat.costmodel.cost import Cost
 from tilesat.costmodel.family import PlanFamily
@@ -31,6 +32,8 @@ from tilesat.costmodel.problem import Pins, Problem
 from tilesat.costmodel.rule import Rule
 from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.profile import Profile
+
+ChunkPlanT = TypeVar("ChunkPlanT", bound=ChunkPlan)
 
 
 class Tiled(PlanFamily[Plan]):
@@ -68,12 +71,9 @@ class Tiled(PlanFamily[Plan]):
         return breakdown(problem, plan)
 
 
-class SplitK(PlanFamily[SplitKPlan]):
-    """K is cut into chunks, and every core computes all of the output for its own."""
+class Chunked(PlanFamily[ChunkPlanT]):
+    """What the two split-K kernels share."""
 
-    name = "split_k"
-    kinds = (split_k.LABEL,)
-    plan_type = SplitKPlan
     columns = split_k.COLUMNS
     headline_fields = (*Tiled.headline_fields, "stepM", "stepN")
     # The steps say which operand is held, and timings of the two choices differ more than the model can tell.
@@ -85,17 +85,42 @@ class SplitK(PlanFamily[SplitKPlan]):
     def admission_rules(self, problem: AscendProblem) -> list[Rule]:
         return split_k.admission_rules(problem)
 
+    def cores(self, problem: AscendProblem, plan: ChunkPlanT) -> Value:
+        return plan.usedCoreNum
+
+
+class SplitK(Chunked[SplitKPlan]):
+    """K is cut into chunks, and every core computes all of the output for its own."""
+
+    name = "split_k"
+    kinds = (split_k.LABEL,)
+    plan_type = SplitKPlan
+
     def rules(self, problem: AscendProblem, plan: SplitKPlan) -> list[Rule]:
         return split_k.rules(problem, plan)
 
     def time_ps(self, problem: AscendProblem, plan: SplitKPlan) -> Value:
         return split_k_time.time_ps(problem, plan)
 
-    def cores(self, problem: AscendProblem, plan: SplitKPlan) -> Value:
-        return plan.usedCoreNum
-
     def cost(self, problem: AscendProblem, plan: SplitKPlan) -> Cost:
         return split_k_breakdown(problem, plan)
+
+
+class SingleCoreSplitK(Chunked[SingleCorePlan]):
+    """Every core takes all the chunks of K, for its own rectangle of the output."""
+
+    name = "single_core_split_k"
+    kinds = (single_core_split_k.LABEL,)
+    plan_type = SingleCorePlan
+
+    def rules(self, problem: AscendProblem, plan: SingleCorePlan) -> list[Rule]:
+        return single_core_split_k.rules(problem, plan)
+
+    def time_ps(self, problem: AscendProblem, plan: SingleCorePlan) -> Value:
+        return single_core_time.time_ps(problem, plan)
+
+    def cost(self, problem: AscendProblem, plan: SingleCorePlan) -> Cost:
+        return single_core_breakdown(problem, plan)
 
 
 class AscendTarget(Target):
@@ -103,7 +128,7 @@ class AscendTarget(Target):
     kernels = KERNELS
     option_columns = OPTION_COLUMNS
     kind_field, kind_help = "strategy", "how the work is dealt to the cores"
-    families = (Tiled(), SplitK())
+    families = (Tiled(), SplitK(), SingleCoreSplitK())
     cost_columns = (
         "cube_us",
         "mte1_us",

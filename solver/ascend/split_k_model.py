@@ -7,6 +7,7 @@ subject to  the kernel's fixed block and its three steps; the capacity of the bu
 """
 
 from dataclasses import replace
+from typing import Any
 
 from tilesat.costmodel.algebra import Value, ceil_div
 from tilesat.costmodel.ascend.plan import MAX_COUNT
@@ -15,10 +16,12 @@ from tilesat.solver.ascend.space import STEP_FIELDS
 from tilesat.solver.engine.model import Domains, PlanModel, Variables
 
 
-class Model(PlanModel):
-    bounding_order = ("usedCoreNum", "stepN", "stepM", "dbL0C", *STEP_FIELDS)
+class ChunkModel(PlanModel):
+    """The variables of both split-K kernels."""
 
-    # Variables
+    k_steps: range
+    steps_across: range
+    bounding_order = ("usedCoreNum", "stepN", "stepM", "dbL0C", *STEP_FIELDS)
 
     def domains(self) -> Domains:
         # A chunk is one load of each operand, so one variable stands for both steps.
@@ -29,13 +32,13 @@ class Model(PlanModel):
             "dbL0C": (2, 1),
             "usedCoreNum": range(self.problem.chip.cores, 0, -1),
             **{name: (size,) for name, size in fixed_block(self.problem).items()},
-            # Nearly every measured plan has the most steps.
-            **dict.fromkeys((steps_field, "stepN", "stepM"), range(MOST_STEPS, 0, -1)),
+            steps_field: self.k_steps,
+            **dict.fromkeys(("stepN", "stepM"), self.steps_across),
         }
 
-    def plan(self, variables: Variables) -> SplitKPlan:
+    def plan(self, variables: Variables) -> Any:
         steps = variables["stepKa" if "stepKa" in variables else "stepKb"]
-        return SplitKPlan(**{**dict.fromkeys(STEP_FIELDS, steps), **self.pins, **variables})
+        return self.family.plan_type(**{**dict.fromkeys(STEP_FIELDS, steps), **self.pins, **variables})
 
     def conflict_domains(self) -> dict[str, set[int]]:
         unpinned = type(self)(replace(self.query, pins={}), self.family)
@@ -49,6 +52,11 @@ class Model(PlanModel):
             ):
                 domains[name] = domains[name] | {number for number in named if 0 < number <= MAX_COUNT}
         return {name: values | {self.pins.get(name, min(values))} for name, values in domains.items()}
+
+
+class Model(ChunkModel):
+    # Nearly every measured plan has the most steps.
+    k_steps = steps_across = range(MOST_STEPS, 0, -1)
 
     # Constraints: the family's rules, and these
 

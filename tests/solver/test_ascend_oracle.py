@@ -13,6 +13,8 @@ from tilesat.costmodel.algebra import all_of
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
 from tilesat.costmodel.ascend.kernels import abilities
 from tilesat.costmodel.ascend.plan import Options, Plan, Strategy
+from tilesat.costmodel.ascend.single_core_split_k import STRATEGY as SINGLE_CORE
+from tilesat.costmodel.ascend.single_core_split_k import SingleCorePlan
 from tilesat.costmodel.ascend.split_k import STRATEGY as SPLIT_K
 from tilesat.costmodel.ascend.split_k import SplitKPlan
 from tilesat.costmodel.query import Query
@@ -29,6 +31,7 @@ SPEEDS = (
 )
 KERNELS = [("ascend-950pr", kernel) for kernel in TARGET.kernels]
 KERNELS += [("ascend-910b3", "matmul-api"), ("ascend-910b1", "catlass"), ("ascend-910b2", "matmul-v3")]
+SPLIT_PLANS = {SPLIT_K: SplitKPlan, SINGLE_CORE: SingleCorePlan}
 NO_PLAN = np.iinfo(np.int64).max
 
 
@@ -65,7 +68,7 @@ def domains_of(problem, strategy):
         "dbL0C": [1, 2],
         "unit_flag": [0, 1],
     }
-    if strategy == SPLIT_K:
+    if strategy in SPLIT_PLANS:
         blocks = dict.fromkeys(("baseM", "baseN", "baseK"), (64, 128))
         return shared | blocks | dict.fromkeys(("stepKa", "stepKb", "stepM", "stepN"), range(1, 6))
     return shared | {
@@ -80,7 +83,7 @@ def domains_of(problem, strategy):
 def legal_plans(problem, strategy, pins):
     """One plan whose fields are arrays."""
     domains = {**domains_of(problem, strategy), **{name: [value] for name, value in pins.items()}}
-    plan_type = SplitKPlan if strategy == SPLIT_K else Plan
+    plan_type = SPLIT_PLANS.get(strategy, Plan)
     grid = plan_type(**dict(zip(domains, np.ix_(*map(list, domains.values())), strict=True)))
     legal = np.ones([len(values) for values in domains.values()], dtype=bool)
     for rule in TARGET.rules(problem, grid):
@@ -91,7 +94,7 @@ def legal_plans(problem, strategy, pins):
 
 def least_time_ps(problem, pins):
     least = NO_PLAN
-    strategies = [*abilities(problem).strategies, *[SPLIT_K] * abilities(problem).splits_k]
+    strategies = [*abilities(problem).strategies, *[*SPLIT_PLANS] * abilities(problem).splits_k]
     for strategy in [pins["strategy"]] if "strategy" in pins else strategies:
         if not pins.keys() <= domains_of(problem, strategy).keys():
             continue
@@ -153,11 +156,12 @@ def split_k_problem(rng):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_optimum_of_split_k_equals_enumeration(seed):
+@pytest.mark.parametrize("strategy", SPLIT_PLANS)
+def test_optimum_of_split_k_equals_enumeration(strategy, seed):
     rng = random.Random(seed)
     case = split_k_problem(rng)
-    for pins in ({"strategy": SPLIT_K}, {**random_pins(rng, case, SPLIT_K), "strategy": SPLIT_K}):
-        check_against_enumeration(case, pins)
+    for pins in ({}, random_pins(rng, case, strategy)):
+        check_against_enumeration(case, {**pins, "strategy": strategy})
 
 
 @pytest.mark.parametrize(
@@ -168,11 +172,12 @@ def test_optimum_of_split_k_equals_enumeration(seed):
         ("cores_used == 2 and baseN > 32", lambda p: (p.usedCoreNum == 2) & (p.baseN > 32)),
     ],
 )
-def test_optimum_of_split_k_under_a_requirement_equals_filtered_enumeration(text, condition):
+@pytest.mark.parametrize("strategy", SPLIT_PLANS)
+def test_optimum_of_split_k_under_a_requirement_equals_filtered_enumeration(strategy, text, condition):
     case = problem(140, 900, 140, f"ascend-910b3@cores=3{SPEEDS[1]}", "matmul-v3")
     plans, query = (
-        legal_plans(case, SPLIT_K, {}),
-        Query(case, {"strategy": SPLIT_K}, (Requirement.parse(text),)),
+        legal_plans(case, strategy, {}),
+        Query(case, {"strategy": strategy}, (Requirement.parse(text),)),
     )
     assert SEARCH.best(query).time_ps == TARGET.time_ps(case, plans)[condition(plans)].min()
 
@@ -209,7 +214,8 @@ def test_promised_floors_hold_for_random_plans_of_full_size(seed, monkeypatch):
     dtypes = ["bf16", "fp32", "int8", *(["mxfp4"] if "950" in chip else [])]
     switches = {name: rng.random() < 0.3 for name in ("trans_a", "trans_b", "bias")}
     case = problem(m, k, n, chip, kernel, dtype=dtypes[seed // 2 % len(dtypes)], **switches)
-    model = SEARCH.models(Query(case))[-1]
+    models = SEARCH.models(Query(case))
+    model = models[min(len(models) - 1, 1 + (seed % 3 == 0 and k > 512))]
     # Early candidates are the likeliest to be legal.
     values = {
         name: np.array(candidates)[(rng.random(60_000) ** 3 * len(candidates)).astype(int)]

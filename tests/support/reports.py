@@ -29,6 +29,10 @@ CALLS = {
         **{"m": 300, "k": 14336, "n": 256, "hw": "ascend-910b3", "kernel": "matmul-v3"},
         "pins": "strategy=deterministic_split_k",
     },
+    "single-core split-k": {
+        **{"m": 2000, "k": 32768, "n": 1500, "hw": "ascend-910b3", "kernel": "matmul-v3"},
+        "pins": "strategy=single_core_split_k",
+    },
     "split": {"m": 32, "k": 1536, "n": 4608, **COOPERATIVE},
     "multicast": {
         "m": 32,

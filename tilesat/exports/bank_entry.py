@@ -1,7 +1,7 @@
 """One plan as an entry of the knowledge bank that the stock MatMulV3 reads on the 910B and the A3."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -10,7 +10,8 @@ from tilesat.costmodel.algebra import ceil_div, round_up
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES
 from tilesat.costmodel.ascend.operands import MIB
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
-from tilesat.costmodel.ascend.split_k import SplitKPlan
+from tilesat.costmodel.ascend.single_core_split_k import SingleCorePlan, rectangles_of
+from tilesat.costmodel.ascend.split_k import ChunkPlan, SplitKPlan
 from tilesat.costmodel.query import Result
 from tilesat.exports.ascend import check_matmul_v3_takes, has_nz_weight
 from tilesat.exports.exporter import RefusedError
@@ -28,7 +29,7 @@ _KEY_LAYOUT = struct.Struct("<11q4f6i7?6Q")
 _TYPE_CODES = {"fp32": 0, "hf32": 0, "fp16": 1, "bf16": 1}
 _ND, _NZ = 2, 29
 # The values of `tilingEnable`.
-_BASIC, _SPLIT_K = 0, 3
+_BASIC, _SINGLE_CORE_SPLIT_K, _SPLIT_K = 0, 2, 3
 # Where a split-K slab is not exactly n wide, the kernel pads its rows to this many floats.
 _SLAB_ROW_GRAIN = 64
 
@@ -112,7 +113,7 @@ def _hash(key: dict[str, Any]) -> int:
 
 def _knowledge(result: Result) -> dict[str, int]:
     problem, plan = result.query.problem, result.plan
-    walk = _split_k_walk(problem, plan) if isinstance(plan, SplitKPlan) else _basic_walk(problem, plan)
+    walk = _WALK_OF_FAMILY[result.family.name](problem, plan)
     shared = ("usedCoreNum", "baseM", "baseN", "baseK", "stepKa", "stepKb", "dbL0C")
     fields = {name: getattr(plan, name) for name in shared} | {"dbL0A": 2, "dbL0B": 2, "l2IterateOrder": 0}
     return {name: int(value) for name, value in sorted((fields | walk).items())}
@@ -138,11 +139,22 @@ def _basic_walk(problem: AscendProblem, plan: Plan) -> dict[str, int]:
 
 def _split_k_walk(problem: AscendProblem, plan: SplitKPlan) -> dict[str, int]:
     """A core's tile is a slab: a few blocks of the operand that L1 holds, by the whole of the other."""
-    matmul, (depth_a, depth_b) = problem.matmul, plan.l1_blocks
+    matmul = problem.matmul
     height = plan.stepM * plan.baseM if plan.holds_a else round_up(matmul.m, FRACTAL)
     # The workspace is laid out by this width, so slabs overlap if it is less than their padded rows.
     whole_width = round_up(matmul.n, _SLAB_ROW_GRAIN) if matmul.n % FRACTAL else matmul.n
     width = whole_width if plan.holds_a else plan.stepN * plan.baseN
+    return _chunk_fields(problem, plan, height, width) | {"tilingEnable": _SPLIT_K}
+
+
+def _single_core_walk(problem: AscendProblem, plan: SingleCorePlan) -> dict[str, int]:
+    rectangles = rectangles_of(problem, plan)
+    fields = _chunk_fields(problem, plan, rectangles.height, rectangles.width)
+    return fields | {"tilingEnable": _SINGLE_CORE_SPLIT_K}
+
+
+def _chunk_fields(problem: AscendProblem, plan: ChunkPlan, height: int, width: int) -> dict[str, int]:
+    matmul, (depth_a, depth_b) = problem.matmul, plan.l1_blocks
     return {
         "singleCoreM": height,
         "singleCoreN": width,
@@ -151,10 +163,16 @@ def _split_k_walk(problem: AscendProblem, plan: SplitKPlan) -> dict[str, int]:
         "stepN": plan.stepN,
         "depthA1": depth_a,
         "depthB1": depth_b,
-        "iterateOrder": plan.holds_a,
-        "tilingEnable": _SPLIT_K,
+        "iterateOrder": plan.stepN == 1,
         **_l2_fields(ceil_div(matmul.m, height), ceil_div(matmul.n, width)),
     }
+
+
+_WALK_OF_FAMILY: dict[str, Callable[[AscendProblem, Any], dict[str, int]]] = {
+    "tiled": _basic_walk,
+    "split_k": _split_k_walk,
+    "single_core_split_k": _single_core_walk,
+}
 
 
 def _l2_tile_counts(problem: AscendProblem, plan: Plan, rows: int, columns: int) -> tuple[int, int]:

@@ -42,7 +42,7 @@ _APPLY = (
 
 class MatmulV3Exporter(Exporter):
     languages = ("json", "bin", "c")
-    families = ("tiled", "split_k")
+    families = ("tiled", "split_k", "single_core_split_k")
 
     def languages_for(self, problem: AscendProblem) -> tuple[Language, ...]:
         """The 950's tiler reads no bank, and the 910B's kernel takes another struct."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from tilesat.costmodel.ascend.plan import Plan as AscendPlan
+from tilesat.costmodel.ascend.single_core_split_k import SingleCorePlan
 from tilesat.costmodel.ascend.split_k import SplitKPlan
 from tilesat.costmodel.cooperative.plan import Plan as CooperativePlan
 from tilesat.costmodel.cost import Cost
@@ -52,6 +53,7 @@ _BY_PLAN_TYPE: Mapping[type, Drawings] = {
         (overlaps.draw,), (timeline.draw, cost_map.draw), "pipeline timeline and cost map", _ascend_effort
     ),
     SplitKPlan: Drawings((split_k.draw, overlaps.draw)),
+    SingleCorePlan: Drawings((split_k.draw_single_core, overlaps.draw)),
     CooperativePlan: Drawings((cooperative.draw,)),
     MulticastPlan: Drawings((multicast.draw,)),
     ShardedPlan: Drawings((multicast.draw,)),

@@ -1,9 +1,10 @@
-"""A deterministic split-K plan: who takes which chunks of K, and how every core cuts C."""
+"""The split-K plans: who takes which chunks of K, and how C is cut."""
 
 from collections.abc import Iterator
 
 from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.ascend.plan import AscendProblem
+from tilesat.costmodel.ascend.single_core_split_k import SingleCorePlan, rectangles_of
 from tilesat.costmodel.ascend.split_k import SplitKPlan
 from tilesat.costmodel.ascend.split_k_time import Grid, grid_of
 from tilesat.costmodel.cost import Cost
@@ -13,6 +14,7 @@ from tilesat.tables.numbers import counted
 
 _TOP, _SIDE = 52, 150
 _CORES_WIDTH, _MOST_CORE_WIDTH = 500, 32
+_PANEL_PITCH = 300
 _OUTPUT_LEFT, _SLAB_LEFT = 560, 770
 # A narrower bar has no room for its core's number.
 _LEAST_LABELLED_WIDTH = 16
@@ -34,6 +36,25 @@ def draw(problem: AscendProblem, plan: SplitKPlan, cost: Cost) -> Picture:
         "copies in a fixed order. Sizes are in elements; the first chunk, slab and block are dark."
     )
     title = f"Split-K on {plan.usedCoreNum} of {problem.chip.cores} cores"
+    return Picture(title, caption, _TOP + _SIDE + 22, [marks])
+
+
+def draw_single_core(problem: AscendProblem, plan: SingleCorePlan, cost: Cost) -> Picture:
+    rectangles, matmul = rectangles_of(problem, plan), problem.matmul
+    height, width = min(rectangles.height, matmul.m), min(rectangles.width, matmul.n)
+    band = min(plan.baseM * plan.stepM, height), width
+    block = min(plan.baseM, height), min(plan.baseN, width)
+    marks = [
+        *_panel(0, "C", (matmul.m, matmul.n), (height, width), "rectangle"),
+        *_panel(_PANEL_PITCH, "One core's rectangle", (height, width), band, "band"),
+        *_panel(2 * _PANEL_PITCH, "One band", band, block, "block"),
+    ]
+    caption = (
+        f"K is cut into {counted(ceil_div(matmul.k, plan.chunk_k), 'chunk')} of {plan.chunk_k}. For each "
+        "band and chunk, a core holds that piece of A in L1, streams B past it, and adds to the band's fp32 "
+        "sums. Sizes are in elements; the first rectangle, band and block are dark."
+    )
+    title = f"Single-core split-K on {rectangles.count} of {problem.chip.cores} cores"
     return Picture(title, caption, _TOP + _SIDE + 22, [marks])
 
 

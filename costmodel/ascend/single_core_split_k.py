@@ -1,0 +1,98 @@
+"""Single-core split-K, of the 910B's stock operator: its plan and its rules.
+
+Each core owns a rectangle of C, and takes it in bands of `stepM` rows of blocks. For each band and chunk of
+K, it holds that piece of A in L1, streams B past it `stepN` blocks a load, and adds every block atomically to
+an fp32 workspace. No two cores add to one element. At the end the vector cores cast the workspace.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, round_up, tabulate
+from tilesat.costmodel.ascend import split_k
+from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
+from tilesat.costmodel.ascend.split_k import BLOCK_SIDE, ChunkPlan
+from tilesat.costmodel.rule import Rule, require
+
+LABEL = "single_core_split_k"
+STRATEGY = split_k.STRATEGY + 1
+# The most that have been run and checked with this block.
+MOST_K_STEPS, MOST_STEPS_ACROSS = 4, 3
+# The rows of a band in the stock operator's usual plan.
+_USUAL_BAND_ROWS = 2 * BLOCK_SIDE
+# What loading an element counts as. With this, the rectangles are the five on record from the stock tiler.
+_LOAD_MACS = 96
+
+
+@dataclass(frozen=True)
+class SingleCorePlan(ChunkPlan):
+    @property
+    def l1_blocks(self) -> tuple[Value, Value]:
+        """A load of one block's width has a second buffer."""
+        return maximum(2, self.stepM) * self.stepKa, maximum(2, self.stepN) * self.stepKb
+
+
+@dataclass(frozen=True)
+class Rectangles:
+    """How C is dealt: one rectangle to a core, with smaller ones at the edges."""
+
+    # The vendor's singleCoreM and singleCoreN.
+    height: Value
+    width: Value
+    rows: Value
+    columns: Value
+
+    @property
+    def count(self) -> Value:
+        return self.rows * self.columns
+
+
+def rectangles_of(problem: AscendProblem, plan: SingleCorePlan) -> Rectangles:
+    m, n = round_up(problem.matmul.m, FRACTAL), round_up(problem.matmul.n, FRACTAL)
+    height = tabulate(lambda cores: _rectangle(m, n, cores)[0], plan.usedCoreNum)
+    width = tabulate(lambda cores: _rectangle(m, n, cores)[1], plan.usedCoreNum)
+    return Rectangles(height, width, ceil_div(m, height), ceil_div(n, width))
+
+
+@lru_cache(maxsize=4096)
+def _rectangle(m: int, n: int, cores: int) -> tuple[int, int]:
+    """The one that leaves a core the least work, in MACs and loads.
+
+    It uses no constant of the chip, so a stored plan means the same rectangle after a refit.
+    """
+
+    def work(rectangle: tuple[int, int]) -> tuple[int, int, int]:
+        height, width = min(rectangle[0], m), min(rectangle[1], n)
+        loaded_rows = height + ceil_div(height, _USUAL_BAND_ROWS) * width
+        return height * width + _LOAD_MACS * loaded_rows, *rectangle
+
+    def cut(rows: int) -> tuple[int, int]:
+        height = max(BLOCK_SIDE, round_up(ceil_div(m, rows), FRACTAL))
+        return height, round_up(ceil_div(n, cores // rows), BLOCK_SIDE)
+
+    return min(map(cut, range(1, cores + 1)), key=work)
+
+
+def rules(problem: AscendProblem, plan: SingleCorePlan) -> list[Rule]:
+    untested = "no more than {available} are known to compute rightly"
+    return [
+        split_k.block_rule(problem, plan, f"{LABEL} is modelled only with"),
+        Rule("split-K steps", plan.stepKa, MOST_K_STEPS, "a chunk has {needed} K steps; " + untested),
+        Rule(
+            "steps across",
+            maximum(plan.stepM, plan.stepN),
+            MOST_STEPS_ACROSS,
+            "a load is {needed} blocks across; " + untested,
+        ),
+        require(
+            "wide loads",
+            minimum(plan.stepM, plan.stepN) == 1,
+            "only one operand is loaded several blocks across, so stepM={stepM} or stepN={stepN} must be 1",
+        ),
+        *split_k.chunk_rules(problem, plan),
+        require(
+            "chunks",
+            plan.chunk_k < problem.matmul.k,
+            "{stepKa} steps of baseK={baseK} cover K, so nothing is split",
+        ),
+    ]
