@@ -2,11 +2,10 @@
 
 from tilesat.costmodel.ascend.kernels import scales_in_fixpipe
 from tilesat.costmodel.ascend.plan import AscendProblem, Dequant, Layout
+from tilesat.costmodel.ascend.stock_operator import OTHER_KERNELS, beyond_matmul_v3
 from tilesat.costmodel.ascend.vector import dequantises_on_vector_cores
 from tilesat.costmodel.cells import FP8_FORMATS
 from tilesat.exports.exporter import ExportRow, RefusedError
-
-_MATMUL_V3_TYPES = ("fp16", "bf16", "fp32", "hf32")
 
 
 def boolean(value: object) -> str:
@@ -49,25 +48,6 @@ def check_types(problem: AscendProblem) -> None:
 
 
 def check_matmul_v3_takes(problem: AscendProblem) -> None:
-    """The model prices more than the operator does. Raises RefusedError."""
-    matmul = problem.matmul
-    if problem.options.group_rows:
-        raise RefusedError(
-            "MatMulV3 has no groups (group_rows); GroupedMatmul is another operator, which takes no tiling. "
-            "Solve with --kernel matmul-api or catlass"
-        )
-    if matmul.batch > 1:
-        raise RefusedError(
-            f"MatMulV3 has no batch (batch={matmul.batch}); BatchMatMulV3 is another operator. "
-            "Solve with --kernel matmul-api or catlass"
-        )
-    if matmul.dtype not in _MATMUL_V3_TYPES:
-        raise RefusedError(
-            f"MatMulV3 takes {', '.join(_MATMUL_V3_TYPES)}; the quantised type {matmul.dtype} belongs to "
-            "another operator. Solve with --kernel matmul-api or catlass"
-        )
-    if matmul.out_dtype not in (matmul.dtype, "fp32"):
-        raise RefusedError(
-            f"MatMulV3 writes its input type or fp32, not {matmul.out_dtype} from {matmul.dtype}. "
-            "Solve with --kernel matmul-api or catlass"
-        )
+    """Raises RefusedError."""
+    if reason := beyond_matmul_v3(problem):
+        raise RefusedError(f"{reason}. Solve with {OTHER_KERNELS}")

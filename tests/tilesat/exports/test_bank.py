@@ -140,7 +140,7 @@ def test_a_vector_has_the_key_that_cann_asks_for():
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"batch": 2}, "batch=2"),
+        ({"batch": 2}, "BatchMatMulV3"),
         ({"group_rows": "512"}, "no groups"),
         ({"dtype": "int8"}, "quantised type int8"),
         ({"out_dtype": "bf16"}, "not bf16 from fp16"),
