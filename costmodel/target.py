@@ -50,6 +50,13 @@ class Target(ABC):
     def baseline(self, problem: AnyProblem) -> Pins | None:
         """What people do without tilesat, if known. The solver fills the fields that it leaves out."""
 
+    def tensor_pins(self, problem: AnyProblem, pins: Pins) -> Pins:
+        """Those that say how an input lies in memory, which holds for the baseline too."""
+        return {}
+
+    def baseline_under(self, problem: AnyProblem, tensor_pins: Pins) -> Pins | None:
+        return self.baseline(problem)
+
     def options_under(self, options: Mapping[str, Any], pins: Pins) -> Mapping[str, Any]:
         """The given options, and those that the pins imply."""
         return options

@@ -130,11 +130,10 @@ def _roofline(cost: Cost, *, is_best: bool) -> str:
 
 
 def _baseline(result: Result) -> str:
-    baseline = baseline_of(result.query.problem)
+    baseline = baseline_of(result.query.problem, result.query.pins)
     stated = result.query.target.baseline_cells(result.query.problem).get("baseline_plan")
     if baseline is None:
-        is_known = result.query.target.baseline(result.query.problem) is not None
-        return str(stated or f"the usual rule {'gives no legal plan' if is_known else 'is not known'} here")
+        return str(stated or "the usual rule gives no legal plan here")
     speedup = baseline.time_ps / result.time_ps
     remark = error_remark(speedup, result.query.problem.chip.mean_error)
     return f"{_time(baseline.time_ps)} ({stated or headline_text(baseline)}); speedup {speedup:.2f}x{remark}"

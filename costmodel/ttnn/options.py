@@ -86,6 +86,8 @@ class Options:
     shared_b: int = 0
     op: int = 0
     fused_activation: int = 0
+    # A second op adds the bias. No column sets this: the library does so for some of its default configs.
+    bias_apart: int = 0
     # These four choose the baseline, and have no part in a plan.
     preset: int = 0
     preset_role: int = 0

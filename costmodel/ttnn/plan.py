@@ -13,9 +13,10 @@ class Kind(IntEnum):
     DRAM_SHARDED = 3
     REUSE = 4
     MINIMAL = 5
+    MULTI_CORE = 6
 
 
-KINDS = ("2d", "1d_mcast_in0", "1d_mcast_in1", "dram_sharded", "reuse", "minimal")
+KINDS = ("2d", "1d_mcast_in0", "1d_mcast_in1", "dram_sharded", "reuse", "minimal", "multi_core")
 
 _COLUMNS = (
     count_column("grid_x", "columns of the core grid"),

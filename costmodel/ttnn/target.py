@@ -8,18 +8,22 @@ from typing import Any
 
 from tilesat.costmodel.algebra import round_up
 from tilesat.costmodel.column import Cell, Column
+from tilesat.costmodel.family import AnyFamily
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.problem import Pins, Problem, UnsupportedError
 from tilesat.costmodel.rule import broken
 from tilesat.costmodel.target import Target, WhatIf
 from tilesat.costmodel.tensix import PADDED_COLUMNS, TILE, with_tile_types
-from tilesat.costmodel.ttnn import default, tt_transformers
+from tilesat.costmodel.ttnn import tt_transformers
+from tilesat.costmodel.ttnn.default import baseline as default
+from tilesat.costmodel.ttnn.default.sharded import SHARD_FIELDS
 from tilesat.costmodel.ttnn.dram_sharded.family import DramSharded
 from tilesat.costmodel.ttnn.family import TtnnFamily
 from tilesat.costmodel.ttnn.kernel_config import kernel_config
 from tilesat.costmodel.ttnn.minimal.family import Minimal
+from tilesat.costmodel.ttnn.multi_core.family import MultiCore
 from tilesat.costmodel.ttnn.multicast.family import Multicast, ShardedMulticast
-from tilesat.costmodel.ttnn.options import OPTION_COLUMNS, Op, Options, TtnnProblem, check_layouts
+from tilesat.costmodel.ttnn.options import L1_SHARDED, OPTION_COLUMNS, Op, Options, TtnnProblem, check_layouts
 from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.reuse.family import Reuse
 from tilesat.costmodel.ttnn.work import Work
@@ -40,7 +44,7 @@ class TtnnTarget(Target):
     kernels = ("ttnn",)
     option_columns = OPTION_COLUMNS
     kind_field, kind_help = "config_kind", "the program config"
-    families = (Multicast(), ShardedMulticast(), DramSharded(), Reuse(), Minimal())
+    families = (Multicast(), ShardedMulticast(), DramSharded(), Reuse(), Minimal(), MultiCore())
     cost_columns = (
         "l1_bytes",
         "l1_tensor_bytes",
@@ -80,6 +84,11 @@ class TtnnTarget(Target):
             return {**options, "op": int(Op.MINIMAL)}
         return options
 
+    def families_under(self, pins: Pins) -> list[AnyFamily]:
+        """No config asks for the library's fallback, so it is no answer unless a pin names it."""
+        is_named = pins.get("config_kind") == Kind.MULTI_CORE
+        return [each for each in super().families_under(pins) if is_named or not isinstance(each, MultiCore)]
+
     def settled(self, problem: TtnnProblem, plan: Any) -> TtnnProblem:
         family = self.family_of(plan)
         return family.settled(problem, plan) if isinstance(family, TtnnFamily) else problem
@@ -88,10 +97,17 @@ class TtnnTarget(Target):
         return (tt_transformers if problem.options.preset else default).baseline_problem(problem)
 
     def baseline(self, problem: TtnnProblem) -> Pins | None:
-        if not problem.options.preset:
-            return default.baseline(problem)
+        return self.baseline_under(problem, {})
+
+    def tensor_pins(self, problem: TtnnProblem, pins: Pins) -> Pins:
+        is_sharded = problem.options.in0_mem in L1_SHARDED
+        return {name: pins[name] for name in SHARD_FIELDS if is_sharded and name in pins}
+
+    def baseline_under(self, problem: TtnnProblem, tensor_pins: Pins) -> Pins | None:
         try:
-            return asdict(tt_transformers.baseline_plan(problem))
+            if problem.options.preset:
+                return asdict(tt_transformers.baseline_plan(problem))
+            return asdict(default.default_plan(default.baseline_problem(problem), tensor_pins))
         except UnsupportedError:
             return None
 

@@ -5,12 +5,14 @@ the solver has yet to choose the block sizes. A rate that depends on the problem
 layout, is chosen before it meets a plan field, so the solver sees one product with a constant.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tilesat.costmodel.algebra import (
     PS_PER_US,
     Value,
+    ceil_div,
     known_at_least,
     maximum,
     minimum,
@@ -18,7 +20,7 @@ from tilesat.costmodel.algebra import (
     scale,
     where,
 )
-from tilesat.costmodel.ttnn.work import Work
+from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 from tilesat.hwprofiles.ttnn import TtnnChip
 
 
@@ -47,8 +49,11 @@ def launch_ps(chip: TtnnChip) -> int:
 
 def bias_op_ps(chip: TtnnChip, work: Work) -> Value:
     """An op that adds the bias reads the whole output and writes it again."""
-    output_ps = dram_ps(chip, work.mt * work.nt * work.batch * work.out_tile_bytes)
-    return where(work.adds_bias_apart, launch_ps(chip) + 2 * output_ps, 0)
+    tiles = work.mt * work.nt * work.batch
+    # A sharded output stays where it is, and each of its tiles passes through the registers once.
+    in_place = cycles_ps(chip, ceil_div(tiles, math.prod(chip.grid)), chip.ttnn_copy_cycles)
+    output_ps = where(is_l1_sharded(work.out_mem), in_place, 2 * dram_ps(chip, tiles * work.out_tile_bytes))
+    return where(work.adds_bias_apart, launch_ps(chip) + output_ps, 0)
 
 
 def overlapped(first_ps: Value, second_ps: Value, exposure: float) -> Value:

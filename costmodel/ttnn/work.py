@@ -52,7 +52,7 @@ class Work:
         mt, kt, nt = (ceil_div(size, TILE) for size in (matmul.m, matmul.k, matmul.n))
         stacked = matmul.batch if options.fuse_batch else 1
         batched_b = matmul.batch > 1 and not options.shared_b
-        adds_bias_apart = bool(matmul.bias) and batched_b
+        adds_bias_apart = bool(matmul.bias) and (batched_b or bool(options.bias_apart))
         return cls(
             mt=mt * stacked,
             kt=kt,
@@ -64,7 +64,7 @@ class Work:
             out_tile_bytes=TILE_BYTES[matmul.out_dtype],
             trans_a=bool(matmul.trans_a),
             trans_b=bool(matmul.trans_b),
-            bias=bool(matmul.bias) and not batched_b,
+            bias=bool(matmul.bias) and not adds_bias_apart,
             adds_bias_apart=adds_bias_apart,
             activation=options.fused_activation,
             phases=phases_of(options.fidelity),

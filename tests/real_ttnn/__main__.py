@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from real_ttnn.defaults import seeded_default_trial
 from real_ttnn.stack import stack_rows
 from real_ttnn.trials import answer_trial, seeded_answer_trials, seeded_config_trial
 from tilesat.costmodel.algebra import ceil_div
@@ -39,12 +40,14 @@ def verdicts_of(python, chip, trials):
 
 def trials_of(chip, arguments):
     rng = random.Random(f"{chip} {arguments.seed}")
-    answers, configs = (
-        ceil_div(count, len(arguments.chips)) for count in (arguments.answers, arguments.configs)
+    answers, configs, defaults = (
+        ceil_div(count, len(arguments.chips))
+        for count in (arguments.answers, arguments.configs, arguments.defaults)
     )
     trials = [seeded_config_trial(rng, chip) for _ in range(configs)]
     trials += [answer_trial(*row) for row in stack_rows(chip)] if answers else []
-    return trials + [trial for _ in range(answers) for trial in seeded_answer_trials(rng, chip)]
+    trials += [trial for _ in range(answers) for trial in seeded_answer_trials(rng, chip)]
+    return trials + [seeded_default_trial(rng, chip) for _ in range(defaults)]
 
 
 def main():
@@ -52,6 +55,7 @@ def main():
     parser.add_argument("python", help="the interpreter that has ttnn")
     parser.add_argument("--answers", type=int, default=500)
     parser.add_argument("--configs", type=int, default=2000)
+    parser.add_argument("--defaults", type=int, default=600, help="calls with no config and a tensor in L1")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--chips", nargs="+", choices=CHIPS, default=CHIPS)
     parser.add_argument("--jobs", type=int, default=2, help="chips that are judged at once")

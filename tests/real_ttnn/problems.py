@@ -9,14 +9,49 @@ BANKS = "dram_width_sharded"
 
 
 def problem_cells(rng, scenario):
+    return _types_and_settings(rng, has_activations=scenario != "reuse") | SCENARIOS[scenario](rng)
+
+
+def default_cells(rng):
+    """For a call with no config, which has no fused activation. Some tensor is in L1."""
+    cells = _types_and_settings(rng, has_activations=False)
+    cells |= rng.choice([_interleaved_a, _sharded_a])(rng)
+    return cells | ({"l1_reserved": 64 * rng.randint(1, 16_000)} if rng.random() < 0.2 else {})
+
+
+def _interleaved_a(rng):
+    shape = _shape(rng, *rng.choice([(64, 64, 64), (200, 16, 200), (1024, 8, 16), (16, 32, 1024)]))
+    layouts = {}
+    while not any(layout.startswith("l1") for layout in layouts.values()):
+        layouts = {name: rng.choice(INTERLEAVED[1:]) for name in ("in0_mem", "in1_mem", "out_mem")}
+        layouts |= rng.choice([{}, {}, {"out_mem": rng.choice([WIDTH, HEIGHT, BLOCK])}])
+    if rng.random() < 0.1:
+        return shape | layouts | {"in0_mem": "l1_interleaved", "in1_mem": BANKS}
+    return shape | layouts | _batch(rng, {}, {"shared_b": 1}) | rng.choice([{}, _transposes(rng)])
+
+
+def _sharded_a(rng):
+    layout, shape = rng.choice([(WIDTH, (8, 128, 256)), (HEIGHT, (256, 32, 32)), (BLOCK, (128, 64, 128))])
+    outputs = [*INTERLEAVED, *[layout] * 4, rng.choice([WIDTH, HEIGHT, BLOCK])]
+    cells = {
+        "in0_mem": layout,
+        "in1_mem": rng.choice([*INTERLEAVED * 5, BANKS]),
+        "out_mem": rng.choice(outputs),
+    }
+    # Only with height shards is there any plan for a batch of B.
+    own_b = [{}, {"in1_mem": HEIGHT}] if layout == HEIGHT and cells["in1_mem"] != BANKS else []
+    return _shape(rng, *shape) | cells | _batch(rng, {"shared_b": 1}, *own_b)
+
+
+def _types_and_settings(rng, has_activations):
     cells = {name: rng.choice(DTYPES) for name in ("dtype", "b_dtype", "out_dtype")}
     cells["bias"] = int(rng.random() < 0.25)
     if rng.random() < 0.5:
         cells["fidelity"] = rng.choice(FIDELITIES)
         cells |= {name: rng.randint(0, 1) for name in ("fp32_dest_acc", "packer_l1_acc")}
-    if rng.random() < 0.2 and scenario != "reuse":
+    if rng.random() < 0.2 and has_activations:
         cells["fused_activation"] = rng.choice(["silu", "gelu", "relu"])
-    return cells | SCENARIOS[scenario](rng)
+    return cells
 
 
 def _size(rng, most_tiles):

@@ -52,7 +52,7 @@ def main(python):
     target = target_for("ttnn")
     ran = [row for row in rows if row["timing_status"] == "mock" and not row["measured_us"]]
     families = {target.family_of(read_query(row).stated_plan) for row in ran if not row["measured_plan"]}
-    missing = [family.name for family in target.families if family not in families]
+    missing = [family.name for family in target.families_under({}) if family not in families]
     print(f"timing script: {len(ran)} of {len(rows)} rows ran; families without a plan: {missing or 'none'}")
     return 1 if missing or len(ran) < len(rows) else 0
 

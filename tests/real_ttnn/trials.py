@@ -21,6 +21,7 @@ FACTORIES = {
     Kind.MCAST_IN1: "MatmulMultiCoreReuseMcast1DProgramFactory",
     Kind.DRAM_SHARDED: "MatmulMultiCoreReuseMultiCastDRAMShardedProgramFactory",
     Kind.REUSE: "MatmulMultiCoreReuseOptimizedProgramFactory",
+    Kind.MULTI_CORE: "MatmulMultiCoreProgramFactory",
     Kind.MINIMAL: "MinimalMatmulDeviceOperation::ProgramFactory",
 }
 # The library accepts a plan that breaks only these. Its kernels then hang or give wrong numbers, which a mock
@@ -57,8 +58,10 @@ class Trial:
     def disagreement(self, verdict):
         if "refused" in verdict:
             return None if self.breaches else f"legal, but refused: {verdict['refused']}"
-        if self.breaches:
-            return None if self.fails_only_on_a_card else f"accepted, but illegal: {'; '.join(self.breaches)}"
+        if self.breaches and not self.fails_only_on_a_card:
+            # An output of the wrong shape, which the library has been seen to give, counts as a refusal.
+            is_misshapen = verdict["shape"][-2:] != [self.cells["m"], self.cells["n"]]
+            return None if is_misshapen else f"accepted, but illegal: {'; '.join(self.breaches)}"
         wrong = {name: ours for name, ours in self.facts.items() if ours != verdict.get(name)}
         return "; ".join(f"{name} is {verdict.get(name)}, not {ours}" for name, ours in wrong.items())
 
@@ -70,7 +73,7 @@ def answer_trial(topic, cells):
         return None
     query = read_query(solution.rows[0])
     plan, code = query.stated_plan, tilesat.export(solution, "python").content
-    return Trial(topic, {**cells, **TARGET.plan_cells(plan)}, code, facts=_facts(query.problem, plan))
+    return Trial(topic, {**cells, **TARGET.plan_cells(plan)}, code, facts=facts_of(query.problem, plan))
 
 
 def seeded_answer_trials(rng, chip):
@@ -87,7 +90,7 @@ def seeded_answer_trials(rng, chip):
     case = read_query(cells).problem
     unfused, default = TARGET.baseline_problem(case), TARGET.stated_plan(TARGET.baseline(case))
     breaches = TARGET.breaches(unfused, default)
-    facts = {} if breaches else _facts(unfused, default)
+    facts = {} if breaches else facts_of(unfused, default)
     yield Trial("default configs", cells, answer.code, ("program_config",), breaches, facts)
 
     if not breaches and not cells.keys() & KERNEL_CONFIG_COLUMNS:
@@ -117,16 +120,17 @@ def config_trial(cells):
     row, exporter = ExportRow("", "mm", Result(Query(query.problem), plan, 0, 0)), TtnnExporter()
     code, breaches = exporter.preamble("python") + exporter.render(row, "python"), query.breaches(plan)
     return Trial(
-        "configs", cells, code, breaches=breaches, facts={} if breaches else _facts(query.problem, plan)
+        "configs", cells, code, breaches=breaches, facts={} if breaches else facts_of(query.problem, plan)
     )
 
 
-def _facts(case, plan):
+def facts_of(case, plan):
     """What the library runs must be what was priced."""
     work, matmul = TARGET.family_of(plan).work(case), case.matmul
+    transpose_ops = work.trans_a + work.trans_b if plan.config_kind == Kind.MULTI_CORE else 0
     return {
         "shape": [1, matmul.batch, matmul.m, matmul.n],
-        "operations": 1 + work.adds_bias_apart,
+        "operations": transpose_ops + 1 + work.adds_bias_apart,
         "factory": FACTORIES[plan.config_kind],
         "l1_bytes": TARGET.cost(case, plan).cells["l1_bytes"],
         **_kernel_config(case),
@@ -144,8 +148,10 @@ def _kernel_config(case):
 
 def _compute_arguments(work, plan):
     """The sizes that the library derives, under the names that its compute kernel has for them."""
-    if plan.config_kind in (Kind.MINIMAL, Kind.REUSE):
+    if plan.config_kind in (Kind.MINIMAL, Kind.MULTI_CORE):
         return {}
+    if plan.config_kind == Kind.REUSE:
+        return {name: getattr(plan, name) for name in ("in0_block_w", "out_subblock_h", "out_subblock_w")}
     if plan.config_kind == Kind.DRAM_SHARDED:
         return {"out_subblock_w": plan.subblock_tiles(work), "in1_num_subblocks": plan.subblocks(work)}
     return {

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from tilesat.batches.settings import read_percent
-from tilesat.costmodel.problem import AnyProblem
+from tilesat.costmodel.problem import AnyProblem, Pins
 from tilesat.costmodel.query import Query, Result
 from tilesat.costmodel.registry import target_for
 from tilesat.hwprofiles.errors import InputError
@@ -63,7 +63,7 @@ def solve_query(query: Query, goal: Goal) -> Outcome:
     """Never raises: whatever goes wrong costs this query's rows only."""
     try:
         outcome = _outcome(query, goal)
-        if outcome.results and goal.with_baseline and (baseline := baseline_of(query.problem)):
+        if outcome.results and goal.with_baseline and (baseline := baseline_of(query.problem, query.pins)):
             outcome = replace(outcome, baseline_ps=baseline.time_ps)
         return replace(outcome, optimum=best_of(replace(query, pins={}))) if goal.with_optimum else outcome
     except InputError as error:
@@ -84,11 +84,15 @@ def best_of(query: Query) -> Result | None:
     return search_for(query.problem.kernel).best(query)
 
 
+def baseline_of(problem: AnyProblem, pins: Pins | None = None) -> Result | None:
+    """None where the usual rule gives no legal plan. Only pins that say how an input lies bear on it."""
+    return _baseline(Query(problem, target_for(problem.kernel).tensor_pins(problem, pins or {})))
+
+
 @lru_cache(maxsize=1024)
-def baseline_of(problem: AnyProblem) -> Result | None:
-    """None where the usual rule is unknown, or gives no legal plan. It ignores pins and requirements."""
-    target = target_for(problem.kernel)
-    if (pins := target.baseline(problem)) is None:
+def _baseline(placed: Query) -> Result | None:
+    problem, target = placed.problem, placed.target
+    if (pins := target.baseline_under(problem, placed.pins)) is None:
         return None
     query = Query(target.baseline_problem(problem), pins)
     if (plan := query.stated_plan) is not None:

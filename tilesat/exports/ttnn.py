@@ -58,12 +58,16 @@ def default_call(result: Result) -> dict[str, Any]:
         return plan_call(baseline)
     if problem.options.in1_mem == Layout.DRAM_WIDTH_SHARDED:
         problem = with_options(problem, in1_mem=int(Layout.DRAM_INTERLEAVED))
+    return unconfigured_call(problem, tensors(problem, result.plan))
+
+
+def unconfigured_call(problem: TtnnProblem, operands: dict[str, Any]) -> dict[str, Any]:
     is_minimal = problem.options.op == Op.MINIMAL
     op, bias_keyword = _op(problem, is_minimal)
     kwargs = _common_kwargs(problem) | ({} if is_minimal else _transposes(problem))
     if activation := _activation(problem):
         kwargs["fused_activation" if is_minimal else "activation"] = activation
-    return {"op": op, "kwargs": kwargs, **tensors(problem, result.plan), **bias_keyword}
+    return {"op": op, "kwargs": kwargs, **operands, **bias_keyword}
 
 
 def _piece(row: ExportRow, call: dict[str, Any], language: Language) -> Piece:

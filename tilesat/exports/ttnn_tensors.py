@@ -1,5 +1,6 @@
 """The tensors that a TT-NN plan needs: their shapes, types and memory configs."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -21,15 +22,20 @@ DTYPES = {
 
 def tensors(problem: TtnnProblem, plan: Any) -> dict[str, Any]:
     """`a_shape`, `a_dtype` and `a_memory`, and the same of B and any bias."""
-    matmul, options = problem.matmul, problem.options
-    m, k, n = matmul.m, matmul.k, matmul.n
     family: Any = target_for(problem.kernel).family_of(plan)
-    shards = dict(family.l1_shards(problem, plan))
+    return placed_tensors(problem, family.l1_shards(problem, plan), plan.config_kind == Kind.MINIMAL)
+
+
+def placed_tensors(
+    problem: TtnnProblem, l1_shards: Mapping[str, Shards], is_minimal: bool = False
+) -> dict[str, Any]:
+    matmul, options, shards = problem.matmul, problem.options, dict(l1_shards)
+    m, k, n = matmul.m, matmul.k, matmul.n
     if options.in1_mem == Layout.DRAM_WIDTH_SHARDED:
         work, banks = Work.of(problem), problem.chip.banks
         shards["b"] = Shards(banks, banks, work.kt, work.bank_tiles)
         # ttnn.matmul reads the bias from the banks just as it reads B, whatever its memory config says.
-        if plan.config_kind != Kind.MINIMAL:
+        if not is_minimal:
             shards["bias"] = replace(shards["b"], height=1)
     a_shape = [1, matmul.batch, *((k, m) if matmul.trans_a else (m, k))]
     b_shape = [1, 1 if options.shared_b else matmul.batch, *((n, k) if matmul.trans_b else (k, n))]

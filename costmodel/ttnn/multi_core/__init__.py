@@ -1,0 +1,1 @@
+"""The MultiCore kernel, which the library falls back to: every core computes its tiles one by one."""

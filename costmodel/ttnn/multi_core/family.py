@@ -1,0 +1,67 @@
+"""The MultiCore kernel as a family. Python has no config that names it, so it is priced but not searched."""
+
+import math
+from dataclasses import replace
+
+from tilesat.costmodel.algebra import Value
+from tilesat.costmodel.rule import Rule
+from tilesat.costmodel.ttnn import rules
+from tilesat.costmodel.ttnn.breakdown import Description, padding_note
+from tilesat.costmodel.ttnn.evidence import evidence
+from tilesat.costmodel.ttnn.family import TtnnFamily
+from tilesat.costmodel.ttnn.memory import L1Use
+from tilesat.costmodel.ttnn.multi_core import time
+from tilesat.costmodel.ttnn.multi_core.plan import Plan, busy_cores, core_tiles, output_tiles
+from tilesat.costmodel.ttnn.options import INTERLEAVED, Layout, TtnnProblem, with_options
+from tilesat.costmodel.ttnn.timing import Timing
+from tilesat.costmodel.ttnn.work import Work, spread_bytes
+
+
+class MultiCore(TtnnFamily[Plan]):
+    name = "multi_core"
+    kinds = (name,)
+    plan_type = Plan
+    columns = ()
+    headline_fields = distinct_fields = block_fields = ("config_kind",)
+    a_layouts = INTERLEAVED
+
+    timing = staticmethod(time.timing)
+
+    def work(self, problem: TtnnProblem) -> Work:
+        """A second op adds any bias. A transposed input is copied first, within its own memory."""
+        work, dram = Work.of(problem), int(Layout.DRAM_INTERLEAVED)
+        copies = with_options(
+            problem,
+            in0_mem=work.in0_mem if work.trans_a else dram,
+            in1_mem=work.in1_mem if work.trans_b else dram,
+            out_mem=dram,
+        )
+        return replace(
+            work,
+            bias=False,
+            adds_bias_apart=bool(problem.matmul.bias),
+            interleaved_l1_bytes=work.interleaved_l1_bytes + spread_bytes(copies, (Layout.L1_INTERLEAVED,)),
+        )
+
+    def admission(self, problem: TtnnProblem, work: Work) -> list[Rule]:
+        return rules.layouts(problem, self.name, {"in1_mem": INTERLEAVED, "out_mem": INTERLEAVED})
+
+    def plan_rules(self, problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
+        use = self.l1_use(work, plan)
+        return [rules.l1(problem, work, use, self.name), *rules.bias_op_l1(problem, work, use, plan)]
+
+    def l1_use(self, work: Work, plan: Plan) -> L1Use:
+        return L1Use(2 * (work.a_tile_bytes + work.b_tile_bytes + work.out_tile_bytes))
+
+    def cores(self, problem: TtnnProblem, plan: Plan) -> Value:
+        return busy_cores(problem.chip, Work.of(problem))
+
+    def describe(self, problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> Description:
+        chip = problem.chip
+        notes = {
+            "cores": f"{busy_cores(chip, work)} of {math.prod(chip.grid)}; each reads its own A and B",
+            "blocks": f"{core_tiles(chip, work)} single tiles on the busiest core; "
+            f"A is read {work.nt}x and B {work.mt}x",
+            "padding": padding_note(problem, output_tiles(work) * work.kt),
+        }
+        return Description(evidence(problem, work, (), {}), notes)
