@@ -15,6 +15,7 @@ from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, BlockPlan, Pla
 from tilesat.costmodel.ascend.rules import buffer_rules
 from tilesat.costmodel.ascend.single_core_split_k import SingleCorePlan, rectangles_of
 from tilesat.costmodel.ascend.split_k import SplitKPlan
+from tilesat.costmodel.ascend.stock_operator import operator_warning
 from tilesat.costmodel.ascend.time import CoreWork, core_work, launch_ps, reduction_ps, total_ps
 from tilesat.costmodel.ascend.vector import conversion_ps
 from tilesat.costmodel.cost import Buffer, Cost, Roofline
@@ -146,7 +147,8 @@ def _cost(
     neither_ps = price(replace(plan, dbL0C=1, unit_flag=0)) if plan.dbL0C == 2 else no_flag_ps
     double_buffer_us, unit_flag_us = (neither_ps - no_flag_ps) / PS_PER_US, (no_flag_ps - time_ps) / PS_PER_US
     roofline = _roofline(problem)
-    warning = _RESERVED_L1 if any(rule.margin and not rule.holds for rule in buffers) else None
+    fills_reserved_l1 = any(rule.margin and not rule.holds for rule in buffers)
+    warning = "; ".join(filter(None, [operator_warning(problem), _RESERVED_L1 * fills_reserved_l1])) or None
     return Cost(
         time_ps=time_ps,
         roofline=roofline,

@@ -155,6 +155,17 @@ def test_what_a_bank_cannot_express_costs_that_row(changes, words):
     assert export.files == {BANK_FILE: tilesat.export([USUAL]).content}
 
 
+@pytest.mark.parametrize(
+    ("flags", "operator"),
+    [("--dtype int8 --out-dtype bf16", "QuantBatchMatmul"), ("--batch 2", "BatchMatMulV3"), ("", "")],
+)
+def test_a_row_that_no_bank_can_apply_says_so_when_it_is_solved(table, flags, operator):
+    outcome = commands.as_json(f"batch {FLAGS} {flags}", table)
+    for text in (outcome.err, outcome.rows[0]["warning"] or ""):
+        assert operator in text and ("No bank can apply" in text) == bool(operator)
+    assert not commands.as_json(f"batch --hw ascend-910b3 --kernel catlass {flags}", table).rows[0]["warning"]
+
+
 @pytest.fixture
 def table(tmp_path):
     return table_file(tmp_path, "m,k,n", "256,256,256")
