@@ -9,7 +9,6 @@ import click
 
 from tilesat.cli import options
 from tilesat.cli.console import Console, keeps_old_file, report_faults
-from tilesat.exports.bank_file import BankFile
 from tilesat.exports.routing import LANGUAGES, Export, export_table, read_language
 from tilesat.files import check_writable, make_folder, replacing
 from tilesat.hwprofiles.errors import InputError
@@ -68,10 +67,10 @@ def command(table: str, language: str | None, fastest: bool, unaligned_k: bool, 
     faults = [(number, f"not exported: {reason}") for number, reason in export.refusals.items()]
     if path is not None and to_folder:
         _write_banks(export, path)
+    elif path is not None and export.banks:
+        Console().note(next(iter(export.banks.values())).merge_into(path))
     elif not export.exported and keeps_old_file(path):
         return report_faults(faults, None, "no export") or 1
-    elif path is not None and export.banks:
-        _merge(next(iter(export.banks.values())), path)
     else:
         _write_file(export, path)
     for note in export.notes:
@@ -92,9 +91,4 @@ def _write_banks(export: Export, folder: Path) -> None:
         raise InputError(f"cannot write {str(folder)!r}: it is a folder, and {export.language} is one file")
     for name, bank in export.banks.items():
         make_folder((folder / name).parent)
-        _merge(bank, folder / name)
-
-
-def _merge(bank: BankFile, path: Path) -> None:
-    changes = bank.merge_into(path)
-    Console().note(f"Wrote {path}, as bank. {changes}".rstrip())
+        Console().note(bank.merge_into(folder / name))

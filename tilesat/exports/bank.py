@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tilesat.batches.solving import baseline_of
+from tilesat.costmodel.ascend.kernels import MATMUL_V3, is_950
 from tilesat.costmodel.query import Query, Result
 from tilesat.exports.bank_entry import bank_entry, bank_path, exact_k
 from tilesat.exports.bank_file import BankFile
+from tilesat.exports.exporter import RefusedError
 from tilesat.tables.numbers import counted
 from tilesat.tables.speedups import FASTER, error_remark, speedup_verdict
 
@@ -53,8 +56,24 @@ class Banks:
 
     def withdraw(self, result: Result) -> None:
         """For a matmul whose default beat every plan."""
-        if self._many_files or not self.files or str(bank_path(result.query.problem)) in self.files:
+        if self._has_file_for(result):
             self._file_of(result).withdrawn.add(bank_entry(result)["id"])
+
+    def withdraw_failed(self, query: Query) -> None:
+        """For a plan that failed on a device. Another plan's entry for its matmul may stay."""
+        problem, plan = query.problem, query.stated_plan
+        if (
+            plan is None
+            or problem.kernel != MATMUL_V3
+            or is_950(problem)
+            or query.target.breaches(problem, plan)
+        ):
+            return
+        with suppress(RefusedError):
+            result = Result.of(query, plan)
+            entry = bank_entry(result)
+            if self._has_file_for(result):
+                self._file_of(result).failed.append(entry)
 
     def notes(self, *, is_timed: bool = False) -> Iterator[str]:
         for path, file in self.files.items():
@@ -74,6 +93,9 @@ class Banks:
         if self._chosen:
             yield from () if is_timed else _gain_notes(self._chosen)
             yield _ROUTING_NOTE
+
+    def _has_file_for(self, result: Result) -> bool:
+        return self._many_files or not self.files or str(bank_path(result.query.problem)) in self.files
 
     def _file_of(self, result: Result) -> BankFile:
         path = bank_path(result.query.problem)

@@ -25,23 +25,27 @@ class BankFile:
     entries: dict[int, dict[str, Any]] = field(default_factory=dict)
     # The ids of matmuls whose default beat every plan, so that an earlier entry must go.
     withdrawn: set[int] = field(default_factory=set)
+    # Entries that failed on a device, and must go if an earlier export wrote them.
+    failed: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def text(self) -> str:
         return "".join(map(_line, self.entries.values()))
 
     def merge_into(self, file: Path) -> str:
-        """Every line with another id stays, byte for byte. Gives what changed, in words."""
+        """Every other line stays, byte for byte. Gives what it did, in words."""
         if file.name.endswith(BANK_SUFFIX) and file.name != self.path.name:
             raise InputError(f"{str(file)!r} is another chip's bank; this chip's is named {self.path.name}")
         with _locked(file):
             old_lines = _bank_lines(file)
+            if not (old_lines or self.entries or self.withdrawn):
+                return f"There is no entry to write to {file}."
             lines, unplaced, kept = [], dict(self.entries), 0
             for line in old_lines:
                 old = _entry(line)
                 if conflict := old and self._conflict(old):
                     raise InputError(f"{str(file)!r} is left as it was: entry {old['id']} {conflict}")
-                if not old or (old["id"] not in self.entries and old["id"] not in self.withdrawn):
+                if not old or not self._supersedes(old):
                     lines.append(line if line.endswith(b"\n") else line + b"\n")
                     kept += bool(line.strip())
                 elif old["id"] in unplaced:
@@ -49,13 +53,16 @@ class BankFile:
             with replacing(file) as draft:
                 draft.writelines([*lines, *(_line(entry).encode() for entry in unplaced.values())])
         if not old_lines:
-            return ""
+            return f"Wrote {file}, as bank."
         replaced = len(self.entries) - len(unplaced)
         removed = sum(bool(line.strip()) for line in old_lines) - kept - replaced
         return (
-            f"Entries: {len(unplaced)} added, {replaced} replaced, {removed} removed; "
+            f"Wrote {file}, as bank. Entries: {len(unplaced)} added, {replaced} replaced, {removed} removed; "
             f"{counted(kept, 'other line')} kept."
         )
+
+    def _supersedes(self, old: Mapping[str, Any]) -> bool:
+        return old["id"] in self.entries or old["id"] in self.withdrawn or old in self.failed
 
     def _conflict(self, old: Mapping[str, Any]) -> str:
         """Why a bank that holds `old` cannot take these entries."""

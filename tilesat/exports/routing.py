@@ -26,11 +26,12 @@ from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.tables.columns import RANGE_COLUMNS
 from tilesat.tables.numbers import time_text
 from tilesat.tables.queries import Cells, matmul_text
-from tilesat.tables.timed import DEFAULT_PLAN
+from tilesat.tables.timed import DEFAULT_PLAN, timing_status
 from tilesat.version import __version__
 
 LANGUAGES: tuple[Language, ...] = get_args(Language)
 _OTHER_NAMES = {"py": "python", "c++": "cpp", "cc": "cpp", "cxx": "cpp", "hpp": "cpp", "bytes": "bin"}
+_PLAN_FAULTS = ("wrong", "hung", "crashed", "refused")
 _JSON_HEADING = ("name", "m", "k", "n", "batch", "hw", "kernel", "status", "reason", "time_us")
 
 
@@ -142,7 +143,7 @@ def export_table(
     names = identifiers([entry.row for entry in entries])
     entries = [_with_piece(entry, name, language) for entry, name in zip(entries, names, strict=True)]
     if language == "bank":
-        return _bank_export(entries, selection.notes, many_files, unaligned_k)
+        return _bank_export(entries, requests, selection.notes, many_files, unaligned_k)
     refusals = _refusals(entries)
     content = _content(entries, language)
     return Export(language, content, refusals, len(entries) - len(refusals), notes=tuple(selection.notes))
@@ -198,7 +199,11 @@ def _timing_export(entries: Sequence[_Entry]) -> Export:
 
 
 def _bank_export(
-    entries: Sequence[_Entry], notes: Sequence[str], many_files: bool, unaligned_k: bool
+    entries: Sequence[_Entry],
+    requests: Sequence[Request],
+    notes: Sequence[str],
+    many_files: bool,
+    unaligned_k: bool,
 ) -> Export:
     answered = [(entry, entry.result) for entry in entries if entry.result]
     planned = [
@@ -211,6 +216,9 @@ def _bank_export(
     for entry, result in answered:
         if entry.choice.keeps_default:
             banks.withdraw(result)
+    for request in requests:
+        if request.query and request.times_its_plan and timing_status(request.given) in _PLAN_FAULTS:
+            banks.withdraw_failed(request.query)
     first = next((file.text for file in banks.files.values()), "")
     notes = (*notes, *banks.notes(is_timed=any(entry.choice.measured_us for entry in entries)))
     return Export("bank", first, refusals, len(entries) - len(refusals), banks.files, notes)

@@ -59,6 +59,14 @@ def test_a_default_that_won_removes_only_its_own_entry(bank):
     assert bank.plans == [(1024, 20)]
 
 
+def test_an_entry_whose_plan_failed_on_the_device_is_removed(bank):
+    export(bank, {"m": 512}, {"m": 1024})
+    failed = {"timing_status": "wrong", "l1BufferNum": 2, "unit_flag": 1, "mTailCnt": 1, "nTailCnt": 1}
+    failed |= {"skSingleCoreK": 1024, "output": "direct"}
+    export(bank, failed, failed | {"m": 1024, "usedCoreNum": 16})
+    assert bank.plans == [(1024, 20)]
+
+
 def test_an_export_with_no_entry_leaves_the_bank(bank):
     export(bank, {})
     assert (export(bank, {"k": 1001}).status, bank.plans) == (1, [(512, 20)])

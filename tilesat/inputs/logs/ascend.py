@@ -148,8 +148,8 @@ def _likely_kind(a: _Tensor, b: _Tensor, output: _Tensor) -> str:
         return "groupedmatmul"
     if len(output.dims) == 3 and output.dims[:1] != b.batch_dims == output.dims[1:2]:
         return "transposebatchmatmul"
-    if (b_dtype := priced_as(b.dtype)) in ("int8", "int4", "fp8"):
-        return "quantbatchmatmul" if priced_as(a.dtype) == b_dtype else "weightquantbatchmatmul"
+    if (b_dtype := priced_as(b.dtype or "")) in ("int8", "int4", "fp8"):
+        return "quantbatchmatmul" if priced_as(a.dtype or "") == b_dtype else "weightquantbatchmatmul"
     return "batchmatmul"
 
 
