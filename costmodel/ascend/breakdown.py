@@ -14,7 +14,9 @@ from tilesat.costmodel.ascend.operands import footprint_of
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, BlockPlan, Plan
 from tilesat.costmodel.ascend.rules import buffer_rules
 from tilesat.costmodel.ascend.single_core_split_k import SingleCorePlan, rectangles_of
+from tilesat.costmodel.ascend.single_core_time import SingleCoreWork
 from tilesat.costmodel.ascend.split_k import SplitKPlan
+from tilesat.costmodel.ascend.split_k_time import SplitKWork
 from tilesat.costmodel.ascend.stock_operator import operator_warning
 from tilesat.costmodel.ascend.time import CoreWork, core_work, launch_ps, reduction_ps, total_ps
 from tilesat.costmodel.ascend.vector import conversion_ps
@@ -52,28 +54,34 @@ def breakdown(problem: AscendProblem, plan: Plan) -> Cost:
     )
 
 
-def split_k_breakdown(problem: AscendProblem, plan: SplitKPlan) -> Cost:
-    work = split_k_time.work_of(problem, plan)
-    grid = work.grid
+def _sweeps_busy_ps(
+    problem: AscendProblem, work: SplitKWork | SingleCoreWork, sweeps: int, **extras_ps: int
+) -> dict[str, int]:
+    """For a core that takes this many chunks of K."""
 
     def on_core(pipe: str) -> int:
-        return int((grid.rounds - 1) * getattr(work.whole, pipe) + getattr(work.last, pipe))
+        return int((sweeps - 1) * getattr(work.whole, pipe) + getattr(work.last, pipe))
 
     written_ps, added_ps = (split_k_time.output_ps(problem, work.whole, adds) for adds in (False, True))
-
-    busy_ps = {
+    return {
         "cube": on_core("cube_ps"),
         "mte1": on_core("mte1_ps"),
         "mte2": on_core("streamed_load_ps") + on_core("held_load_ps"),
-        "fixpipe": written_ps + (grid.rounds - 1) * added_ps,
+        "fixpipe": written_ps + (sweeps - 1) * added_ps,
         **_memory_ps(work.l2_ps, work.hbm_ps, work.memory_ps),
         "launch": ps_of(problem.chip.launch_us),
-        **_present(
-            scalar=on_core("scalar_ps"),
-            vector=conversion_ps(problem, plan.usedCoreNum),
-            reduction=split_k_time.reduction_ps(problem, plan, grid),
-        ),
+        **_present(scalar=on_core("scalar_ps"), **extras_ps),
     }
+
+
+def split_k_breakdown(problem: AscendProblem, plan: SplitKPlan) -> Cost:
+    work = split_k_time.work_of(problem, plan)
+    grid = work.grid
+    vector_ps, sum_ps = (
+        conversion_ps(problem, plan.usedCoreNum),
+        split_k_time.reduction_ps(problem, plan, grid),
+    )
+    busy_ps = _sweeps_busy_ps(problem, work, grid.rounds, vector=vector_ps, reduction=sum_ps)
     work_words = (
         f"{_counted(grid.chunks, 'chunk')} of K in {_counted(grid.rounds, 'round')}, over "
         f"{_counted(grid.slabs, 'slab')} of C; L1 holds {'A' if plan.holds_a else 'B'}"
@@ -92,23 +100,9 @@ def split_k_breakdown(problem: AscendProblem, plan: SplitKPlan) -> Cost:
 def single_core_breakdown(problem: AscendProblem, plan: SingleCorePlan) -> Cost:
     rectangles = rectangles_of(problem, plan)
     work = single_core_time.work_of(problem, plan, rectangles)
-
-    def on_core(pipe: str) -> int:
-        return int((work.chunks - 1) * getattr(work.whole, pipe) + getattr(work.last, pipe))
-
-    written_ps, added_ps = (split_k_time.output_ps(problem, work.whole, adds) for adds in (False, True))
-    busy_ps = {
-        "cube": on_core("cube_ps"),
-        "mte1": on_core("mte1_ps"),
-        "mte2": on_core("streamed_load_ps") + on_core("held_load_ps"),
-        "fixpipe": written_ps + (work.chunks - 1) * added_ps,
-        **_memory_ps(work.l2_ps, work.hbm_ps, work.memory_ps),
-        "launch": ps_of(problem.chip.launch_us),
-        **_present(
-            scalar=on_core("scalar_ps"),
-            vector=conversion_ps(problem, plan.usedCoreNum) + single_core_time.cast_ps(problem, plan),
-        ),
-    }
+    vector_ps = conversion_ps(problem, plan.usedCoreNum) + single_core_time.cast_ps(problem, plan)
+    busy_ps = _sweeps_busy_ps(problem, work, work.chunks, vector=vector_ps)
+    busy_ps["fixpipe"] += single_core_time.unaligned_rows_ps(problem, rectangles)
     work_words = (
         f"{_counted(rectangles.count, 'rectangle')} of {rectangles.height}x{rectangles.width}, each in "
         f"{_counted(work.bands, 'band')} and {_counted(work.chunks, 'chunk')} of K"

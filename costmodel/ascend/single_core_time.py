@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, ps_per_byte, round_up, scale
-from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, ps_of
+from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES, ps_of
 from tilesat.costmodel.ascend.memory import cold_start_ps, memory_times_ps
 from tilesat.costmodel.ascend.operands import Operand, footprint_of, spilled_share
-from tilesat.costmodel.ascend.pipes import issue_ps, load_ps
+from tilesat.costmodel.ascend.pipes import issue_ps, load_ps, rows_are_aligned
 from tilesat.costmodel.ascend.plan import AscendProblem
 from tilesat.costmodel.ascend.single_core_split_k import Rectangles, SingleCorePlan, rectangles_of
+from tilesat.costmodel.ascend.split_k import BLOCK_SIDE
 from tilesat.costmodel.ascend.split_k_time import (
     PARTS,
     Sweep,
@@ -88,6 +89,18 @@ def work_of(problem: AscendProblem, plan: SingleCorePlan, rectangles: Rectangles
     return SingleCoreWork(rectangles, bands, chunks, whole, last, *memory_times)
 
 
+def unaligned_rows_ps(problem: AscendProblem, rectangles: Rectangles) -> Value:
+    """C's rows cost a core what they do in a tiled plan, once. Timings show that later chunks do not pay."""
+    chip, matmul = problem.chip, problem.matmul
+    if rows_are_aligned(problem, BLOCK_SIDE):
+        return 0
+    row_bytes = maximum(
+        minimum(rectangles.width, matmul.n) * OUTPUT_BYTES[matmul.out_dtype], chip.row_alignment_bytes
+    )
+    byte_ps = ps_per_byte(chip.fixpipe_gb_s) * (chip.unaligned_output_slowdown - 1)
+    return scale(minimum(rectangles.height, matmul.m) * row_bytes, byte_ps)
+
+
 def cast_ps(problem: AscendProblem, plan: SingleCorePlan) -> Value:
     """After a barrier, the vector cores of all cores launched turn the fp32 sums into the output."""
     chip, matmul, footprint = problem.chip, problem.matmul, footprint_of(problem)
@@ -102,6 +115,7 @@ def cast_ps(problem: AscendProblem, plan: SingleCorePlan) -> Value:
 def total_ps(problem: AscendProblem, plan: SingleCorePlan, work: SingleCoreWork) -> Value:
     first_ps, later_ps = (sweep_ps(problem, plan, work.whole, adds) for adds in (False, True))
     sweeps_ps = first_ps + maximum(0, work.chunks - 2) * later_ps + sweep_ps(problem, plan, work.last, True)
+    sweeps_ps += unaligned_rows_ps(problem, work.rectangles)
     start_ps = ps_of(problem.chip.launch_us) + conversion_ps(problem, plan.usedCoreNum)
     return start_ps + maximum(work.memory_ps, cold_start_ps(problem) + sweeps_ps) + cast_ps(problem, plan)
 

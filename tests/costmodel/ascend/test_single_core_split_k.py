@@ -101,6 +101,11 @@ def test_the_stock_plan_is_near_its_measured_time(shape, measured_us):
     assert TARGET.time_ps(case, plan(baseK=64)) / 1e6 == pytest.approx(measured_us, rel=0.2)
 
 
+@pytest.mark.parametrize("dtype", ["fp32", "fp16"])
+def test_it_is_no_way_round_unaligned_output_rows(dtype):
+    assert not isinstance(best(on_910b3(16128, 192, 529, dtype=dtype, l2="warm")).plan, SingleCorePlan)
+
+
 def test_the_search_takes_it_where_the_operands_overflow_l2():
     assert isinstance(best(on_910b3(4096, 65536 - 512, 4096)).plan, SingleCorePlan)
     assert not isinstance(best(on_910b3(4096, 4096, 4096)).plan, SingleCorePlan)
