@@ -57,6 +57,14 @@ class Target(ABC):
     def baseline_under(self, problem: AnyProblem, tensor_pins: Pins) -> Pins | None:
         return self.baseline(problem)
 
+    def names_default(self, kind_cell: object) -> bool:
+        """Whether a row's kind says that the vendor's library chose the plan."""
+        return False
+
+    def left_to_vendor(self, problem: AnyProblem, pins: Pins) -> tuple[AnyProblem, Pins]:
+        """For such a row, with its other plan columns: the problem as it then runs, and that choice."""
+        raise NotImplementedError
+
     def options_under(self, options: Mapping[str, Any], pins: Pins) -> Mapping[str, Any]:
         """The given options, and those that the pins imply."""
         return options

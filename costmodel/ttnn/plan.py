@@ -17,6 +17,8 @@ class Kind(IntEnum):
 
 
 KINDS = ("2d", "1d_mcast_in0", "1d_mcast_in1", "dram_sharded", "reuse", "minimal", "multi_core")
+# In place of a kind, for a call that was given no config.
+DEFAULT_KIND = "default"
 
 _COLUMNS = (
     count_column("grid_x", "columns of the core grid"),

@@ -16,15 +16,23 @@ from tilesat.costmodel.target import Target, WhatIf
 from tilesat.costmodel.tensix import PADDED_COLUMNS, TILE, with_tile_types
 from tilesat.costmodel.ttnn import tt_transformers
 from tilesat.costmodel.ttnn.default import baseline as default
-from tilesat.costmodel.ttnn.default.sharded import SHARD_FIELDS
+from tilesat.costmodel.ttnn.default.sharded import SHARD_FIELDS, ways_to_shard
 from tilesat.costmodel.ttnn.dram_sharded.family import DramSharded
 from tilesat.costmodel.ttnn.family import TtnnFamily
 from tilesat.costmodel.ttnn.kernel_config import kernel_config
 from tilesat.costmodel.ttnn.minimal.family import Minimal
 from tilesat.costmodel.ttnn.multi_core.family import MultiCore
 from tilesat.costmodel.ttnn.multicast.family import Multicast, ShardedMulticast
-from tilesat.costmodel.ttnn.options import L1_SHARDED, OPTION_COLUMNS, Op, Options, TtnnProblem, check_layouts
-from tilesat.costmodel.ttnn.plan import Kind
+from tilesat.costmodel.ttnn.options import (
+    L1_SHARDED,
+    OPTION_COLUMNS,
+    Op,
+    Options,
+    TtnnProblem,
+    check_layouts,
+    with_options,
+)
+from tilesat.costmodel.ttnn.plan import DEFAULT_KIND, Kind
 from tilesat.costmodel.ttnn.reuse.family import Reuse
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.hwprofiles.errors import InputError
@@ -107,9 +115,30 @@ class TtnnTarget(Target):
         try:
             if problem.options.preset:
                 return asdict(tt_transformers.baseline_plan(problem))
-            return asdict(default.default_plan(default.baseline_problem(problem), tensor_pins))
+            return asdict(self._default_plan(default.baseline_problem(problem), tensor_pins))
         except UnsupportedError:
             return None
+
+    def names_default(self, kind_cell: object) -> bool:
+        return str(kind_cell).strip().lower() == DEFAULT_KIND
+
+    def left_to_vendor(self, problem: TtnnProblem, pins: Pins) -> tuple[TtnnProblem, Pins]:
+        """A stated grid is the call's `core_grid`. If we know of no legal choice, the plan stays open."""
+        core_grid = (pins["grid_x"], pins["grid_y"]) if pins.keys() >= {"grid_x", "grid_y"} else None
+        # A row is one op. Had a second op added the bias, a log would show this one without it.
+        run = with_options(default.as_run(problem, core_grid), bias_apart=0)
+        for tensor_pins in (self.tensor_pins(run, pins), {}):
+            with suppress(UnsupportedError):
+                plan = self._default_plan(run, tensor_pins, core_grid)
+                if not self.breaches(run, plan, has_run=True):
+                    return run, asdict(plan)
+        return problem, {}
+
+    def _default_plan(self, problem: TtnnProblem, pins: Pins, core_grid: default.Grid | None = None) -> Any:
+        """Where A's shards are open, the default gets those that suit it best, as the solver's plan does."""
+        plans = [default.default_plan(problem, each, core_grid) for each in ways_to_shard(problem, pins)]
+        legal = [plan for plan in plans if not self.breaches(problem, plan)] if len(plans) > 1 else []
+        return min(legal, key=lambda plan: self.time_ps(problem, plan), default=plans[0])
 
     def baseline_cells(self, problem: TtnnProblem) -> Mapping[str, Cell]:
         if not problem.options.preset:

@@ -20,7 +20,7 @@ def seeded_default_trial(rng, chip):
     """At least one tensor is in L1. A fifth of the calls name a core grid, as rows of a log may."""
     cells = {**default_cells(rng), "hw": chip, "kernel": "ttnn"}
     case, core_grid = read_query(cells).problem, None
-    if rng.random() < 0.2 and cells["in1_mem"] != BANKS and not Work.of(case).batched_b:
+    if rng.random() < 0.2 and cells["in1_mem"] != BANKS:
         core_grid = tuple(rng.choice([side, rng.randint(1, side)]) for side in case.chip.grid)
         cells |= dict(zip(("grid_x", "grid_y"), core_grid, strict=True))
     elif rng.random() < 0.5:

@@ -55,13 +55,22 @@ class Trial:
     def fails_only_on_a_card(self):
         return bool(self.breaches) and {breach.split(":")[0] for breach in self.breaches} <= UNCHECKED_RULES
 
+    def _is_plainly_wrong(self, verdict):
+        """With a bias, the fallback has been seen to misshape its output, and to skip a transpose."""
+        needed_ops = 1 + sum(self.cells.get(name, 0) for name in ("bias", "trans_a", "trans_b"))
+        return verdict["factory"] == FACTORIES[Kind.MULTI_CORE] and (
+            verdict["shape"][-2:] != [self.cells["m"], self.cells["n"]] or verdict["operations"] < needed_ops
+        )
+
     def disagreement(self, verdict):
         if "refused" in verdict:
             return None if self.breaches else f"legal, but refused: {verdict['refused']}"
         if self.breaches and not self.fails_only_on_a_card:
-            # An output of the wrong shape, which the library has been seen to give, counts as a refusal.
-            is_misshapen = verdict["shape"][-2:] != [self.cells["m"], self.cells["n"]]
-            return None if is_misshapen else f"accepted, but illegal: {'; '.join(self.breaches)}"
+            return (
+                None
+                if self._is_plainly_wrong(verdict)
+                else f"accepted, but illegal: {'; '.join(self.breaches)}"
+            )
         wrong = {name: ours for name, ours in self.facts.items() if ours != verdict.get(name)}
         return "; ".join(f"{name} is {verdict.get(name)}, not {ours}" for name, ours in wrong.items())
 

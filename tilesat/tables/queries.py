@@ -81,11 +81,13 @@ def read_query(row: Cells, profile: Profile | None = None) -> Query:
         profile = load_profile(str(row["hw"]))
     kernel = read_kernel(row, profile)
     target = target_for(kernel)
-    options, pins = read_columns(row, target.option_columns), read_columns(row, target.plan_columns)
-    return Query(
-        target.problem(matmul, profile, kernel, target.options_under(options, pins)),
-        target.without_implied(pins),
-    )
+    is_default = target.names_default(row.get(target.kind_field))
+    options = read_columns(row, target.option_columns)
+    pins = read_columns({**row, target.kind_field: None} if is_default else row, target.plan_columns)
+    problem = target.problem(matmul, profile, kernel, target.options_under(options, pins))
+    if is_default:
+        return Query(*target.left_to_vendor(problem, pins))
+    return Query(problem, target.without_implied(pins))
 
 
 def read_time_us(cell: object, column: str) -> float | None:

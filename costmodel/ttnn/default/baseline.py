@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tilesat.costmodel.problem import Pins, UnsupportedError
-from tilesat.costmodel.ttnn.default.core_grid import core_grid_default
+from tilesat.costmodel.problem import Pins
+from tilesat.costmodel.ttnn.default.core_grid import core_grid_default, core_grid_reuse
 from tilesat.costmodel.ttnn.default.interleaved import interleaved_default, is_all_in_dram
 from tilesat.costmodel.ttnn.default.sharded import sharded_default, shards_of_a
 from tilesat.costmodel.ttnn.minimal.plan import Plan as MinimalPlan
@@ -56,9 +56,9 @@ def default_plan(problem: TtnnProblem, pins: Pins, core_grid: Grid | None = None
     if problem.options.in0_mem in L1_SHARDED:
         return sharded_default(problem, shards_of_a(problem, pins))
     if core_grid is None:
-        return interleaved_default(problem)
+        return interleaved_default(problem, problem.chip.grid)
     if Work.of(problem).batched_b:
-        raise UnsupportedError("the config for a core_grid and a batch of B is not known")
+        return core_grid_reuse(problem, core_grid) or interleaved_default(problem, core_grid)
     return core_grid_default(problem, core_grid)
 
 

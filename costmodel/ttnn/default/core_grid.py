@@ -9,6 +9,7 @@ from tilesat.costmodel.ttnn.memory import Shards
 from tilesat.costmodel.ttnn.multicast.plan import Plan, ShardedPlan
 from tilesat.costmodel.ttnn.options import TtnnProblem
 from tilesat.costmodel.ttnn.plan import Kind
+from tilesat.costmodel.ttnn.reuse.plan import Plan as ReusePlan
 from tilesat.costmodel.ttnn.work import Work
 
 WIDEST_2D_K_BLOCK = 4
@@ -24,6 +25,15 @@ def core_grid_default(problem: TtnnProblem, grid: tuple[int, int], shards: Shard
         sub_h = 1
     fields = int(kind), *grid, k_width, *share, height, width, sub_h, sub_w
     return ShardedPlan(*fields, int(shards.column_major), shards.cores) if shards else Plan(*fields)
+
+
+def core_grid_reuse(problem: TtnnProblem, grid: tuple[int, int]) -> ReusePlan | None:
+    """For a batch of B: whole products, one tile of K at a time. None if a product does not fit L1."""
+    work = Work.of(problem)
+    if not L1Estimate(problem).fits(work.mt, work.nt, 1):
+        return None
+    subblock = next(subblocks(work, work.mt, work.nt, wide_first=True))
+    return ReusePlan(int(Kind.REUSE), *grid, 1, work.mt, work.nt, *subblock)
 
 
 def _share(work: Work, grid: tuple[int, int], shards: Shards | None) -> tuple[Kind, tuple[int, int], int]:

@@ -26,23 +26,23 @@ def is_all_in_dram(problem: TtnnProblem) -> bool:
     return options.in0_mem == options.in1_mem == options.out_mem == Layout.DRAM_INTERLEAVED
 
 
-def interleaved_default(problem: TtnnProblem) -> Plan | MultiCorePlan:
+def interleaved_default(problem: TtnnProblem, grid: tuple[int, int]) -> Plan | MultiCorePlan:
     """It goes by the shape of one product, even where it then fuses the batch."""
     estimate = L1Estimate(with_options(problem, fuse_batch=0))
     work = estimate.work
     if not is_all_in_dram(problem):
-        return _by_squares(problem, estimate)
+        return _by_squares(problem, estimate, grid)
     if is_narrow(work) or min(work.mt, work.nt) == 1:
         return _one_d(problem, estimate, _along_longer_side(work))
-    columns, rows = problem.chip.grid
+    columns, rows = grid
     widest = work.kt // columns if work.kt % columns == 0 else 1
     share = ceil_div(work.mt, rows), ceil_div(work.nt, columns)
     return _on_whole_grid(problem, estimate, Kind.MCAST_2D, share, divisors(widest)[::-1])
 
 
-def _by_squares(problem: TtnnProblem, estimate: L1Estimate) -> Plan | MultiCorePlan:
+def _by_squares(problem: TtnnProblem, estimate: L1Estimate, grid: tuple[int, int]) -> Plan | MultiCorePlan:
     """It cuts the output into the largest squares that fit L1, and goes by how those lie on the grid."""
-    work, (columns, rows) = estimate.work, problem.chip.grid
+    work, (columns, rows) = estimate.work, grid
     side = next((side for side in SQUARE_SIDES if estimate.fits(side, side, 2)), 1)
     down, across = ceil_div(work.mt, side), ceil_div(work.nt, side)
     is_single, is_output_sharded = down * across == 1, work.out_mem in L1_SHARDED

@@ -18,6 +18,18 @@ from tilesat.costmodel.ttnn.work import Work
 SHARD_FIELDS = ("in0_shard_cores", "per_core_M", "grid_x", "grid_y", "transpose_mcast")
 
 
+def ways_to_shard(problem: TtnnProblem, pins: Pins) -> list[Pins]:
+    """The pins, with each number of shards along K that they leave open, most first."""
+    work = Work.of(problem)
+    if "in0_shard_cores" in pins or work.in0_mem not in (Layout.L1_WIDTH_SHARDED, Layout.L1_BLOCK_SHARDED):
+        return [pins]
+    widest = shards_of_a(problem, pins)
+    most_k = ceil_div(work.kt, widest.width)
+    counts = dict.fromkeys(_filled_cores(work.kt, most) for most in range(most_k, 0, -1))
+    along_m = widest.cores // most_k
+    return [{**pins, "per_core_M": widest.height, "in0_shard_cores": along_m * count} for count in counts]
+
+
 def shards_of_a(problem: TtnnProblem, pins: Pins) -> Shards:
     """As the pins have them. What they leave open is spread over as many cores as can hold a shard."""
     work, (row_length, rows) = Work.of(problem), _grid(problem, pins)

@@ -69,8 +69,39 @@ def test_an_activation_that_ran_as_a_second_op_is_no_part_of_the_matmul():
 
 
 def test_a_config_of_another_class_is_not_taken_for_the_one_timed():
-    frame = tilesat.evaluate([changed(REUSE, "MultiCoreReuseProgram", "MultiCoreProgram")])
+    frame = tilesat.evaluate([changed(REUSE, "MultiCoreReuseProgram", "FutureProgram")])
     assert frame.measured_plan[0] == "unknown"
+
+
+def unconfigured(log, core_grid="std::nullopt", **cells):
+    attributes = f"{{'program_config': 'std::nullopt'; 'user_core_coord': '{core_grid}'}}"
+    return log | {"ATTRIBUTES": attributes, "INPUT_1_MEMORY": "DEV_0_DRAM_INTERLEAVED", **cells}
+
+
+@pytest.mark.parametrize("memory", ["DEV_0_DRAM_INTERLEAVED", "DEV_0_L1_INTERLEAVED"])
+@pytest.mark.parametrize("architecture", ["blackhole", ""])
+def test_a_call_with_no_config_is_priced_as_the_default_on_the_card_given(memory, architecture):
+    log = unconfigured(TWO_D, INPUT_0_MEMORY=memory) | {"DEVICE ARCH": architecture}
+    row = tilesat.evaluate([log], hw="wormhole-n150", best=True).iloc[0]
+    assert (row.status, row.grid_x, row.time_us) == ("legal", 8, row.baseline_us)
+    assert row.error == pytest.approx(row.time_us / row.measured_us - 1)
+    assert tilesat.batch([log], hw="wormhole-n150").time_us[0] < row.time_us
+
+
+@pytest.mark.parametrize("printed", ["(x=4;y=2)", "4-2"])
+def test_a_core_grid_changes_the_default(printed):
+    row = tilesat.evaluate([unconfigured(TWO_D, printed)]).iloc[0]
+    assert (row.grid_x, row.grid_y, row.in0_block_w, row.fuse_batch) == (4, 2, 4, 1)
+
+
+def test_the_default_for_a_sharded_a_runs_on_the_cores_that_the_log_counts():
+    row = tilesat.evaluate([unconfigured(WIDTH_SHARDED) | {"CORE COUNT": "16"}]).iloc[0]
+    assert (row.config_kind, row.in0_shard_cores, row.in0_block_w) == ("1d_mcast_in0", 16, row.k // 32 // 16)
+
+
+def test_a_call_that_the_library_would_now_refuse_keeps_its_row():
+    frame = tilesat.evaluate([unconfigured(WIDTH_SHARDED, INPUT_1_MEMORY="DEV_0_DRAM_WIDTH_SHARDED")])
+    assert (frame.status[0], frame.measured_plan[0]) == ("legal", "unknown")
 
 
 def test_a_report_gives_the_layouts_that_it_implies():

@@ -2,26 +2,26 @@
 
 import math
 import re
-from contextlib import suppress
 from itertools import product
 from typing import ClassVar, NamedTuple
 
 from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.cells import parse_int
 from tilesat.costmodel.tensix import TILE
-from tilesat.hwprofiles.errors import InputError
+from tilesat.costmodel.ttnn.plan import DEFAULT_KIND
 from tilesat.inputs.logs.log_format import LogCells, LogFormat, SkipRowError, logged_dtype, other_operation
 from tilesat.inputs.logs.ttnn_attributes import (
     compute_config,
+    core_grid,
     fidelity,
     fused_activation,
+    has_no_config,
     program_config,
     setting,
     unmodelled_op,
 )
 from tilesat.inputs.sheet import Header
 from tilesat.inputs.source import Row
-from tilesat.tables.queries import read_query
 
 _MATMUL_CODE = re.compile(r"(?:\w+::)*(?:Minimal|Sparse)?Matmul(?:DeviceOperation|Op)?", re.IGNORECASE)
 _TENSORS = ("INPUT_0", "INPUT_1", "INPUT_2", "OUTPUT_0")
@@ -32,6 +32,7 @@ _SETTINGS = (
     "OP TYPE",
     "ATTRIBUTES",
     "MATH FIDELITY",
+    "CORE COUNT",
     "DEVICE ARCH",
     "AVAILABLE WORKER CORE COUNT",
 )
@@ -120,18 +121,24 @@ class OpsPerfLog(LogFormat):
             self.note("the log does not say how many cores hold A's shards: in0_shard_cores is left open")
         if row["batch"] != 1 and b.batch == 1:
             row |= {"shared_b": 1, "fuse_batch": setting(attributes, "fuse_batch") or 0}
-        return row | (plan or self._unstated_plan(row))
+        return row | (plan or self._unstated_plan(row, cells))
 
-    def _unstated_plan(self, row: Row) -> Row:
-        """minimal_matmul logs no config when it runs its default."""
-        if row.get("op") == "minimal":
-            with suppress(InputError):
-                query = read_query(row)
-                self.note("where minimal_matmul has no config, the plan columns hold the library's default")
-                return dict(query.target.pin_cells(query.target.baseline(query.problem) or {}))
-        if row.get("op") != "sparse":
+    def _unstated_plan(self, row: Row, cells: LogCells) -> Row:
+        """The library's choice depends on the card, so it is worked out only once that is known."""
+        attributes = cells["ATTRIBUTES"]
+        if row.get("op") == "sparse":
+            return {}
+        if not has_no_config(attributes, is_minimal=row.get("op") == "minimal"):
             self.note("some matmuls state no program config that is modelled: their plan columns are empty")
-        return {}
+            return {}
+        self.note("where a matmul ran with no config, its plan is the one that ttnn 0.81.1 picks")
+        plan = {"config_kind": DEFAULT_KIND, **core_grid(attributes)}
+        # With a sharded A, the default runs on A's cores.
+        if str(row["in0_mem"]).endswith("sharded") and (
+            cores := _WHOLE_NUMBER.fullmatch(cells["CORE COUNT"])
+        ):
+            plan["in0_shard_cores"] = int(cores[1])
+        return plan
 
     def _hw(self, arch: str, workers: str, plan: Row) -> str | None:
         if (card := _CARDS.get(arch.lower().removesuffix("_b0"))) is None:

@@ -1,13 +1,17 @@
 """The settings that TT-NN prints about a matmul, as option and plan columns."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from tilesat.inputs.source import Row
 
 _CONFIG = re.compile(r"\b(Matmul\w*ProgramConfig|MinimalMatmulConfig)\((.*?)(?:'|$)", re.DOTALL)
 # Printed as (x=8;y=8), and by some releases as 8-8.
 _GRID = re.compile(r"compute_with_storage_grid_size=[({]?(?:x=)?(\d{1,9})\s*[;,-]\s*(?:y=)?(\d{1,9})\b")
+_NO_CONFIG = re.compile(r"\bprogram_config(?:=|'\s*:\s*'?)(?:(?:std::)?nullopt|None)\b")
+_CORE_GRID = re.compile(
+    r"\buser_core_coord(?:=|'\s*:\s*'?)[({]?(?:x=)?(\d{1,9})\s*[;,-]\s*(?:y=)?(\d{1,9})\b"
+)
 _FIDELITY = re.compile(r"\b(LoFi|HiFi[234])\b", re.IGNORECASE)
 # A config's own, or minimal_matmul's. `user_fused_activation` runs as a second op unless it is also here.
 _ACTIVATION = re.compile(r"\bfused_activation(?:=|'\s*:\s*'?)(?:\w+\(op_type=)?(?:\w+::)*(\w+)")
@@ -54,6 +58,17 @@ def program_config(attributes: str) -> Row:
     match = _CONFIG.search(attributes)
     read = _READERS.get(match[1]) if match else None
     return read(match[2]) if match and read else {}
+
+
+def has_no_config(attributes: str, *, is_minimal: bool) -> bool:
+    """minimal_matmul may log nothing at all about its default."""
+    return not _CONFIG.search(attributes) if is_minimal else bool(_NO_CONFIG.search(attributes))
+
+
+def core_grid(attributes: str) -> Row:
+    """The call's `core_grid`, if it had one."""
+    grid = _CORE_GRID.search(attributes)
+    return {"grid_x": int(grid[1]), "grid_y": int(grid[2])} if grid else {}
 
 
 def setting(text: str, name: str) -> int | None:
@@ -115,10 +130,11 @@ def _grid(fields: str) -> Row:
     return {"grid_x": int(grid[1]) if grid else None, "grid_y": int(grid[2]) if grid else None}
 
 
-_READERS = {
+_READERS: Mapping[str, Callable[[str], Row]] = {
     "MatmulMultiCoreReuseMultiCastProgramConfig": _two_d,
     "MatmulMultiCoreReuseMultiCast1DProgramConfig": _one_d,
     "MatmulMultiCoreReuseMultiCastDRAMShardedProgramConfig": _dram_sharded,
     "MatmulMultiCoreReuseProgramConfig": _reuse,
+    "MatmulMultiCoreProgramConfig": lambda fields: {"config_kind": "multi_core"},
     "MinimalMatmulConfig": _minimal,
 }
