@@ -34,7 +34,10 @@ def subblock_count(work: Work, tiles: Value, subblock_h: Value, subblock_w: Valu
     return known_at_least(tiles // (subblock_h * subblock_w), tiles // work.register_tiles)
 
 
-def products_ps(chip: TtnnChip, work: Work, share: CoreShare, partial_tile_bytes: Value) -> Value:
+def products_ps(
+    chip: TtnnChip, work: Work, share: CoreShare, partial_tile_bytes: Value, reloads_ps: Value = 0
+) -> Value:
+    """`reloads_ps` is what the math spends between K blocks on reading partial sums back."""
     product = maximum(
         cycles_ps(chip, work.phases, chip.ttnn_phase_cycles),
         bytes_ps(chip, share.unpack_bytes, chip.ttnn_unpack_bytes_per_cycle),
@@ -43,7 +46,8 @@ def products_ps(chip: TtnnChip, work: Work, share: CoreShare, partial_tile_bytes
     # The packer works beside the math, and empties the registers after every K block.
     tile_packing = bytes_ps(chip, partial_tile_bytes, chip.ttnn_pack_bytes_per_cycle)
     busiest = maximum(
-        share.tiles * share.k_tiles * product + starts, share.tiles * share.k_blocks * tile_packing
+        share.tiles * share.k_tiles * product + starts + reloads_ps,
+        share.tiles * share.k_blocks * tile_packing,
     )
     return busiest + share.out_blocks * share.k_blocks * cycles_ps(chip, 1, chip.ttnn_k_block_cycles)
 
@@ -51,17 +55,18 @@ def products_ps(chip: TtnnChip, work: Work, share: CoreShare, partial_tile_bytes
 def compute_ps(chip: TtnnChip, work: Work, share: CoreShare) -> Value:
     """For the kernel that all configs of `ttnn.matmul` share."""
     partial_bytes = work.partial_tile_bytes(True)
-    reload = share.tiles * bytes_ps(chip, partial_bytes, chip.ttnn_reload_bytes_per_cycle)
-    reload = reload + share.subblocks * cycles_ps(chip, 1, chip.ttnn_reload_cycles)
+    tile_reload = where(
+        work.reloads_exactly,
+        bytes_ps(chip, partial_bytes, chip.ttnn_reload_bytes_per_cycle),
+        bytes_ps(chip, partial_bytes, chip.ttnn_unpack_bytes_per_cycle),
+    )
+    reload = share.tiles * tile_reload + share.subblocks * cycles_ps(chip, 1, chip.ttnn_reload_cycles)
     bias = share.tiles * where(work.bias, copy_ps(chip), 0)
     # Partial sums come back from L1 after every K block. If the packer adds them there, they come back
-    # just once, and any bias is added in that pass.
-    passes = where(
-        work.packer_l1_acc,
-        maximum(minimum(share.k_blocks - 1, 1) * reload, bias),
-        (share.k_blocks - 1) * reload + bias,
-    )
-    return products_ps(chip, work, share, partial_bytes) + passes
+    # just once, at the end, and any bias is added in that pass.
+    between_blocks = where(work.packer_l1_acc, 0, (share.k_blocks - 1) * reload)
+    last_pass = where(work.packer_l1_acc, maximum(minimum(share.k_blocks - 1, 1) * reload, bias), bias)
+    return products_ps(chip, work, share, partial_bytes, between_blocks) + last_pass
 
 
 def copy_ps(chip: TtnnChip) -> Value:

@@ -88,6 +88,14 @@ class Work:
         return where(self.fp32_dest_acc, REGISTER_TILES // 2, REGISTER_TILES)
 
     @property
+    def reloads_exactly(self) -> Value:
+        """Whether partial sums bypass the unpacker's quick path, which would round fp32.
+
+        Beside a fused bias they do so only from ttnn 0.76 on.
+        """
+        return where(self.bias, False, self.fp32_dest_acc)
+
+    @property
     def bias_tile_bytes(self) -> Value:
         """In `bias_dtype`; 0 if this op adds none."""
         return where(self.bias, maximum(TILE_BYTES["bf16"], self.out_tile_bytes), 0)

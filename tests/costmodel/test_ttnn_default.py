@@ -86,3 +86,11 @@ def test_a_row_may_name_the_default_as_its_kind():
     frame = tilesat.evaluate([row | {"config_kind": "Default"}])
     assert frame.time_us[0] == frame.baseline_us[0]
     assert (frame.config_kind[0], frame.per_core_M[0]) == ("2d", 16)
+
+
+@pytest.mark.parametrize(("k", "measured_us"), [(1024, 107.9), (512, 64.0)])
+def test_the_baseline_of_a_biased_fp32_sum_is_near_its_logged_time(k, measured_us):
+    """Convolutions of tt-perf-report's DeepLab log. They reload their partial sums after each tile of K."""
+    settings = {"dtype": "bfp8_b", "bias": 1, "fidelity": "LoFi", "fp32_dest_acc": 1, "packer_l1_acc": 0}
+    case = problem(2048, k, 2048, "blackhole-p150a@grid=11x10", **settings)
+    assert baseline_of(case).time_us == pytest.approx(measured_us, rel=0.25)

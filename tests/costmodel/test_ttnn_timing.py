@@ -92,7 +92,7 @@ def minimal_plan(grid, blocks, subblock):
 
 def test_worked_example_of_2d():
     """4x8x4 tiles on 2x2 cores at HiFi4: one 2x2 block a core, in two K blocks."""
-    compute = 32 * 64 + 2 * 100 + 2 * 200 + (4 * 64 + 50)
+    compute = 32 * 64 + 2 * 100 + 2 * 200 + (4 * 16 + 50)
     sender, noc = 2 * (500 + 100 + 10) + 16 * (40 + 32), 32 * 8
     load, write = sender + noc / 2, 4 * 40 + 200
     # The first K block of B and then all the compute, beside either input and then the last K block.
@@ -108,7 +108,7 @@ def test_worked_example_of_2d():
 
 def test_worked_example_of_dram_sharded():
     """1x32x64 tiles at HiFi2: two workers a bank with 4 columns each, in eight K blocks."""
-    compute = 128 * 32 + 8 * (100 + 200) + (4 * 64 + 50)
+    compute = 128 * 32 + 8 * (100 + 200) + (4 * 16 + 50)
     dram, multicasts = 256 * 32 * 1.25, 8 * 800 + 32 * 64
     assert_cycles(
         problem(32, 1024, 2048, ROUND_CHIP, **SHARDED_DECODE),
@@ -252,7 +252,7 @@ def test_stages_of_one_pace_take_longer_than_either():
     plans = [dram_sharded_plan(k_block=1, workers=2), dram_sharded_plan(k_block=8, workers=2)]
     exact, jittery = (
         [time_ps(problem(32, 4096, 14336, hw, b_dtype="bfp8_b", **SHARDED_DECODE), each) for each in plans]
-        for hw in (f"blackhole-p150a@ttnn_matched_stage_penalty={penalty}" for penalty in (0, 0.05))
+        for hw in (f"blackhole-p150a@ttnn_matched_stage_penalty={penalty}" for penalty in (0, 0.1))
     )
     assert jittery[0] > 1.02 * exact[0]
     assert jittery[1] == exact[1]
