@@ -23,7 +23,7 @@ from benchmarks.shapes import SETS, shape_set, vendor_shapes
 from benchmarks.zigzag_reference import SHAPES as ZIGZAG_SHAPES
 from benchmarks.zigzag_reference import zigzag_cpu_seconds
 from tests.support import enumeration
-from tilesat.batches.solving import Goal, baseline_of, best_of, solve_query
+from tilesat.batches.solving import Goal, best_of, placed_baseline, solve_query
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.problem import AnyProblem
 from tilesat.costmodel.query import Query
@@ -64,7 +64,7 @@ def problem_of(setup: Setup, matmul: Matmul) -> AnyProblem:
 
 def timed(setup: Setup, matmul: Matmul, top: int | None = None) -> Timing:
     query = Query(problem_of(setup, matmul))
-    baseline_of.cache_clear()
+    placed_baseline.cache_clear()
     best_of.cache_clear()
     start = time.process_time()
     outcome = solve_query(query, Goal(top=top))

@@ -23,7 +23,8 @@ def errors_by_part(table: Path) -> dict[str, list[float | None]]:
     for row in rows:
         problem = read_query(row).problem
         baseline, options = baseline_of(problem), problem.options
-        error = baseline and (baseline.time_us + float(row["host_us"] or 0)) / float(row["measured_us"]) - 1
+        host_us, measured_us = float(row["host_us"] or 0), float(row["measured_us"])
+        error = (baseline.time_us + host_us) / measured_us - 1 if baseline else None
         in_l1 = max(options.in0_mem, options.in1_mem, options.out_mem) >= Layout.L1_INTERLEAVED
         for part in ("all", "a tensor in L1" if in_l1 else "in DRAM"):
             parts[f"{row['use']} rows, {part}"].append(error)

@@ -142,7 +142,7 @@ class Target(ABC):
     def breaches(self, problem: AnyProblem, plan: Any, *, has_run: bool = False) -> list[str]:
         """Each rule that the plan breaks, with its amounts; empty for a legal plan."""
         family = self.family_of(plan)
-        rules = broken(family.admission_rules(problem)) or broken(
+        rules = broken(family.admission_rules(problem), has_run=has_run) or broken(
             family.rules(problem, plan), has_run=has_run
         )
         return [rule.reason(self.plan_cells(plan)) for rule in rules]

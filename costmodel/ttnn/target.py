@@ -8,7 +8,6 @@ from typing import Any
 
 from tilesat.costmodel.algebra import round_up
 from tilesat.costmodel.column import Cell, Column
-from tilesat.costmodel.family import AnyFamily
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.problem import Pins, Problem, UnsupportedError
 from tilesat.costmodel.rule import broken
@@ -91,11 +90,6 @@ class TtnnTarget(Target):
         if pins.get("config_kind") == Kind.MINIMAL and options.get("op") != Op.ANY:
             return {**options, "op": int(Op.MINIMAL)}
         return options
-
-    def families_under(self, pins: Pins) -> list[AnyFamily]:
-        """No config asks for the library's fallback, so it is no answer unless a pin names it."""
-        is_named = pins.get("config_kind") == Kind.MULTI_CORE
-        return [each for each in super().families_under(pins) if is_named or not isinstance(each, MultiCore)]
 
     def settled(self, problem: TtnnProblem, plan: Any) -> TtnnProblem:
         family = self.family_of(plan)

@@ -65,13 +65,21 @@ def test_the_fallback_is_tens_of_times_slower_on_a_large_product():
     assert 19 <= fallback.time_ps / best(case).time_ps <= 38
 
 
-def test_the_fallback_is_an_answer_only_if_it_is_pinned():
-    row = {"m": 64, "k": 32, "n": 64, "hw": WORMHOLE, "kernel": "ttnn", "in0_mem": L1}
-    assert "multi_core" not in set(tilesat.batch([row], top=20).config_kind)
-    pinned = tilesat.batch([row], pins="config_kind=multi_core")
-    assert (pinned.status[0], pinned.time_us[0]) == ("optimal", pinned.baseline_us[0])
-    assert tilesat.evaluate(pinned).time_us[0] == pinned.time_us[0]
-    assert tilesat.evaluate([row | {"out_mem": BLOCK}], pins="config_kind=multi_core").status[0] == "illegal"
+def test_where_the_fallback_is_quickest_the_answer_is_to_pass_no_config():
+    solution = tilesat.solve(m=64, k=32, n=64, hw=WORMHOLE, kernel="ttnn", in0_mem=L1)
+    assert (solution.status, solution.rows[0]["config_kind"], solution.speedup) == (
+        "optimal",
+        "multi_core",
+        1,
+    )
+    assert "program_config" not in tilesat.export(solution, "python").content
+
+
+def test_the_fallback_is_a_plan_only_where_the_library_chooses_it_or_it_has_run():
+    row = {"m": 64, "k": 32, "n": 64, "hw": WORMHOLE, "kernel": "ttnn", "config_kind": "multi_core"}
+    frame = tilesat.evaluate([row, row | {"in0_mem": L1}, row | {"measured_us": 3}])
+    assert list(frame.status) == ["illegal", "legal", "legal"]
+    assert "does not fall back" in frame.reason[0]
 
 
 def test_the_fallback_prices_many_cases_as_it_does_one():

@@ -170,7 +170,10 @@ def test_no_optimum_is_under_its_roofline(hw, m, cells):
     assert cost.time_ps > cost.roofline.lower_bound_ps
 
 
-@pytest.mark.parametrize("family", TARGET.families_under({}), ids=lambda family: family.name)
+# No shipped timing is of the fallback.
+@pytest.mark.parametrize(
+    "family", [each for each in TARGET.families if each.name != "multi_core"], ids=lambda family: family.name
+)
 def test_the_pricer_agrees_with_pricing_one_by_one(family):
     cases = [each.case for each in timings() if each.case.family is family]
     cases = cases[:: len(cases) // 40 + 1]

@@ -26,6 +26,7 @@ MATMULS = [
     },
     {"m": 128, "k": 64, "n": 128, "batch": 16, "config_kind": "reuse", "dtype": "fp32"},
     {"m": 512, "k": 256, "n": 512, "config_kind": "minimal", "bias": 1, "fused_activation": "gelu"},
+    {"m": 64, "k": 32, "n": 64, "config_kind": "multi_core", "in0_mem": "l1_interleaved"},
 ]
 
 
@@ -52,7 +53,7 @@ def main(python):
     target = target_for("ttnn")
     ran = [row for row in rows if row["timing_status"] == "mock" and not row["measured_us"]]
     families = {target.family_of(read_query(row).stated_plan) for row in ran if not row["measured_plan"]}
-    missing = [family.name for family in target.families_under({}) if family not in families]
+    missing = [family.name for family in target.families if family not in families]
     print(f"timing script: {len(ran)} of {len(rows)} rows ran; families without a plan: {missing or 'none'}")
     return 1 if missing or len(ran) < len(rows) else 0
 

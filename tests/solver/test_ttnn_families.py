@@ -67,6 +67,8 @@ def every_choice(family, case):
     if family.name == "dram_sharded":
         single |= {**shards, "per_core_M": (1, 2), "num_workers_per_dram_bank": range(1, 5)}
         single["per_core_N"], nested = range(1, work.nt + PADDING_TILES + 1), {}
+    elif family.name == "multi_core":
+        single, nested = {"config_kind": single["config_kind"]}, {}
     elif family.name == "reuse":
         single |= grids
         nested = {

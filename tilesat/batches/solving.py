@@ -86,11 +86,12 @@ def best_of(query: Query) -> Result | None:
 
 def baseline_of(problem: AnyProblem, pins: Pins | None = None) -> Result | None:
     """None where the usual rule gives no legal plan. Only pins that say how an input lies bear on it."""
-    return _baseline(Query(problem, target_for(problem.kernel).tensor_pins(problem, pins or {})))
+    return placed_baseline(Query(problem, target_for(problem.kernel).tensor_pins(problem, pins or {})))
 
 
 @lru_cache(maxsize=1024)
-def _baseline(placed: Query) -> Result | None:
+def placed_baseline(placed: Query) -> Result | None:
+    """The query's pins say only how its inputs lie."""
     problem, target = placed.problem, placed.target
     if (pins := target.baseline_under(problem, placed.pins)) is None:
         return None

@@ -31,7 +31,7 @@ _PLANS = "Each row's call, with the shape, type and memory of its tensors: op(a,
 
 class TtnnExporter(Exporter):
     languages = ("python", "json")
-    families = ("multicast", "sharded_multicast", "dram_sharded", "reuse", "minimal")
+    families = ("multicast", "sharded_multicast", "dram_sharded", "reuse", "minimal", "multi_core")
 
     def preamble(self, language: Language) -> str:
         return "".join(f"# {line}\n" for line in _APPLY) + f"import ttnn\n\n# {_PLANS}\nPLANS = []\n"
@@ -46,8 +46,10 @@ class TtnnExporter(Exporter):
 def plan_call(result: Result) -> dict[str, Any]:
     """An entry of PLANS, without its name."""
     problem = result.settled_problem
-    op, bias_keyword = _op(problem, result.plan.config_kind == Kind.MINIMAL)
     operands = tensors(problem, result.plan)
+    if result.plan.config_kind == Kind.MULTI_CORE:
+        return unconfigured_call(problem, operands)
+    op, bias_keyword = _op(problem, result.plan.config_kind == Kind.MINIMAL)
     return {"op": op, "kwargs": _kwargs(problem, result.plan), **operands, **bias_keyword}
 
 

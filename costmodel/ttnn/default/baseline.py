@@ -1,8 +1,9 @@
 """The library's default for any op and any layouts."""
 
+from contextlib import suppress
 from typing import Any
 
-from tilesat.costmodel.problem import Pins
+from tilesat.costmodel.problem import Pins, UnsupportedError
 from tilesat.costmodel.ttnn.default.core_grid import core_grid_default, core_grid_reuse
 from tilesat.costmodel.ttnn.default.interleaved import interleaved_default, is_all_in_dram
 from tilesat.costmodel.ttnn.default.sharded import sharded_default, shards_of_a
@@ -54,12 +55,20 @@ def default_plan(problem: TtnnProblem, pins: Pins, core_grid: Grid | None = None
     if problem.options.op == Op.MINIMAL:
         return _minimal_default(problem)
     if problem.options.in0_mem in L1_SHARDED:
-        return sharded_default(problem, shards_of_a(problem, pins))
+        return sharded_default(problem, shards_of_a(problem, pins), core_grid or problem.chip.grid)
     if core_grid is None:
         return interleaved_default(problem, problem.chip.grid)
     if Work.of(problem).batched_b:
         return core_grid_reuse(problem, core_grid) or interleaved_default(problem, core_grid)
     return core_grid_default(problem, core_grid)
+
+
+def falls_back(problem: TtnnProblem) -> bool:
+    """Whether the default is the MultiCore kernel."""
+    if problem.options.in0_mem not in L1_SHARDED and not is_all_in_dram(problem):
+        with suppress(UnsupportedError):
+            return bool(default_plan(as_run(problem), {}).config_kind == Kind.MULTI_CORE)
+    return False
 
 
 def _minimal_default(problem: TtnnProblem) -> MinimalPlan:

@@ -3,7 +3,7 @@
 import math
 
 from tilesat.costmodel.algebra import ceil_div
-from tilesat.costmodel.tensix import divisors
+from tilesat.costmodel.tensix import TILE, divisors
 from tilesat.costmodel.ttnn.default.blocks import L1Estimate, is_narrow, subblocks
 from tilesat.costmodel.ttnn.memory import Shards
 from tilesat.costmodel.ttnn.multicast.plan import Plan, ShardedPlan
@@ -18,7 +18,7 @@ WIDEST_2D_K_BLOCK = 4
 def core_grid_default(problem: TtnnProblem, grid: tuple[int, int], shards: Shards | None = None) -> Plan:
     """For one B. The library also uses it for an A whose block `shards` form a single row or column."""
     work = Work.of(problem)
-    kind, share, k_width = _share(work, grid, shards)
+    kind, share, k_width = _share(problem, grid, shards)
     height, width, _ = L1Estimate(problem, shards).largest_block(share, [k_width])
     sub_h, sub_w = next(subblocks(work, height, width, wide_first=True))
     if kind == Kind.MCAST_2D and sub_w != share[1]:
@@ -36,13 +36,16 @@ def core_grid_reuse(problem: TtnnProblem, grid: tuple[int, int]) -> ReusePlan | 
     return ReusePlan(int(Kind.REUSE), *grid, 1, work.mt, work.nt, *subblock)
 
 
-def _share(work: Work, grid: tuple[int, int], shards: Shards | None) -> tuple[Kind, tuple[int, int], int]:
+def _share(
+    problem: TtnnProblem, grid: tuple[int, int], shards: Shards | None
+) -> tuple[Kind, tuple[int, int], int]:
     """The kind, a core's tiles along M and N, and in0_block_w."""
+    work, matmul = Work.of(problem), problem.matmul
     if shards:
         per_core_n = max(work.nt * shards.width // work.kt, 1)
         return Kind.MCAST_2D, (shards.height, per_core_n), math.gcd(shards.width, work.kt)
     (columns, rows), cores = grid, math.prod(grid)
-    if not (is_narrow(work) or 1 in (work.mt, work.kt, work.nt)):
+    if not (is_narrow(work) or min(matmul.m, matmul.k, matmul.n) <= TILE):
         share = ceil_div(work.mt, rows), ceil_div(work.nt, columns)
         return Kind.MCAST_2D, share, _k_width(work, WIDEST_2D_K_BLOCK)
     k_width = _k_width(work, ceil_div(work.kt, cores))

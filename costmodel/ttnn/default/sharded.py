@@ -82,7 +82,7 @@ def _filled_cores(tiles: int, most_cores: int) -> int:
     return ceil_div(tiles, ceil_div(tiles, most_cores))
 
 
-def sharded_default(problem: TtnnProblem, shards: Shards) -> Plan | ReusePlan:
+def sharded_default(problem: TtnnProblem, shards: Shards, most_grid: tuple[int, int]) -> Plan | ReusePlan:
     work = Work.of(problem)
     grid = min(shards.cores, shards.row_length), ceil_div(shards.cores, shards.row_length)
     if work.batched_b:
@@ -96,7 +96,7 @@ def sharded_default(problem: TtnnProblem, shards: Shards) -> Plan | ReusePlan:
     elif work.in0_mem == Layout.L1_HEIGHT_SHARDED:
         kind, share, k_width = Kind.MCAST_IN1, (shards.height, work.nt), work.kt
     elif min(grid) == 1:
-        return core_grid_default(problem, problem.chip.grid, shards)
+        return core_grid_default(problem, most_grid, shards)
     else:
         along_k, along_m = grid[:: -1 if shards.column_major else 1]
         kind, share = Kind.MCAST_2D, (ceil_div(work.mt, along_m), ceil_div(work.nt, along_k))

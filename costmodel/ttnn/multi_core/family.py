@@ -1,4 +1,4 @@
-"""The MultiCore kernel as a family. Python has no config that names it, so it is priced but not searched."""
+"""The MultiCore kernel as a family. No config names it, so it is a plan only where it is the default."""
 
 import math
 from dataclasses import replace
@@ -7,6 +7,7 @@ from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.rule import Rule
 from tilesat.costmodel.ttnn import rules
 from tilesat.costmodel.ttnn.breakdown import Description, padding_note
+from tilesat.costmodel.ttnn.default.baseline import falls_back
 from tilesat.costmodel.ttnn.evidence import evidence
 from tilesat.costmodel.ttnn.family import TtnnFamily
 from tilesat.costmodel.ttnn.memory import L1Use
@@ -22,7 +23,7 @@ class MultiCore(TtnnFamily[Plan]):
     kinds = (name,)
     plan_type = Plan
     columns = ()
-    headline_fields = distinct_fields = block_fields = ("config_kind",)
+    headline_fields = distinct_fields = block_fields = variant_fields = ("config_kind",)
     a_layouts = INTERLEAVED
 
     timing = staticmethod(time.timing)
@@ -44,7 +45,15 @@ class MultiCore(TtnnFamily[Plan]):
         )
 
     def admission(self, problem: TtnnProblem, work: Work) -> list[Rule]:
-        return rules.layouts(problem, self.name, {"in1_mem": INTERLEAVED, "out_mem": INTERLEAVED})
+        breach = "no config asks for multi_core, and the library does not fall back to it here"
+        return [
+            *rules.layouts(problem, self.name, {"in1_mem": INTERLEAVED, "out_mem": INTERLEAVED}),
+            # A timed row may come from a release that does.
+            Rule("fallback", 1, int(falls_back(problem)), breach, margin=1),
+        ]
+
+    def is_meant_for(self, problem: TtnnProblem) -> bool:
+        return False
 
     def plan_rules(self, problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
         use = self.l1_use(work, plan)

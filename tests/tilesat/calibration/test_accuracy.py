@@ -117,7 +117,8 @@ def test_ttnn_on_shapes_left_out():
 def test_each_family_is_scored_on_each_chip_that_timed_it():
     table = families_table(predictions("ttnn"))
     rows = {(row["family"], row["chip"]): row["rows"] for row in table.rows}
-    assert {family for family, _ in rows} == {family.name for family in target_for("ttnn").families_under({})}
+    untimed = {family.name for family in target_for("ttnn").families} - {family for family, _ in rows}
+    assert untimed == {"multi_core"}
     assert rows["minimal", "*"] == rows["minimal", "blackhole-*"] + rows["minimal", "wormhole-n150"]
     assert ("reuse", "*") not in rows
     assert "dram_sharded" in "".join(as_text(validation_view(summary_table(predictions("ttnn")), table)))
