@@ -11,7 +11,7 @@ from tilesat.costmodel.registry import target_for
 WEIGHT = {"k": 4096, "n": 4096, "trans_b": 1}
 LAST_M = 8192
 MAX_LOSS_PERCENT = 5
-CHIPS = (("ascend-950pr", "matmul-v3"), ("blackhole-p150a", "ttnn"))
+CHIPS = (("ascend-950pr", "matmul-v3"), ("blackhole-p150a-140", "ttnn"))
 
 
 @click.command()

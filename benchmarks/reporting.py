@@ -22,9 +22,9 @@ from tilesat.tables.queries import SIZES, Row, problem_cells, read_query
 
 CASES: dict[str, dict[str, Any]] = {
     "matmul-v3": {"hw": "ascend-950pr"},
-    "cooperative": {"hw": "blackhole-p150a"},
-    "cooperative-64": {"hw": "blackhole-p150a", "pins": {"members": 64, "mode": "split"}},
-    "ttnn": {"hw": "blackhole-p150a", "kernel": "ttnn"},
+    "cooperative": {"hw": "blackhole-p150a-140"},
+    "cooperative-64": {"hw": "blackhole-p150a-140", "pins": {"members": 64, "mode": "split"}},
+    "ttnn": {"hw": "blackhole-p150a-140", "kernel": "ttnn"},
 }
 SOLVED_SHAPES = 24
 

@@ -41,8 +41,8 @@ class Setup(NamedTuple):
 SETUPS = (
     Setup("ascend-950pr", "matmul-v3"),
     Setup("ascend-910b3", "matmul-v3"),
-    Setup("blackhole-p150a", "cooperative"),
-    Setup("blackhole-p150a", "ttnn"),
+    Setup("blackhole-p150a-140", "cooperative"),
+    Setup("blackhole-p150a-140", "ttnn"),
 )
 RANKED_SHAPES = (Matmul(4096, 4096, 4096), Matmul(32, 4096, 14336), Matmul(512, 1536, 4608))
 MAX_ENUMERATED_PLANS = 50_000_000

@@ -10,7 +10,7 @@ from ortools.sat.python import cp_model
 import tilesat
 from tilesat.costmodel.algebra import PS_PER_US
 
-CHIPS = ("ascend-950pr", "blackhole-p150a")
+CHIPS = ("ascend-950pr", "blackhole-p150a-140")
 NEAR = 1.01
 # Of all threads together, so that other work on the machine does not count.
 CPU_LIMIT_S = 60

@@ -12,10 +12,18 @@ from pydantic import TypeAdapter, ValidationError
 from tilesat.hwprofiles.chip import Constant
 from tilesat.hwprofiles.error_model import ErrorModel
 from tilesat.hwprofiles.errors import InputError, unknown
-from tilesat.hwprofiles.names import CANN_SOURCE, DATA_FOLDER, CannChip, cann_chips, known_name
+from tilesat.hwprofiles.names import (
+    CANN_SOURCE,
+    DATA_FOLDER,
+    CannChip,
+    cann_chips,
+    card_name,
+    known_name,
+    renamed_since_0_2,
+)
 from tilesat.hwprofiles.profile import Profile, build_profile, first_fault
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FITTED_FOLDER = DATA_FOLDER / "fitted"
 ERROR_MODELS_FOLDER = FITTED_FOLDER / "intervals"
 MEASUREMENTS_FOLDER = Path(__file__).parent / "measurements"
@@ -169,8 +177,10 @@ def _lay(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
     if path.resolve() in extended_by:
         raise InputError(f"{path} extends itself")
     version = table.pop("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
-        raise InputError(f"{path} has format_version {version!r}; this tilesat reads {FORMAT_VERSION}")
+    if version == 1:
+        table = _from_format_1(table, path)
+    elif version != FORMAT_VERSION:
+        raise InputError(f"{path} has format_version {version!r}; this tilesat reads 1 to {FORMAT_VERSION}")
     for parent in _names(table.pop("extends", []), "extends", path):
         _lay_named(draft, parent, path.parent, (*extended_by, path.resolve()))
     draft.description = str(table.pop("description", draft.description))
@@ -184,6 +194,21 @@ def _lay(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
     fitted_path = FITTED_FOLDER / path.name
     if draft.with_fitted and path.is_relative_to(DATA_FOLDER) and fitted_path.exists():
         _lay_constants(draft, _read(fitted_path), fitted_path)
+
+
+def _from_format_1(table: dict[str, Any], path: Path) -> dict[str, Any]:
+    """In format 1 the plain p150a had 140 cores, and error models told its firmwares apart."""
+
+    def by_card(entry: Any) -> Any:
+        if not isinstance(entry, dict):
+            return entry
+        return {
+            re.sub(r"(?<=^chip=).*", lambda name: card_name(name[0]), key): by_card(value)
+            for key, value in entry.items()
+        }
+
+    parents = [renamed_since_0_2(name) for name in _names(table.get("extends", []), "extends", path)]
+    return {**table, "extends": parents, ERROR_MODELS_KEY: by_card(table.get(ERROR_MODELS_KEY, {}))}
 
 
 def _names(value: Any, key: str, path: Path) -> tuple[str, ...]:

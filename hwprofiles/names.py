@@ -11,6 +11,7 @@ from tilesat.hwprofiles.errors import InputError
 DATA_FOLDER = Path(__file__).parent / "data"
 CANN_CHIPS_FILE = Path(__file__).parent / "vendor" / "cann-chips.csv"
 CANN_SOURCE = "hicann/runtime platform_config"
+_P150A = "blackhole-p150a"
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,17 @@ def known_name(given: str) -> str:
         return _names_by_letters()[_letters(given)]
     except KeyError:
         raise InputError(f"unknown chip {given!r}; {_advice(given)}") from None
+
+
+def card_name(name: str) -> str:
+    """The p150a is one card under either firmware, so the timings of each speak for both."""
+    return _P150A if name in (f"{_P150A}-120", f"{_P150A}-140") else name
+
+
+def renamed_since_0_2(spec: str) -> str:
+    """Today's name for the chip that releases up to 0.2 meant by `spec`, with the same overrides."""
+    name, at, overrides = spec.partition("@")
+    return f"{_P150A}-140{at}{overrides}" if _letters(name.strip()) == _letters(_P150A) else spec
 
 
 @cache

@@ -14,7 +14,7 @@ from tilesat.tables.numbers import fine_percent_text
 
 TITLE = "Plans chosen together"
 LLAMA, ASCEND, LLAMA_TOKENS = "llama-3.1-8b", "ascend-950pr", "1,8,32,128,512,1024,2048,4096"
-MINICPM, BLACKHOLE, MINICPM_TOKENS = "minicpm5-1b", "blackhole-p150a", "1,32,2048"
+MINICPM, BLACKHOLE, MINICPM_TOKENS = "minicpm5-1b", "blackhole-p150a-140", "1,32,2048"
 MOST_VARIANTS = 8
 
 

@@ -10,7 +10,7 @@ def build(folder: Path) -> None:
         folder,
         "llama-3.1-8b",
         "Llama-3.1-8B on TT-NN",
-        chips=["blackhole-p150a"],
+        chips=["blackhole-p150a-140"],
         tokens=[32, 128, 512, 2048],
         kernel="ttnn",
     )

@@ -14,7 +14,7 @@ from tilesat.costmodel.registry import target_for
 from tilesat.tables.speedups import WITHIN_ERROR, speedup_verdict
 
 TOKENS = (1, 32, 2048)
-CHIPS = ("ascend-950pr", "blackhole-p150a")
+CHIPS = ("ascend-950pr", "blackhole-p150a-140")
 TIMES = ["time_us", "baseline_us", "lower_bound_us"]
 US_PER_MS = 1000
 _BASELINES = {

@@ -42,7 +42,7 @@ def time_ns(problem, **cells):
 
 def round_problem(**options):
     return problem_of(
-        2, 48, 12, profile=cached_profile("blackhole-p150a").with_values(ROUND_FIGURES), **options
+        2, 48, 12, profile=cached_profile("blackhole-p150a-140").with_values(ROUND_FIGURES), **options
     )
 
 
@@ -177,7 +177,7 @@ def test_a_malformed_list_is_an_input_error(cells):
 @pytest.mark.parametrize("override", ["banks=9", "tensix_columns=15", "max_members=65"])
 def test_a_card_that_the_geometry_cannot_place_is_refused(override):
     with pytest.raises(InputError, match=override.split("=")[0]):
-        cached_profile(f"blackhole-p150a@{override}")
+        cached_profile(f"blackhole-p150a-140@{override}")
 
 
 def test_the_cost_gives_the_sizes_in_whole_tiles():

@@ -54,7 +54,7 @@ TWO_WORKERS = DECODE | {"n": 32 * 48, "in0_block_w": 1, "num_workers_per_dram_ba
 
 
 def query_of(cells):
-    return read_query({"kernel": "ttnn", **cells}, profile(cells.get("hw", "blackhole-p150a")))
+    return read_query({"kernel": "ttnn", **cells}, profile(cells.get("hw", "blackhole-p150a-140")))
 
 
 def broken_names(cells):
@@ -153,7 +153,7 @@ def test_the_legal_neighbours_of_refused_configs(cells):
         (DECODE | {"in0_block_w": 8}, 513536 + 8 * 2048, 8 * 2048),
         (TWO_WORKERS | {"k": 32 * 121, "in0_shard_cores": 121}, 4096 + 9792 + 6144, 5 * 2048),
         (REUSE, 33280, 0),
-        (REUSE | {"grid_y": 1, "hw": "blackhole-p150a@ttnn_split_reuse_faulty=0"}, 33280, 0),
+        (REUSE | {"grid_y": 1, "hw": "blackhole-p150a-140@ttnn_split_reuse_faulty=0"}, 33280, 0),
         (
             REUSE | {"per_core_M": 4, "in0_block_w": 4, "in0_mem": HEIGHT, "in1_mem": HEIGHT},
             16384,
@@ -177,7 +177,7 @@ def test_a_transposed_shard_is_unsupported():
 
 
 def solved(**cells):
-    (row,) = tilesat.solve(hw="blackhole-p150a", kernel="ttnn", **cells).rows
+    (row,) = tilesat.solve(hw="blackhole-p150a-140", kernel="ttnn", **cells).rows
     return row
 
 
@@ -192,7 +192,7 @@ def test_a_row_names_the_layout_that_was_chosen_for_its_weight():
 
 def test_shards_that_a_row_leaves_open_are_filled_in():
     row = {name: cell for name, cell in WIDE.items() if name != "in0_shard_cores"}
-    judged = tilesat.evaluate([row], hw="blackhole-p150a", kernel="ttnn")
+    judged = tilesat.evaluate([row], hw="blackhole-p150a-140", kernel="ttnn")
     assert (judged["status"][0], judged["in0_shard_cores"][0]) == ("legal", 8)
 
 

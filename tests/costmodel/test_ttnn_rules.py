@@ -143,7 +143,9 @@ def test_reserved_l1_counts_to_the_byte_as_an_option_or_in_the_profile():
     spare = 1_461_120 - 5 * 2048
     assert broken_names(problem(256, 256, 256, l1_reserved=spare), plan()) == []
     assert broken_names(problem(256, 256, 256, l1_reserved=spare + 1), plan()) == ["L1"]
-    assert broken_names(problem(256, 256, 256, f"blackhole-p150a@l1_reserved={spare + 1}"), plan()) == ["L1"]
+    assert broken_names(problem(256, 256, 256, f"blackhole-p150a-140@l1_reserved={spare + 1}"), plan()) == [
+        "L1"
+    ]
 
 
 def test_a_fused_batch_stacks_padded_rows():

@@ -30,7 +30,9 @@ ROUND_CONSTANTS = {
     **{"write_bank_penalty": 0, "read_bank_penalty": 0, "write_lag": 0.5, "load_exposure": 0.125},
     **{"queue_exposure": 0.5, "minimal_queue_exposure": 0.5, "matched_stage_penalty": 0},
 }
-ROUND_CHIP = "blackhole-p150a@clock_mhz=1000" + "".join(f"@ttnn_{k}={v}" for k, v in ROUND_CONSTANTS.items())
+ROUND_CHIP = "blackhole-p150a-140@clock_mhz=1000" + "".join(
+    f"@ttnn_{k}={v}" for k, v in ROUND_CONSTANTS.items()
+)
 SHARDED_DECODE = {
     "in0_mem": "l1_width_sharded",
     "in1_mem": "dram_width_sharded",
@@ -152,7 +154,7 @@ def test_no_timed_config_is_priced_under_its_roofline():
     assert all(cost.time_ps > cost.roofline.lower_bound_ps and cost.utilization < 1 for cost in costs)
 
 
-@pytest.mark.parametrize("hw", ["blackhole-p150a", "wormhole-n150"])
+@pytest.mark.parametrize("hw", ["blackhole-p150a-140", "wormhole-n150"])
 @pytest.mark.parametrize(
     ("m", "cells"),
     [
@@ -255,7 +257,7 @@ def test_stages_of_one_pace_take_longer_than_either():
     plans = [dram_sharded_plan(k_block=1, workers=2), dram_sharded_plan(k_block=8, workers=2)]
     exact, jittery = (
         [time_ps(problem(32, 4096, 14336, hw, b_dtype="bfp8_b", **SHARDED_DECODE), each) for each in plans]
-        for hw in (f"blackhole-p150a@ttnn_matched_stage_penalty={penalty}" for penalty in (0, 0.1))
+        for hw in (f"blackhole-p150a-140@ttnn_matched_stage_penalty={penalty}" for penalty in (0, 0.1))
     )
     assert jittery[0] > 1.02 * exact[0]
     assert jittery[1] == exact[1]

@@ -125,7 +125,7 @@ def test_a_users_file_named_like_a_shipped_one_keeps_its_own_values(profile_file
         ("extends = 3", "takes a name"),
         ('kernels = ["tnn"]', "did you mean 'ttnn'"),
         ('kernels = ["ttnn"]', "is missing"),
-        (f'extends = "{CHIP}"\nformat_version = 2', "format_version 2"),
+        (f'extends = "{CHIP}"\nformat_version = 3', "format_version 3"),
         (f'extends = "{CHIP}"\nclok_mhz = 800', "did you mean 'clock_mhz'"),
         (f'extends = "{CHIP}"\nclock_mhz = {{ valeu = 800 }}', "did you mean 'value'"),
         (f'extends = "{CHIP}"\nclock_mhz = {{ unit = "MHz" }}', "value is missing"),

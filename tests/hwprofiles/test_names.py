@@ -77,5 +77,5 @@ def test_the_310_is_said_to_lack_a_model():
     assert "no model" in refusal("Ascend310P3")
 
 
-def test_an_n300_chip_has_seven_rows():
-    assert load_profile("wormhole-n300").chips["ttnn"].grid == (8, 7)
+def test_an_n300_chip_has_eight_rows():
+    assert load_profile("wormhole-n300").chips["ttnn"].grid == (8, 8)

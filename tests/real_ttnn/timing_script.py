@@ -12,7 +12,7 @@ from tilesat.costmodel.registry import target_for
 from tilesat.tables.queries import read_query
 
 LIBRARY = Path(__file__).parent / "library"
-CHIP = "blackhole-p150a"
+CHIP = "blackhole-p150a-140"
 DECODE = {"m": 32, "k": 1024, "n": 2048, "in0_mem": "l1_width_sharded", "out_mem": "l1_width_sharded"}
 MATMULS = [
     {"m": 250, "k": 500, "n": 1000, "config_kind": "2d", "trans_b": 1, "bias": 1, "fused_activation": "silu"},

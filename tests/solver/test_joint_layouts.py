@@ -14,7 +14,7 @@ from tilesat.solver.joint.budget import share_variants
 from tilesat.solver.joint.choose import joint_plans
 from tilesat.solver.joint.plans import JointRow
 
-CHIP = "blackhole-p150a@grid=4x2"
+CHIP = "blackhole-p150a-140@grid=4x2"
 LAYOUTS = ("dram_interleaved", "dram_width_sharded")
 DECODE = {"m": 32, "in0_mem": "l1_width_sharded", "out_mem": "l1_width_sharded"}
 # With these, decode is faster with a sharded weight and a short prefill with an interleaved one.
@@ -99,11 +99,11 @@ def table(decode_layout="any", prefill_layout="any"):
 
 
 def joint(rows, **flags):
-    return tilesat.joint(rows, hw="blackhole-p150a", kernel="ttnn", **flags)
+    return tilesat.joint(rows, hw="blackhole-p150a-140", kernel="ttnn", **flags)
 
 
 def test_the_heavier_phase_decides_and_the_table_names_the_layout():
-    alone = tilesat.batch(table(), hw="blackhole-p150a", kernel="ttnn")
+    alone = tilesat.batch(table(), hw="blackhole-p150a-140", kernel="ttnn")
     assert list(alone.in1_mem) == ["dram_width_sharded", "dram_interleaved"]
     for tokens, layout in zip((32, 64), alone.in1_mem, strict=True):
         plans = joint(table(), token_weights={tokens: 1000})

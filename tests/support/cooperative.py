@@ -31,7 +31,7 @@ def problem_of(mt=1, kt=48, nt=144, hw="", *, profile=None, collisions=0, fideli
     """Sizes are in tiles; `hw` holds overrides of the p150a."""
     return TARGET.problem(
         Matmul(32 * mt, 32 * kt, 32 * nt, **matmul),
-        profile or cached_profile(f"blackhole-p150a{hw}"),
+        profile or cached_profile(f"blackhole-p150a-140{hw}"),
         "cooperative",
         {"max_row_collisions": collisions, "fidelity": fidelity},
     )
@@ -64,7 +64,7 @@ def plan_of(problem, **cells):
 def small_profile(random, banks, max_members, **values):
     """A card with few banks, some of which share rows, and speeds that let any resource bind."""
     pairs = random.choice([(banks + 1) // 2, min(banks, 2)])
-    return cached_profile("blackhole-p150a").with_values(
+    return cached_profile("blackhole-p150a-140").with_values(
         {
             "banks": banks,
             "port_y": PORT_ROWS[:pairs],

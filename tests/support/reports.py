@@ -11,8 +11,8 @@ from tilesat.costmodel.query import Result
 from tilesat.tables.queries import read_query
 
 ASCEND = {"hw": "ascend-950pr"}
-COOPERATIVE = {"hw": "blackhole-p150a"}
-TTNN = {"hw": "blackhole-p150a", "kernel": "ttnn"}
+COOPERATIVE = {"hw": "blackhole-p150a-140"}
+TTNN = {"hw": "blackhole-p150a-140", "kernel": "ttnn"}
 # Ordinary and awkward plans of every target.
 CALLS = {
     "ascend": {"m": 2048, "k": 1536, "n": 4608, **ASCEND},

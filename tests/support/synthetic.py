@@ -7,7 +7,11 @@ from tilesat.calibration.timings import case_of
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.tables.queries import problem_cells, read_query
 
-CHIPS = [("ascend-910b3", "matmul-api"), ("blackhole-p150a", "cooperative"), ("blackhole-p150a", "ttnn")]
+CHIPS = [
+    ("ascend-910b3", "matmul-api"),
+    ("blackhole-p150a-140", "cooperative"),
+    ("blackhole-p150a-140", "ttnn"),
+]
 TIMED = 40
 UNSEEN = 12
 

@@ -15,7 +15,7 @@ TARGET = SEARCH.target
 profile = cache(load_profile)
 
 
-def problem(m, k, n, hw="blackhole-p150a", **cells):
+def problem(m, k, n, hw="blackhole-p150a-140", **cells):
     return read_query({"m": m, "k": k, "n": n, "kernel": "ttnn", **cells}, profile(hw)).problem
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tilesat.batches.listener import Listener
+from tilesat.batches.migrations import migrated
 from tilesat.batches.settings import Settings, listed
 from tilesat.costmodel.cells import parse_flag
 from tilesat.hwprofiles.errors import InputError
@@ -53,6 +54,7 @@ def read_workload(
     read: list[Source] = []
     for given in _flattened(sources):
         source = read_source(given, options, known_columns(), settings.shape, flags.encoding)
+        source = migrated(source)
         # The shell may have opened a file as standard input.
         read.append(
             replace(source, path=Path("/dev/stdin")) if isinstance(given, str) and given == "-" else source

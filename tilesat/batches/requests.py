@@ -87,6 +87,14 @@ def faulty_row_cells(cells: Cells) -> Row:
     return row | dict.fromkeys(SIZES) if ROW_FAULT in cells else row
 
 
+def _shared_kernels(profile: Profile, chips: Sequence[Profile]) -> list[str]:
+    """The kernels that all of its vendor's `chips` have, nearest their defaults first; if none, its own."""
+    peers = [chip.kernels for chip in (*chips, profile) if set(chip.kernels) & set(profile.kernels)]
+    shared = set(profile.kernels).intersection(*peers)
+    ranked = sorted(shared, key=lambda name: (sum(kernels.index(name) for kernels in set(peers)), name))
+    return ranked or list(profile.kernels)
+
+
 class RequestMaker:
     """With `keep_plans` a row's plan columns become pins; without, they are dropped."""
 
@@ -187,15 +195,19 @@ class RequestMaker:
         return profile
 
     def _kernels(self, cells: Cells, profile: Profile) -> list[str]:
-        """The kernels asked for that the chip has; else the row's own; else the chip's default."""
+        """The kernels asked for that the chip has; else the row's own; else one that its peers share."""
         if asked := [kernel for kernel in self._settings.kernels if kernel in profile.kernels]:
             return asked
-        if self._settings.profiles and "kernel" in cells:
+        if not self._settings.profiles:
+            return [read_kernel(cells, profile)]
+        shared = _shared_kernels(profile, self._settings.profiles)
+        if "kernel" in cells:
             own = kernel_name(str(cells["kernel"]))
             target_for(own)
             # A row that `--hw` moves to another chip cannot bring a kernel that the chip lacks.
-            return [own if own in profile.kernels else profile.kernel()]
-        return [read_kernel(cells, profile)]
+            if own in (profile.kernels if self._keep_plans else shared):
+                return [own]
+        return shared[:1]
 
     def _former_target(self, cells: Cells) -> Target | None:
         """The target that the row was written for, before any flag moved it."""

@@ -11,6 +11,7 @@ from tilesat.calibration.shipped_fit import cross_validated
 from tilesat.calibration.timings import Prediction, Timing
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.hwprofiles.errors import unknown
+from tilesat.hwprofiles.names import card_name
 from tilesat.tables.queries import Row, problem_cells
 from tilesat.tables.table import Table
 
@@ -70,7 +71,7 @@ def _table(rows: Sequence[Row]) -> Table:
 
 
 def chip_name(timing: Timing) -> str:
-    return timing.case.problem.profile.name.partition("@")[0]
+    return card_name(timing.case.problem.profile.name.partition("@")[0])
 
 
 def _by_chip(predictions: Sequence[Prediction]) -> Iterator[tuple[str, str, list[Prediction]]]:

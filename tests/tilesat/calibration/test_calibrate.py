@@ -13,7 +13,7 @@ from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.tables.queries import problem_cells, read_query
 
-HW, KERNEL = "blackhole-p150a", "ttnn"
+HW, KERNEL = "blackhole-p150a-140", "ttnn"
 SAVED_PROFILES = sorted((Path(__file__).parents[2] / "data" / "calibrated").glob("*.toml"))
 
 

@@ -15,7 +15,7 @@ from tilesat.costmodel.traits import Traits
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
 
-HW, KERNEL = "blackhole-p150a", "ttnn"
+HW, KERNEL = "blackhole-p150a-140", "ttnn"
 SHAPE = {"m": 2048, "k": 4096, "n": 4096}
 TIMED_BLOCK = {"baseM": 256, "baseN": 256, "baseK": 64}
 EARLIER_PROFILE = Path(__file__).parents[2] / "data" / "calibrated" / "ascend-910b3-format-1.toml"

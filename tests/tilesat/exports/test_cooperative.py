@@ -24,7 +24,7 @@ def request_of(**cells):
     return EXPORTER.render(row_of(**cells), "json")["request"]
 
 
-@pytest.mark.parametrize(("hw", "is_warned"), [("blackhole-p150a", False), ("blackhole-p100a", True)])
+@pytest.mark.parametrize(("hw", "is_warned"), [("blackhole-p150a-140", False), ("blackhole-p100a", True)])
 def test_a_card_that_the_stock_driver_refuses_is_warned_of(hw, is_warned):
     solution = tilesat.solve(m=32, k=256, n=256, hw=hw)
     (entry,) = json.loads(str(tilesat.export(solution, language="json")))

@@ -45,6 +45,7 @@ _NO_ACTIVE_COUNT = "a sparse matmul that does not say how many experts are activ
 # For each architecture, its usual card and the columns and rows of its largest grid.
 _CARDS = {"blackhole": ("blackhole-p150a", 13, 10), "wormhole": ("wormhole-n150", 8, 8)}
 _FEWEST_BLACKHOLE_WORKERS = 100
+_MOST_SHIPPED_BLACKHOLE_WORKERS = 110
 
 _SIZE = r"(\d{1,18})"
 _REPORT_SIZES = re.compile(
@@ -146,7 +147,12 @@ class OpsPerfLog(LogFormat):
                 self.note(f"the architecture {arch[:40]!r} is not known: --hw names the card")
             return None
         hw, most_columns, most_rows = card
-        if cores := _WHOLE_NUMBER.fullmatch(workers):
+        cores = _WHOLE_NUMBER.fullmatch(workers)
+        # Only the old firmware offers a wider grid. A log that counts no workers may show one in a config.
+        least_cores = int(cores[1]) if cores else parse_int(plan.get("grid_x") or 1, "grid_x") * most_rows
+        if arch.lower() == "blackhole" and least_cores > _MOST_SHIPPED_BLACKHOLE_WORKERS:
+            hw += "-140"
+        if cores:
             columns, rows = _device_grid(int(cores[1]), most_columns, most_rows, plan)
             hw += f"@grid={columns}x{rows}"
             if arch.lower() == "blackhole" and columns * rows < _FEWEST_BLACKHOLE_WORKERS:

@@ -1,0 +1,32 @@
+"""Rewrites the rows that an earlier release stored, so that they mean today what they meant then."""
+
+import re
+from dataclasses import replace
+
+from tilesat.hwprofiles.names import renamed_since_0_2
+from tilesat.inputs import Source
+from tilesat.tables.queries import Cells
+
+_UP_TO_0_2 = re.compile(r"0\.[12]\.\d")
+_RENAMED = (
+    "Before 0.3, blackhole-p150a was the card with 140 cores, so rows stored then are read as "
+    "blackhole-p150a-140; --hw blackhole-p150a moves them to the card with 120."
+)
+
+
+def migrated(source: Source) -> Source:
+    """Row by row, since a table may join the rows of several releases."""
+    renamed = {place: hw for place, row in enumerate(source.rows) if (hw := _new_chip_name(row))}
+    if not renamed:
+        return source
+    rows = [
+        {**row, "hw": renamed[place]} if place in renamed else row for place, row in enumerate(source.rows)
+    ]
+    return replace(source, rows=rows, notes=[*source.notes, _RENAMED])
+
+
+def _new_chip_name(row: Cells) -> str | None:
+    version, hw = row.get("version"), row.get("hw")
+    if not (isinstance(version, str) and isinstance(hw, str) and _UP_TO_0_2.match(version.strip())):
+        return None
+    return renamed if (renamed := renamed_since_0_2(hw)) != hw else None
