@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from tilesat.costmodel.column import Column
 from tilesat.costmodel.query import Result
+from tilesat.hwprofiles.names import card_name
 
 # The widths of the ranges that numbers are sorted into, in doublings.
 _SIZE_OCTAVES, _FIELD_OCTAVES, _BLOCK_OCTAVES = 2, 1, 0.5
 # These options only say which plans are allowed, or which is the baseline. They do not bear on a plan's time.
 _LIMITING_OPTIONS = (
-    *("op", "l1_reserved", "max_row_collisions"),
-    *("preset", "preset_role", "preset_heads", "preset_workers"),
+    *("op", "l1_reserved", "other_b_dtype", "max_row_collisions"),
+    *("preset", "preset_role", "preset_heads", "preset_workers", "preset_chips", "preset_gathered"),
 )
 # These have one size and one rate, so the timings of either speak for both.
 _TIMED_AS = {"fp16": "bf16"}
@@ -35,7 +36,7 @@ def traits_of(result: Result) -> Traits:
     problem, target = result.query.problem, result.query.target
     kind = target.kind_column.show(getattr(result.plan, target.kind_field))
     major = (
-        f"chip={problem.profile.shipped_name or 'custom'}",
+        f"chip={card_name(problem.profile.shipped_name) or 'custom'}",
         f"kernel={problem.kernel}",
         f"family={result.family.name}",
         f"{target.kind_field}={kind}",

@@ -12,7 +12,7 @@ from tilesat.costmodel.family import PlanFamily, PlanT
 from tilesat.costmodel.rule import Rule, broken, require
 from tilesat.costmodel.ttnn.breakdown import Description, account
 from tilesat.costmodel.ttnn.memory import L1Use, Shards
-from tilesat.costmodel.ttnn.options import Layout, Op, TtnnProblem, with_each_weight_layout
+from tilesat.costmodel.ttnn.options import Layout, Op, TtnnProblem, with_each_weight_layout, with_widest_b
 from tilesat.costmodel.ttnn.rules import layouts, tensors_fit
 from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work
@@ -113,6 +113,7 @@ class TtnnFamily(PlanFamily[PlanT]):
         ]
 
     def _rules(self, problem: TtnnProblem, plan: PlanT) -> list[Rule]:
+        problem = with_widest_b(problem)
         return self.plan_rules(problem, self.work(problem), plan)
 
     def _time_ps(self, problem: TtnnProblem, plan: PlanT) -> Value:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from tilesat.costmodel.column import Column, choice_column, count_column, flag_column
 from tilesat.costmodel.problem import Problem, UnsupportedError
-from tilesat.costmodel.tensix import FIDELITY_COLUMN
+from tilesat.costmodel.tensix import FIDELITY_COLUMN, TILE_BYTES
 from tilesat.hwprofiles.ttnn import TtnnChip
 
 
@@ -59,6 +59,7 @@ MODELLED_LAYOUTS = {
     "out_mem": (*INTERLEAVED, *L1_SHARDED),
 }
 ACTIVATIONS = ("none", "silu", "gelu", "relu")
+OTHER_B_DTYPES = ("none", "bfp8_b", "bf16", "fp32")
 PRESETS = tuple(preset.name.lower().replace("_", "-") for preset in Preset)
 # What a log's reader calls the ops that no family could replace.
 _UNMODELLED_OPS = {
@@ -88,11 +89,15 @@ class Options:
     fused_activation: int = 0
     # A second op adds the bias. No column sets this: the library does so for some of its default configs.
     bias_apart: int = 0
-    # These four choose the baseline, and have no part in a plan.
+    # An index into OTHER_B_DTYPES: the plan also runs with a B of that type, and must fit L1 with it.
+    other_b_dtype: int = 0
+    # These choose the baseline, and have no part in a plan.
     preset: int = 0
     preset_role: int = 0
     preset_heads: int = 0
     preset_workers: int = 0
+    preset_chips: int = 0
+    preset_gathered: int = 0
 
 
 TtnnProblem: TypeAlias = Problem[TtnnChip, Options]
@@ -132,17 +137,28 @@ OPTION_COLUMNS = (
     flag_column("shared_b", "the whole batch shares one B, even if it is not fused"),
     _op_column(),
     _optional(choice_column("fused_activation", "what the op applies to its output", ACTIVATIONS)),
+    _optional(choice_column("other_b_dtype", "a wider B that the plan must also fit", OTHER_B_DTYPES)),
     _optional(choice_column("preset", "a stack whose rows and baseline a model takes", PRESETS)),
     _optional(
         choice_column("preset_role", "the weight, for the preset", [role.name.lower() for role in Role])
     ),
     _optional(count_column("preset_heads", "attention heads, for the preset's wo")),
     _optional(count_column("preset_workers", "the preset's workers for each DRAM bank (default 1)", most=3)),
+    _optional(count_column("preset_chips", "the chips that share the preset's model (default 1)")),
+    _optional(flag_column("preset_gathered", "the preset's wo follows an all-gather")),
 )
 
 
 def with_options(problem: TtnnProblem, **changes: int) -> TtnnProblem:
     return replace(problem, options=replace(problem.options, **changes))
+
+
+def with_widest_b(problem: TtnnProblem) -> TtnnProblem:
+    """The problem with the type of B that takes most of L1."""
+    other = OTHER_B_DTYPES[problem.options.other_b_dtype]
+    if TILE_BYTES.get(other, 0) <= TILE_BYTES[problem.matmul.b_dtype]:
+        return problem
+    return replace(problem, matmul=replace(problem.matmul, b_dtype=other))
 
 
 def with_each_weight_layout(problem: TtnnProblem) -> list[TtnnProblem]:

@@ -102,7 +102,7 @@ def test_wormhole_has_its_own_caps_and_pieces():
 
 def test_the_pieces_of_the_head_add_up_to_the_vocabulary():
     rows = rows_of("qwen3-32b", tokens=2048, tp=4, head_rows=64)
-    assert [(rows[name]["n"], rows[name]["count"]) for name in ("lm_head", "last")] == [(16032, 4), (5920, 2)]
+    assert [(rows[name]["n"], rows[name]["count"]) for name in ("lm_head", "last")] == [(4008, 18), (1912, 2)]
     assert fields(rows["lm_head"], "in0_shard_cores") == (40,)
     assert fields(rows_of("qwen3-32b", tokens=32, tp=4)["o"], "in0_shard_cores") == (16,)
 
@@ -120,8 +120,7 @@ def test_a_flag_that_frees_the_call_leaves_the_baseline_the_stacks():
 @pytest.mark.parametrize(
     ("cells", "words"),
     [
-        ({"hw": "wormhole-n300"}, "grid_y needs 8 rows"),
-        ({"k": 4096 + 32}, "where 8 divides"),
+        ({"hw": "wormhole-n300@grid=8x7"}, "grid_y needs 8 rows"),
         ({"n": 25600}, "L1"),
         ({"preset_role": None}, "preset_role"),
         ({"trans_a": 1}, "transposed"),
@@ -134,17 +133,17 @@ def test_a_row_that_the_rules_cannot_serve_says_why(cells, words):
     assert words in text
 
 
-@pytest.mark.parametrize(("hw", "is_told"), [("wormhole-n300", True), ("wormhole-n300@grid=8x8", False)])
-def test_a_grid_too_small_for_the_stack_is_told_how_to_get_a_baseline(hw, is_told):
+@pytest.mark.parametrize(("hw", "is_told"), [("wormhole-n300@grid=8x7", True), ("wormhole-n300", False)])
+def test_a_grid_too_small_for_the_stack_is_told_why_it_has_no_baseline(hw, is_told):
     outcome = commands.tilesat(f"shapes llama-3.1-8b --hw {hw} --preset {PRESET}")
-    assert ("add @grid=8x8" in outcome.err) == is_told
+    assert ("lacks the 8x8 grid" in outcome.err) == is_told
     assert baseline(rows_of(hw=hw, tokens=512)["gate"]).startswith("none") == is_told
 
 
 def test_such_a_row_still_has_its_plan():
-    solution = tilesat.solve(m=64, k=96, n=64, hw=P150, preset=PRESET, preset_role="down")
+    solution = tilesat.solve(m=64, k=96, n=64, hw=P150, preset=PRESET, preset_role="lm_head")
     assert (solution.status, solution.kernel, solution.baseline_us) == ("optimal", "ttnn", None)
-    assert "where 8 divides" in str(solution)
+    assert "32 rows at a time" in str(solution)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from tilesat.costmodel.tensix import FIDELITIES
 from tilesat.costmodel.ttnn.kernel_config import accuracy_warning
 from tilesat.costmodel.ttnn.options import ACTIVATIONS, Layout, Op, TtnnProblem, with_options
 from tilesat.costmodel.ttnn.plan import Kind
+from tilesat.costmodel.ttnn.tt_transformers import has_math_approx
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece
 from tilesat.exports.ttnn_tensors import DTYPES, memory_config, tensors
@@ -146,7 +147,7 @@ def _kernel_config(problem: TtnnProblem) -> Call:
     options = problem.options
     arguments = {
         "math_fidelity": Name(FIDELITIES[options.fidelity], module="ttnn.MathFidelity"),
-        "math_approx_mode": False,
+        "math_approx_mode": has_math_approx(problem),
         "fp32_dest_acc_en": bool(options.fp32_dest_acc),
         "packer_l1_acc": bool(options.packer_l1_acc),
     }

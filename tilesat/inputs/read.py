@@ -63,7 +63,7 @@ def read_source(
     try:
         path = None if source == _STDIN else locate(source)
         with ExitStack() as stack:
-            result = _read_stream(_open(path, stack), options, wanted, encoding)
+            result = _read_stream(_open(path, stack), replace(options, path=path), wanted, encoding)
     except InputError as error:
         raise InputError(f"{label}: {error}") from error
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
@@ -158,7 +158,7 @@ def _with_table_notes(result: Source, options: ModelOptions, wanted: WantedColum
         result.notes.append(
             "--preset makes rows of a model; a table's rows need preset_role for its baseline"
         )
-    if replace(options, preset=0, chips=()) != ModelOptions():
+    if replace(options, preset=0, chips=(), path=None) != ModelOptions():
         result.notes.append(
             "--tokens, --tp, --ep, --fuse and --head-rows apply to models: they do not change the sizes in a "
             "table"

@@ -39,3 +39,5 @@ class ModelOptions:
     # A TT-NN Preset, and the chips that it makes rows for.
     preset: int = 0
     chips: tuple[Profile, ...] = ()
+    # Where the config was read from. A preset takes the model's name from it.
+    path: Path | None = None

@@ -52,7 +52,7 @@ def _read_with_preset(document: Mapping[str, object], options: ModelOptions) -> 
         net = _build(document, replace(options, fuse=True))
     except NotBuiltInError as refusal:
         raise unserved(refusal) from None
-    rows = preset_rows(net)
+    rows = preset_rows(net, document)
     if options.fuse:
         net.note("--fuse changes nothing: the preset joins q, k and v, and keeps gate and up apart")
     _note_layout(net, net.weights)

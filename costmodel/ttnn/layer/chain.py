@@ -1,0 +1,161 @@
+"""The matmuls of a decode pass, the sharded tensors between them, and where the stack converts those."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from tilesat.costmodel.algebra import ceil_div
+from tilesat.costmodel.tensix import TILE, TILE_BYTES
+from tilesat.costmodel.ttnn import tt_transformers
+from tilesat.costmodel.ttnn.layouts import Cores, TensorLayout
+from tilesat.costmodel.ttnn.options import Role, TtnnProblem
+from tilesat.costmodel.ttnn.plan import Kind
+from tilesat.hwprofiles.ttnn import TtnnChip
+
+RESIDUAL = "residual"
+# The tensor that each matmul reads. A norm's grid is that of its output, and so of the next matmul's A.
+INPUTS = {
+    Role.QKV: "attn_norm",
+    Role.WO: "heads",
+    Role.GATE_UP: "mlp_norm",
+    Role.DOWN: "down_input",
+    Role.LM_HEAD: "head_norm",
+}
+ATTN_NORM, HEADS, MLP_NORM, DOWN_INPUT, HEAD_NORM = INPUTS.values()
+NORMS = (ATTN_NORM, MLP_NORM, HEAD_NORM)
+# Two layouts that never change: where the stack puts the outputs of QKV and the head, and where prefill is.
+IN_L1, IN_DRAM = "l1", "dram"
+
+
+class Step(NamedTuple):
+    """A matmul that one getter configures. Gate and up are one step, and each width of the head's pieces."""
+
+    role: Role
+    # The columns of a piece of the head; 0 for the other roles.
+    piece: int = 0
+
+    @property
+    def input(self) -> str:
+        return INPUTS[self.role]
+
+    @property
+    def output(self) -> str:
+        return f"{self.role.name.lower()}_output{self.piece or ''}"
+
+    @classmethod
+    def of(cls, problem: TtnnProblem) -> "Step":
+        role = Role(problem.options.preset_role)
+        return cls(role, problem.matmul.n if role == Role.LM_HEAD else 0)
+
+
+QKV, WO, GATE_UP, DOWN = (Step(role) for role in (Role.QKV, Role.WO, Role.GATE_UP, Role.DOWN))
+LAYER_STEPS = (QKV, WO, GATE_UP, DOWN)
+
+
+class Conversion(NamedTuple):
+    """A call that moves a tensor from one layout to another. The library skips it if they are equal."""
+
+    # The matmul that it stands beside.
+    step: Step
+    source: str
+    destination: str
+    tensor_bytes: int
+
+
+@dataclass(frozen=True)
+class Layer:
+    # With 32 rows each.
+    problems: Mapping[Step, TtnnProblem]
+    # How many pieces of the head have each width.
+    pieces: Mapping[Step, int]
+    # Gemma also norms the outputs of WO and down, on the grid of the MLP's norm.
+    has_post_norms: bool = False
+
+    @property
+    def chip(self) -> TtnnChip:
+        return self.problems[QKV].chip
+
+    @property
+    def chips(self) -> int:
+        return self.problems[QKV].options.preset_chips or 1
+
+    @property
+    def is_gathered(self) -> bool:
+        return bool(self.problems[WO].options.preset_gathered)
+
+    @property
+    def heads(self) -> int:
+        """On one chip."""
+        return self.problems[WO].options.preset_heads
+
+    @property
+    def head_tiles(self) -> int:
+        """The width of one attention head."""
+        return ceil_div(self.tiles[HEADS], self.heads * (self.chips if self.is_gathered else 1))
+
+    @cached_property
+    def tiles(self) -> dict[str, int]:
+        """The width of each sharded tensor. Several chips share the residual's."""
+        tiles = {RESIDUAL: ceil_div(self.problems[QKV].matmul.k, TILE * self.chips)}
+        for step, problem in self.problems.items():
+            tiles[step.input] = ceil_div(problem.matmul.k, TILE)
+            tiles[step.output] = ceil_div(problem.matmul.n, TILE)
+        return tiles
+
+    @cached_property
+    def tile_bytes(self) -> dict[str, int]:
+        sizes = {RESIDUAL: TILE_BYTES["bf16"]}
+        for step, problem in self.problems.items():
+            sizes[step.input] = TILE_BYTES[problem.matmul.dtype]
+            sizes[step.output] = TILE_BYTES[problem.matmul.out_dtype]
+        return sizes
+
+    @cached_property
+    def stack_plans(self) -> dict[Step, Any]:
+        return {step: tt_transformers.baseline_plan(problem) for step, problem in self.problems.items()}
+
+    @cached_property
+    def stack_grids(self) -> dict[str, Cores]:
+        grids = {step.input: tt_transformers.input_cores(problem) for step, problem in self.problems.items()}
+        return {RESIDUAL: tt_transformers.usual_cores(self.chip, self.tiles[RESIDUAL]), **grids}
+
+    @cached_property
+    def stack_layouts(self) -> dict[str, TensorLayout]:
+        return self.layouts(self.stack_grids, self.stack_plans)
+
+    def layouts(self, grids: Mapping[str, Cores], plans: Mapping[Step, Any]) -> dict[str, TensorLayout]:
+        """Of each sharded tensor."""
+        inputs = {name: TensorLayout.spread_over(cores, self.tiles[name]) for name, cores in grids.items()}
+        return inputs | {step.output: self.output_layout(step, plan) for step, plan in plans.items()}
+
+    def output_layout(self, step: Step, plan: Any) -> TensorLayout:
+        """A DRAM-sharded config fills the chip's own rows, whatever grid is asked for."""
+        row_length = self.chip.grid[0] if plan.config_kind == Kind.DRAM_SHARDED else plan.grid_x
+        return TensorLayout.cut_into(plan.per_core_N, self.tiles[step.output], row_length)
+
+    def decode_conversions(self) -> Iterator[Conversion]:
+        """Those of a layer, and those of each piece of the head. The attention's own are not among them."""
+        if self.chips == 1:
+            # On several chips, collectives write the norms' inputs and the sum of WO's outputs.
+            yield self._conversion(QKV, RESIDUAL, ATTN_NORM)
+            yield self._conversion(GATE_UP, RESIDUAL, MLP_NORM)
+            for step in (WO, DOWN) if self.has_post_norms else ():
+                yield self._conversion(step, RESIDUAL, MLP_NORM)
+        yield self._conversion(QKV, QKV.output, IN_L1)
+        if self.chips == 1 or self.is_gathered:
+            yield self._conversion(WO, WO.output, RESIDUAL)
+        # The product of gate and up lies as gate's output does, in the type of down's A.
+        yield self._conversion(DOWN, GATE_UP.output, DOWN_INPUT)
+        yield self._conversion(DOWN, DOWN.output, RESIDUAL)
+        for step in self.pieces:
+            yield self._conversion(step, step.output, IN_L1)
+
+    def head_input_conversions(self, is_decode: bool) -> Iterator[Conversion]:
+        """What runs once before all the head's pieces."""
+        if self.pieces and not (is_decode and self.chips > 1):
+            yield self._conversion(max(self.pieces), RESIDUAL if is_decode else IN_DRAM, HEAD_NORM)
+
+    def _conversion(self, step: Step, source: str, destination: str) -> Conversion:
+        sized = source if destination == IN_L1 else destination
+        return Conversion(step, source, destination, self.tiles[sized] * self.tile_bytes[sized])
