@@ -84,6 +84,8 @@ class AscendChip(Chip):
     l2_sharing_limit: Annotated[float, Field(ge=0.01, le=10)]
 
     hbm_gb_s: GigabytesPerSecond
+    # Zero where it is not known.
+    hbm_gib: Annotated[float, Field(ge=0, le=2**20)] = 0
     hbm_row_bytes: RowBytes
     hbm_short_row_share: Share
     hbm_exposed_share: Share

@@ -153,6 +153,10 @@ def _lay_part(draft: _Draft, part: CannChip) -> None:
 
     for key in ("soc_version", "cores", "clock_mhz", "l2_mib"):
         restate(key, value=getattr(part, key), basis="documented", source=CANN_SOURCE)
+    # CANN's table has no memory sizes, so a sibling is given at least what its design usually has.
+    usual = _read(DATA_FOLDER / "parts" / f"{draft.architecture}.toml")["hbm_gib"]
+    if usual["value"] > draft.constants["hbm_gib"].value:
+        restate("hbm_gib", **usual)
     if part.ddr_rate != shipped.ddr_rate:
         rate_gb_s = round(draft.constants["hbm_gb_s"].value * part.ddr_rate / shipped.ddr_rate)
         source = f"{part.profile}, scaled by ddr_rate in {CANN_SOURCE}"

@@ -82,3 +82,26 @@ def test_the_shared_kernel_does_not_depend_on_the_order_of_chips():
     assert (
         len({*tilesat.batch([SHAPE], hw=chips).kernel, *tilesat.batch([SHAPE], hw=chips[::-1]).kernel}) == 1
     )
+
+
+@pytest.mark.parametrize("hw", [P150, N150, "ascend-910b3", "Ascend950DT_9577"])
+def test_what_the_device_cannot_hold_is_marked(hw, tmp_path):
+    path, row = tmp_path / "plans.csv", "name,m,k,n,count,tokens\nw,32,4096,4096,{},32\n"
+    path.write_text(row.format(100))
+    assert "memory_warning" not in tilesat.batch(path, hw=hw)
+    path.write_text(row.format(8192))
+    assert "weights take 256 GiB" in tilesat.batch(path, hw=hw).memory_warning[0]
+    assert "DOES NOT FIT" in run("batch", path, "--hw", hw).out
+    assert "256 GiB" in tilesat.export(path, "json", hw=hw).content
+
+
+@pytest.mark.parametrize("hw", [f"{N150}@bank_bytes=1000", "ascend-910b3@hbm_gib=0.00001"])
+def test_tensors_past_the_memory_are_marked(hw):
+    assert "the tensors take" in tilesat.batch([SHAPE], hw=hw).memory_warning[0]
+
+
+@pytest.mark.parametrize("language", ["python", "json"])
+def test_an_export_names_a_profile_without_its_folder(tmp_path, language):
+    (tmp_path / "card.toml").write_text(f'extends = "{N150}"')
+    content = tilesat.export([SHAPE], language, hw=tmp_path / "card.toml").content
+    assert "card.toml" in content and tmp_path.name not in content

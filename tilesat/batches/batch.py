@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from tilesat.batches.capacity import mark_oversized_models
 from tilesat.batches.listener import Listener
 from tilesat.batches.notes import flag_cautions, ignored_plans, lost_times, repeated_ranks
 from tilesat.batches.reading import Workload
@@ -64,11 +65,13 @@ class Batch:
 
     def table(self, answers: Iterable[Sequence[Row]], more_columns: Iterable[str] = ()) -> Table:
         """`answers` has, for each request, the cells of one output row or of several."""
-        rows = [
-            {**request.cells, **cells, "version": __version__, **request.own}
-            for request, answer in zip(self.requests, answers, strict=True)
-            for cells in answer
+        pairs = [
+            (each, cells) for each, answer in zip(self.requests, answers, strict=True) for cells in answer
         ]
+        rows = [{**each.cells, **cells, "version": __version__, **each.own} for each, cells in pairs]
+        mark_oversized_models(rows, [each.query for each, _ in pairs])
+        if any(row.get("memory_warning") for row in rows):
+            more_columns = (*more_columns, "memory_warning")
         carried = columns_in(request.cells for request in self.requests)
         names = (*SHAPE_COLUMNS, *CHIP_COLUMNS, *ANSWER_COLUMNS, *more_columns, *self.own_columns, *carried)
         return Table(in_order(names, self.targets), rows)

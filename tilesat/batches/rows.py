@@ -10,6 +10,7 @@ from tilesat.batches.run import Runner
 from tilesat.batches.settings import Settings
 from tilesat.batches.solving import Goal, Outcome
 from tilesat.costmodel.algebra import PS_PER_US
+from tilesat.costmodel.capacity import device_bytes, memory_warning
 from tilesat.costmodel.interval import interval_of
 from tilesat.costmodel.query import Query, Result
 from tilesat.tables.columns import BEST_COLUMNS
@@ -64,7 +65,9 @@ def outcome_rows(query: Query, outcome: Outcome, goal: Goal) -> list[Row]:
 def result_cells(result: Result, baseline_ps: int | None = None) -> Row:
     """The plan and cost columns, and the answer columns that do not depend on a proof."""
     cost, interval = result.cost, interval_of(result)
+    warning = memory_warning("the tensors", cost.roofline.memory_bytes, device_bytes(result.query.problem))
     return {
+        **({"memory_warning": warning} if warning else {}),
         "time_us": result.time_us,
         "time_low_us": interval.low_us,
         "time_high_us": interval.high_us,

@@ -24,6 +24,7 @@ from tilesat.exports.selection import Choice, every_plan, fastest_plans
 from tilesat.exports.timing.jobs import TimingJobs
 from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.tables.columns import RANGE_COLUMNS
+from tilesat.tables.folders import folder_remover, without_folders
 from tilesat.tables.numbers import time_text
 from tilesat.tables.queries import Cells, matmul_text
 from tilesat.tables.timed import DEFAULT_PLAN, timing_status
@@ -136,6 +137,12 @@ def export_table(
     requests = batch.requests
     selection = fastest_plans(requests) if fastest else every_plan(requests, to_time=language == "timing")
     entries = _judged(batch, selection.choices, runner)
+    for warning in dict.fromkeys(entry.row.get("memory_warning") for entry in entries):
+        if warning:
+            runner.listener.note(f"Some plans cannot run as they are: {warning}.")
+    # The timing script writes a table, whose `hw` must load again.
+    if language != "timing":
+        entries = _without_folders(entries)
     if is_dispatch:
         return _dispatch_export(entries, language, is_as_given=settings == Settings())
     if language == "timing":
@@ -160,6 +167,18 @@ def _judged(batch: Batch, choices: Sequence[Choice], runner: Runner) -> list[_En
         refusal = choice.refusal or (result and _stored_refusal(choice.request.given, result))
         entries.append(entry.refused(refusal) if refusal else entry)
     return entries
+
+
+def _without_folders(entries: Sequence[_Entry]) -> list[_Entry]:
+    """An export is shared, so it calls a profile's file by its name alone."""
+    remover = folder_remover(entry.row.get("hw") for entry in entries)
+
+    def shared(entry: _Entry) -> _Entry:
+        texts = {name: str(entry.row[name]) for name in ("hw", "reason") if entry.row.get(name)}
+        row = {**entry.row, **{name: without_folders(text, remover) for name, text in texts.items()}}
+        return replace(entry, row=row, refusal=without_folders(entry.refusal, remover))
+
+    return list(map(shared, entries))
 
 
 def _stored_refusal(given: Cells, result: Result) -> str:
@@ -291,6 +310,8 @@ def _name(row: Cells) -> str:
 
 def _json_object(entry: _Entry) -> dict[str, Any]:
     heading = {name: entry.row.get(name) for name in _JSON_HEADING}
+    if warning := entry.row.get("memory_warning"):
+        heading["memory_warning"] = warning
     if "rank" in entry.row:
         heading["rank"] = entry.row["rank"]
     if entry.result is None:
@@ -317,6 +338,8 @@ def _source_blocks(entries: Sequence[_Entry], language: Language) -> Iterator[st
         if entry.result is None:
             yield f"{comment(heading, language)}\n{comment(f'Not exported: {entry.refusal}', language)}"
             continue
+        if warning := row.get("memory_warning"):
+            yield comment(f"DOES NOT FIT: {warning}", language)
         if choice.measured_us:
             heading += f", {time_text(choice.measured_us)} us measured"
         if choice.keeps_default:

@@ -12,11 +12,11 @@ from tilesat.files import checked_path
 from tilesat.reports.details import Details, drawn_in_full
 from tilesat.reports.drawing import palette
 from tilesat.reports.drawing.marks import WIDTH, Box, Lines, Text
-from tilesat.reports.folders import folder_remover
 from tilesat.reports.overview import overview
 from tilesat.reports.rows import ReportRows
 from tilesat.reports.shelf import Shelf
 from tilesat.solver.engine.garbage import garbage_collection_paused
+from tilesat.tables.folders import folder_remover
 from tilesat.tables.numbers import counted
 from tilesat.version import __version__
 

@@ -57,12 +57,13 @@ BEST_COLUMNS = ("best_us", "saving_us", "best_plan")
 JOINT_COLUMNS = ("variant_id", "alone_us", "joint_loss", "checked_m")
 RANGE_COLUMNS = ("m_from", "m_to")
 # What a command works out. In its input they describe some earlier run, and are never carried through.
-COMPUTED_COLUMNS = (*ANSWER_COLUMNS, "error", *BEST_COLUMNS, *JOINT_COLUMNS)
+COMPUTED_COLUMNS = (*ANSWER_COLUMNS, "memory_warning", "error", *BEST_COLUMNS, *JOINT_COLUMNS)
 COMMON_COLUMNS = (
     *SHAPE_COLUMNS,
     *CHIP_COLUMNS,
     "rank",
     *ANSWER_COLUMNS,
+    "memory_warning",
     "weight_copies",
     *RANGE_COLUMNS,
     *JOINT_COLUMNS,

@@ -40,6 +40,12 @@ class Group:
         rows: list[Any] = self.answered
         return max((row["model_error"] for row in rows if row.get("model_error") is not None), default=None)
 
+    @property
+    def memory_warning(self) -> Cell:
+        return max(
+            (str(row["memory_warning"]) for row in self.rows if row.get("memory_warning")), default=None
+        )
+
     def summary(self) -> Row:
         total_us, baseline_us = self.total("time_us"), self.total("baseline_us")
         speedup = round(baseline_us / total_us, 6) if baseline_us and total_us else None
@@ -54,6 +60,7 @@ class Group:
             "speedup": speedup,
             "lower_bound_us": self.total("lower_bound_us"),
             "speedup_verdict": speedup_verdict(speedup, self.model_error),
+            "memory_warning": self.memory_warning,
         }
 
 

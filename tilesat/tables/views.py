@@ -196,6 +196,8 @@ def _total_line(group: Group) -> str:
 
 def _group_footer(group: Group) -> Iterator[str]:
     yield _total_line(group)
+    if group.memory_warning:
+        yield f"DOES NOT FIT: {group.memory_warning}."
     if any(row.get("interval_basis") and row.get("time_low_us") is None for row in group.answered):
         yield "A plan without a prediction interval is of a kernel that has been timed on too few shapes."
     if _filled(group.answered, "measured_plan"):

@@ -1,4 +1,4 @@
-"""Keeps the folders of profile files out of a page, which is made to be shared."""
+"""Keeps the folders of profile files out of pages and exports, which are made to be shared."""
 
 import json
 import re
@@ -27,6 +27,11 @@ def folder_remover(chips: Iterable[object]) -> Callable[[str], str]:
     paths = "|".join([*map(re.escape, sorted(names, key=len, reverse=True)), *beside])
     pattern = re.compile(rf"(?<!\\)(?:{paths})")
     return lambda text: pattern.sub(lambda match: names.get(match[0], ""), text)
+
+
+def without_folders(text: str, remover: Callable[[str], str]) -> str:
+    """Plain text, as a `folder_remover` leaves it."""
+    return str(json.loads(f'"{remover(_escaped(text))}"'))
 
 
 def _escaped(text: str) -> str:
