@@ -153,7 +153,7 @@ def test_a_bias_and_a_weight_too_large_for_its_bank_are_owned_up_to():
 
 
 def test_a_card_of_120_cores_has_five_columns_east_of_the_gap():
-    problem = problem_of(nt=6, hw="-120@max_multicast_destinations=5")
+    problem = problem_of(nt=6, hw="@tensix_columns=12@max_multicast_destinations=5")
     cores = ";".join(f"{x}-2" for x in range(10, 16))
     assert geometry.room_from(problem.chip, 10) == 5
     breaches = TARGET.breaches(problem, plan_of(problem, mode="cooperative", members=6, cores=cores))
