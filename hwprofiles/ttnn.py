@@ -91,3 +91,10 @@ class TtnnChip(TensixChip):
     ttnn_minimal_noc1_bytes_per_cycle: Rate
     ttnn_minimal_burst_tiles: Annotated[int, Field(ge=1, le=1024)]
     ttnn_minimal_queue_exposure: Fraction
+
+    # Conversions between layouts. The DRAM rate is for one bank. Older profiles lack these.
+    ttnn_convert_start_cycles: Cycles = 800
+    ttnn_convert_core_bytes_per_cycle: Rate = 10
+    ttnn_reshard_bytes_per_cycle: Rate = 1000
+    ttnn_convert_l1_bytes_per_cycle: Rate = 200
+    ttnn_convert_dram_bytes_per_cycle: Rate = 10
