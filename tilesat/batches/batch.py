@@ -11,6 +11,7 @@ from tilesat.batches.notes import flag_cautions, ignored_plans, lost_times, repe
 from tilesat.batches.reading import Workload
 from tilesat.batches.requests import Request, RequestMaker, faulty_row_cells, query_columns
 from tilesat.batches.settings import Settings
+from tilesat.costmodel.cells import parse_float
 from tilesat.costmodel.query import Query
 from tilesat.costmodel.registry import TARGETS
 from tilesat.costmodel.target import Target
@@ -20,7 +21,9 @@ from tilesat.tables.columns import (
     ANSWER_COLUMNS,
     CHIP_COLUMNS,
     COMPUTED_COLUMNS,
+    LAYER_COLUMNS,
     RANGE_COLUMNS,
+    RESHARD_COLUMNS,
     SHAPE_COLUMNS,
     TIMING_COLUMNS,
     columns_in,
@@ -48,6 +51,7 @@ _OWN_OUTPUT_TYPES = ("fp16", "bf16", "fp32")
 # Carried cells that are read, so that they are numbers in JSON too. A user's own `rank` may be anything.
 _CARRIED_NUMBERS = frozenset(
     {"measured_us", "measured_spread", "check_error", "previous_us", "weight_copies", *RANGE_COLUMNS}
+    | {"preset_post_norms", *RESHARD_COLUMNS}
 )
 _NUMBERS_OF_A_RESULT = _CARRIED_NUMBERS | {"rank"}
 _read_count = lru_cache(maxsize=4096, typed=True)(read_count)
@@ -99,9 +103,9 @@ def shapes_table(workload: Workload, settings: Settings) -> Table:
 def batch_to_search(
     workload: Workload, settings: Settings, listener: Listener, ranked: bool = False
 ) -> Batch:
-    """The rows without their old plans, and so without the timings and ranges of those plans."""
+    """The rows without their old plans, and so without the timings, ranges and layouts of those plans."""
     is_our_ranking = ranked or "version" in workload.columns
-    dropped = [*RANGE_COLUMNS, *TIMING_COLUMNS, *(["rank"] if is_our_ranking else [])]
+    dropped = [*RANGE_COLUMNS, *LAYER_COLUMNS, *TIMING_COLUMNS, *(["rank"] if is_our_ranking else [])]
     batch = _batch(workload, settings, listener, dropped, keep_plans=False)
     if "measured_us" in batch.own_columns:
         batch.own_columns[batch.own_columns.index("measured_us")] = "previous_us"
@@ -201,6 +205,6 @@ def _number_or_text(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     try:
-        return int(cell) if cell.isdecimal() else read_time_us(cell, "")
+        return int(cell) if cell.isdecimal() else parse_float(cell, "")
     except ValueError:
         return cell

@@ -41,11 +41,13 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
 
     Rows share at most --max-configs kernel variants. With --in1-mem any, and on the cooperative kernel, each
     weight keeps one layout in DRAM for all token counts; on the latter, all of them must fit the banks.
+    With --preset, a layer's configs and layouts are chosen so that they run together in that stack.
 
     \b
       tilesat joint llama-3.1-8b --hw ascend-950pr --tokens 1,32,512,4096 --max-configs 4
       tilesat joint llama-3.1-8b --hw ascend-950pr --dispatch 1-8192 --max-loss 5 -o ranges.csv
       tilesat joint minicpm5-1b --hw blackhole-p150a --tokens 1,32,2048 --token-weights 1=200
+      tilesat joint llama-3.1-8b --hw blackhole-p150a --preset tt-transformers --tokens 32,2048 -o layer.csv
     """
     output = Output.checked(flags["output"], flags["format"])
     asked = (flags[name] for name in ("max_configs", "token_weights", "dispatch", "max_loss", "step"))

@@ -19,11 +19,13 @@ from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.costmodel.query import Query, Result
 from tilesat.hwprofiles.errors import InputError
 from tilesat.joint_plans.dispatching import dispatch_tables
+from tilesat.joint_plans.layers import PlannedLayers, planned_layers
 from tilesat.joint_plans.options import JointOptions
 from tilesat.joint_plans.tables import CURVE_COLUMNS, JointTables, loss, variant_cells
 from tilesat.solver.engine.errors import SearchError
 from tilesat.solver.joint.choose import joint_plans
 from tilesat.solver.joint.plans import CurvePoint, JointPlans, JointRow
+from tilesat.tables.columns import LAYER_COLUMNS
 from tilesat.tables.numbers import fine_percent_text, time_text
 from tilesat.tables.queries import Row, read_count
 from tilesat.tables.table import Table
@@ -38,16 +40,24 @@ def joint_tables(
     if options.dispatch:
         return dispatch_tables(batch, options.dispatch, runner)
     _check_weights(batch, options.token_weights)
-    return _chosen_together(replace(batch, requests=list(map(_with_copies, batch.requests))), options, runner)
+    batch = replace(batch, requests=list(map(_with_copies, batch.requests)))
+    return _chosen_together(batch, planned_layers(batch.requests, settings, options, runner), options, runner)
 
 
-def _chosen_together(batch: Batch, options: JointOptions, runner: Runner) -> JointTables:
-    outcomes = runner.solve(batch.queries, Goal())
-    answers, priced = answer_rows(batch, outcomes, Goal()), cache(Result.of)
-    chosen: dict[int, Result] = {}
+def _chosen_together(
+    batch: Batch, layers: PlannedLayers, options: JointOptions, runner: Runner
+) -> JointTables:
+    requests = [
+        replace(each, query=None) if at in layers.cells else each for at, each in enumerate(batch.requests)
+    ]
+    others = replace(batch, requests=requests)
+    outcomes = runner.solve(others.queries, Goal())
+    answers, priced = answer_rows(others, outcomes, Goal()), cache(Result.of)
+    for position, cells in layers.cells.items():
+        answers[position] = [cells]
+    chosen, remarks = dict(layers.results), list(layers.remarks)
     curve: list[Row] = []
-    remarks: list[str] = []
-    for (hw, kernel), alone in _optima_by_kernel(batch, outcomes).items():
+    for (hw, kernel), alone in _optima_by_kernel(others, outcomes).items():
         rows = list(_joint_rows(batch, alone, options.token_weights))
         try:
             plans = joint_plans(rows, None)
@@ -71,7 +81,8 @@ def _chosen_together(batch: Batch, options: JointOptions, runner: Runner) -> Joi
     numbers: dict[Any, int] = {}
     for position in sorted(chosen):
         answers[position][0] |= variant_cells(chosen[position], numbers)
-    return JointTables(batch.table(answers, _ADDED_COLUMNS), Table(CURVE_COLUMNS, curve), remarks)
+    added = (*_ADDED_COLUMNS, *(LAYER_COLUMNS if layers.cells else ()))
+    return JointTables(batch.table(answers, added), Table(CURVE_COLUMNS, curve), remarks)
 
 
 def _binding_limit(

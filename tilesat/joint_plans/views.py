@@ -50,7 +50,7 @@ def _variant_cells(row: Row) -> Row:
 def _variant_sections(table: Table) -> Iterator[Section]:
     by_kernel: dict[tuple[object, object], dict[object, list[Row]]] = {}
     for row in table.rows:
-        if row.get("variant_id"):
+        if row.get("variant_id") and row.get("reshard_us") is None:
             by_kernel.setdefault((row["hw"], row["kernel"]), {}).setdefault(row["variant_id"], []).append(row)
     for (hw, kernel), variants in by_kernel.items():
         rows = [{**_variant_cells(served[0]), "rows": len(served)} for served in variants.values()]

@@ -55,6 +55,9 @@ TIMING_COLUMNS = (
 )
 BEST_COLUMNS = ("best_us", "saving_us", "best_plan")
 JOINT_COLUMNS = ("variant_id", "alone_us", "joint_loss", "checked_m")
+# What `joint` adds to the rows of a preset's layer. They belong to the rows' plans.
+RESHARD_COLUMNS = ("reshard_us", "baseline_reshard_us")
+LAYER_COLUMNS = (*RESHARD_COLUMNS, "in0_grid", "residual_grid")
 RANGE_COLUMNS = ("m_from", "m_to")
 # What a command works out. In its input they describe some earlier run, and are never carried through.
 COMPUTED_COLUMNS = (*ANSWER_COLUMNS, "memory_warning", "error", *BEST_COLUMNS, *JOINT_COLUMNS)
@@ -67,6 +70,8 @@ COMMON_COLUMNS = (
     "weight_copies",
     *RANGE_COLUMNS,
     *JOINT_COLUMNS,
+    *LAYER_COLUMNS,
+    "preset_post_norms",
     "previous_us",
     *MEASURED_COLUMNS,
     *TIMING_COLUMNS,

@@ -12,6 +12,9 @@ from tilesat.tables.speedups import speedup_verdict
 from tilesat.tables.table import Table
 from tilesat.tables.timed import is_default
 
+# In the table of a layer, the total of each of these also has the conversions beside its plans.
+_RESHARDS = {"time_us": "reshard_us", "best_us": "reshard_us", "baseline_us": "baseline_reshard_us"}
+
 
 @dataclass
 class Group:
@@ -32,7 +35,11 @@ class Group:
         """The sum of `count` times a column over the answered rows, if each of them has it."""
         rows: list[Any] = self.answered
         terms = [row["count"] * cell for row in rows if (cell := row.get(column)) is not None]
-        return round(math.fsum(terms), 6) if rows and len(terms) == len(rows) else None
+        if not rows or len(terms) < len(rows):
+            return None
+        reshards = ((row["count"], row.get(_RESHARDS.get(column))) for row in rows)
+        terms += [count * cell for count, cell in reshards if isinstance(cell, int | float)]
+        return round(math.fsum(terms), 6)
 
     @property
     def model_error(self) -> float | None:

@@ -74,7 +74,8 @@ def totals_view(table: Table, most_rows: int | None = None) -> list[Section]:
     if most_rows is not None and len(summary.rows) > most_rows:
         return []
     columns = [name for name in summary.columns if any(row[name] for row in summary.rows)]
-    return [_section("Totals (count x time_us)", summary.rows, columns, _closing_lines(table))]
+    summed = "(time_us + reshard_us)" if "reshard_us" in table.columns else "time_us"
+    return [_section(f"Totals (count x {summed})", summary.rows, columns, _closing_lines(table))]
 
 
 def _group_section(group: Group) -> Section:
@@ -161,11 +162,13 @@ def _leading_columns(rows: Sequence[Row]) -> list[str]:
 
 def _answer_columns(group: Group) -> list[str]:
     rows = group.answered
-    others = ("previous_us", "measured_us", "error", "best_us", "variant_id", "joint_loss")
+    reshards = ["reshard_us"] if _filled(rows, "reshard_us") else []
+    others = ["previous_us", "measured_us", "error", "best_us"]
+    others += [] if reshards else ["variant_id", "joint_loss"]
     compared = [name for name in others if _filled(rows, name)]
     unproven = ["gap"] if any(row["status"] == "feasible" for row in rows) else []
     failures = ["timing_status"] if any(map(has_failed, group.rows)) else []
-    return ["time_us", *unproven, *(compared or ["speedup", "limited_by"]), *failures]
+    return ["time_us", *reshards, *unproven, *(compared or ["speedup", "limited_by"]), *failures]
 
 
 def _headline_fields(group: Group) -> Sequence[str]:

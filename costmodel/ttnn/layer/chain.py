@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.tensix import TILE, TILE_BYTES
 from tilesat.costmodel.ttnn import tt_transformers
-from tilesat.costmodel.ttnn.layouts import Cores, TensorLayout
+from tilesat.costmodel.ttnn.conversion import conversion_ps
+from tilesat.costmodel.ttnn.layouts import DRAM_INTERLEAVED, L1_INTERLEAVED, Cores, TensorLayout
 from tilesat.costmodel.ttnn.options import Role, TtnnProblem
 from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.hwprofiles.ttnn import TtnnChip
@@ -26,6 +27,8 @@ ATTN_NORM, HEADS, MLP_NORM, DOWN_INPUT, HEAD_NORM = INPUTS.values()
 NORMS = (ATTN_NORM, MLP_NORM, HEAD_NORM)
 # Two layouts that never change: where the stack puts the outputs of QKV and the head, and where prefill is.
 IN_L1, IN_DRAM = "l1", "dram"
+# A chip's own attention heads, before an all-gather joins them for WO.
+OWN_HEADS = "own_heads"
 
 
 class Step(NamedTuple):
@@ -34,6 +37,9 @@ class Step(NamedTuple):
     role: Role
     # The columns of a piece of the head; 0 for the other roles.
     piece: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.role.name.lower()} ({self.piece} columns)" if self.piece else self.role.name.lower()
 
     @property
     def input(self) -> str:
@@ -60,13 +66,15 @@ class Conversion(NamedTuple):
     step: Step
     source: str
     destination: str
-    tensor_bytes: int
+    # In one pass.
+    count: int
 
 
 @dataclass(frozen=True)
 class Layer:
-    # With 32 rows each.
+    # The stack's own calls in decode.
     problems: Mapping[Step, TtnnProblem]
+    layers: int
     # How many pieces of the head have each width.
     pieces: Mapping[Step, int]
     # Gemma also norms the outputs of WO and down, on the grid of the MLP's norm.
@@ -92,7 +100,7 @@ class Layer:
     @property
     def head_tiles(self) -> int:
         """The width of one attention head."""
-        return ceil_div(self.tiles[HEADS], self.heads * (self.chips if self.is_gathered else 1))
+        return ceil_div(self.tiles[OWN_HEADS], self.heads)
 
     @cached_property
     def tiles(self) -> dict[str, int]:
@@ -101,7 +109,7 @@ class Layer:
         for step, problem in self.problems.items():
             tiles[step.input] = ceil_div(problem.matmul.k, TILE)
             tiles[step.output] = ceil_div(problem.matmul.n, TILE)
-        return tiles
+        return tiles | {OWN_HEADS: ceil_div(tiles[HEADS], self.chips if self.is_gathered else 1)}
 
     @cached_property
     def tile_bytes(self) -> dict[str, int]:
@@ -109,7 +117,7 @@ class Layer:
         for step, problem in self.problems.items():
             sizes[step.input] = TILE_BYTES[problem.matmul.dtype]
             sizes[step.output] = TILE_BYTES[problem.matmul.out_dtype]
-        return sizes
+        return sizes | {OWN_HEADS: sizes[HEADS]}
 
     @cached_property
     def stack_plans(self) -> dict[Step, Any]:
@@ -125,37 +133,64 @@ class Layer:
         return self.layouts(self.stack_grids, self.stack_plans)
 
     def layouts(self, grids: Mapping[str, Cores], plans: Mapping[Step, Any]) -> dict[str, TensorLayout]:
-        """Of each sharded tensor."""
+        """Of every tensor that a conversion names."""
         inputs = {name: TensorLayout.spread_over(cores, self.tiles[name]) for name, cores in grids.items()}
-        return inputs | {step.output: self.output_layout(step, plan) for step, plan in plans.items()}
+        outputs = {step.output: self.output_layout(step, plan) for step, plan in plans.items()}
+        return self.fixed_layouts | inputs | outputs
+
+    @cached_property
+    def fixed_layouts(self) -> dict[str, TensorLayout]:
+        own_heads = TensorLayout.spread_over(Cores(self.heads, self.chip.grid[0]), self.tiles[OWN_HEADS])
+        return {IN_L1: L1_INTERLEAVED, IN_DRAM: DRAM_INTERLEAVED, OWN_HEADS: own_heads}
 
     def output_layout(self, step: Step, plan: Any) -> TensorLayout:
         """A DRAM-sharded config fills the chip's own rows, whatever grid is asked for."""
         row_length = self.chip.grid[0] if plan.config_kind == Kind.DRAM_SHARDED else plan.grid_x
         return TensorLayout.cut_into(plan.per_core_N, self.tiles[step.output], row_length)
 
-    def decode_conversions(self) -> Iterator[Conversion]:
-        """Those of a layer, and those of each piece of the head. The attention's own are not among them."""
-        if self.chips == 1:
-            # On several chips, collectives write the norms' inputs and the sum of WO's outputs.
-            yield self._conversion(QKV, RESIDUAL, ATTN_NORM)
-            yield self._conversion(GATE_UP, RESIDUAL, MLP_NORM)
-            for step in (WO, DOWN) if self.has_post_norms else ():
-                yield self._conversion(step, RESIDUAL, MLP_NORM)
-        yield self._conversion(QKV, QKV.output, IN_L1)
-        if self.chips == 1 or self.is_gathered:
-            yield self._conversion(WO, WO.output, RESIDUAL)
-        # The product of gate and up lies as gate's output does, in the type of down's A.
-        yield self._conversion(DOWN, GATE_UP.output, DOWN_INPUT)
-        yield self._conversion(DOWN, DOWN.output, RESIDUAL)
-        for step in self.pieces:
-            yield self._conversion(step, step.output, IN_L1)
+    def calls(self, step: Step) -> int:
+        """Of a step's matmul, in one pass."""
+        return self.pieces.get(step) or self.layers * (2 if step == GATE_UP else 1)
 
-    def head_input_conversions(self, is_decode: bool) -> Iterator[Conversion]:
-        """What runs once before all the head's pieces."""
+    def conversions(self, *, is_decode: bool = True) -> Iterator[Conversion]:
+        """Those beside the matmuls. The attention's own are the same under any plan, and are left out."""
+        if is_decode:
+            for step, source, destination in self._layer_conversions():
+                yield Conversion(step, source, destination, self.layers)
         if self.pieces and not (is_decode and self.chips > 1):
-            yield self._conversion(max(self.pieces), RESIDUAL if is_decode else IN_DRAM, HEAD_NORM)
+            yield Conversion(max(self.pieces), RESIDUAL if is_decode else IN_DRAM, HEAD_NORM, 1)
+        for step, count in self.pieces.items():
+            yield Conversion(step, step.output, IN_L1, count)
 
-    def _conversion(self, step: Step, source: str, destination: str) -> Conversion:
-        sized = source if destination == IN_L1 else destination
-        return Conversion(step, source, destination, self.tiles[sized] * self.tile_bytes[sized])
+    def _layer_conversions(self) -> Iterator[tuple[Step, str, str]]:
+        yield QKV, QKV.output, IN_L1
+        # On several chips, collectives write the norms' inputs and the sum of WO's outputs.
+        if self.chips == 1:
+            yield QKV, RESIDUAL, ATTN_NORM
+            yield GATE_UP, RESIDUAL, MLP_NORM
+            if self.has_post_norms:
+                yield WO, RESIDUAL, MLP_NORM
+                yield DOWN, RESIDUAL, MLP_NORM
+        if self.is_gathered:
+            yield WO, OWN_HEADS, HEADS
+        if self.chips == 1 or self.is_gathered:
+            yield WO, WO.output, RESIDUAL
+        # The product of gate and up lies as gate's output does, in the type of down's A.
+        yield DOWN, GATE_UP.output, DOWN_INPUT
+        yield DOWN, DOWN.output, RESIDUAL
+
+    def conversion_ps(self, conversion: Conversion, layouts: Mapping[str, TensorLayout]) -> int:
+        """For one call; 0 if the library skips it."""
+        source, destination = layouts[conversion.source], layouts[conversion.destination]
+        return conversion_ps(self.chip, source, destination, *self.moved(conversion))
+
+    def moved(self, conversion: Conversion) -> tuple[int, int]:
+        """The tiles of the tensor, and the bytes of each."""
+        is_source_sized = conversion.destination == IN_L1 or conversion.source == OWN_HEADS
+        name = conversion.source if is_source_sized else conversion.destination
+        return self.tiles[name], self.tile_bytes[name]
+
+    def reshard_ps(self, step: Step, layouts: Mapping[str, TensorLayout], *, is_decode: bool = True) -> int:
+        """Of all the conversions beside a step in one pass."""
+        beside = (each for each in self.conversions(is_decode=is_decode) if each.step == step)
+        return sum(each.count * self.conversion_ps(each, layouts) for each in beside)

@@ -72,16 +72,17 @@ def stack_tensor_bytes(layer: Layer, step: Step) -> int:
     return tensor_bytes(layer, step, {name: each.shard_tiles for name, each in layer.stack_layouts.items()})
 
 
-def room_bytes(layer: Layer, step: Step, buffers: int) -> int:
-    """What the tensors may take beside a step's buffers.
+def room_bytes(layer: Layer, step: Step, problem: TtnnProblem, plan: Any) -> int:
+    """What the tensors may take beside the buffers of a step's config.
 
-    Counting dead tensors overstates the need. Where the stack's own config fits beside the live ones, it is
-    taken to run, and so is one that needs no more than it for either its buffers or the tensors.
+    Counting dead tensors overstates the need. The stack's own config is taken to run beside the stack's own
+    tensors. If the live ones bear that out, a config with no larger buffers has as much room.
     """
-    stack_buffers = buffer_bytes(layer.problems[step], layer.stack_plans[step])
-    stack_runs = stack_buffers + _live_bytes(layer, step) <= layer.chip.ttnn_l1_bytes
-    is_proven = stack_runs and buffers <= stack_buffers
-    return max(layer.chip.ttnn_l1_bytes - buffers, stack_tensor_bytes(layer, step) if is_proven else 0)
+    buffers, stack_plan = buffer_bytes(problem, plan), layer.stack_plans[step]
+    stack_buffers = buffer_bytes(layer.problems[step], stack_plan)
+    stack_fits = stack_buffers + _live_bytes(layer, step) <= layer.chip.ttnn_l1_bytes
+    has_stack_room = plan == stack_plan or (stack_fits and buffers <= stack_buffers)
+    return max(layer.chip.ttnn_l1_bytes - buffers, stack_tensor_bytes(layer, step) if has_stack_room else 0)
 
 
 def reserved_bytes(layer: Layer, step: Step) -> int:

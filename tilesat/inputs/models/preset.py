@@ -141,7 +141,7 @@ class _Stack:
             problems[Step.of(problem)] = problem
             if role == Role.LM_HEAD:
                 pieces[Step.of(problem)] = weight.count
-        return Layer(problems, pieces, self.has_post_norms)
+        return Layer(problems, self.net.config.layers, pieces, self.has_post_norms)
 
     @cached_property
     def _stored_weights(self) -> list[tuple[Role, Weight]]:

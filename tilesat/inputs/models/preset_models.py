@@ -29,7 +29,7 @@ HEAD_PRECISION = _MLP
 class StackModel:
     """The defaults are what the stack gives a model that it has no rule for."""
 
-    name: str = "a model with no rule of its own"
+    name: str = "models without a rule of their own"
     # Each pair is for the accuracy setting, and for the performance setting.
     attention: tuple[Precision, Precision] = (_WIDE_ATTENTION, _ATTENTION)
     gate_up: tuple[Precision, Precision] = (_MLP, _COARSE_MLP)

@@ -1,0 +1,1 @@
+"""Chooses the configs and layouts of a decode pass together."""
