@@ -205,6 +205,7 @@ def _number_or_text(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     try:
-        return int(cell) if cell.isdecimal() else parse_float(cell, "")
+        number = int(cell) if cell.isdecimal() else parse_float(cell, "")
     except ValueError:
         return cell
+    return number if number >= 0 else cell
