@@ -19,14 +19,14 @@ LIBRARY = Path(__file__).parent / "library"
 CHIPS = sorted(path.stem for path in (LIBRARY / "chips").glob("*.yaml"))
 
 
-def verdicts_of(python, chip, trials):
+def verdicts_of(python, chip, trials, judge="judge.py"):
     """One for each trial. A call that ends the library's process counts as refused."""
     verdicts = []
     while len(verdicts) < len(trials):
         calls = [trial.call for trial in trials[len(verdicts) :]]
         with TemporaryDirectory() as scratch:
             path = Path(scratch) / "verdicts.jsonl"
-            command = [python, "-B", LIBRARY / "judge.py", chip, scratch, path]
+            command = [python, "-B", LIBRARY / judge, chip, scratch, path]
             run = subprocess.run(
                 command, input="\n".join(map(json.dumps, calls)), text=True, capture_output=True
             )

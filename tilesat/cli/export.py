@@ -45,6 +45,7 @@ def command(table: str, language: str | None, fastest: bool, unaligned_k: bool, 
     \b
       tilesat export plans.csv -o tilings.h
       tilesat export plans.csv -o bank/
+      tilesat export layer.csv --language tt-transformers -o planned.py
       tilesat export top.csv --language timing -o time_them.py
       tilesat export timed.csv --fastest -o configs.py
     """

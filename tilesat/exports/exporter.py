@@ -11,7 +11,7 @@ from tilesat.costmodel.problem import AnyProblem
 from tilesat.costmodel.query import Result
 from tilesat.hwprofiles.errors import InputError
 
-Language: TypeAlias = Literal["json", "c", "cpp", "python", "bin", "bank", "timing"]
+Language: TypeAlias = Literal["json", "c", "cpp", "python", "bin", "bank", "timing", "tt-transformers"]
 # A mapping of plain JSON values for "json" and "bank", bytes for "bin", and text for the other languages.
 Piece: TypeAlias = Mapping[str, Any] | bytes | str
 

@@ -19,6 +19,7 @@ from tilesat.exports import exporter_for, has_exporter
 from tilesat.exports.bank import BankRow, Banks
 from tilesat.exports.bank_file import BankFile
 from tilesat.exports.exporter import ExportRow, Language, Piece, RefusedError, comment, identifier
+from tilesat.exports.layer.export import layer_module
 from tilesat.exports.ranges import RangeTable
 from tilesat.exports.selection import Choice, every_plan, fastest_plans
 from tilesat.exports.timing.jobs import TimingJobs
@@ -27,12 +28,11 @@ from tilesat.tables.columns import RANGE_COLUMNS
 from tilesat.tables.folders import folder_remover, without_folders
 from tilesat.tables.numbers import time_text
 from tilesat.tables.queries import Cells, matmul_text
-from tilesat.tables.timed import DEFAULT_PLAN, timing_status
+from tilesat.tables.timed import DEFAULT_PLAN, PLAN_FAULTS, timing_status
 from tilesat.version import __version__
 
 LANGUAGES: tuple[Language, ...] = get_args(Language)
 _OTHER_NAMES = {"py": "python", "c++": "cpp", "cc": "cpp", "cxx": "cpp", "hpp": "cpp", "bytes": "bin"}
-_PLAN_FAULTS = ("wrong", "hung", "crashed", "refused")
 _JSON_HEADING = ("name", "m", "k", "n", "batch", "hw", "kernel", "status", "reason", "time_us")
 
 
@@ -103,7 +103,7 @@ def read_language(name: str | None, path: Path | None = None) -> Language | None
         # A header may be either; kernels that write C are also offered under C++.
         name = "cpp" if suffix == "h" else _OTHER_NAMES.get(suffix, suffix)
         return name if name in LANGUAGES else None
-    language = _OTHER_NAMES.get(name.lower(), name.lower())
+    language = _OTHER_NAMES.get(name.lower(), name.lower().replace("_", "-"))
     if language not in LANGUAGES:
         raise unknown("language", name, LANGUAGES)
     return language
@@ -129,6 +129,9 @@ def export_table(
             "--fastest needs a measured_us column; `export --language timing` gives a script for it"
         )
     batch = batch_to_judge(workload, settings, runner.listener)
+    if language == "tt-transformers":
+        text, refusals, notes = layer_module(batch.requests, fastest=fastest)
+        return Export(language, text, refusals, len(batch.requests) - len(refusals), notes=notes)
     if is_dispatch:
         language = language or "cpp"
     elif language != "timing":
@@ -236,7 +239,7 @@ def _bank_export(
         if entry.choice.keeps_default:
             banks.withdraw(result)
     for request in requests:
-        if request.query and request.times_its_plan and timing_status(request.given) in _PLAN_FAULTS:
+        if request.query and request.times_its_plan and timing_status(request.given) in PLAN_FAULTS:
             banks.withdraw_failed(request.query)
     first = next((file.text for file in banks.files.values()), "")
     notes = (*notes, *banks.notes(is_timed=any(entry.choice.measured_us for entry in entries)))

@@ -116,6 +116,10 @@ def _transposes(problem: TtnnProblem) -> dict[str, bool]:
     return {"transpose_a": bool(problem.matmul.trans_a), "transpose_b": bool(problem.matmul.trans_b)}
 
 
+def config_call(problem: TtnnProblem, plan: Any) -> Call:
+    return _minimal_config(plan) if plan.config_kind == Kind.MINIMAL else _program_config(problem, plan)
+
+
 def _sizes(plan: Any) -> dict[str, int]:
     return {name: size for name, size in vars(plan).items() if name not in _OTHER_FIELDS}
 

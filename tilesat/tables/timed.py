@@ -6,6 +6,8 @@ from tilesat.tables.queries import Cells, is_empty
 # The `measured_plan` of a row that timed the vendor's own choice.
 DEFAULT_PLAN = "default"
 WRONG_RESULT, UNCHECKED = "wrong", "unchecked"
+# The statuses that show a fault of the plan, and not of the device or the script.
+PLAN_FAULTS = (WRONG_RESULT, "hung", "crashed", "refused")
 _MEASUREMENTS = ("", "ok", UNCHECKED)
 
 

@@ -16,7 +16,14 @@ from tilesat.exports.selection import Choice, matmul_of
 from tilesat.exports.timing.script import script_text
 from tilesat.exports.ttnn import default_call, plan_call
 from tilesat.exports.ttnn_values import as_python
-from tilesat.tables.columns import COMPUTED_COLUMNS, MEASURED_COLUMNS, TIMING_COLUMNS, in_order, plan_names
+from tilesat.tables.columns import (
+    COMPUTED_COLUMNS,
+    MEASURED_COLUMNS,
+    RESHARD_COLUMNS,
+    TIMING_COLUMNS,
+    in_order,
+    plan_names,
+)
 from tilesat.tables.formula_guard import guard
 from tilesat.tables.numbers import counted
 from tilesat.tables.queries import Cells, is_empty, shape_text
@@ -43,7 +50,7 @@ class TimingJobs:
     """One script is for one vendor's stack: that of the first row which it can time."""
 
     def __init__(self) -> None:
-        self._stack = ""
+        self._stack, self._is_layer = "", False
         # For each matmul, its default's job and then its plans'.
         self._jobs: dict[object, list[str]] = {}
 
@@ -53,6 +60,7 @@ class TimingJobs:
         if self._stack not in ("", call.stack):
             raise RefusedError("a script is for one vendor's devices; export this row in a table of its own")
         self._stack = call.stack
+        self._is_layer |= not is_empty(row.get("reshard_us"))
         # An earlier timing is of no use beside a new one.
         row = {name: cell for name, cell in row.items() if name not in (*MEASURED_COLUMNS, *TIMING_COLUMNS)}
         if (matmul := matmul_of(choice.request)) not in self._jobs:
@@ -69,9 +77,10 @@ class TimingJobs:
 
     def advice(self) -> str:
         plans = sum(len(jobs) - 1 for jobs in self._jobs.values())
+        export = "export timed.csv --fastest" + " --language tt-transformers" * self._is_layer
         return (
             f"It times {counted(plans, 'plan')} and {counted(len(self._jobs), 'default')}. On the device, "
-            "run `python SCRIPT -o timed.csv`; then `tilesat export timed.csv --fastest` gives the winners."
+            f"run `python SCRIPT -o timed.csv`; then `tilesat {export}` gives the winners."
         )
 
 
@@ -116,8 +125,11 @@ def _searched_cells(given: Cells, row: Cells) -> Cells:
 def _default_cells(row: Cells, result: Result) -> Cells:
     target = result.query.target
     of_the_plan = {*plan_names(target), *target.cost_columns, *COMPUTED_COLUMNS, "rank", "previous_us"}
+    of_the_plan |= {*RESHARD_COLUMNS, "in0_grid"}
     cells = {name: cell for name, cell in row.items() if name not in of_the_plan - {"version"}}
-    if cells.get("in1_mem") == "dram_width_sharded" and not cells.get("preset"):
+    if cells.get("preset") and cells.get("in1_mem") == "dram_interleaved":
+        cells["in1_mem"] = target.option_cells(target.baseline_problem(result.query.problem))["in1_mem"]
+    elif cells.get("in1_mem") == "dram_width_sharded" and not cells.get("preset"):
         cells["in1_mem"] = "dram_interleaved"
     return {**cells, "measured_plan": DEFAULT_PLAN}
 

@@ -1,0 +1,1 @@
+"""The plan of a layer, as a module that installs itself into tt_transformers."""
