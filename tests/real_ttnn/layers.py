@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import tilesat
 from real_ttnn.__main__ import CHIPS, verdicts_of
-from support.layers import DATA, QWEN3_8B, config_of, planned_rows, stack_data
+from support.layers import DATA, QWEN3_8B, config_of, layer_rows, planned_rows, stack_data
 from tilesat.costmodel.algebra import PS_PER_US, ceil_div
 from tilesat.costmodel.tensix import TILE, TILE_BYTES
 from tilesat.costmodel.ttnn.conversion import conversion_ps
@@ -16,6 +16,7 @@ from tilesat.costmodel.ttnn.layer.l1 import setup_bytes
 from tilesat.costmodel.ttnn.layouts import Cores, TensorLayout
 from tilesat.costmodel.ttnn.options import Layout
 from tilesat.hwprofiles.loader import load_profile
+from tilesat.joint_plans.layer_rows import layer_of
 
 RELEASE = {}
 PERFORMANCE = {"preset": "tt-transformers-performance"}
@@ -97,6 +98,9 @@ def runs_of(model, chip, flags, tokens, *, with_stack):
         "has_qk_norms": family.startswith(("gemma3", "qwen3")),
         "has_qkv_bias": family == "qwen2",
     }
+    # The stack's own grids do not fit every chip.
+    layer = layer_of(layer_rows(table))
+    with_stack &= all(cores.fits(layer.chip.grid) for cores in layer.stack_grids.values())
     for length in tokens:
         rows = [row for row in table if row["tokens"] == length]
         call = common | {

@@ -138,6 +138,8 @@ def _grid_lines(plan: LayerPlan) -> Iterator[str]:
 
 def _residual_gain(plan: LayerPlan) -> str:
     grids = {**plan.grids, chain.RESIDUAL: plan.layer.stack_grids[chain.RESIDUAL]}
+    if not grids[chain.RESIDUAL].fits(plan.layer.chip.grid):
+        return "the stack's grid does not fit this chip"
     saved_ps = LayerPlan(plan.layer, grids, plan.configs).pass_ps - plan.pass_ps
     return f"it should save {saved_ps / plan.layer.layers / PS_PER_US:.1f} us of conversions in a layer"
 
