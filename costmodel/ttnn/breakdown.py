@@ -72,7 +72,7 @@ def _peak_ps(problem: TtnnProblem, work: Work, tile_products: float) -> float:
 def _roofline(problem: TtnnProblem, work: Work) -> Roofline:
     chip = problem.chip
     tensors = (
-        (work.in0_mem, work.batch * work.mt * work.kt * work.a_tile_bytes),
+        (work.in0_mem, work.a_matrices * work.mt * work.kt * work.a_tile_bytes),
         (work.in1_mem, (work.batch if work.batched_b else 1) * work.kt * work.nt * work.b_tile_bytes),
         (work.out_mem, work.batch * work.mt * work.nt * work.out_tile_bytes),
     )

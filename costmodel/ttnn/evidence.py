@@ -24,6 +24,7 @@ def traits(problem: TtnnProblem, work: Work) -> list[str]:
     flags = {
         f"{chip.banks} DRAM banks": chip.ttnn_swept and chip.banks != SWEPT_BANKS,
         "a batch": work.batch > 1,
+        "a shared A": work.shared_a,
         "a bias": matmul.bias,
         "trans_a": matmul.trans_a,
         "trans_b": matmul.trans_b,

@@ -32,6 +32,8 @@ class TtnnFamily(PlanFamily[PlanT]):
     op = Op.MATMUL
     # The layouts of A that it takes.
     a_layouts: tuple[Layout, ...]
+    # Whether it has a config for one A against a batch of B.
+    shares_a = False
 
     def work(self, problem: TtnnProblem) -> Work:
         return Work.of(problem)
@@ -107,6 +109,7 @@ class TtnnFamily(PlanFamily[PlanT]):
         work, is_allowed = self.work(problem), problem.options.op in (self.op, Op.ANY)
         return [
             require("op", is_allowed, f"{self.name} needs op={self.op.name.lower()} or any"),
+            require("shared A", self.shares_a, "only 1d_mcast_in1 takes a shared A", work.shared_a),
             tensors_fit(problem, work),
             *layouts(problem, self.name, {"in0_mem": self.a_layouts}),
             *self.admission(problem, work),

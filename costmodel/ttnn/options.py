@@ -68,7 +68,6 @@ _UNMODELLED_OPS = {
     "batched_dram_sharded": "the DRAM-sharded config for a batch",
     "tiny_tiles": "a matmul on tiles smaller than 32x32",
     "sparse": "sparse_matmul",
-    "shared_a": "a matmul that keeps one A for a whole batch of B",
 }
 
 
@@ -85,6 +84,7 @@ class Options:
     in1_mem: int = 0
     out_mem: int = 0
     shared_b: int = 0
+    shared_a: int = 0
     op: int = 0
     fused_activation: int = 0
     # A second op adds the bias. No column sets this: the library does so for some of its default configs.
@@ -135,6 +135,7 @@ OPTION_COLUMNS = (
     _layout_column("in1_mem", "where B lives", LAYOUTS),
     _layout_column("out_mem", "where the output lives", LAYOUTS[: Layout.ANY]),
     flag_column("shared_b", "the whole batch shares one B, even if it is not fused"),
+    _optional(flag_column("shared_a", "one A serves the whole batch of B")),
     _op_column(),
     _optional(choice_column("fused_activation", "what the op applies to its output", ACTIVATIONS)),
     _optional(choice_column("other_b_dtype", "a wider B that the plan must also fit", OTHER_B_DTYPES)),

@@ -82,6 +82,10 @@ class TtnnTarget(Target):
         filled = {"l1_reserved": chip.l1_reserved, **options, **kernel_config(matmul, chip, options)}
         if options.get("fuse_batch"):
             filled["shared_b"] = 1
+        if filled.get("shared_a") and filled.get("shared_b") and matmul.batch > 1:
+            raise InputError(
+                "with shared_a, each product needs a B of its own: clear shared_b and fuse_batch"
+            )
         problem: TtnnProblem = Problem(matmul, profile, kernel, Options(**filled))
         check_layouts(problem)
         return problem

@@ -23,6 +23,8 @@ class Work:
     batch: Value
     # Whether each of them has a B of its own.
     batched_b: Value
+    # Whether one A serves them all, and so stays in L1.
+    shared_a: Value
     a_tile_bytes: Value
     b_tile_bytes: Value
     out_tile_bytes: Value
@@ -59,6 +61,7 @@ class Work:
             nt=nt,
             batch=matmul.batch // stacked,
             batched_b=batched_b,
+            shared_a=batched_b and bool(options.shared_a),
             a_tile_bytes=TILE_BYTES[matmul.dtype],
             b_tile_bytes=TILE_BYTES[matmul.b_dtype],
             out_tile_bytes=TILE_BYTES[matmul.out_dtype],
@@ -82,6 +85,10 @@ class Work:
     def free_l1_bytes(self) -> Value:
         """The room for buffers and shards."""
         return maximum(self.l1_capacity_bytes - self.interleaved_l1_bytes, 0)
+
+    @property
+    def a_matrices(self) -> Value:
+        return where(self.shared_a, 1, self.batch)
 
     @property
     def register_tiles(self) -> Value:
@@ -123,7 +130,7 @@ def spread_bytes(problem: TtnnProblem, layouts: Container[Layout]) -> int:
     matmul, options = problem.matmul, problem.options
     mt, kt, nt = (ceil_div(size, TILE) for size in (matmul.m, matmul.k, matmul.n))
     tensors = (
-        (options.in0_mem, matmul.batch * mt * kt, matmul.dtype),
+        (options.in0_mem, (1 if options.shared_a else matmul.batch) * mt * kt, matmul.dtype),
         (options.in1_mem, (1 if options.shared_b else matmul.batch) * kt * nt, matmul.b_dtype),
         (options.out_mem, matmul.batch * mt * nt, matmul.out_dtype),
     )

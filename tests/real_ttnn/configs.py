@@ -11,6 +11,7 @@ from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 KINDS = {
     "in DRAM": ("2d", "1d_mcast_in0", "1d_mcast_in1"),
     "in L1": ("2d", "1d_mcast_in0", "1d_mcast_in1"),
+    "shared A": (*["1d_mcast_in1"] * 6, "2d", "1d_mcast_in0", "reuse"),
     "width shards": ("1d_mcast_in0",),
     "height shards": ("1d_mcast_in1",),
     "block shards": ("2d",),

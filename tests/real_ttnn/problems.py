@@ -15,7 +15,7 @@ def problem_cells(rng, scenario):
 def default_cells(rng):
     """For a call with no config, which has no fused activation. Some tensor is in L1."""
     cells = _types_and_settings(rng, has_activations=False)
-    cells |= rng.choice([_interleaved_a, _sharded_a])(rng)
+    cells |= rng.choice([*[_interleaved_a, _sharded_a] * 4, _shared_a])(rng)
     return cells | ({"l1_reserved": 64 * rng.randint(1, 16_000)} if rng.random() < 0.2 else {})
 
 
@@ -82,6 +82,13 @@ def _in_l1(rng):
     return _shape(rng, 64, 64, 64) | _transposes(rng) | _batch(rng, {}, {"fuse_batch": 1}) | layouts
 
 
+def _shared_a(rng):
+    layouts = {name: rng.choice(INTERLEAVED) for name in ("in0_mem", "in1_mem", "out_mem")}
+    sharded = rng.choice([*[{}] * 8, {"in0_mem": HEIGHT}, {"out_mem": HEIGHT}, {"in1_mem": BANKS}])
+    batch = {"batch": rng.choice([2, 3, 8]), "shared_a": 1}
+    return _shape(rng, 256, 32, 32) | batch | layouts | (sharded or _transposes(rng))
+
+
 def _sharded(rng, shape, layout, weights):
     """A, the output, or both have the layout."""
     other = rng.choice(INTERLEAVED)
@@ -125,6 +132,7 @@ def _minimal(rng):
 SCENARIOS = {
     "in DRAM": _in_dram,
     "in L1": _in_l1,
+    "shared A": _shared_a,
     "width shards": lambda rng: _sharded(rng, (8, 128, 256), WIDTH, [WIDTH]),
     "height shards": lambda rng: _sharded(rng, (256, 16, 16), HEIGHT, []),
     "block shards": lambda rng: _sharded(rng, (64, 64, 64), BLOCK, [BANKS, "any"]),

@@ -28,7 +28,7 @@ FACTORIES = {
 # chip cannot show.
 UNCHECKED_RULES = {
     *("whole width", "whole height", "whole K", "bank width", "sharded batch of B"),
-    *("bias before activation", "loop over B", "empty shards", "split products"),
+    *("bias before activation", "loop over B", "empty shards", "split products", "replayed A"),
 }
 KERNEL_CONFIG_COLUMNS = ("fidelity", "fp32_dest_acc", "packer_l1_acc")
 # A tensor's address in L1 is a multiple of this.

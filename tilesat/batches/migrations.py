@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from tilesat.hwprofiles.names import renamed_since_0_2
-from tilesat.inputs import Source
+from tilesat.inputs.source import Row, Source
 from tilesat.tables.queries import Cells
 
 _UP_TO_0_2 = re.compile(r"0\.[12]\.\d")
@@ -16,6 +16,8 @@ _RENAMED = (
 
 def migrated(source: Source) -> Source:
     """Row by row, since a table may join the rows of several releases."""
+    if any(row.get("op") == "shared_a" for row in source.rows):
+        source = replace(source, rows=list(map(_with_shared_a_column, source.rows)))
     renamed = {place: hw for place, row in enumerate(source.rows) if (hw := _new_chip_name(row))}
     if not renamed:
         return source
@@ -23,6 +25,11 @@ def migrated(source: Source) -> Source:
         {**row, "hw": renamed[place]} if place in renamed else row for place, row in enumerate(source.rows)
     ]
     return replace(source, rows=rows, notes=[*source.notes, _RENAMED])
+
+
+def _with_shared_a_column(row: Row) -> Row:
+    """0.2 could not price one A against a batch of B, and stored such a call as an op of its own."""
+    return {**row, "op": None, "shared_a": 1} if row.get("op") == "shared_a" else row
 
 
 def _new_chip_name(row: Cells) -> str | None:

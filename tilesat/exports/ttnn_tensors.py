@@ -37,7 +37,7 @@ def placed_tensors(
         # ttnn.matmul reads the bias from the banks just as it reads B, whatever its memory config says.
         if not is_minimal:
             shards["bias"] = replace(shards["b"], height=1)
-    a_shape = [1, matmul.batch, *((k, m) if matmul.trans_a else (m, k))]
+    a_shape = [1, 1 if options.shared_a else matmul.batch, *((k, m) if matmul.trans_a else (m, k))]
     b_shape = [1, 1 if options.shared_b else matmul.batch, *((n, k) if matmul.trans_b else (k, n))]
     operands = {
         "a": (a_shape, matmul.dtype, memory_config(options.in0_mem, shards.get("a"))),

@@ -32,6 +32,8 @@ def interleaved_default(problem: TtnnProblem, grid: tuple[int, int]) -> Plan | M
     work = estimate.work
     if not is_all_in_dram(problem):
         return _by_squares(problem, estimate, grid)
+    if work.shared_a:
+        return _one_d(problem, estimate, Kind.MCAST_IN1)
     if is_narrow(work) or min(work.mt, work.nt) == 1:
         return _one_d(problem, estimate, _along_longer_side(work))
     columns, rows = grid
@@ -48,6 +50,8 @@ def _by_squares(problem: TtnnProblem, estimate: L1Estimate, grid: tuple[int, int
     is_single, is_output_sharded = down * across == 1, work.out_mem in L1_SHARDED
     if down * across > columns * rows or (is_single and work.kt % 2 and not is_output_sharded):
         return _fallback(problem)
+    if work.shared_a:
+        return _one_d(problem, estimate, Kind.MCAST_IN1)
     is_rectangle = not is_single and down <= rows and across <= columns
     wanted = None if is_rectangle else _KIND_FOR_OUTPUT.get(work.out_mem)
     if is_narrow(work) and work.in1_mem in INTERLEAVED and not is_output_sharded:

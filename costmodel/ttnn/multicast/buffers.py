@@ -23,6 +23,7 @@ class Buffers:
         # Inputs are double-buffered unless they arrive in one piece. Only 1D sees that a shared B does.
         depth = where(in0_block_w < work.kt, 2, 1)
         a_k_tiles = in0_block_w * where(work.batch > 1, 2, depth)
+        a_k_tiles = where(work.shared_a, work.kt, a_k_tiles)
         b_k_tiles = in0_block_w * where(where(is_2d, work.batch > 1, work.batched_b), 2, depth)
         # A transposed A is turned in a second buffer. Shards that hold all of K are read in place.
         a_buffers = where(work.in0_mem == int(Layout.L1_HEIGHT_SHARDED), 0, where(work.trans_a, 2, 1))
@@ -56,7 +57,11 @@ class Buffers:
 
 def l1_use(work: Work, plan: Plan) -> L1Use:
     height, width = plan.out_block_h, plan.out_block_w
-    buffer_bytes = Buffers.of(work, plan.in0_block_w, plan.is_kind(Kind.MCAST_2D)).l1_bytes(height, width)
+    buffers = Buffers.of(work, plan.in0_block_w, plan.is_kind(Kind.MCAST_2D))
+    buffer_bytes = buffers.l1_bytes(height, width)
+    if work.shared_a:
+        # The core keeps all its rows of A, not only a block's.
+        buffer_bytes = buffer_bytes + maximum(plan.per_core_M - height, 0) * buffers.row_bytes
     shard_bytes = 0
     several_high, several_wide = height < plan.per_core_M, width < plan.per_core_N
     if is_l1_sharded(work.in0_mem):

@@ -28,6 +28,7 @@ class Multicast(TtnnFamily[Plan]):
         *("out_block_h", "out_block_w", "out_subblock_h", "out_subblock_w"),
     )
     a_layouts: tuple[Layout, ...] = INTERLEAVED
+    shares_a = True
 
     admission = staticmethod(rules.admission)
     plan_rules = staticmethod(rules.plan_rules)

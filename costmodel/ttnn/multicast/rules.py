@@ -57,6 +57,12 @@ def admission(problem: TtnnProblem, work: Work) -> list[Rule]:
             f"with a batched B, the bias is added after the fused_activation; {rules.WRONG_NUMBERS}",
             work.adds_bias_apart,
         ),
+        require(
+            "shared A",
+            not (work.activation or any(map(is_l1_sharded, (work.in0_mem, work.in1_mem, work.out_mem)))),
+            "a shared A allows no fused_activation and no sharded tensor",
+            work.shared_a,
+        ),
     ]
 
 
@@ -71,6 +77,7 @@ def plan_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
         *rules.device_grid(problem, plan),
         *_two_d(work, plan),
         *_one_d(work, plan),
+        *(_shared_a(plan) if work.shared_a else []),
         _rows_of_a_core(work, plan),
         _empty_block(work, plan),
         *sharding_rules(problem, work, plan),
@@ -115,6 +122,19 @@ def _one_d(work: Work, plan: Plan) -> list[Rule]:
             plan.grid_x * plan.grid_y,
             "{per_core_M}x{per_core_N} tiles a core need {needed} cores; the grid has {available}",
             one_d,
+        ),
+    ]
+
+
+def _shared_a(plan: Plan) -> list[Rule]:
+    """Later products replay the buffer that the first has filled, in the order that it was filled."""
+    return [
+        require("shared A", plan.is_kind(Kind.MCAST_IN1), "only 1d_mcast_in1 takes a shared A"),
+        require(
+            "replayed A",
+            (plan.out_block_h == plan.per_core_M) | (plan.out_block_w == plan.per_core_N),
+            "with several output blocks along both M and N, older releases overwrite a shared A; "
+            + rules.WRONG_NUMBERS,
         ),
     ]
 

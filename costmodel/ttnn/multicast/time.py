@@ -61,14 +61,16 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
     m, n = _sides(work, plan)
     share = _share(work, plan, m, n)
 
-    def stream(layout: Value, tile_bytes: Value, own: Side, other: Side, along_k: Value) -> Stream:
-        """No input is kept, so it is read again for every output block along the other side."""
-        passes = other.blocks * (work.kt * work.batch)
+    def stream(
+        layout: Value, tile_bytes: Value, own: Side, other: Side, along_k: Value, matrices: Value
+    ) -> Stream:
+        """Each matrix is read again for every output block along the other side."""
+        passes = other.blocks * (work.kt * matrices)
         return Stream(
             layout=layout,
             tile_bytes=tile_bytes,
             readers=own.cores,
-            fetches=share.out_blocks * share.k_blocks,
+            fetches=m.blocks * n.blocks * matrices * share.k_blocks,
             fetch_tiles=own.block * plan.in0_block_w,
             reader_tiles=own.per_core * passes,
             chip_tiles=own.padded_tiles * passes,
@@ -76,8 +78,8 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
             bank_period=where(along_k, bank_period(chip, work.kt), own.bank_period(chip)),
         )
 
-    a = stream(work.in0_mem, work.a_tile_bytes, m, n, along_k=work.trans_a == 0)
-    b = stream(work.in1_mem, work.b_tile_bytes, n, m, along_k=work.trans_b == 1)
+    a = stream(work.in0_mem, work.a_tile_bytes, m, n, work.trans_a == 0, work.a_matrices)
+    b = stream(work.in1_mem, work.b_tile_bytes, n, m, work.trans_b == 1, work.batch)
     out_tiles = m.padded_tiles * n.padded_tiles * work.batch
     # What is written before each core's last block, which is never more than its L1 holds.
     midway_tiles = known_at_least(
@@ -86,10 +88,12 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
     )
     a_noc = a.noc_ps(chip, chip.ttnn_in0_bytes_per_cycle, chip.ttnn_l1_in0_bytes_per_cycle)
     b_noc = b.noc_ps(chip, chip.ttnn_in1_bytes_per_cycle, chip.ttnn_l1_in1_bytes_per_cycle)
+    # Compute turns A anew for each product, even one that stays in L1.
+    turned_tiles = m.per_core * (n.blocks * (work.kt * work.batch))
     pipeline = Pipeline(
         out_blocks=share.out_blocks,
         k_blocks=share.k_blocks,
-        compute=compute_ps(chip, work, share) + transposing_ps(chip, work, a.reader_tiles),
+        compute=compute_ps(chip, work, share) + transposing_ps(chip, work, turned_tiles),
         finish=activation_ps(chip, work, share.tiles),
         writer_loads=overlapped(_sender_ps(chip, b, m.cores - 1), b_noc, chip.ttnn_queue_exposure),
         other_loads=overlapped(_sender_ps(chip, a, n.cores - 1), a_noc, chip.ttnn_queue_exposure),
