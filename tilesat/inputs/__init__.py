@@ -2,12 +2,13 @@
 
 from tilesat.inputs.locate import builtin_models
 from tilesat.inputs.read import read_source
-from tilesat.inputs.source import DEFAULT_TOKENS, ROW_CHIP, ROW_FAULT, ModelOptions, Source
+from tilesat.inputs.source import DEFAULT_TOKENS, ROW_CHIP, ROW_FAULT, ROW_WORKERS, ModelOptions, Source
 
 __all__ = [
     "DEFAULT_TOKENS",
     "ROW_CHIP",
     "ROW_FAULT",
+    "ROW_WORKERS",
     "ModelOptions",
     "Source",
     "builtin_models",

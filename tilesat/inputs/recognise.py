@@ -9,7 +9,8 @@ from tilesat.inputs.headers import WantedColumns, joined, missing_sizes
 from tilesat.inputs.limits import MOST_CELLS, MOST_COLUMNS, check_limit
 from tilesat.inputs.logs.ascend import AscendLog, AscendOperatorTable
 from tilesat.inputs.logs.log_format import LogFormat, read_log
-from tilesat.inputs.logs.tenstorrent import OpsPerfLog, PerfReport
+from tilesat.inputs.logs.perf_report import PerfReport
+from tilesat.inputs.logs.tenstorrent import OpsPerfLog
 from tilesat.inputs.logs.tunableop import TunableOpLog
 from tilesat.inputs.sheet import (
     HEADER_SEARCH_ROWS,

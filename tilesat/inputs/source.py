@@ -11,6 +11,8 @@ Row = dict[str, object]
 ROW_FAULT = "__fault__"
 # The key of a row that is meant for one of several chips. It holds the chip's name, and is no column.
 ROW_CHIP = "__chip__"
+# The key of a logged row whose device had so many worker cores: (its architecture or "", the count).
+ROW_WORKERS = "__workers__"
 DEFAULT_TOKENS = (512,)
 
 

@@ -35,7 +35,7 @@ def test_a_program_config_becomes_plan_and_option_columns():
             **{"out_subblock_h": 2, "out_subblock_w": 4},
         }.items()
     )
-    assert (minimal["config_kind"], default.get("config_kind")) == ("minimal", None)
+    assert (minimal["config_kind"], default["config_kind"]) == ("minimal", "default")
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,6 @@ def test_evaluate_prices_the_config_that_ran():
         (changed(DRAM_SHARDED, "CastDRAMSharded", "CastBatchedDRAMSharded"), "batched_dram_sharded"),
         (changed(TWO_D, "tile_shape={32; 32}", "tile_shape={16; 32}"), "tiny_tiles"),
         (changed(TWO_D, "{'global_cb'", "{'nnz': '2'; 'global_cb'") | {"OP CODE": "SparseMatmul"}, "sparse"),
-        (REUSE | {"INPUT_0_W_PAD[LOGICAL]": "1[1]", "INPUT_0_Z_PAD[LOGICAL]": "1[1]"}, "shared_a"),
     ],
 )
 def test_an_op_that_is_not_modelled_is_unsupported_by_name_in_every_command(log, op):
@@ -56,6 +55,24 @@ def test_an_op_that_is_not_modelled_is_unsupported_by_name_in_every_command(log,
     ):
         assert frame.status[0] == "unsupported"
         assert f"op {op} is" in frame.reason[0]
+
+
+def test_one_a_against_a_batch_of_b_is_priced():
+    frame = tilesat.batch([REUSE | {"INPUT_0_W_PAD[LOGICAL]": "1[1]", "INPUT_0_Z_PAD[LOGICAL]": "1[1]"}])
+    assert (frame.status[0], frame.shared_a[0], frame.config_kind[0]) == ("optimal", 1, "1d_mcast_in1")
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        "BasicUnaryWithParam<float>(op_type=UnaryOpType::RELU",
+        "BasicUnaryWithParam<float; int; unsigned int>(op_type=UnaryOpType::RELU",
+        "ttnn::operations::unary::UnaryWithParam(op_type=RELU",
+    ],
+)
+def test_an_activation_is_read_whatever_class_holds_it(printed):
+    (row,) = read([changed(TWO_D, "UnaryWithParam(op_type=UnaryOpType::SILU", printed)]).rows
+    assert row["fused_activation"] == "relu"
 
 
 def test_an_unknown_activation_is_not_dropped():

@@ -63,6 +63,9 @@ class LogFormat(ABC):
     def matmul(self, cells: LogCells) -> Row:
         """The matmul in one row, with the `name` of its operation. Raises SkipRowError."""
 
+    def settle(self, rows: list[Row]) -> None:  # noqa: B027 (most formats have nothing to settle)
+        """Fills in what only the whole log shows."""
+
     def note(self, text: str) -> None:
         self.notes[text] = None
 
@@ -75,12 +78,13 @@ class LogFormat(ABC):
         reached = min(experts, rows)
         return {"m": ceil_div(rows, max(reached, 1)), "batch": reached}
 
+    def with_decimal_point(self, text: str) -> str:
+        return text.replace(",", ".") if self._decimal_commas and "." not in text else text
+
     def time_us(self, text: str) -> float:
         """A logged time, or 0 if there is none."""
         try:
-            return parse_float(
-                text.replace(",", ".") if self._decimal_commas and "." not in text else text, ""
-            )
+            return parse_float(self.with_decimal_point(text), "")
         except InputError:
             if any(char.isdigit() for char in text):
                 self.note("some times are not plain numbers with a decimal point, and are left out")
@@ -170,8 +174,9 @@ def read_log(log: LogFormat, header: Header, records: Iterable[Record]) -> Sourc
             entry.times_us.append(time_us)
     if not merged:
         raise InputError("; ".join([f"no matmul could be read from this {log.title}", *skipped.describe()]))
-    notes = [*_summary(log, list(merged.values()), skipped), *log.notes]
-    return Source([entry.row(shape) for shape, entry in merged.items()], notes)
+    rows = [entry.row(shape) for shape, entry in merged.items()]
+    log.settle(rows)
+    return Source(rows, [*_summary(log, list(merged.values()), skipped), *log.notes])
 
 
 def _call_reader(

@@ -14,7 +14,9 @@ _CORE_GRID = re.compile(
 )
 _FIDELITY = re.compile(r"\b(LoFi|HiFi[234])\b", re.IGNORECASE)
 # A config's own, or minimal_matmul's. `user_fused_activation` runs as a second op unless it is also here.
-_ACTIVATION = re.compile(r"\bfused_activation(?:=|'\s*:\s*'?)(?:\w+\(op_type=)?(?:\w+::)*(\w+)")
+_ACTIVATION = re.compile(
+    r"\bfused_activation(?:=|'\s*:\s*'?)(?:[\w:]+(?:<[^>]*>)?[({]\s*)*(?:op_type=)?(?:\w+::)*(\w+)"
+)
 _PREFETCHER = re.compile(r"'global_cb'\s*:\s*'(?!(?:std::)?nullopt|None)")
 _TILE_SHAPE = re.compile(r"\btile_shape=[{\[(](\d{1,9})\s*[;,]\s*(\d{1,9})")
 _SHARE_FIELDS = ("in0_block_w", "per_core_M", "per_core_N")

@@ -1,0 +1,46 @@
+"""The card that a Tenstorrent log ran on, as far as its architecture and its count of workers tell."""
+
+import math
+from itertools import product
+
+from tilesat.costmodel.cells import parse_int
+from tilesat.inputs.logs.log_format import LogFormat
+from tilesat.inputs.source import Row
+
+# For each architecture, its usual card and the columns and rows of its largest grid.
+_CARDS = {"blackhole": ("blackhole-p150a", 13, 10), "wormhole": ("wormhole-n150", 8, 8)}
+_FEWEST_BLACKHOLE_WORKERS = 100
+_MOST_SHIPPED_BLACKHOLE_WORKERS = 110
+
+
+def card_cells(log: LogFormat, arch: str, workers: int | None, plan: Row, card: str | None = None) -> Row:
+    """`hw`, and the count that holds on any card of that architecture. `card` replaces the usual one."""
+    architecture = arch.lower().removesuffix("_b0")
+    if architecture not in _CARDS:
+        if arch:
+            log.note(f"the architecture {arch[:40]!r} is not known: --hw names the card")
+        return {"hw": None}
+    hw, most_columns, most_rows = _CARDS[architecture]
+    # Only the old firmware offers a wider grid. A log that counts no workers may show one in a config.
+    least_workers = workers or parse_int(plan.get("grid_x") or 1, "grid_x") * most_rows
+    if architecture == "blackhole" and least_workers > _MOST_SHIPPED_BLACKHOLE_WORKERS:
+        hw += "-140"
+    hw, cells = card or hw, Row()
+    if workers:
+        columns, rows = fullest_grid(workers, most_columns, most_rows, plan)
+        hw += f"@grid={columns}x{rows}"
+        if architecture == "blackhole" and columns * rows < _FEWEST_BLACKHOLE_WORKERS:
+            # No whole card is so small, and the cooperative driver is not bound by TT-NN's grid.
+            hw += f"@tensix_columns={columns}@tensix_rows={rows}"
+    log.note(f"the log shows the architecture, not the card: hw is {hw} unless --hw says otherwise")
+    return {"hw": hw, **cells}
+
+
+def fullest_grid(workers: int, most_columns: int, most_rows: int, plan: Row) -> tuple[int, int]:
+    """The fullest grid of at most `workers` cores. Of equals, one that holds the plan, then the squarest."""
+    planned = [parse_int(plan.get(name) or 1, name) for name in ("grid_x", "grid_y")]
+    grids = product(range(1, most_columns + 1), range(1, most_rows + 1))
+    return max(
+        (grid for grid in grids if math.prod(grid) <= workers),
+        key=lambda grid: (math.prod(grid), grid[0] >= planned[0] and grid[1] >= planned[1], min(grid), grid),
+    )
