@@ -142,6 +142,7 @@ def test_pins_and_requirements_hold_in_the_layer():
         ("--tokens 32,256 --op any --in1-mem any", "an op, a layout or a bias"),
         ("--tokens 32 --pin in0_shard_cores=8", "fit together"),
         ("--tokens 128 --in1-mem dram_interleaved", "add 32 to --tokens"),
+        ("--tokens 32 --fp32-dest-acc 0", "fp32 accumulation"),
         ("--tokens 32 llama-3.1-8b", "two models"),
     ],
 )

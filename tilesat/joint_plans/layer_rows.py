@@ -95,6 +95,8 @@ def _faults(rows: Sequence[LayerRow]) -> Iterator[str]:
             yield f"row {row.position + 1} has no preset_role"
         if not _is_stacks_call(row):
             yield f"row {row.position + 1} has an op, a layout or a bias that the stack's call lacks"
+        if row.step == chain.WO and not row.query.problem.options.fp32_dest_acc:
+            yield "wo lacks the stack's fp32 accumulation, as in tables of 0.2.0; start from the model"
     weights: dict[Step, object] = {}
     problems: dict[tuple[Step, int], TtnnProblem] = {}
     for row in rows:

@@ -73,8 +73,8 @@ def _cells(search: LayerSearch, row: LayerRow, result: Result) -> Row:
 
 def _reshard_us(plan: LayerPlan, row: LayerRow, rows: Sequence[LayerRow]) -> float:
     """For one occurrence. Up reads the tensor that was converted for gate, so it has none."""
-    layer, own = plan.layer, row.request.own
-    twins = [each for each in rows if each.step == row.step and each.request.own["tokens"] == own["tokens"]]
+    layer, call = plan.layer, (row.step, row.length, row.request.own["tokens"])
+    twins = [each for each in rows if (each.step, each.length, each.request.own["tokens"]) == call]
     if row is not min(twins, key=lambda each: str(each.request.own.get("name"))):
         return 0.0
     pass_ps = layer.reshard_ps(row.step, plan.layouts, is_decode=row.is_decode)

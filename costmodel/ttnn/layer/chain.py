@@ -9,7 +9,10 @@ from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.tensix import TILE, TILE_BYTES
 from tilesat.costmodel.ttnn import tt_transformers
 from tilesat.costmodel.ttnn.conversion import conversion_ps
+from tilesat.costmodel.ttnn.dram_sharded.family import DramSharded
+from tilesat.costmodel.ttnn.family import TtnnFamily
 from tilesat.costmodel.ttnn.layouts import DRAM_INTERLEAVED, L1_INTERLEAVED, Cores, TensorLayout
+from tilesat.costmodel.ttnn.multicast.family import ShardedMulticast
 from tilesat.costmodel.ttnn.options import Role, TtnnProblem
 from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.hwprofiles.ttnn import TtnnChip
@@ -59,6 +62,11 @@ QKV, WO, GATE_UP, DOWN = (Step(role) for role in (Role.QKV, Role.WO, Role.GATE_U
 LAYER_STEPS = (QKV, WO, GATE_UP, DOWN)
 
 
+def family_of(plan: Any) -> TtnnFamily[Any]:
+    """Of a config that decode can run."""
+    return DramSharded() if plan.config_kind == Kind.DRAM_SHARDED else ShardedMulticast()
+
+
 class Conversion(NamedTuple):
     """A call that moves a tensor from one layout to another. The library skips it if they are equal."""
 
@@ -67,7 +75,7 @@ class Conversion(NamedTuple):
     source: str
     destination: str
     # In one pass.
-    count: int
+    calls: int
 
 
 @dataclass(frozen=True)
@@ -193,4 +201,4 @@ class Layer:
     def reshard_ps(self, step: Step, layouts: Mapping[str, TensorLayout], *, is_decode: bool = True) -> int:
         """Of all the conversions beside a step in one pass."""
         beside = (each for each in self.conversions(is_decode=is_decode) if each.step == step)
-        return sum(each.count * self.conversion_ps(each, layouts) for each in beside)
+        return sum(each.calls * self.conversion_ps(each, layouts) for each in beside)

@@ -11,12 +11,9 @@ from typing import Any
 
 from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.tensix import TILE, TILE_BYTES
-from tilesat.costmodel.ttnn.dram_sharded.family import DramSharded
 from tilesat.costmodel.ttnn.layer import chain
 from tilesat.costmodel.ttnn.layer.chain import Layer, Step
-from tilesat.costmodel.ttnn.multicast.family import ShardedMulticast
 from tilesat.costmodel.ttnn.options import Role, TtnnProblem, with_widest_b
-from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.tt_transformers import is_blackhole
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.hwprofiles.ttnn import TtnnChip
@@ -64,8 +61,7 @@ def tensor_bytes(layer: Layer, step: Step, shard_tiles: Mapping[str, Any]) -> An
 
 def buffer_bytes(problem: TtnnProblem, plan: Any) -> Any:
     """Of a config that decode can run, with the widest B of any layer."""
-    family: Any = DramSharded() if plan.config_kind == Kind.DRAM_SHARDED else ShardedMulticast()
-    return family.l1_use(Work.of(with_widest_b(problem)), plan).buffer_bytes
+    return chain.family_of(plan).l1_use(Work.of(with_widest_b(problem)), plan).buffer_bytes
 
 
 def stack_tensor_bytes(layer: Layer, step: Step) -> int:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from tilesat.costmodel.registry import target_for
 from tilesat.costmodel.ttnn.conversion import start_ps
 from tilesat.costmodel.ttnn.layer import chain, l1, rules
 from tilesat.costmodel.ttnn.layer.chain import Layer, Step
@@ -32,7 +31,7 @@ class Config:
     @classmethod
     def of_stack(cls, layer: Layer, step: Step) -> "Config":
         problem, plan = layer.problems[step], layer.stack_plans[step]
-        time_ps = int(target_for(problem.kernel).time_ps(problem, plan))
+        time_ps = int(chain.family_of(plan).time_ps(problem, plan))
         return cls(problem, plan, time_ps, layer.stack_grids[step.input])
 
     def reads(self, cores: Cores) -> bool:

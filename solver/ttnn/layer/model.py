@@ -125,7 +125,7 @@ class _Model:
     def _step_ps(self, step: Step) -> Any:
         matmuls_ps = self.layer.calls(step) * self.configs[step].term(lambda config: config.time_ps)
         beside = (each for each in self.layer.conversions() if each.step == step)
-        return matmuls_ps + sum(each.count * self._conversion_ps(each) for each in beside)
+        return matmuls_ps + sum(each.calls * self._conversion_ps(each) for each in beside)
 
     def _conversion_ps(self, conversion: Conversion) -> Any:
         """Skipped if both ends have one layout. Otherwise, the wider of their shards sets its time."""

@@ -16,6 +16,8 @@ def install(model_args_class):
     for name, planned in _GETTERS.items():
         if hasattr(model_args_class, name):
             setattr(model_args_class, name, _overriding(getattr(model_args_class, name), planned))
+        else:
+            _warn(f"this version of the stack has no {name}, so the plan may not fit together")
     if any(plan["interleaved"] for plan in PLANS):
         _warn("this plan stores weights in another layout, so TT_CACHE_PATH must be a cache of its own")
     return model_args_class
@@ -32,12 +34,15 @@ def _overriding(stacks, planned):
 
 
 def _plan_for(args):
-    grid, banks = getattr(args, "max_grid_size", None), getattr(args, "dram_grid_size", None)
+    # A ModelArgs that was made with no device has no grid.
+    if getattr(args, "max_grid_size", None) is None:
+        return None
+    chip = {"grid": (args.max_grid_size.x, args.max_grid_size.y), "dram_banks": args.dram_grid_size.x}
     is_plain = getattr(args, "prefetcher", None) is None and not getattr(args, "is_galaxy", False)
-    for plan in PLANS if is_plain and grid is not None and banks is not None else ():
+    for plan in PLANS:
         is_model = all(getattr(args, name, size) == size for name, size in plan["model"].items())
         has_vocabulary = not hasattr(args, "vocab_size") or args.vocab_size in plan["vocab_size"]
-        if is_model and has_vocabulary and plan["chip"] == {"grid": (grid.x, grid.y), "dram_banks": banks.x}:
+        if is_plain and is_model and has_vocabulary and plan["chip"] == chip:
             return plan
     _warn("no plan is for this model, chip and set-up, so the stack's own configs are used")
     return None

@@ -46,6 +46,8 @@ def layer_module(requests: Sequence[Request], *, fastest: bool) -> LayerModule:
     for each in layers.values():
         refusals |= each.refusals
     notes = [f"{hw}: {note}" for hw, each in layers.items() for note in _notes(each, fastest)]
+    too_large = {str(text) for request in requests if (text := request.given.get("memory_warning"))}
+    notes += [f"Some plans cannot run as they are: {text}." for text in sorted(too_large)]
     if not fastest and any(request.own.get("measured_us") for request in requests):
         notes.append("The table has timings; --fastest keeps the stack's config wherever that was faster.")
     return LayerModule(module_text(layers), dict(sorted(refusals.items())), tuple(notes))

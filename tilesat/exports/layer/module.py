@@ -90,6 +90,8 @@ def _plan_lines(hw: str, settled: SettledLayer) -> Iterator[str]:
     is_performance = layer.problems[chain.QKV].options.preset == Preset.TT_TRANSFORMERS_PERFORMANCE
     setting = "performance" if is_performance else "accuracy"
     yield comment(f"For {hw}, in the stack's {setting} setting.", "python")
+    types = {step.role.name.lower(): problem.matmul.b_dtype for step, problem in layer.problems.items()}
+    yield f"# Its weights: {', '.join(f'{role} {dtype}' for role, dtype in types.items())}."
     yield f'"model": {_keywords(_model(layer))},'
     yield f'"vocab_size": {_vocabularies(layer)},'
     yield f'"chip": {_keywords({"grid": tuple(layer.chip.grid), "dram_banks": layer.chip.banks})},'
