@@ -296,6 +296,7 @@ def test_an_edited_row_that_does_not_fit_costs_only_its_own_config(cells, is_ref
     [
         (lambda rows: [row | {"preset": None} for row in rows], "there are none"),
         (lambda rows: tilesat.batch(rows[:7]), "not planned as a layer"),
+        (lambda rows: [rows[0] | {"dtype": "bf17"}, *rows[1:]], "row 1 cannot be used: .*bf17"),
         (lambda rows: rows[1:], "no row for qkv in decode"),
         (lambda rows: [row | {"residual_grid": "many"} for row in rows], "residual_grid must be"),
     ],

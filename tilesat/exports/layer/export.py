@@ -1,13 +1,13 @@
 """From the rows of a stored table to the module, with what the user should know of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tilesat.batches.requests import Request
 from tilesat.exports.layer.module import NEW_CACHE, call_text, module_text, moves_weights
 from tilesat.exports.layer.settling import SettledLayer, settled_layer
 from tilesat.hwprofiles.errors import InputError
-from tilesat.joint_plans.layer_rows import NoLayerError, rows_by_chip
+from tilesat.joint_plans.layer_rows import LayerRow, NoLayerError, rows_by_chip
 from tilesat.tables.folders import folder_remover, without_folders
 from tilesat.tables.numbers import counted
 from tilesat.tables.queries import is_empty
@@ -24,25 +24,20 @@ class LayerModule(NamedTuple):
 
 def layer_module(requests: Sequence[Request], *, fastest: bool) -> LayerModule:
     """Raises InputError unless each chip's rows of a preset are a layer that `joint` has planned."""
-    by_chip, layers = rows_by_chip(requests), dict[str, SettledLayer]()
-    if not by_chip:
-        raise InputError(f"tt-transformers needs the rows of a preset, and there are none: {_ADVICE}")
-    remover = folder_remover(by_chip)
-    for hw, rows in by_chip.items():
-        if all(is_empty(row.request.own.get(name)) for row in rows for name in ("reshard_us", "in0_grid")):
-            raise InputError(
-                f"the rows for {hw} were not planned as a layer, and may not run together: {_ADVICE}"
-            )
-        try:
-            layers[without_folders(hw, remover)] = settled_layer(rows, fastest=fastest)
-        except NoLayerError as error:
-            raise InputError(f"the rows for {hw} make no layer: {error}") from None
+    by_chip = rows_by_chip(requests)
     placed = {row.position for rows in by_chip.values() for row in rows}
     refusals = {
         position + 1: str(request.cells.get("reason") or "it is no row of a preset")
         for position, request in enumerate(requests)
         if position not in placed
     }
+    if fastest and not any(request.own.get("measured_us") for request in requests):
+        raise InputError("--fastest has nothing to choose from: no row has a measured_us")
+    try:
+        layers = _layers(by_chip, fastest)
+    except NoLayerError as error:
+        unread = (f" (row {number} cannot be used: {reason})" for number, reason in refusals.items())
+        raise InputError(f"{error}{next(unread, '')}") from None
     for each in layers.values():
         refusals |= each.refusals
     notes = [f"{hw}: {note}" for hw, each in layers.items() for note in _notes(each, fastest)]
@@ -51,6 +46,20 @@ def layer_module(requests: Sequence[Request], *, fastest: bool) -> LayerModule:
     if not fastest and any(request.own.get("measured_us") for request in requests):
         notes.append("The table has timings; --fastest keeps the stack's config wherever that was faster.")
     return LayerModule(module_text(layers), dict(sorted(refusals.items())), tuple(notes))
+
+
+def _layers(by_chip: Mapping[str, Sequence[LayerRow]], fastest: bool) -> dict[str, SettledLayer]:
+    if not by_chip:
+        raise NoLayerError(f"tt-transformers needs the rows of a preset, and there are none: {_ADVICE}")
+    layers, remover = {}, folder_remover(by_chip)
+    for hw, rows in by_chip.items():
+        if all(is_empty(row.request.own.get(name)) for row in rows for name in ("reshard_us", "in0_grid")):
+            raise NoLayerError(f"the rows for {hw} were not planned as a layer: {_ADVICE}")
+        try:
+            layers[without_folders(hw, remover)] = settled_layer(rows, fastest=fastest)
+        except NoLayerError as error:
+            raise NoLayerError(f"the rows for {hw} make no layer: {error}") from None
+    return layers
 
 
 def _notes(settled: SettledLayer, fastest: bool) -> Iterator[str]:
