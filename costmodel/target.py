@@ -81,6 +81,10 @@ class Target(ABC):
         """The cost columns that describe the baseline, where the target has any."""
         return {}
 
+    def on_later_release(self, problem: AnyProblem) -> AnyProblem | None:
+        """The problem with a release of the vendor's library stated, where that could open a faster plan."""
+        return None
+
     def what_ifs(self, problem: AnyProblem, plan: Any) -> list[WhatIf]:
         return []
 

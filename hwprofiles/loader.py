@@ -30,6 +30,7 @@ MEASUREMENTS_FOLDER = Path(__file__).parent / "measurements"
 # The key under which a calibrated profile holds an error model for each target.
 ERROR_MODELS_KEY = "intervals"
 _ERROR_MODELS = TypeAdapter(dict[str, ErrorModel])
+_FAULT_CONSTANTS = ("ttnn_split_bank_faulty", "ttnn_split_reuse_faulty")
 _TTNN_DESIGNS = ("blackhole-p150a", "wormhole-n150")
 
 
@@ -110,7 +111,16 @@ def _split_overrides(spec: str) -> tuple[str, dict[str, str]]:
         if not key or not value:
             raise InputError(f"{spec!r}: write an override as @key=value, not {'@' + item!r}")
         overrides[key] = value
-    return base.strip(), overrides
+    return base.strip(), _with_release_for_faults(overrides)
+
+
+def _with_release_for_faults(stored: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.2 had a constant for each fault of ttnn. Only a user ever cleared that of split Reuse."""
+    entry = stored.get("ttnn_split_reuse_faulty", True)
+    value = entry.get("value", True) if isinstance(entry, dict) else entry
+    is_mended = str(value).lower() in ("0", "0.0", "false", "no", "off")
+    kept = {key: entry for key, entry in stored.items() if key not in _FAULT_CONSTANTS}
+    return {"ttnn_release": "0.81.1", **kept} if is_mended else kept
 
 
 def _lay_named(draft: _Draft, name: str, folder: Path, extended_by: tuple[Path, ...]) -> None:
@@ -190,7 +200,7 @@ def _lay(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
     draft.description = str(table.pop("description", draft.description))
     draft.kernels = _names(table.pop("kernels", []), "kernels", path) or draft.kernels
     draft.error_models |= _error_models(table.pop(ERROR_MODELS_KEY, {}), path)
-    _lay_constants(draft, table, path)
+    _lay_constants(draft, _with_release_for_faults(table), path)
     if path.parent == DATA_FOLDER:
         draft.shipped_name = path.stem
     elif path.parent == DATA_FOLDER / "parts":

@@ -15,16 +15,13 @@ L1Bytes = Annotated[int, Field(ge=0, le=2**23)]
 
 class TtnnChip(TensixChip):
     ttnn_l1_bytes: L1Bytes
-    # The default of the option of this name.
+    # The defaults of the options of these names.
     l1_reserved: L1Bytes
+    ttnn_release: str = ""
     # Whether published sweeps compare configs on this architecture.
     ttnn_swept: bool
     # Whether HiFi4 with fp32 accumulation gives wrong elements.
     ttnn_hifi4_fp32_faulty: bool = False
-    # Whether a 2d config gives them if a core's share of a DRAM-sharded B is not one bank's.
-    ttnn_split_bank_faulty: bool = False
-    # Whether a Reuse config gives them if a core has several blocks that are parts of a product.
-    ttnn_split_reuse_faulty: bool = True
     # The most cores that the DRAM-sharded config puts beside a bank.
     ttnn_bank_workers: Annotated[int, Field(ge=1, le=3)] = 1
     ttnn_launch_us: Annotated[float, Field(ge=0, le=10_000)]

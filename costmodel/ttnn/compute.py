@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from tilesat.costmodel.algebra import Value, known_at_least, maximum, minimum, where
+from tilesat.costmodel.algebra import Value, any_of, known_at_least, maximum, minimum, where
 from tilesat.costmodel.ttnn.options import ACTIVATIONS
 from tilesat.costmodel.ttnn.timing import bytes_ps, cycles_ps
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.hwprofiles.ttnn import TtnnChip
 
 # The packer applies ReLU as it goes. These run on the vector unit.
-_VECTOR_ACTIVATIONS = (ACTIVATIONS.index("silu"), ACTIVATIONS.index("gelu"))
+_VECTOR_ACTIVATIONS = tuple(map(ACTIVATIONS.index, ("silu", "gelu", "gelu_approx")))
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,9 @@ def transposing_ps(chip: TtnnChip, work: Work, a_tiles: Value) -> Value:
 
 
 def activation_ps(chip: TtnnChip, work: Work, tiles: Value) -> Value:
-    silu, gelu = _VECTOR_ACTIVATIONS
     tile_ps = where(
         work.fp32_dest_acc,
         cycles_ps(chip, 1, chip.ttnn_fp32_activation_cycles),
         cycles_ps(chip, 1, chip.ttnn_activation_cycles),
     )
-    return tiles * where((work.activation == silu) | (work.activation == gelu), tile_ps, 0)
+    return tiles * where(any_of(work.activation == each for each in _VECTOR_ACTIVATIONS), tile_ps, 0)

@@ -17,9 +17,11 @@ def kernel_config(matmul: Matmul, chip: TtnnChip, given: Mapping[str, int]) -> d
         fidelity = HIFI3 if chip.ttnn_hifi4_fp32_faulty else HIFI4
     else:
         fidelity = HIFI2 if inputs & {"bf16", "fp32"} else LOFI
+    # The one setting that computes wrongly is never completed by a default.
+    is_faulty = chip.ttnn_hifi4_fp32_faulty and given.get("fidelity", fidelity) == HIFI4
     defaults = {
         "fidelity": fidelity,
-        "fp32_dest_acc": int(wide_output),
+        "fp32_dest_acc": int(wide_output and not is_faulty),
         "packer_l1_acc": int(not wide_output),
     }
     return {name: given.get(name, default) for name, default in defaults.items()}

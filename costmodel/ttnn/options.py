@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from tilesat.costmodel.column import Column, choice_column, count_column, flag_column
 from tilesat.costmodel.problem import Problem, UnsupportedError
 from tilesat.costmodel.tensix import FIDELITY_COLUMN, TILE_BYTES
+from tilesat.costmodel.ttnn.release import RELEASE_COLUMN, UNSTATED, Release
 from tilesat.hwprofiles.ttnn import TtnnChip
 
 
@@ -58,7 +59,7 @@ MODELLED_LAYOUTS = {
     "in1_mem": (*INTERLEAVED, *L1_SHARDED, Layout.DRAM_WIDTH_SHARDED, Layout.ANY),
     "out_mem": (*INTERLEAVED, *L1_SHARDED),
 }
-ACTIVATIONS = ("none", "silu", "gelu", "relu")
+ACTIVATIONS = ("none", "silu", "gelu", "relu", "gelu_approx")
 OTHER_B_DTYPES = ("none", "bfp8_b", "bf16", "fp32")
 PRESETS = tuple(preset.name.lower().replace("_", "-") for preset in Preset)
 # What a log's reader calls the ops that no family could replace.
@@ -91,6 +92,10 @@ class Options:
     bias_apart: int = 0
     # An index into OTHER_B_DTYPES: the plan also runs with a B of that type, and must fit L1 with it.
     other_b_dtype: int = 0
+    ttnn_release: Release = UNSTATED
+    # The rest of the kernel config. They are carried to the export, and not priced.
+    math_approx: int = 0
+    throttle_level: int = 0
     # These choose the baseline, and have no part in a plan.
     preset: int = 0
     preset_role: int = 0
@@ -139,6 +144,9 @@ OPTION_COLUMNS = (
     _op_column(),
     _optional(choice_column("fused_activation", "what the op applies to its output", ACTIVATIONS)),
     _optional(choice_column("other_b_dtype", "a wider B that the plan must also fit", OTHER_B_DTYPES)),
+    RELEASE_COLUMN,
+    _optional(flag_column("math_approx", "the kernel config's math_approx_mode")),
+    _optional(count_column("throttle_level", "the kernel config's throttle_level", least=0, most=5)),
     _optional(choice_column("preset", "a stack whose rows and baseline a model takes", PRESETS)),
     _optional(
         choice_column("preset_role", "the weight, for the preset", [role.name.lower() for role in Role])
@@ -150,7 +158,7 @@ OPTION_COLUMNS = (
 )
 
 
-def with_options(problem: TtnnProblem, **changes: int) -> TtnnProblem:
+def with_options(problem: TtnnProblem, **changes: Any) -> TtnnProblem:
     return replace(problem, options=replace(problem.options, **changes))
 
 

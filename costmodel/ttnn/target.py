@@ -25,6 +25,7 @@ from tilesat.costmodel.ttnn.multicast.family import Multicast, ShardedMulticast
 from tilesat.costmodel.ttnn.options import (
     L1_SHARDED,
     OPTION_COLUMNS,
+    Layout,
     Op,
     Options,
     TtnnProblem,
@@ -32,6 +33,7 @@ from tilesat.costmodel.ttnn.options import (
     with_options,
 )
 from tilesat.costmodel.ttnn.plan import DEFAULT_KIND, Kind
+from tilesat.costmodel.ttnn.release import MENDED, parse_release, release_text
 from tilesat.costmodel.ttnn.reuse.family import Reuse
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.hwprofiles.errors import InputError
@@ -80,6 +82,8 @@ class TtnnTarget(Target):
         matmul = with_tile_types(matmul, "TT-NN")
         chip: Any = profile.chips[kernel]
         filled = {"l1_reserved": chip.l1_reserved, **options, **kernel_config(matmul, chip, options)}
+        if chip.ttnn_release:
+            filled.setdefault("ttnn_release", parse_release(chip.ttnn_release))
         if options.get("fuse_batch"):
             filled["shared_b"] = 1
         if filled.get("shared_a") and filled.get("shared_b") and matmul.batch > 1:
@@ -149,6 +153,14 @@ class TtnnTarget(Target):
             return {"baseline_plan": f"none: the preset's config is illegal here: {'; '.join(breaches)}"}
         return {"baseline_plan": " ".join(f"{name}={cell}" for name, cell in self.plan_cells(plan).items())}
 
+    def on_later_release(self, problem: TtnnProblem) -> TtnnProblem | None:
+        options = problem.options
+        has_shards = bool({options.in0_mem, options.out_mem} & set(L1_SHARDED))
+        could_gain = options.in1_mem in (Layout.DRAM_WIDTH_SHARDED, Layout.ANY) or has_shards
+        if options.ttnn_release or not (could_gain or Work.of(problem).batched_b):
+            return None
+        return with_options(problem, ttnn_release=MENDED)
+
     def what_ifs(self, problem: TtnnProblem, plan: Any) -> list[WhatIf]:
         """A few tiles of zeros can open up better K blocks, or a second worker for each bank."""
         work, sizes = Work.of(problem), dict[str, Any]()
@@ -157,7 +169,8 @@ class TtnnTarget(Target):
         is_decode = not broken(DramSharded().admission_rules(problem))
         if is_decode and problem.chip.ttnn_bank_workers > 1 and work.bank_tiles % 2:
             sizes["n"] = round_up(work.nt, 2 * problem.chip.banks) * TILE
-        what_ifs = []
+        later = self.on_later_release(problem)
+        what_ifs = [WhatIf(f"stating --ttnn-release {release_text(MENDED)}", later)] if later else []
         for name, size in sizes.items():
             with suppress(InputError):  # Padding may pass the size limit.
                 padded = replace(problem, matmul=replace(problem.matmul, **{name: size}))

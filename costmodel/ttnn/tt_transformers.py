@@ -19,6 +19,7 @@ from tilesat.costmodel.ttnn.multicast.plan import Plan as MulticastPlan
 from tilesat.costmodel.ttnn.multicast.plan import ShardedPlan
 from tilesat.costmodel.ttnn.options import Layout, Op, Role, TtnnProblem, with_options
 from tilesat.costmodel.ttnn.plan import Kind
+from tilesat.costmodel.ttnn.release import BANK_WORKERS, UNSTATED
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.hwprofiles.ttnn import TtnnChip
 
@@ -93,9 +94,10 @@ def baseline_plan(problem: TtnnProblem) -> Any:
 
 
 def has_math_approx(problem: TtnnProblem) -> bool:
-    """Of the stack's kernel configs, one alone sets it."""
+    """Of the stack's kernel configs, one alone sets it. Any other row states it."""
     options = problem.options
-    return bool(options.preset and options.fp32_dest_acc) and options.fidelity == HIFI2
+    is_the_stacks = options.preset and options.fp32_dest_acc and options.fidelity == HIFI2
+    return bool(options.math_approx or is_the_stacks)
 
 
 def is_decode(problem: TtnnProblem) -> bool:
@@ -135,6 +137,8 @@ def head_cores(kt: int) -> Cores:
 def _decode_plan(problem: TtnnProblem, work: Work) -> DramShardedPlan:
     cores = input_cores(problem).count
     workers = min(problem.options.preset_workers or 1, problem.chip.ttnn_bank_workers)
+    if UNSTATED < problem.options.ttnn_release < BANK_WORKERS:
+        workers = 1
     return DramShardedPlan(
         config_kind=int(Kind.DRAM_SHARDED),
         in0_block_w=_largest_divisor(ceil_div(work.kt, cores), _SIDE),

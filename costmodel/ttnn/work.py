@@ -8,6 +8,7 @@ from tilesat.costmodel.algebra import Value, any_of, ceil_div, maximum, negate, 
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.tensix import TILE, TILE_BYTES, phases_of
 from tilesat.costmodel.ttnn.options import L1_SHARDED, Layout, TtnnProblem
+from tilesat.costmodel.ttnn.release import EXACT_BIAS_RELOAD
 
 REGISTER_TILES = 8
 
@@ -36,6 +37,8 @@ class Work:
     # An index into ACTIVATIONS.
     activation: Value
     phases: Value
+    # Older releases read partial sums back through the unpacker when they add a bias.
+    bias_rounds_partials: Value
     fp32_dest_acc: Value
     packer_l1_acc: Value
     # Each is a Layout, and never ANY.
@@ -70,6 +73,7 @@ class Work:
             bias=bool(matmul.bias) and not adds_bias_apart,
             adds_bias_apart=adds_bias_apart,
             activation=options.fused_activation,
+            bias_rounds_partials=matmul.bias and options.ttnn_release < EXACT_BIAS_RELOAD,
             phases=phases_of(options.fidelity),
             fp32_dest_acc=bool(options.fp32_dest_acc),
             packer_l1_acc=bool(options.packer_l1_acc),
@@ -96,11 +100,8 @@ class Work:
 
     @property
     def reloads_exactly(self) -> Value:
-        """Whether partial sums bypass the unpacker's quick path, which would round fp32.
-
-        Beside a fused bias they do so only from ttnn 0.76 on.
-        """
-        return where(self.bias, False, self.fp32_dest_acc)
+        """Whether partial sums bypass the unpacker's quick path, which would round fp32."""
+        return where(self.bias_rounds_partials, False, self.fp32_dest_acc)
 
     @property
     def bias_tile_bytes(self) -> Value:

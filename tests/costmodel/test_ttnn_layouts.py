@@ -10,6 +10,7 @@ from tilesat.tables.queries import read_query
 
 WIDTH, HEIGHT, BLOCK = "l1_width_sharded", "l1_height_sharded", "l1_block_sharded"
 BANKS, L1 = "dram_width_sharded", "l1_interleaved"
+MENDED = {"ttnn_release": "0.81.1"}
 ONE_TILE_SUBBLOCK = {"out_subblock_h": 1, "out_subblock_w": 1}
 
 
@@ -68,7 +69,7 @@ def broken_names(cells):
         ("layouts", WIDE | {"in1_mem": BANKS}),
         ("kind for in1_mem", WIDE | {"in0_mem": L1, "in0_shard_cores": None, "in1_mem": BANKS}),
         ("kind for out_mem", TWO_D | {"out_mem": HEIGHT, "per_core_N": 16, "out_block_w": 16}),
-        ("shard height", WIDE | {"per_core_M": 2}),
+        ("shard height", WIDE | {"per_core_M": 2, "out_block_h": 2}),
         ("shard width", WIDE | {"in0_block_w": 8}),
         ("shard grid", WIDE | {"in0_shard_cores": 16, "in0_block_w": 1}),
         ("shard rows", TALL | {"in0_shard_cores": 41}),
@@ -77,12 +78,20 @@ def broken_names(cells):
         ("shard rectangle", BLOCKS | {"in0_shard_cores": 32, "in0_block_w": 1}),
         ("height shards in 2d", TWO_D | {"in0_mem": HEIGHT, "in0_shard_cores": 2}),
         ("output width", TALL | {"out_mem": HEIGHT, "per_core_N": 3, "out_block_w": 3}),
-        ("output block", TWO_D | {"out_mem": BLOCK, "out_block_w": 2}),
+        ("output block", TWO_D | {"out_mem": BLOCK, "out_block_w": 2} | MENDED),
+        ("one output block", TWO_D | {"out_mem": BLOCK, "out_block_h": 1}),
         ("output subblock", TWO_D | {"out_mem": BLOCK, "out_subblock_h": 2}),
         ("sharded batch", BLOCKS | {"batch": 2, "shared_b": 1}),
         ("upright B", TWO_D | {"in1_mem": BANKS, "transpose_mcast": 1, "grid_y": 4}),
         ("whole width", TWO_D | {"in1_mem": BANKS, "out_block_w": 2}),
-        ("bank width", TWO_D | {"in1_mem": BANKS, "hw": "blackhole-p100a"}),
+        (
+            "bank width",
+            TWO_D | {"in1_mem": BANKS, "per_core_N": 1, "out_block_w": 1, "n": 32 * 9, "grid_x": 9},
+        ),
+        ("row blocks in 1d", TALL | {"out_block_h": 1}),
+        ("K block across shards", DECODE | {"in0_block_w": 8}),
+        ("workers and release", TWO_WORKERS | {"ttnn_release": "0.77.0"}),
+        ("workers and release", TWO_WORKERS | {"n": 32 * 2400, "per_core_N": 20}),
         ("sharded batch of B", TWO_D | {"in1_mem": BANKS, "batch": 2}),
         ("whole height", TWO_D | {"in1_mem": WIDTH, "in0_block_w": 16, "out_block_h": 1}),
         ("whole K", TWO_D | {"in1_mem": WIDTH}),
@@ -145,15 +154,15 @@ def test_the_legal_neighbours_of_refused_configs(cells):
         (TWO_D | {"in1_mem": BANKS}, 50176, 0),
         (TWO_D | {"in0_mem": L1, "out_mem": L1}, 50176, 2 * 2048),
         (BLOCKS | {"out_mem": BLOCK}, 33792, (16 + 8) * 2048),
-        (BLOCKS | {"out_mem": BLOCK, "out_block_h": 1}, 8192 + 17408 + 8192, (16 + 8) * 2048),
+        (BLOCKS | {"out_mem": BLOCK, "out_block_h": 1} | MENDED, 8192 + 17408 + 8192, (16 + 8) * 2048),
         (WIDE | {"k": 32 * 14}, 20992, 4 * 2048),
         (TALL, 8704 + 8192, 8 * 2048),
         (TALL | {"in0_block_w": 2}, 8704 + 8192 + 8 * 2048, 8 * 2048),
         (DECODE, 156032, 8 * 2048),
-        (DECODE | {"in0_block_w": 8}, 513536 + 8 * 2048, 8 * 2048),
-        (TWO_WORKERS | {"k": 32 * 121, "in0_shard_cores": 121}, 4096 + 9792 + 6144, 5 * 2048),
+        (DECODE | {"in0_block_w": 8} | MENDED, 513536 + 8 * 2048, 8 * 2048),
+        (TWO_WORKERS | {"k": 32 * 121, "in0_shard_cores": 121} | MENDED, 4096 + 9792 + 6144, 5 * 2048),
         (REUSE, 33280, 0),
-        (REUSE | {"grid_y": 1, "hw": "blackhole-p150a-140@ttnn_split_reuse_faulty=0"}, 33280, 0),
+        (REUSE | {"grid_y": 1, **MENDED}, 33280, 0),
         (
             REUSE | {"per_core_M": 4, "in0_block_w": 4, "in0_mem": HEIGHT, "in1_mem": HEIGHT},
             16384,
@@ -211,5 +220,5 @@ def test_tensors_that_no_config_could_hold_are_named_as_the_cause(layout):
 
 
 def test_padding_n_for_a_second_worker_is_suggested():
-    query = query_of(DECODE)
+    query = query_of(DECODE | MENDED)
     assert [each.label for each in TARGET.what_ifs(query.problem, query.stated_plan)] == ["padding n to 4608"]

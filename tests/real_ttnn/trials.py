@@ -27,6 +27,9 @@ FACTORIES = {
 # The library accepts a plan that breaks only these. Its kernels then hang or give wrong numbers, which a mock
 # chip cannot show.
 UNCHECKED_RULES = {
+    *("row blocks in 2d", "padded row blocks", "K blocks of several products"),
+    # These four hold only while no release is stated.
+    *("row blocks in 1d", "one output block", "K block across shards", "workers and release"),
     *("whole width", "whole height", "whole K", "bank width", "sharded batch of B"),
     *("bias before activation", "loop over B", "empty shards", "split products", "replayed A"),
 }

@@ -97,7 +97,8 @@ def placed_baseline(placed: Query) -> Result | None:
         return None
     query = Query(target.baseline_problem(problem), pins)
     if (plan := query.stated_plan) is not None:
-        if query.breaches(plan):
+        # People run it, so the precautions that a rule takes for a new plan do not apply.
+        if target.breaches(query.problem, plan, has_run=True):
             return None
         time_ps = int(target.time_ps(query.problem, plan))
         return Result(query, plan, time_ps, time_ps)

@@ -39,13 +39,22 @@ class CooperativeExporter(Exporter):
 
     def render(self, row: ExportRow, language: Language) -> Piece:
         launch = _launch(row)
-        warning = driver_warning(row.problem.chip)
+        warning = " ".join(filter(None, (driver_warning(row.problem.chip), _missing_bank(row.problem.chip))))
         if language == "json":
             notes = {"apply": _APPLY} | ({"warning": warning} if warning else {})
             return {**launch, "mode": Mode(row.plan.mode).name.lower(), **notes}
         launch["request"]["mode"] = Mode(row.plan.mode)
         declared = f"static const tilesat_coop_launch {row.identifier} TILESAT_MAYBE_UNUSED"
         return f"{_comments(warning, language)}{declared} = {_c(launch)};\n"
+
+
+def _missing_bank(chip: CooperativeChip) -> str:
+    if chip.banks == 2 * len(chip.port_y):
+        return ""
+    return (
+        f"These endpoints assume that DRAM bank {chip.missing_bank} is the one that this card lacks. "
+        "Cards differ: solve with @missing_bank=N for yours."
+    )
 
 
 def _comments(text: str, language: Language) -> str:

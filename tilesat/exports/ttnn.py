@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from tilesat.batches.solving import baseline_of
-from tilesat.costmodel.query import Result
+from tilesat.batches.solving import baseline_of, best_of
+from tilesat.costmodel.query import Query, Result
 from tilesat.costmodel.tensix import FIDELITIES
 from tilesat.costmodel.ttnn.kernel_config import accuracy_warning
 from tilesat.costmodel.ttnn.options import ACTIVATIONS, Layout, Op, TtnnProblem, with_options
 from tilesat.costmodel.ttnn.plan import Kind
+from tilesat.costmodel.ttnn.release import BANK_WORKERS, release_text
 from tilesat.costmodel.ttnn.tt_transformers import has_math_approx
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece
+from tilesat.exports.ttnn_guard import release_guard, version_functions
 from tilesat.exports.ttnn_tensors import DTYPES, memory_config, tensors
 from tilesat.exports.ttnn_values import Call, Name, as_json, as_python
 
@@ -23,6 +25,7 @@ _PROGRAM_CLASSES = {
 }
 # Plan fields that are no argument of the config, or go into it in another form.
 _OTHER_FIELDS = ("config_kind", "grid_x", "grid_y", "transpose_mcast", "in0_shard_cores")
+_WORKERS = "num_workers_per_dram_bank"
 _APPLY = (
     "Pass every argument to the op, with tensors that lie in memory as listed.",
     "Given a program config but no compute kernel config, the library silently lowers bf16 to LoFi.",
@@ -35,13 +38,25 @@ class TtnnExporter(Exporter):
     families = ("multicast", "sharded_multicast", "dram_sharded", "reuse", "minimal", "multi_core")
 
     def preamble(self, language: Language) -> str:
-        return "".join(f"# {line}\n" for line in _APPLY) + f"import ttnn\n\n# {_PLANS}\nPLANS = []\n"
+        heading = "".join(f"# {line}\n" for line in _APPLY)
+        return f"{heading}import ttnn\n\n\n{version_functions()}\n\n# {_PLANS}\nPLANS = []\n"
 
     def render(self, row: ExportRow, language: Language) -> Piece:
-        return _piece(row, plan_call(row.result), language)
+        return _piece(row, plan_call(row.result), row.result, language)
 
     def render_default(self, row: ExportRow, language: Language) -> Piece:
-        return _piece(row, default_call(row.result), language)
+        baseline = baseline_of(row.result.settled_problem) if row.problem.options.preset else None
+        return _piece(row, default_call(row.result), baseline, language)
+
+
+def one_worker_fallback(result: Result) -> Call | None:
+    """With no release stated: the fastest config of the same shards for a ttnn that has one worker a bank."""
+    problem, plan = result.settled_problem, result.plan
+    if problem.options.ttnn_release or getattr(plan, _WORKERS, 1) == 1:
+        return None
+    pins = {name: value for name, value in vars(plan).items() if name != "in0_block_w"}
+    fallback = best_of(Query(problem, pins | {_WORKERS: 1}))
+    return fallback and _program_config(problem, fallback.plan)
 
 
 def plan_call(result: Result) -> dict[str, Any]:
@@ -73,16 +88,28 @@ def unconfigured_call(problem: TtnnProblem, operands: dict[str, Any]) -> dict[st
     return {"op": op, "kwargs": kwargs, **operands, **bias_keyword}
 
 
-def _piece(row: ExportRow, call: dict[str, Any], language: Language) -> Piece:
+def _piece(row: ExportRow, call: dict[str, Any], planned: Result | None, language: Language) -> Piece:
     op, kwargs, warning = call["op"], call["kwargs"], accuracy_warning(row.result.settled_problem)
+    fallback, since = planned and one_worker_fallback(planned), release_text(BANK_WORKERS)
     if language == "json":
         operands = {name: value for name, value in call.items() if name != "kwargs"}
         piece = as_json({"op": op, **kwargs, **operands, "apply": " ".join(_APPLY)})
-        return {**piece, "warning": warning} if warning else piece
+        extras = {
+            "warning": warning,
+            "ttnn_release": release_text(row.problem.options.ttnn_release),
+            "older_ttnn": fallback and {"before": since, "program_config": as_json(fallback)},
+        }
+        return piece | {name: extra for name, extra in extras.items() if extra}
+    if fallback:
+        older, newer = as_python(fallback), as_python(kwargs["program_config"])
+        choice = f'{older} if ttnn_is_older(ttnn, "{since}") else {newer}'
+        kwargs = {**kwargs, "program_config": Name(choice, module="")}
     entry = {"name": row.name, **call, "kwargs": Name(row.identifier, module="")}
     bias = f", {call['bias_keyword']}=bias" if "bias_keyword" in call else ""
     lines = [
+        *([release_guard(release)] if (release := row.problem.options.ttnn_release) else []),
         *([f"# Warning: {warning}."] if warning else []),
+        *([f"# Before {since}, ttnn has one worker for each bank, and takes longer."] if fallback else []),
         f"# {as_python(op)}(a, b{bias}, **{row.identifier})",
         f"{row.identifier} = {as_python(kwargs)}",
         f"PLANS.append({as_python(entry)})",
@@ -129,6 +156,9 @@ def _program_config(problem: TtnnProblem, plan: Any) -> Call:
     if kind != Kind.DRAM_SHARDED:
         arguments["compute_with_storage_grid_size"] = plan.grid_x, plan.grid_y
     arguments |= _sizes(plan)
+    # Older releases lack the argument, and have one worker.
+    if arguments.get(_WORKERS) == 1:
+        del arguments[_WORKERS]
     if kind not in (Kind.DRAM_SHARDED, Kind.REUSE):
         arguments["fuse_batch"] = Work.of(problem).batch == 1
     if kind != Kind.REUSE:
@@ -155,6 +185,8 @@ def _kernel_config(problem: TtnnProblem) -> Call:
         "fp32_dest_acc_en": bool(options.fp32_dest_acc),
         "packer_l1_acc": bool(options.packer_l1_acc),
     }
+    if options.throttle_level:
+        arguments["throttle_level"] = Name(f"LEVEL_{options.throttle_level}", module="ttnn.ThrottleLevel")
     return Call("WormholeComputeKernelConfig", arguments)
 
 
@@ -162,7 +194,9 @@ def _activation(problem: TtnnProblem) -> Call | None:
     if not problem.options.fused_activation:
         return None
     name = ACTIVATIONS[problem.options.fused_activation]
-    arguments: dict[str, Any] = {"op_type": Name(name.upper(), module="ttnn.UnaryOpType")}
-    if name == "gelu":
-        arguments["approximate"] = 0.0
+    arguments: dict[str, Any] = {
+        "op_type": Name(name.removesuffix("_approx").upper(), module="ttnn.UnaryOpType")
+    }
+    if name.startswith("gelu"):
+        arguments["approximate"] = float(name == "gelu_approx")
     return Call("UnaryWithParam", arguments, by_position=True)

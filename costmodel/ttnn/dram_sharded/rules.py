@@ -1,6 +1,7 @@
 """What the library checks of a DRAM-sharded config, and the L1 that it takes."""
 
 import math
+from dataclasses import replace
 
 from tilesat.costmodel.algebra import ceil_div, maximum, where
 from tilesat.costmodel.rule import Rule, require
@@ -9,6 +10,7 @@ from tilesat.costmodel.ttnn import rules
 from tilesat.costmodel.ttnn.dram_sharded.plan import Plan
 from tilesat.costmodel.ttnn.memory import L1Use
 from tilesat.costmodel.ttnn.options import Layout, TtnnProblem
+from tilesat.costmodel.ttnn.release import BANK_WORKERS, UNSTATED, once_mended, release_text
 from tilesat.costmodel.ttnn.work import Work
 
 _LAYOUTS = {"in1_mem": (Layout.DRAM_WIDTH_SHARDED,), "out_mem": (Layout.L1_WIDTH_SHARDED,)}
@@ -71,10 +73,37 @@ def plan_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
             f"{workers} does not divide a bank's {work.bank_tiles} tiles of N",
         ),
         Rule("cores", plan.cores(work), cores, workers + " needs {needed} cores; the chip has {available}"),
+        *_release_rules(problem, work, plan),
         _free_cores(problem, plan),
         _idle_worker(work, plan),
         rules.l1(problem, work, l1_use(work, plan), f"in0_block_w={{in0_block_w}} with {workers}"),
     ]
+
+
+def _release_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
+    """Older releases refuse these plans outright, so a plan that has run is excused."""
+    release, has_workers = problem.options.ttnn_release, plan.num_workers_per_dram_bank > 1
+    since = f"num_workers_per_dram_bank={{num_workers_per_dram_bank}} needs ttnn {release_text(BANK_WORKERS)}"
+    # With no release stated, the export falls back to one worker on a library that has no more.
+    least_use = l1_use(work, replace(plan, num_workers_per_dram_bank=1, in0_block_w=1))
+    fallback = rules.l1(problem, work, least_use, "")
+    found = [
+        once_mended(
+            release,
+            "K block across shards",
+            plan.in0_block_w <= plan.shard_k_tiles(work),
+            "in0_block_w={in0_block_w} is wider than A's shards, which the library refuses",
+        ),
+        require(
+            "workers and release",
+            fallback.holds if release == UNSTATED else False,
+            f"{since}; state it as ttnn_release, since one worker would not fit L1"
+            if release == UNSTATED
+            else f"{since}, not {release_text(release)}",
+            has_workers if release < BANK_WORKERS else False,
+        ),
+    ]
+    return [rule._replace(margin=1) for rule in found]
 
 
 def _free_cores(problem: TtnnProblem, plan: Plan) -> Rule:

@@ -79,6 +79,7 @@ def plan_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
         *_one_d(work, plan),
         *(_shared_a(plan) if work.shared_a else []),
         _rows_of_a_core(work, plan),
+        _padded_row_blocks(work, plan),
         _empty_block(work, plan),
         *sharding_rules(problem, work, plan),
         rules.l1(problem, work, use, blocks),
@@ -146,6 +147,17 @@ def _rows_of_a_core(work: Work, plan: Plan) -> Rule:
         work.mt,
         "{config_kind} with per_core_M={needed} needs that many tiles of M; there are {available}",
         negate(plan.is_kind(Kind.MCAST_IN0)),
+    )
+
+
+def _padded_row_blocks(work: Work, plan: Plan) -> Rule:
+    """The writer trims the last block of a core's share, which need not be the one where M ends."""
+    return require(
+        "padded row blocks",
+        plan.out_block_h == plan.per_core_M,
+        f"per_core_M={{per_core_M}} is more than the {work.mt} tiles of M, and is cut into blocks of "
+        f"out_block_h={{out_block_h}}; {rules.WRONG_NUMBERS}",
+        plan.is_kind(Kind.MCAST_IN0) & (plan.per_core_M > work.mt),
     )
 
 

@@ -5,6 +5,7 @@ from tilesat.costmodel.rule import Rule, require
 from tilesat.costmodel.ttnn.multicast.plan import Plan, ShardedPlan
 from tilesat.costmodel.ttnn.options import LAYOUTS, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.plan import KINDS, Kind
+from tilesat.costmodel.ttnn.release import once_mended
 from tilesat.costmodel.ttnn.rules import WRONG_NUMBERS, sharded_output_subblock
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 
@@ -34,7 +35,7 @@ def sharding_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
     if work.in1_mem in _KINDS_TAKING["in1_mem"]:
         rules += _sharded_b(problem, work, plan)
     if is_l1_sharded(work.out_mem):
-        rules += _sharded_output(plan)
+        rules += _sharded_output(problem, plan)
     return rules
 
 
@@ -112,7 +113,7 @@ def _sharded_a(problem: TtnnProblem, work: Work, plan: ShardedPlan) -> list[Rule
         ),
     ]
     if work.in0_mem == Layout.L1_HEIGHT_SHARDED:
-        return [*rules, *_height_shards(work, plan)]
+        return [*rules, *_height_shards(problem, work, plan)]
     return [
         *rules,
         require(
@@ -129,7 +130,10 @@ def _sharded_a(problem: TtnnProblem, work: Work, plan: ShardedPlan) -> list[Rule
     ]
 
 
-def _height_shards(work: Work, plan: ShardedPlan) -> list[Rule]:
+def _height_shards(problem: TtnnProblem, work: Work, plan: ShardedPlan) -> list[Rule]:
+    # A's buffer is one block, laid over the start of the shard.
+    is_one_block = plan.out_block_h == plan.per_core_M
+    blocks = "with a height-sharded A, out_block_h={out_block_h} below per_core_M={per_core_M}"
     return [
         Rule(
             "shard count",
@@ -142,6 +146,19 @@ def _height_shards(work: Work, plan: ShardedPlan) -> list[Rule]:
             (plan.in0_block_w == work.kt) & (plan.transpose_mcast == 0),
             f"they need in0_block_w={work.kt}, all of K, and no transpose_mcast",
             plan.is_kind(Kind.MCAST_2D),
+        ),
+        require(
+            "row blocks in 2d",
+            is_one_block,
+            f"{blocks} reads the first rows again; {WRONG_NUMBERS}",
+            plan.is_kind(Kind.MCAST_2D),
+        ),
+        once_mended(
+            problem.options.ttnn_release,
+            "row blocks in 1d",
+            is_one_block,
+            f"{blocks} can give wrong numbers",
+            plan.is_kind(Kind.MCAST_IN1),
         ),
     ]
 
@@ -171,13 +188,22 @@ def _sharded_b(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
                 plan.cores_m(work) > 1,
             ),
         ]
-    elif problem.chip.ttnn_split_bank_faulty:
-        words = f"on this card, per_core_N={{per_core_N}} is not a bank's {work.bank_tiles} tiles of B; "
-        rules.append(require("bank width", plan.per_core_N == work.bank_tiles, words + WRONG_NUMBERS))
+    else:
+        # Each column of cores was told to read the rest of a bank, even past the end of its own block.
+        fault = f"per_core_N={{per_core_N}}, below a bank's {work.bank_tiles} tiles of B, gives wrong numbers"
+        is_wide = plan.per_core_N >= work.bank_tiles
+        rules.append(once_mended(problem.options.ttnn_release, "bank width", is_wide, fault))
     return rules
 
 
-def _sharded_output(plan: Plan) -> list[Rule]:
+def _sharded_output(problem: TtnnProblem, plan: Plan) -> list[Rule]:
+    # The library mended sharded outputs late. With one block, no release has to move within the shard.
+    one_block = once_mended(
+        problem.options.ttnn_release,
+        "one output block",
+        (plan.out_block_h == plan.per_core_M) & (plan.out_block_w == plan.per_core_N),
+        "a sharded output in several blocks is not known to be right",
+    )
     return [
         require(
             "output block",
@@ -186,4 +212,5 @@ def _sharded_output(plan: Plan) -> list[Rule]:
             "it is {out_block_h}x{out_block_w}",
         ),
         sharded_output_subblock(plan, applies=True),
+        one_block._replace(margin=1),
     ]

@@ -5,6 +5,7 @@ from tilesat.costmodel.rule import Rule, require
 from tilesat.costmodel.ttnn import rules
 from tilesat.costmodel.ttnn.memory import L1Use
 from tilesat.costmodel.ttnn.options import INTERLEAVED, Layout, TtnnProblem
+from tilesat.costmodel.ttnn.release import once_mended
 from tilesat.costmodel.ttnn.reuse.plan import Plan
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 
@@ -43,12 +44,20 @@ def plan_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
             work.mt % plan.out_subblock_h == 0,
             f"out_subblock_h={{out_subblock_h}} does not divide a product's {work.mt} tiles of M",
         ),
-        Rule(
+        once_mended(
+            problem.options.ttnn_release,
             "split products",
-            blocks,
-            grid_cores,
-            too_many + f"with parts of a product, in ttnn 0.68 and before, {rules.WRONG_NUMBERS}",
-            is_split & problem.chip.ttnn_split_reuse_faulty,
+            blocks <= grid_cores,
+            "per_core_M={per_core_M} gives a core several parts of products, which can give wrong numbers",
+            is_split,
+        ),
+        Rule(
+            "K blocks of several products",
+            work.kt // plan.in0_block_w,
+            2,
+            "with several products in a block (per_core_M={per_core_M}), the kernel hangs or gives wrong "
+            "numbers beyond {available} K blocks; in0_block_w={in0_block_w} makes {needed}",
+            plan.per_core_M > work.mt,
         ),
         Rule(
             "shard grid",

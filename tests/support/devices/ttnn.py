@@ -9,6 +9,7 @@ import stand_in
 # What the host spends on a call that is in no trace, and on a wait.
 DISPATCH_US, WAIT_US = 80.0, 17.0
 
+__version__ = stand_in.SETTINGS.get("version", "0.81.1")
 time.perf_counter = lambda: stand_in.clock_us / 1e6
 bfloat16 = float32 = TILE_LAYOUT = DRAM_MEMORY_CONFIG = None
 MatmulMultiCoreReuseMultiCastProgramConfig = WormholeComputeKernelConfig = SimpleNamespace

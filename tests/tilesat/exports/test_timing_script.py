@@ -167,6 +167,13 @@ def test_plans_for_another_chip_are_not_run(tmp_path, stack, chip):
     assert (bench.events, bench.column("timing_status")) == ([], ["skipped"] * 2)
 
 
+@pytest.mark.parametrize(("version", "status"), [("0.80.0", "skipped"), ("0.81.1", "ok")])
+def test_plans_for_a_later_ttnn_are_not_run(tmp_path, version, status):
+    bench = Bench(tmp_path, "ttnn", plans=1, ttnn_release="0.81.1")
+    bench.run(version=version)
+    assert bench.column("timing_status") == [status] * 2
+
+
 def test_a_bank_that_cann_ignored_gives_no_time(tmp_path):
     bench = Bench(tmp_path, "bank", plans=4)
     bench.run("other operator", "other cores", "own tiling", "no log", default="other operator")

@@ -125,7 +125,7 @@ def test_a_dram_sharded_call_states_every_shard():
     layouts = {"in0_mem": "l1_width_sharded", "in1_mem": "any", "out_mem": "l1_width_sharded"}
     pins = {"config_kind": "dram_sharded", "in0_shard_cores": 32}
     piece = exported(m=32, k=4096, n=4120, bias=1, fused_activation="silu", pins=pins, **layouts)
-    assert shards_of(piece["a_memory"]) == ("L1", [[0, 0, 12, 1], [0, 2, 5, 2]], [32, 128])
+    assert shards_of(piece["a_memory"]) == ("L1", [[0, 0, 10, 1], [0, 2, 9, 2]], [32, 128])
     assert shards_of(piece["b_memory"]) == ("DRAM", [[0, 0, 7, 0]], [4096, 544])
     assert shards_of(piece["bias_memory"]) == ("DRAM", [[0, 0, 7, 0]], [32, 544])
     assert piece["memory_config"] == "L1_WIDTH_SHARDED_MEMORY_CONFIG"

@@ -8,7 +8,7 @@ from textwrap import indent
 from tilesat.version import __version__
 
 _BODY = "tilesat.exports.timing.body"
-_STACK_MODULES = {"TtnnStack": "ttnn_stack", "NpuStack": "npu_stack"}
+_STACK_MODULES = {"TtnnStack": ("ttnn_version", "ttnn_stack"), "NpuStack": ("npu_stack",)}
 _HEADING = f'''\
 """Times tilesat's plans on a device, beside each matmul's default. Written by tilesat {__version__}.
 
@@ -28,7 +28,7 @@ def script_text(stack: str, jobs: Sequence[str]) -> str:
     """`stack` names a class of `body`, and each job is the source of a `Job`."""
     imports: set[str] = set()
     sections = []
-    for module in ("job", "worker", _STACK_MODULES[stack], "results", "runner"):
+    for module in ("job", "worker", *_STACK_MODULES[stack], "results", "runner"):
         own_imports, section = _split(files(_BODY).joinpath(f"{module}.py").read_text(encoding="utf-8"))
         imports |= own_imports
         sections.append(section)

@@ -17,6 +17,9 @@ _FIDELITY = re.compile(r"\b(LoFi|HiFi[234])\b", re.IGNORECASE)
 _ACTIVATION = re.compile(
     r"\bfused_activation(?:=|'\s*:\s*'?)(?:[\w:]+(?:<[^>]*>)?[({]\s*)*(?:op_type=)?(?:\w+::)*(\w+)"
 )
+# It follows the activation's name. GELU's first parameter chooses the approximation.
+_SET_PARAMETER = re.compile(r"\s*[;,]\s*params?=[{\[(]*\s*(?:\d*\.?\d*[1-9]|true)", re.IGNORECASE)
+_THROTTLE = re.compile(r"\bthrottle_level(?:=|'\s*:\s*'?)(?:\w+(?:::|\.))*(?:LEVEL_)?([1-9])\b")
 _PREFETCHER = re.compile(r"'global_cb'\s*:\s*'(?!(?:std::)?nullopt|None)")
 _TILE_SHAPE = re.compile(r"\btile_shape=[{\[(](\d{1,9})\s*[;,]\s*(\d{1,9})")
 _SHARE_FIELDS = ("in0_block_w", "per_core_M", "per_core_N")
@@ -33,6 +36,8 @@ def compute_config(attributes: str, fidelity_cell: str) -> Row:
         "fidelity": fidelity(fidelity_cell) or fidelity(attributes),
         "fp32_dest_acc": setting(attributes, "fp32_dest_acc_en"),
         "packer_l1_acc": setting(attributes, "packer_l1_acc"),
+        **({"math_approx": 1} if setting(attributes, "math_approx_mode") else {}),
+        **({"throttle_level": int(throttle[1])} if (throttle := _THROTTLE.search(attributes)) else {}),
     }
 
 
@@ -40,6 +45,8 @@ def fused_activation(attributes: str) -> Row:
     """One that we do not know is kept, so that its row says so."""
     match = _ACTIVATION.search(attributes)
     name = match[1].lower() if match else "none"
+    if match and name == "gelu" and _SET_PARAMETER.match(attributes, match.end()):
+        name = "gelu_approx"
     return {} if name in ("none", "nullopt") else {"fused_activation": name}
 
 

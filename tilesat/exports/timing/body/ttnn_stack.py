@@ -10,7 +10,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tilesat.exports.timing.body.job import CALLS_A_ROUND, ROUNDS, WARM_UP_CALLS, Job, Samples, Stack
+from tilesat.exports.timing.body.job import (
+    CALLS_A_ROUND,
+    ROUNDS,
+    WARM_UP_CALLS,
+    Job,
+    RowError,
+    Samples,
+    Stack,
+)
+from tilesat.exports.timing.body.ttnn_version import require_ttnn, ttnn_version
 
 # With any of these, ttnn runs but no card computes.
 MOCK_VARIABLES = ("TT_METAL_MOCK_CLUSTER_DESC_PATH", "TT_METAL_SIMULATOR", "TT_METAL_NULL_KERNELS")
@@ -33,8 +42,6 @@ class TtnnStack(Stack):
         return {"TT_METAL_CACHE": str(scratch), "TT_METAL_LOGS_PATH": str(scratch)} if cls.is_mock() else {}
 
     def __init__(self, options: Namespace) -> None:
-        import importlib.metadata
-
         import ttnn
 
         super().__init__(options)
@@ -44,12 +51,16 @@ class TtnnStack(Stack):
         ttnn.synchronize_device(self.device)
         self.chip = self.device.arch().name.lower().split("_")[0]
         grid = self.device.compute_with_storage_grid_size()
-        versions = [each.version for each in importlib.metadata.distributions(name="ttnn")]
         kind = f"mock {self.chip}" if self.is_mock() else self.chip
-        self.description = " ".join([f"{kind}, {grid.x}x{grid.y} cores, ttnn", *versions[:1]])
+        self.description = f"{kind}, {grid.x}x{grid.y} cores, ttnn {ttnn_version(ttnn)}".strip()
 
     def load(self, job: Job, random: Callable[[Any], Any]) -> None:
         ttnn = self.ttnn
+        if release := job.cells.get("ttnn_release"):
+            try:
+                require_ttnn(ttnn, release)
+            except RuntimeError as error:
+                raise RowError("skipped", str(error)) from None
         self.plan, self.cells = job.call(ttnn), job.cells
         self.on_host, self.on_device = {}, {}
         for name in ("a", "b", "bias"):
@@ -128,6 +139,6 @@ def activated(x: Any, activation: str | None) -> Any:
 
     if activation == "silu":
         return x * (1 + np.tanh(x / 2)) / 2
-    if activation == "gelu":
+    if activation in ("gelu", "gelu_approx"):
         return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
     return np.maximum(x, 0) if activation == "relu" else x

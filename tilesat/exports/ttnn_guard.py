@@ -1,0 +1,15 @@
+"""The lines with which a Python export refuses a ttnn that is older than its plans need."""
+
+import inspect
+
+from tilesat.costmodel.ttnn.release import Release, release_text
+from tilesat.exports.timing.body.ttnn_version import require_ttnn, ttnn_is_older, ttnn_version
+
+
+def version_functions() -> str:
+    return "\n\n".join(map(inspect.getsource, (ttnn_version, ttnn_is_older, require_ttnn)))
+
+
+def release_guard(release: Release) -> str:
+    """For a module that has imported ttnn, and holds `version_functions`."""
+    return f'require_ttnn(ttnn, "{release_text(release)}")'
