@@ -100,6 +100,8 @@ def test_what_no_plan_explains_is_refused(model, options, message):
 def test_m_is_what_each_layer_sees():
     vit = column(read(MORE["vit-base-patch16-224"]), "m")
     assert (vit["mlp.fc1"], vit["classifier"]) == (14 * 14 + 1, 1)
+    labelled = read(MORE["vit-base-patch16-224"], tokens=(32, 1576))
+    assert [row["tokens"] for row in labelled.rows] == [None] * len(vit)
     whisper = column(read({"model_type": "whisper"}, tokens=(4,)), "m")
     assert [whisper[f"decoder.layers.*.encoder_attn.{part}_proj"] for part in "qk"] == [4, 1500]
     flux = column(read(MORE["FLUX.1-dev"], tokens=(4096,)), "m")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
-from tilesat.costmodel.cells import decimal_marks, parse_dtype, parse_float, parse_int, with_decimal_mark
+from tilesat.costmodel.cells import decimal_marks, parse_float, parse_int, with_decimal_mark
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.sheet import fold
 from tilesat.inputs.source import ROW_FAULT, Row
@@ -31,12 +31,9 @@ def _time_in(us_per_unit: float) -> _Reader:
     return lambda cell, column: round(parse_float(cell, column) * us_per_unit, 6)
 
 
-# Names that may also mean something else, as `precision` does in a table of accuracies. Such a column is
+# Names that may also mean something else, as `bs` does where it is a block size. Such a column is
 # taken where the one that it stands for is absent, if any of its cells can be read as that.
 _LOOSE_NAMES: tuple[tuple[str, _Reader, str], ...] = (
-    ("dtype", parse_dtype, "precision atype inputtype intype actdtype activationdtype type"),
-    ("b_dtype", parse_dtype, "btype weighttype wtype"),
-    ("out_dtype", parse_dtype, "outtype outputtype ctype"),
     ("batch", parse_int, "bs bsz"),
     ("count", parse_int, "occurrences numcalls"),
     ("measured_us", _time_in(1e3), "measuredms measured(ms)"),

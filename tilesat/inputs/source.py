@@ -43,3 +43,8 @@ class ModelOptions:
     chips: tuple[Profile, ...] = ()
     # Where the config was read from. A preset takes the model's name from it.
     path: Path | None = None
+
+    @property
+    def data_parallel_groups(self) -> int:
+        """Where the experts span more devices than `tp`, each `tp` of them run tokens of their own."""
+        return max((self.ep or 1) // self.tp, 1)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import chain, pairwise
+from itertools import chain
 
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.columns import (
@@ -18,7 +18,9 @@ from tilesat.inputs.headers import WantedColumns, joined, missing_sizes, name_co
 from tilesat.inputs.limits import MOST_CELLS, MOST_COLUMNS, MOST_ROWS, check_limit
 from tilesat.inputs.sheet import Header, Record, Sheet, cell_text, fold, has_no_numbers
 from tilesat.inputs.source import ROW_FAULT, Row, Source
+from tilesat.inputs.split_numbers import SplitNumbers
 from tilesat.inputs.summaries import drop_summaries
+from tilesat.inputs.type_columns import take_type_columns
 from tilesat.tables.numbers import counted
 from tilesat.tables.queries import SIZES, is_empty
 
@@ -26,7 +28,6 @@ _FREE_TEXT = frozenset({"name", "reason"})
 _RESULT_COLUMNS = ("limited_by", "previous_us", "measured_us", "best_us")
 # As database shells and tabulate draw them.
 _RULE = re.compile(r"[+|: ]*+[-=]{3}[-=+|: ]*+")
-_SPLIT_NUMBER = re.compile(r"[1-9]\d{0,2},0\d\d")
 _FURTHER_HEADER = "further header"
 
 
@@ -60,9 +61,9 @@ class _Table:
 
     def _take(self, header: Header) -> None:
         self._names, renamed = name_columns(header, self._wanted.known)
-        self._after_sizes = [
-            (size, after) for size, after in pairwise(self._names) if size in SIZES and after in self._typed
-        ]
+        self._split_numbers = None
+        if self._separator in (",", " "):
+            self._split_numbers = SplitNumbers(self._separator, self._names, self._typed)
         self._renamed |= renamed
         self._columns |= dict.fromkeys(self._names)
         check_limit(len(self._columns), MOST_COLUMNS, "columns")
@@ -77,6 +78,7 @@ class _Table:
                     continue
                 # Files joined end to end may each order their columns differently.
                 if not missing_sizes(header := Header(record.cells), self._wanted):
+                    self._end_of_rows()
                     self._take(header)
                     self.skipped[_FURTHER_HEADER] += 1
                     is_after_gap = is_in_other_table = False
@@ -92,6 +94,12 @@ class _Table:
                 self.skipped["comment"] += 1
             else:
                 self.rows.append(self._row(record))
+        self._end_of_rows()
+
+    def _end_of_rows(self) -> None:
+        """Rows are compared only with those under the same header."""
+        if self._split_numbers:
+            self._split_numbers.mark()
 
     def _heads_other_table(self, cells: Sequence[object]) -> bool:
         """Whether a different word stands in each size's column, so that the numbers below are no sizes."""
@@ -107,11 +115,13 @@ class _Table:
                 if not cell or (name in self._typed and cell.lower() in EMPTY_MARKS):
                     continue
             row[name] = cell
-        if fault := record.fault or self._misalignment(record, row):
+        if fault := record.fault or self._misalignment(record):
             row[ROW_FAULT] = fault
+        elif self._split_numbers:
+            self._split_numbers.watch(row, record.cells, record.number)
         return row
 
-    def _misalignment(self, record: Record, row: Row) -> str:
+    def _misalignment(self, record: Record) -> str:
         width = len(self._names)
         if not all(map(is_empty, record.cells[width:])):
             return (
@@ -121,11 +131,6 @@ class _Table:
         # Where only spaces set cells apart, an empty one shifts the rest.
         if self._separator == " " and not any(record.cells[width - 1 :]):
             return f"line {record.number} lacks a cell, and spaces do not show which; use commas"
-        if self._separator in (",", " "):
-            for size, after in self._after_sizes:
-                if _SPLIT_NUMBER.fullmatch(f"{row[size]},{row[after]}"):
-                    number = f"{row[size]}{self._separator}{row[after]}"
-                    return f"line {record.number} has {number}, which may be one number; write plain digits"
         return ""
 
     def settle_columns(self) -> list[str]:
@@ -137,6 +142,7 @@ class _Table:
         notes += drop_summaries(rows, columns)
         self.skipped["total"] = with_summaries - len(rows)
         self._renamed |= take_loose_names(rows, columns, known)
+        self._renamed |= take_type_columns(rows, columns, self._wanted)
         notes += explain_spreadsheet_cells(rows, [name for name in columns if name in self._typed])
         notes += rounded_size_notes(rows)
         if any(str(row.get(columns[0])).startswith("#") for row in rows):

@@ -8,7 +8,8 @@ import pytest
 import tilesat
 from support.sources import COLUMNS, said, sizes
 from support.workbooks import workbook
-from tilesat.costmodel.cells import parse_float
+from tilesat.costmodel.cells import parse_dtype, parse_float
+from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs import ModelOptions, read_source
 
 
@@ -57,11 +58,46 @@ def test_usual_names_are_read_and_times_change_their_unit(saved):
 
 
 def test_one_note_lists_what_was_only_carried(saved):
-    source = saved("m,k,n,owner,precision,dtpye,batch,bs\n1,2,3,me,0.93,int8,2,4\n")
+    source = saved("m,k,n,owner,precision,cuont,batch,bs\n1,2,3,me,0.93,8,2,4\n")
     assert source.notes[-1].endswith(
-        "only carried along, not read: 'dtpye' (did you mean dtype?), 'owner', 'precision', 'bs'"
+        "only carried along, not read: 'cuont' (did you mean count?), 'owner', 'precision', 'bs'"
     )
     assert (source.rows[0]["precision"], source.rows[0]["batch"]) == ("0.93", "2")
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "types"),
+    [
+        ("InputDtypes,OutputDtype", "float16;int8,float32", ("fp16", "int8", "fp32")),
+        ("input_dtypes", "\"('float16', 'int8', 'int32')\"", ("fp16", "int8", None)),
+        ("dtype", "fp16 x int8", ("fp16", "int8", None)),
+        (
+            "yDtype,x2Dtype,biasDtype,x1Dtype",
+            "DT_FLOAT,DT_INT8,DT_INT32,DT_FLOAT16",
+            ("fp16", "int8", "fp32"),
+        ),
+        ("in1_dtype,in0_dtype", "int8,fp16", ("fp16", "int8", None)),
+        ("Input 1 Type,Input 2 Type", "fp16,int8", ("fp16", "int8", None)),
+        ("lhs,rhs,acc", "f16,i8,f32", ("fp16", "int8", None)),
+        ("AType,BType,CType", "half,int8,float", ("fp16", "int8", "fp32")),
+        ("dtpye,compute_type", "half,float", ("fp16", None, None)),
+        ("dtype,was", "fp16,int8", ("fp16", None, None)),
+    ],
+)
+def test_a_column_of_types_is_read_whatever_it_is_called(header, cells, types, saved):
+    (row,) = saved(f"m,k,n,{header}\n1,2,3,{cells}\n").rows
+    found = (row.get(name) for name in ("dtype", "b_dtype", "out_dtype"))
+    assert tuple(cell and parse_dtype(cell, "") for cell in found) == types
+
+
+def test_a_misspelt_type_costs_its_row_and_is_not_the_default(saved):
+    rows = saved("m,k,n,x1Dtype\n1,2,3,half\n1,2,3,hlaf\n1,2,3,N/A\n").rows
+    assert [row["dtype"] for row in rows] == ["half", "hlaf", None]
+
+
+def test_columns_of_types_that_name_no_operand_are_refused(saved):
+    with pytest.raises(InputError, match="'first' and 'second' hold types"):
+        saved("m,k,n,first,second\n1,2,3,fp16,int8\n")
 
 
 def test_a_last_line_that_is_cut_short_is_pointed_out(saved):

@@ -1,5 +1,8 @@
 """Expert parallelism."""
 
+import random
+import statistics
+
 import pytest
 
 import tilesat
@@ -22,18 +25,32 @@ def test_a_device_holds_its_share_of_the_experts_whole():
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ({"tokens": 1, "ep": 4}, (2, 1, 768)),
-        ({"tokens": 1, "ep": 128}, (1, 1, 768)),
+        ({"tokens": 1, "ep": 4, "tp": 4}, (2, 1, 768)),
+        ({"tokens": 1, "ep": 4}, (7, 2, 768)),
+        ({"tokens": 1, "ep": 128}, (1, 8, 768)),
         ({"tokens": 512, "ep": 1}, (128, 32, 768)),
-        ({"tokens": 512, "ep": 3}, (43, 32, 768)),
+        ({"tokens": 512, "ep": 3}, (43, 96, 768)),
         ({"tokens": 512, "ep": 2, "tp": 4}, (64, 32, 384)),
-        ({"tokens": 512, "ep": 16, "tp": 4}, (8, 32, 768)),
+        ({"tokens": 512, "ep": 16, "tp": 4}, (8, 128, 768)),
     ],
 )
 def test_experts_rows_and_width(options, expected):
     row = experts(**options)
     assert (row.batch, row.m, row.k) == expected
     assert len(row.group_rows.split(";")) == row.batch
+
+
+def test_every_data_parallel_group_sends_its_tokens_to_the_experts():
+    shapes = tilesat.shapes("deepseek-v3", tp=4, ep=32, tokens=2048)
+    is_routed = shapes.name.str.startswith("mlp.experts")
+    assert (set(shapes.m[is_routed]), set(shapes.m[~is_routed])) == ({512}, {2048})
+
+
+@pytest.mark.parametrize("tokens", [2, 16, 50])
+def test_the_experts_reached_are_those_of_random_routing(tokens):
+    rng = random.Random(tokens)
+    reached = [len({each for _ in range(tokens) for each in rng.sample(range(128), 8)}) for _ in range(200)]
+    assert experts(tokens=tokens).batch == pytest.approx(statistics.mean(reached), abs=1)
 
 
 def test_only_the_experts_change():

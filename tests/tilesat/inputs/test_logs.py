@@ -96,7 +96,11 @@ ALL_NZ = {"Input_Formats": "FRACTAL_NZ;FRACTAL_NZ", "Output_Formats": "FRACTAL_N
     [
         (ascend("MatMul", "64,8;32,64", "8,32"), (8, 64, 32, 1, 1, 1)),
         (ascend("MatMulV3", "64,64;64,64", "64,64"), (64, 64, 64, 1, None, None)),
-        (ascend("BatchMatMulV2", "2,4,8,64;64,32", "2,4,8,32"), (8, 64, 32, 8, 0, 0)),
+        (ascend("BatchMatMulV2", "2,4,8,64;64,32", "2,4,8,32"), (64, 64, 32, 1, 0, 0)),
+        (ascend("BatchMatMulV2", "4,8,64;1,32,64", "4,8,32"), (32, 64, 32, 1, 0, 1)),
+        (ascend("BatchMatMulV2", "2,4,8,64;2,1,64,32", "2,4,8,32"), (32, 64, 32, 2, 0, 0)),
+        (ascend("BatchMatMulV2", "4,8,64;2,4,16,16", "4,8,32", **NZ_WEIGHT), (32, 64, 32, 1, 0, 0)),
+        (ascend("GroupedMatmul", "600,256;600,96;;;;;;8", "8,256,96"), (256, 75, 96, 8, 1, 0)),
         (ascend("BatchMatMul", "4,8,64;4,2,4,16,16", "4,8,32", **NZ_WEIGHT), (8, 64, 32, 4, 0, 0)),
         (ascend("BatchMatMul", "2,3,8,64;2,3,64,16", "2,3,8,16"), (8, 64, 16, 6, 0, 0)),
         (ascend("MatMul", "4,3,16,16;2,4,16,16", "2,3,16,16", **ALL_NZ), (48, 64, 32, 1, 0, 0)),
@@ -120,6 +124,34 @@ ALL_NZ = {"Input_Formats": "FRACTAL_NZ;FRACTAL_NZ", "Output_Formats": "FRACTAL_N
 def test_ascend_layouts(row, shape):
     (found,) = read([row]).rows
     assert tuple(found[name] for name in ("m", "k", "n", "batch", "trans_a", "trans_b")) == shape
+
+
+def test_a_batch_with_one_b_is_not_merged_with_one_that_has_a_b_each():
+    shapes = ("4,8,64;64,32", "4,8,64;4,64,32", "8,64;4,64,32")
+    source = read([ascend("BatchMatMulV2", each, "4,8,32") for each in shapes])
+    assert [(row["m"], row["batch"], row["count"]) for row in source.rows] == [(32, 1, 1), (8, 4, 2)]
+    assert "one A serves a batch of B" in said(source)
+
+
+SQUARE = ascend("MatMulV3", "8,64;64,64", "8,64")
+STORED_NK, STORED_KN = (ascend("MatMulV3", f"8,64;{b}", "8,32") for b in ("32,64", "64,32"))
+
+
+@pytest.mark.parametrize(
+    ("others", "trans_b", "words"),
+    [
+        ([STORED_NK], 1, "follows the log's other weights"),
+        ([STORED_KN], 0, "follows the log's other weights"),
+        ([STORED_KN, STORED_NK, STORED_NK], 1, "follows most"),
+        ([STORED_NK, *[ascend("BatchMatMul", "4,8,64;4,64,32", "4,8,32")] * 2], 1, "other weights"),
+        ([STORED_NK, *[ascend("MatMul", "8,64;2,4,16,16", "8,32", **NZ_WEIGHT)] * 2], 1, "other weights"),
+        ([ascend("MatMulV3", "64,8;64,32", "8,32")], None, "the default is taken"),
+    ],
+)
+def test_a_square_weight_is_stored_like_the_weights_of_its_kind(others, trans_b, words):
+    source = read([SQUARE, *others])
+    assert source.rows[0]["trans_b"] == trans_b
+    assert words in said(source)
 
 
 def test_ascend_types_and_bias():

@@ -102,13 +102,30 @@ def test_early_falcon_configs():
 
 
 @pytest.mark.parametrize(
-    ("tokens", "batch", "m"), [(1, 8, 1), (4, 32, 1), (16, 128, 1), (17, 128, 2), (2048, 128, 128)]
+    ("tokens", "batch", "m"), [(1, 8, 1), (4, 29, 2), (16, 82, 2), (128, 128, 8), (2048, 128, 128)]
 )
-def test_tokens_are_spread_evenly_over_the_experts_they_reach(tokens, batch, m):
+def test_tokens_reach_as_many_experts_as_random_routing_would(tokens, batch, m):
     rows = by_name("Qwen3-30B-A3B", tokens=(tokens,))
     experts = rows["mlp.experts.down_proj"]
     assert (experts["batch"], experts["m"], experts["tokens"]) == (batch, m, tokens)
     assert (rows["mlp.gate"]["batch"], rows["mlp.gate"]["m"]) == (1, tokens)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda inner: {"text_config": inner},
+        lambda inner: {"llm_config": inner | {"architectures": ["Qwen3Model"]}},
+        lambda inner: {"thinker_config": {"model_type": "thinker", "text_config": inner}},
+    ],
+)
+def test_an_unknown_wrapper_gives_the_language_model_inside_it(wrap):
+    inner = config("Qwen3-32B", torch_dtype=..., dtype=...)
+    source = read(
+        {"model_type": "new_vl", "architectures": ["NewVLModel"], "dtype": "float16", **wrap(inner)}
+    )
+    assert source.rows == read(inner | {"dtype": "float16"}).rows
+    assert "'NewVLModel', so only the language model" in said(source)
 
 
 def test_tensor_parallel_splits_columns_then_rows():
@@ -172,7 +189,7 @@ def test_the_head_has_its_own_rows_but_never_more_than_the_tokens():
 @pytest.mark.parametrize(
     ("model", "dtype", "notes"),
     [
-        ("DeepSeek-V3", "bf16", ["unabsorbed", "even routing", "quantized (fp8)", "multi-token-prediction"]),
+        ("DeepSeek-V3", "bf16", ["unabsorbed", "at random", "quantized (fp8)", "multi-token-prediction"]),
         ("gpt-oss-20b", "bf16", ["names no type", "quantized (mxfp4)"]),
         ("Gemma-2-9B", "fp32", ["fp32, as the config says"]),
         ("Gemma-3-27B", "bf16", ["text tower", "vocab_size=262208"]),
@@ -191,7 +208,8 @@ def test_assumptions_are_stated(model, dtype, notes):
         ({"model_type": "jamba"}, "unknown architecture 'jamba'"),
         ({"architectures": ["MambaForCausalLM"]}, "MambaForCausalLM"),
         ({"architectures": ["LlamaForCausalLMEagle3"]}, "ForCausalLMEagle3"),
-        ({"model_type": "llava", "text_config": {"model_type": "llama"}}, "'llava'"),
+        ({"model_type": "llava", "text_config": {"model_type": "mamba"}}, "'llava'"),
+        ({"model_type": "align", "text_config": {"model_type": "bert"}}, "'align'"),
         ({"model_type": "gemma3", "text_config": {"model_type": "mamba"}}, "'mamba'"),
         ({"model_type": ..., "architectures": ...}, "neither model_type nor architectures"),
         ({"hidden_size": ...}, "gives no hidden_size"),

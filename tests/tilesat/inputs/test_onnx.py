@@ -25,6 +25,7 @@ W8, SCALE, ZERO = np.zeros((64, 32), np.int8), np.array(1, np.float32), np.array
 FORMS = {
     "linear": (model(X, "p = MatMul(x, w) y = Add(b, p)", w=(64, 32), b=(32,)), {"bias": 1, "trans_b": 0}),
     "stored transposed": (model(X, "t = Transpose(w) y = MatMul(x, t)", w=(32, 64)), {"trans_b": 1}),
+    "one b with a batch axis": (model(X, "y = MatMul(x, w)", w=(1, 64, 32)), {"batch": 1}),
     "gemm": (
         model("float[batch, 64] x", "y = Gemm<transB=1>(x, w, b)", w=(32, 64), b=(32,)),
         {"trans_b": 1, "bias": 1, "dtype": "fp32"},

@@ -34,6 +34,8 @@ MM = event("mm", [8, 64], [64, 32])
         (event("addmm", [32], [8, 64], [64, 32], [], []), {"m": 8, "n": 32, "bias": 1}),
         (event("addmm", [8, 32], [8, 64], [64, 32]), {"bias": 0}),
         (event("baddbmm", [1], [4, 8, 64], [4, 64, 32]), {"m": 8, "batch": 4, "bias": 0}),
+        (event("bmm", [4, 8, 64], [4, 64, 32], strides=[[512, 64, 1], [0, 32, 1]]), {"m": 32, "batch": 1}),
+        (event("bmm", [4, 8, 64], [4, 64, 32], strides=[[512, 64, 1], [2048, 32, 1]]), {"m": 8, "batch": 4}),
         (event("_int_mm", [8, 64], [64, 32], dtype="signed char"), {"dtype": "int8"}),
         (
             event("_scaled_mm", [8, 64], [64, 32], [], [], [32], dtype="c10::Float8_e4m3fn"),
@@ -68,6 +70,31 @@ def test_an_operator_inside_another_is_counted_once(saved):
         (4, "bf16", 2),
         (1, "fp16", 1),
     ]
+
+
+def on_npu(name, dims, **times):
+    types = ";\r\n".join(["c10::BFloat16"] * (dims.count(";") + 1))
+    return event(name, **times) | {"args": {"Input Dims": dims.replace(";", ";\r\n"), "Input type": types}}
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["by start", "by end"])
+@pytest.mark.parametrize(
+    "inner",
+    [
+        [],
+        [on_npu("addmm", "32;8,64;64,32;;", ts=1, dur=5)],
+        [on_npu("linear", "2,4,64;32,64;32", ts=1, dur=8), on_npu("addmm", "32;8,64;64,32;;", ts=1, dur=5)],
+    ],
+)
+def test_a_linear_layer_of_torch_npu_counts_once_with_its_weight_transposed(inner, order, saved):
+    (row,) = saved(trace(*[on_npu("linear", "2,4,64;32,64;32"), *inner][::order])).rows
+    cells = {"m": 8, "k": 64, "n": 32, "batch": 1, "dtype": "bf16", "trans_b": 1, "bias": 1, "count": 1}
+    assert row.items() >= cells.items()
+
+
+def test_a_matmul_that_torch_npu_runs_itself_is_read(saved):
+    source = saved(trace(on_npu("matmul", "2,3,8,64;2,1,64,32"), on_npu("mm", "8,64;64,32", ts=20)))
+    assert [(row["m"], row["batch"], row["trans_b"]) for row in source.rows] == [(24, 2, None), (8, 1, None)]
 
 
 def test_count_is_for_one_process(saved):

@@ -224,6 +224,26 @@ def test_unquoted_thousands_do_not_shift_the_sizes(saved):
     assert ROW_FAULT not in saved("m,k,n,id\n512,64,128,007\n").rows[0]
 
 
+@pytest.mark.parametrize(
+    ("lines", "is_split"),
+    [
+        ("32,4096,14,336\n32,4096,4096", True),
+        ("32,4096,14,336,\n32,4096,4096,", True),
+        ("32,5,120,4096\n32,4096,4096", True),
+        ("1,536,4096,4096\n32,4096,4096", True),
+        ("32,4096,128,256\n32,4096,4096", True),
+        ("32,4096,14,336\n32,4096,4096\n32,4096,4096,2", True),
+        ("32,4096,14,336\n32,4096,4096,2", False),
+        ("64,128,256,2\n32,4096,4096", False),
+        ("32,4096,128,256\n32,4096,4096\n32,4096,4096,2", False),
+    ],
+)
+def test_a_cell_more_than_the_other_rows_shows_a_split_number(lines, is_split, saved):
+    first, *others = saved(f"m,k,n,count\n{lines}\n").rows
+    assert ("may be one number" in first.get(ROW_FAULT, "")) == is_split
+    assert not any(ROW_FAULT in row for row in others)
+
+
 def test_names_stay_text(saved):
     rows = saved('name,m,k,n\n\'=SUM(A1),1,2,3\n#1,1,2,3\n"two\nlines",1,2,3\nNA,1,2,3\ntotal,1,2,3\n').rows
     assert [row["name"] for row in rows] == ["=SUM(A1)", "#1", "two\nlines", "NA", "total"]

@@ -2,10 +2,12 @@
 
 import math
 import re
+from collections import Counter, defaultdict
 from itertools import product, zip_longest
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias, cast
 
 from tilesat.costmodel.cells import priced_as
+from tilesat.inputs.broadcast import stacked
 from tilesat.inputs.groups import even_groups
 from tilesat.inputs.logs.log_format import (
     NOT_A_MATMUL,
@@ -89,8 +91,6 @@ class AscendLog(LogFormat):
             raise SkipRowError("it lists fewer than two inputs, or no output")
         a, b, output = inputs[0], inputs[1], outputs[0]
         sizes = self._sizes(operation[1], a, b, output)
-        if None in sizes.values():
-            self.note("a square operand does not show whether it is transposed: the default is taken for it")
         in_hf32 = cells["HF32 Eligible"].upper() in ("YES", "TRUE") and a.dtype == b.dtype == "fp32"
         return {
             "name": cells["type"],
@@ -104,6 +104,24 @@ class AscendLog(LogFormat):
             **({"collective": _COLLECTIVES[operation[1]]} if operation[1] in _COLLECTIVES else {}),
         }
 
+    def settle(self, rows: list[Row]) -> None:
+        """A square operand does not show whether it is transposed, but a program stores its weights alike."""
+        stored: dict[object, Counter[object]] = defaultdict(Counter)
+        for row in rows:
+            if row["trans_b"] is not None:
+                for kind in _weight_kinds(row):
+                    stored[kind][row["trans_b"]] += cast(int, row["count"])
+        for row in rows:
+            alike = (stored[kind] for kind in _weight_kinds(row) if kind in stored)
+            if row["trans_b"] is None and (others := next(alike, None)):
+                row["trans_b"] = max(sorted(others, key=str), key=others.__getitem__)
+                which = "the log's other weights" if len(others) == 1 else "most of the log's weights"
+                self.note(f"a square B does not show whether it is transposed: it follows {which}")
+            if row["trans_a"] is None or row["trans_b"] is None:
+                self.note(
+                    "a square operand does not show whether it is transposed: the default is taken for it"
+                )
+
     def _sizes(self, kind: str, a: _Tensor, b: _Tensor, output: _Tensor) -> dict[str, Any]:
         if kind == "transposebatchmatmul":
             return _product(*_batch_first(a, b, output))
@@ -111,7 +129,9 @@ class AscendLog(LogFormat):
             self.note("where `collective` is filled, measured_us includes that communication")
             return _product(*_with_all_rows(a, b, output))
         if not kind.startswith("grouped"):
-            return _product(a, b, output)
+            return self._batched(a, b, output)
+        if len(a.dims) == len(b.dims) == 2 and len(output.dims) == 3:
+            return self._weight_gradient(a, b, output)
         if len(b.batch_dims) != 1 or len(output.dims) != 2:
             raise SkipRowError("a grouped matmul whose weight is not one stack of experts")
         if kind.endswith("swigluquant"):
@@ -119,6 +139,21 @@ class AscendLog(LogFormat):
         sizes = _product(a, b, output)
         split: dict[str, Any] = self.even_split(sizes["m"], b.batch_dims[0])
         return sizes | split | even_groups(sizes["m"], split["batch"])
+
+    def _batched(self, a: _Tensor, b: _Tensor, output: _Tensor) -> dict[str, Any]:
+        sizes = _product(a, b, output)
+        sizes |= stacked(sizes["m"], sizes["batch"], math.prod(b.batch_dims))
+        if sizes["batch"] < math.prod(output.batch_dims):
+            self.note("products that share a B are listed as one, with all their rows in m")
+        elif math.prod(a.batch_dims) < sizes["batch"]:
+            self.note("where one A serves a batch of B, each product is priced with an A of its own")
+        return sizes
+
+    def _weight_gradient(self, a: _Tensor, b: _Tensor, output: _Tensor) -> dict[str, Any]:
+        """The experts share out K, and each has an output of its own."""
+        sizes = _product(a, b, output)
+        split = self.even_split(sizes["k"], sizes["batch"])
+        return sizes | {"k": split["m"], "batch": split["batch"], "trans_a": 1, "trans_b": 0}
 
 
 class AscendOperatorTable(AscendLog):
@@ -141,6 +176,15 @@ class AscendOperatorTable(AscendLog):
         row = super().matmul({**cells, "type": _likely_kind(inputs[0], inputs[1], outputs[0])})
         self.note("no column names the operator: a row whose shapes fit a matmul is taken for one")
         return row | {"name": ""}
+
+
+def _weight_kinds(row: Row) -> list[object]:
+    """The classes that the row's weight is in, the narrowest first. A batch of B is no weight."""
+    is_grouped = "group_rows" in row
+    if row["trans_a"] or (row["batch"] != 1 and not is_grouped):
+        return []
+    storage = is_grouped, row.get("b_layout"), row["b_dtype"] or row["dtype"]
+    return [storage, storage[:2]]
 
 
 def _likely_kind(a: _Tensor, b: _Tensor, output: _Tensor) -> str:

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -13,6 +14,7 @@ from tilesat.inputs.models import classics, decoders, heads
 from tilesat.inputs.models.network import Network, NotBuiltInError
 
 _CLASS_NAME = re.compile(r"(.+?)(For[A-Z].*|LMHeadModel|Model)")
+_INNER_CONFIGS = ("text_config", "llm_config", "language_config", "thinker_config")
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,23 @@ def identify(config: Mapping[str, object]) -> tuple[Family, str]:
 
 def text_family(outer: Family, text_config: Mapping[str, object]) -> Family:
     return identify({"model_type": name})[0] if (name := text_config.get("model_type")) else outer
+
+
+def wrapped_language_model(config: Mapping[str, object]) -> dict[str, object] | None:
+    """The config of the known decoder that a wrapper holds, with the wrapper's types."""
+    types = {key: config[key] for key in ("dtype", "torch_dtype", "quantization_config") if config.get(key)}
+    for inner in map(config.get, _INNER_CONFIGS):
+        if not isinstance(inner, Mapping):
+            continue
+        names = {key: inner[key] for key in ("model_type", "architectures") if inner.get(key)}
+        # The wrapper has the head, even where it holds a bare model.
+        names = {"model_type": names["model_type"]} if "model_type" in names else names
+        with suppress(InputError):
+            if "text_config" not in inner and identify(names)[0].add_head is heads.decoder_head:
+                return {**names, **types, "text_config": inner}
+        if found := wrapped_language_model({**types, **inner}):
+            return found
+    return None
 
 
 def _by_class_name(class_name: str) -> tuple[Family | None, str]:

@@ -24,10 +24,11 @@ class Routing:
         return ceil_div(self.experts, devices)
 
     def spread(self, tokens: int, devices: int = 1) -> tuple[int, int]:
-        """That device's experts reached and their rows in all, when tokens are routed as evenly as can be."""
+        """That device's experts reached and their rows in all, as expected if tokens pick at random."""
         held = self.held(devices)
         visits = ceil_div(tokens * self.top_k * held, self.experts)
-        return min(held, visits), visits
+        chance_of_none = (1 - self.top_k / self.experts) ** tokens
+        return max(round(held * (1 - chance_of_none)), 1), visits
 
 
 @dataclass(frozen=True)

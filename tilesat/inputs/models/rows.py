@@ -11,7 +11,7 @@ from tilesat.extras import import_extra
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.groups import even_groups
 from tilesat.inputs.models.config import Config
-from tilesat.inputs.models.families import identify, text_family
+from tilesat.inputs.models.families import identify, text_family, wrapped_language_model
 from tilesat.inputs.models.network import Network, NotBuiltInError, Weight
 from tilesat.inputs.models.preset import preset_rows, unserved
 from tilesat.inputs.source import DEFAULT_TOKENS, ModelOptions, Row, Source
@@ -39,12 +39,24 @@ def read_model(document: Mapping[str, object], options: ModelOptions) -> Source:
     try:
         net = _build(document, options)
     except NotBuiltInError as refusal:
+        return _read_unknown(document, options, refusal)
+    return _source(net, document, dict.fromkeys(options.tokens, net.weights))
+
+
+def _read_unknown(document: Mapping[str, object], options: ModelOptions, refusal: InputError) -> Source:
+    """As its library builds it; failing that, the language model that it wraps."""
+    try:
         try:
             import_extra("torch", "torch")
         except InputError as missing:
             raise InputError(f"{refusal}; list its matmuls in a table, or have it built: {missing}") from None
         return read_traced(document, options)
-    return _source(net, document, dict.fromkeys(options.tokens, net.weights))
+    except InputError:
+        if (inner := wrapped_language_model(document)) is None:
+            raise
+    result = read_model(inner, options)
+    result.notes.insert(0, f"{refusal}, so only the language model inside it is read")
+    return result
 
 
 def _read_with_preset(document: Mapping[str, object], options: ModelOptions) -> Source:
@@ -81,15 +93,17 @@ def read_module(source: Any, options: ModelOptions) -> Source:
     rows = []
     for weight in weights:
         dtype, b_dtype = (parse_dtype(name, weight.name) for name in weight.dtypes or ())
-        row = _row(weight, 1, dtype, options) | ({"b_dtype": b_dtype} if b_dtype != dtype else {})
+        row = _row(weight, None, dtype, options) | ({"b_dtype": b_dtype} if b_dtype != dtype else {})
         rows.append({column: value for column, value in row.items() if column != "tokens"})
     return Source(rows, net.notes)
 
 
-def _source(net: Network, document: Mapping[str, object], by_tokens: dict[int, list[Weight]]) -> Source:
+def _source(
+    net: Network, document: Mapping[str, object], by_tokens: Mapping[int | None, list[Weight]]
+) -> Source:
     _note_layout(net, [weight for weights in by_tokens.values() for weight in weights])
     dtype = _dtype(net, document)
-    _note_assumptions(net)
+    _note_assumptions(net, has_tokens=None not in by_tokens)
     rows = [_row(each, tokens, dtype, net.options) for tokens in by_tokens for each in by_tokens[tokens]]
     return Source(rows, net.notes)
 
@@ -136,37 +150,44 @@ def _note_layout(net: Network, weights: list[Weight]) -> None:
     routings, ep = [weight.routing for weight in weights if weight.routing], net.options.ep
     for routing in routings:
         net.note(
-            f"even routing is assumed: each token goes to {routing.top_k} of {routing.experts} experts; "
-            "batch is the experts reached and m the tokens for each, rounded up"
+            f"each token is taken to pick {routing.top_k} of {routing.experts} experts at random; "
+            "batch is the expected number reached and m the tokens for each, rounded up"
         )
         if ep:
             net.note(
                 f"one device holds {routing.held(ep)} of the experts, and gets their share of all devices' "
                 "tokens; put your own counts in group_rows to price uneven routing"
             )
+    if routings and (groups := net.options.data_parallel_groups) > 1:
+        net.note(f"--tokens is for each of {groups} data-parallel groups, which all send to the same experts")
     if ep and not routings:
         net.note("the model has no routed experts, so --ep changes nothing")
     if net.options.tp > 1:
         net.note(f"shapes are those of one device of {net.options.tp}")
 
 
-def _note_assumptions(net: Network) -> None:
+def _note_assumptions(net: Network, *, has_tokens: bool = True) -> None:
     config, options = net.config, net.options
     if config.defaulted:
         listed = ", ".join(f"{key}={value}" for key, value in config.defaulted.items())
         net.note(f"keys that the config leaves out take the family's defaults: {listed}")
     if any(config.values.get(key) for key in ("num_nextn_predict_layers", "mtp_num_hidden_layers")):
         net.note("the multi-token-prediction layer is not listed")
-    if options.tokens == DEFAULT_TOKENS:
+    if not has_tokens:
+        net.note("the config sets the size of its inputs, so --tokens changes nothing and labels no row")
+    elif options.tokens == DEFAULT_TOKENS:
         net.note(f"shapes are for {DEFAULT_TOKENS[0]} tokens; --tokens sets other counts")
     if options.head_rows is not None and options.head_rows > min(options.tokens):
         net.note(f"the head has {options.head_rows} rows only where there are that many tokens")
 
 
-def _row(weight: Weight, tokens: int, dtype: str, options: ModelOptions) -> Row:
+def _row(weight: Weight, label: int | None, dtype: str, options: ModelOptions) -> Row:
+    tokens = label or 1
     rows = weight.rows or tokens
     routing, ep = weight.routing, options.ep or 1
-    batch, all_rows = routing.spread(rows, ep) if routing else (weight.batch, weight.batch * rows)
+    batch, all_rows = weight.batch, weight.batch * rows
+    if routing:
+        batch, all_rows = routing.spread(rows * options.data_parallel_groups, ep)
     m = ceil_div(all_rows, batch)
     # Experts that no token reaches still take memory, and a weight that is used twice takes it once.
     copies = (weight.matrices or weight.count) * (routing.held(ep) if routing else batch)
@@ -185,7 +206,7 @@ def _row(weight: Weight, tokens: int, dtype: str, options: ModelOptions) -> Row:
         "trans_b": int(weight.stored_nk),
         "bias": int(weight.bias),
         "count": weight.count,
-        "tokens": tokens,
+        "tokens": label,
         **({"weight_copies": copies} if routing or copies != weight.count * batch else {}),
         **(even_groups(all_rows, batch) if routing and options.ep else {}),
     }

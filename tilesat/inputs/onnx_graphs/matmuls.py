@@ -4,13 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from io import BufferedReader
-from itertools import zip_longest
 from typing import NamedTuple
 
 import onnx
 import onnx.inliner
 
 from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs.broadcast import broadcast_sizes
 from tilesat.inputs.files.damage import reading
 from tilesat.inputs.limits import MOST_BYTES, check_bytes, check_limit
 from tilesat.inputs.logs.log_format import Shape, SkipRowError, logged_dtype, shape_of
@@ -127,7 +127,7 @@ class _Graph:
             raise SkipRowError("the shapes of its inputs could not be inferred")
         bias = node.input[inputs.bias] if inputs.bias and inputs.bias < len(node.input) else ""
         return {
-            **_sizes(a, b),
+            **broadcast_sizes(a, b),
             "dtype": self._dtype(a_name) or (None if node.op_type == "MatMulNBits" else b_dtype),
             "b_dtype": b_dtype,
             "out_dtype": logged_dtype(self._shapes.type_name(node.output[0])),
@@ -162,17 +162,6 @@ class _Graph:
 
 def _oriented(dims: list[int] | None, is_transposed: bool) -> list[int] | None:
     return [*dims[:-2], *reversed(dims[-2:])] if dims and is_transposed else dims
-
-
-def _sizes(a: list[int], b: list[int]) -> Row:
-    """As NumPy multiplies. Where one B serves a whole batch, the batch is just more rows of A."""
-    a, b = [1, *a] if len(a) == 1 else a, [*b, 1] if len(b) == 1 else b
-    batch_axes = list(zip_longest(reversed(a[:-2]), reversed(b[:-2]), fillvalue=1))
-    if a[-1] != b[-2] or any(min(sizes) != 1 and len(set(sizes)) > 1 for sizes in batch_axes):
-        raise SkipRowError("the shapes of its inputs do not agree")
-    if len(b) == 2:
-        return {"m": math.prod(a[:-1]), "k": a[-1], "n": b[-1], "batch": 1}
-    return {"m": a[-2], "k": a[-1], "n": b[-1], "batch": math.prod(map(max, batch_axes))}
 
 
 def _hides_matmuls(node: onnx.NodeProto) -> bool:

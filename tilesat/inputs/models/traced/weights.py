@@ -13,11 +13,11 @@ from tilesat.inputs.models.traced.recorder import Use
 from tilesat.inputs.models.traced.unreached import completed
 
 
-def of_config(document: Mapping[str, object], net: Network) -> dict[int, list[Weight]]:
-    """The weights at each token count."""
+def of_config(document: Mapping[str, object], net: Network) -> dict[int | None, list[Weight]]:
+    """The weights at each token count; under None, if the model's inputs do not depend on that."""
     library = library_of(document)
     make_inputs = examples.diffusers_inputs if library == "diffusers" else examples.transformers_inputs
-    found = {}
+    found: dict[int | None, list[Weight]] = {}
     with offline_and_quiet():
         model = build(document)
         net.note(f"read as {type(model).__name__}, which {library} built without weights")
@@ -32,6 +32,8 @@ def of_config(document: Mapping[str, object], net: Network) -> dict[int, list[We
             uses = completed(model, done, tokens, net)
             if "input_ids" in inputs or "decoder_input_ids" in inputs:
                 uses = _with_heads_marked(model, uses, tokens)
+            if done.failure is None and inputs in make_inputs(model, 2 * tokens):
+                return {None: _listed(model, uses, net)}
             found[tokens] = _listed(model, uses, net)
     return found
 
