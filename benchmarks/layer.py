@@ -13,7 +13,7 @@ TOKENS = "32,128,2048"
 JOBS = (
     "llama-3.1-8b --hw blackhole-p150a --preset tt-transformers",
     "llama-3.1-8b --hw wormhole-n150 --preset tt-transformers-performance",
-    "qwen3-32b --hw blackhole-p150a --preset tt-transformers --tp 4",
+    "qwen3-32b --hw blackhole-p150a --preset tt-transformers --tp 4 --ttnn-release 0.81.1",
     "gemma-3-27b --hw blackhole-p150a-140 --preset tt-transformers-performance",
     "llama-3-70b --hw wormhole-n150 --preset tt-transformers --tp 8",
 )

@@ -18,7 +18,7 @@ from tilesat.costmodel.ttnn.options import Layout
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.joint_plans.layer_rows import layer_of
 
-RELEASE = {}
+RELEASE = {"ttnn_release": "0.81.1"}
 PERFORMANCE = {"preset": "tt-transformers-performance"}
 PHI_3_MINI = DATA / "models" / "Phi-3-mini-128k.json"
 USUAL_CHIPS = ("blackhole-p150a", "wormhole-n150")

@@ -6,8 +6,10 @@ import pytest
 
 import tilesat
 from support import commands
-from support.layers import DATA, QWEN3_8B, planned_rows, records
+from support.layers import DATA, QWEN3_8B, layer_rows, planned_rows, records
+from tilesat.costmodel.ttnn.layer.rules import grid_choices
 from tilesat.costmodel.ttnn.layouts import Cores
+from tilesat.joint_plans.layer_rows import layer_of
 from tilesat.tables.queries import plan_text, read_query
 from tilesat.tables.totals import groups
 
@@ -93,9 +95,7 @@ def test_what_one_getter_sets_is_the_same_in_every_row(case):
 
 def test_a_chip_with_nothing_to_gain_keeps_the_stacks_layer():
     """With such slow banks, no config and no reshard is worth 2% of a matmul."""
-    slow_banks = (
-        "ttnn_dram_gbps=1@ttnn_dram_peak_gbps=2"
-    )
+    slow_banks = "ttnn_dram_gbps=1@ttnn_dram_peak_gbps=2"
     rows = planned_rows("llama-3.1-8b", f"{N150}@{slow_banks}")
     assert all(keeps_stack(row) and row["reshard_us"] == row["baseline_reshard_us"] for row in rows)
 
@@ -121,6 +121,21 @@ def test_no_length_pays_for_another_unless_the_lengths_are_weighted():
 
     assert decode_us() <= 1.02 * decode_us(in1_mem="dram_width_sharded")
     assert decode_us(token_weights={32: 1e9}) <= decode_us(token_weights={128: 1e9})
+
+
+def test_a_stated_release_opens_other_grids_and_gains_what_was_told():
+    frames = [
+        tilesat.joint(SMALL, hw=P150, preset="tt-transformers", tokens=[32, 2048], ttnn_release=release)
+        for release in (None, "0.81.1")
+    ]
+    unstated, stated = (groups(records(frame))[1].total("time_us") for frame in frames)
+    told = [
+        any(f"{1 - stated / unstated:.0%} off the total of 2048" in note for note in frame.attrs["notes"])
+        for frame in frames
+    ]
+    assert told == [True, False]
+    norm_grids = [grid_choices(layer_of(layer_rows(records(frame))), "mlp_norm") for frame in frames]
+    assert [all(cores.is_rectangle for cores in grids) for grids in norm_grids] == [True, False]
 
 
 def test_without_decode_the_head_and_the_weights_stay_the_stacks():

@@ -1,7 +1,8 @@
 """The cells that `joint` gives the rows of a preset, once each chip's are planned as one layer."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tilesat.batches.requests import Request
 from tilesat.batches.rows import proof_cells, refusal_cells, result_cells
@@ -12,13 +13,18 @@ from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.costmodel.query import Result
 from tilesat.costmodel.ttnn.layer import chain
 from tilesat.costmodel.ttnn.layer.plan import LayerPlan
+from tilesat.costmodel.ttnn.options import with_options
+from tilesat.costmodel.ttnn.release import MENDED, release_text
 from tilesat.costmodel.ttnn.tt_transformers import DECODE_ROWS
 from tilesat.joint_plans.layer_rows import LayerRow, NoLayerError, has_decode, layer_of, rows_by_chip
 from tilesat.joint_plans.layer_search import LayerSearch
 from tilesat.joint_plans.options import JointOptions
 from tilesat.joint_plans.tables import loss
 from tilesat.solver.engine.errors import SearchError
+from tilesat.tables.numbers import counted
 from tilesat.tables.queries import Row
+
+_LEAST_TOLD_GAIN = 0.01
 
 
 @dataclass
@@ -86,8 +92,8 @@ def _remarks(search: LayerSearch) -> Iterator[str]:
     if has_decode(search.rows):
         ours, stacks = _reshards(plan), _reshards(LayerPlan.of_stack(layer))
         yield (
-            f"in decode, the residual lies on {plan.grids[chain.RESIDUAL]} cores, and a layer has {ours} "
-            f"conversions beside its matmuls; the stack's has {stacks}."
+            f"in decode, the residual lies on {plan.grids[chain.RESIDUAL]} cores, and a layer has "
+            f"{counted(ours, 'conversion')} beside its matmuls; the stack's has {stacks}."
         )
     else:
         yield "the LM head and the weights' layouts stay the stack's, since decode is not planned."
@@ -96,8 +102,40 @@ def _remarks(search: LayerSearch) -> Iterator[str]:
             f"the weights of {', '.join(moved)} are interleaved, so the stack's weight cache must be "
             "rebuilt; --in1-mem dram_width_sharded keeps it."
         )
+    yield from _release_remark(search)
     collectives = ", collectives" * (layer.chips > 1)
     yield f"totals are of the matmuls and their conversions, without attention{collectives} or norms."
+
+
+def _release_remark(search: LayerSearch) -> Iterator[str]:
+    """Where no release is stated, the layer is planned again to tell what stating one would gain."""
+    if any(row.query.problem.options.ttnn_release for row in search.rows):
+        return
+    rows = [
+        replace(row, query=replace(row.query, problem=with_options(row.query.problem, ttnn_release=MENDED)))
+        for row in search.rows
+    ]
+    ours_us, later_us = _totals_us(search), _totals_us(replace(search, layer=layer_of(rows), rows=rows))
+    gains = [
+        f"{1 - later_us[tokens] / total_us:.0%} off the total of {tokens} tokens"
+        for tokens, total_us in ours_us.items()
+        if later_us[tokens] <= (1 - _LEAST_TOLD_GAIN) * total_us
+    ]
+    flag = f"--ttnn-release {release_text(MENDED)}"
+    if gains:
+        yield f"if your ttnn is that new, {flag} would take {', '.join(gains)}."
+    else:
+        yield f"{flag} would take less than {_LEAST_TOLD_GAIN:.0%} off these totals."
+
+
+def _totals_us(search: LayerSearch) -> dict[int, float]:
+    """By token count."""
+    totals_us: dict[int, float] = defaultdict(float)
+    for row in search.rows:
+        if result := search.outcome(row).first:
+            time_us = result.time_us + _reshard_us(search.answer[0], row, search.rows)
+            totals_us[row.request.own["tokens"] or row.length] += row.request.own["count"] * time_us
+    return totals_us
 
 
 def _reshards(plan: LayerPlan) -> int:

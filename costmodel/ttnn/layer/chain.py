@@ -15,6 +15,7 @@ from tilesat.costmodel.ttnn.layouts import DRAM_INTERLEAVED, L1_INTERLEAVED, Cor
 from tilesat.costmodel.ttnn.multicast.family import ShardedMulticast
 from tilesat.costmodel.ttnn.options import Role, TtnnProblem
 from tilesat.costmodel.ttnn.plan import Kind
+from tilesat.costmodel.ttnn.release import Release
 from tilesat.hwprofiles.ttnn import TtnnChip
 
 RESIDUAL = "residual"
@@ -95,6 +96,11 @@ class Layer:
     @property
     def chips(self) -> int:
         return self.problems[QKV].options.preset_chips or 1
+
+    @property
+    def release(self) -> Release:
+        """The latest that a matmul states, which the whole layer then needs."""
+        return max(problem.options.ttnn_release for problem in self.problems.values())
 
     @property
     def is_gathered(self) -> bool:

@@ -1,11 +1,14 @@
 """A plan for a whole decode pass, and what is asked of the search for one. Neither needs the solver."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
+from tilesat.costmodel.rule import broken
+from tilesat.costmodel.tensix import divisors
 from tilesat.costmodel.ttnn.conversion import start_ps
+from tilesat.costmodel.ttnn.dram_sharded.family import DramSharded
 from tilesat.costmodel.ttnn.layer import chain, l1, rules
 from tilesat.costmodel.ttnn.layer.chain import Layer, Step
 from tilesat.costmodel.ttnn.layouts import Cores, TensorLayout
@@ -60,6 +63,21 @@ class LayerPlan:
     def keeps_weight(self, step: Step) -> bool:
         """Whether it lies in DRAM as the stack stores it."""
         return self.configs[step].problem.options.in1_mem == self.layer.problems[step].options.in1_mem
+
+    def one_worker_k_block(self, step: Step) -> int:
+        """The fastest in0_block_w for a step's shards, on a library that has one worker for each bank."""
+        config, family = self.configs[step], DramSharded()
+
+        def is_legal(plan: Any) -> bool:
+            configs = {**self.configs, step: replace(config, plan=plan)}
+            return not broken(family.rules(config.problem, plan)) and not any(
+                replace(self, configs=configs).faults()
+            )
+
+        k_blocks = divisors(self.layouts[step.input].shard_tiles)
+        plans = [replace(config.plan, num_workers_per_dram_bank=1, in0_block_w=each) for each in k_blocks]
+        best = min(filter(is_legal, plans), key=partial(family.time_ps, config.problem), default=plans[0])
+        return int(best.in0_block_w)
 
     def step_ps(self, step: Step) -> int:
         """A step's calls in one decode pass, with the conversions beside them."""

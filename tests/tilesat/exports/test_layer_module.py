@@ -149,7 +149,7 @@ def test_the_getters_give_each_rows_plan_and_layouts(layout):
 def test_the_module_is_short_needs_only_ttnn_and_says_what_each_change_gains():
     code = exported(table()).content
     imports = [
-        node.names[0].name
+        (getattr(node, "module", None) or node.names[0].name).split(".")[0]
         for node in ast.walk(ast.parse(code, feature_version=(3, 8)))
         if isinstance(node, ast.Import | ast.ImportFrom)
     ]
@@ -157,7 +157,7 @@ def test_the_module_is_short_needs_only_ttnn_and_says_what_each_change_gains():
     module = {}
     exec(code, module)
     assert code.count("a gain of") == len(module["PLANS"][0]["configs"]) > 0
-    assert len(code.splitlines()) < 250
+    assert len(code.splitlines()) < 300
     assert "mock chip only" in code
 
 
@@ -202,6 +202,29 @@ def test_a_stored_table_in_any_order_gives_the_same_module(tmp_path, suffix):
     outcome = commands.tilesat(f"export --language {LANGUAGE}", path)
     shuffled = random.Random(0).sample(table(), len(table()))
     assert (outcome.status, outcome.out) == (0, exported(shuffled).content)
+
+
+def on_release(monkeypatch, version):
+    monkeypatch.setattr(sys.modules["ttnn"], "__version__", version, raising=False)
+
+
+def test_a_stated_release_refuses_an_older_library(monkeypatch):
+    code = exported(planned_rows(QWEN3_8B, P150, ttnn_release="0.81.1")).content
+    on_release(monkeypatch, "0.81.1")
+    assert answers(args_with(code)) != answers(args_with())
+    on_release(monkeypatch, "0.80.0")
+    with pytest.raises(RuntimeError, match=r"0\.81\.1 or later"):
+        args_with(code)
+
+
+def test_with_no_release_stated_an_old_library_gets_legal_configs_of_one_worker(monkeypatch):
+    code, rows = exported(table()).content, [row for row in table() if row["tokens"] == 32]
+    assert any(row["num_workers_per_dram_bank"] > 1 for row in rows)
+    on_release(monkeypatch, "0.68.0")
+    given = [config_for(args_with(code), row).kwargs for row in rows]
+    assert not any("num_workers_per_dram_bank" in each for each in given)
+    older = [row | each | {"num_workers_per_dram_bank": 1} for row, each in zip(rows, given, strict=True)]
+    assert set(tilesat.evaluate(older, ttnn_release="0.68.0").status) == {"legal"}
 
 
 def test_one_module_serves_several_chips():

@@ -80,12 +80,8 @@ def _config(plan, key, prefetcher):
 
 def _activation(name, in_prefill_too=False):
     def memory(plan, stacks, mode, prefetcher=None):
-        is_planned = name in plan["grids"] and prefetcher is None
-        return (
-            _sharded(**plan["grids"][name])
-            if is_planned and (in_prefill_too or mode.name == "DECODE")
-            else None
-        )
+        applies = prefetcher is None and (in_prefill_too or mode.name == "DECODE")
+        return _sharded(**plan["grids"][name]) if applies and name in plan["grids"] else None
 
     return memory
 
@@ -94,9 +90,7 @@ def _norm(plan, stacks, norm_type, mode, prefetcher=None):
     name = {"attn": "attn_norm", "ff": "mlp_norm", "lm_head": "head_norm"}.get(norm_type)
     if (memory := _activation(name)(plan, stacks, mode, prefetcher)) is None:
         return None
-    cores, row_length, shard_tiles = (
-        plan["grids"][name][key] for key in ("cores", "row_length", "shard_tiles")
-    )
+    cores, row_length, shard_tiles = map(plan["grids"][name].get, ("cores", "row_length", "shard_tiles"))
     config = ttnn.LayerNormShardedMultiCoreProgramConfig(
         compute_with_storage_grid_size=ttnn.CoreCoord(row_length, -(-cores // row_length)),
         subblock_w=next(width for width in (4, 3, 2, 1) if shard_tiles % width == 0),

@@ -1,7 +1,7 @@
 """Writes settled layers as one module: a heading, each plan as data, and the code of `body`."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from importlib.resources import files
 from textwrap import fill, indent
 from typing import Any
@@ -14,10 +14,12 @@ from tilesat.costmodel.ttnn.layer.chain import Layer, Step
 from tilesat.costmodel.ttnn.layer.plan import Config, LayerPlan
 from tilesat.costmodel.ttnn.options import Preset, Role
 from tilesat.costmodel.ttnn.plan import KINDS, Kind
+from tilesat.costmodel.ttnn.release import BANK_WORKERS, release_text
 from tilesat.costmodel.ttnn.tt_transformers import DECODE_ROWS
 from tilesat.exports.exporter import comment
 from tilesat.exports.layer.settling import Call, SettledLayer
 from tilesat.exports.ttnn import config_call
+from tilesat.exports.ttnn_guard import release_guard, version_functions
 from tilesat.exports.ttnn_values import Call as ValueCall
 from tilesat.version import __version__
 
@@ -52,6 +54,13 @@ import logging
 
 import ttnn
 '''
+_ONE_WORKER = f"""\
+if ttnn_is_older(ttnn, "{release_text(BANK_WORKERS)}"):
+    for plan in PLANS:
+        for key, k_block in plan.get("one_worker", {{}}).items():
+            plan["configs"][key][1]["in0_block_w"] = k_block
+            del plan["configs"][key][1]["num_workers_per_dram_bank"]
+"""
 _KEEPS_CACHE = "The weights lie in DRAM as the stack stores them, so its weight cache stays valid."
 NEW_CACHE = (
     "The weight cache must be rebuilt: some weights are interleaved, and the names of its files do not "
@@ -71,7 +80,32 @@ def module_text(layers: Mapping[str, SettledLayer]) -> str:
     plans = [indent(_block("{", _plan_lines(hw, layers[hw]), "},"), "    ") for hw in sorted(layers)]
     body = files(__package__).joinpath("body.py").read_text(encoding="utf-8")
     data = "\n".join([*constants, "", "PLANS = [", *plans, "]"])
-    return f"{heading}\n{data}\n\n{body[body.index(_CODE_MARK) :]}"
+    return f"{heading}\n{data}\n{_release_code(layers.values())}\n{body[body.index(_CODE_MARK) :]}"
+
+
+def _release_code(layers: Collection[SettledLayer]) -> str:
+    """Refuses a ttnn that is older than a stated release, and suits an unstated one to what it lacks."""
+    offers = (offer for each in layers for offer in each.offers.values())
+    release = max(offer.stack.problem.options.ttnn_release for offer in offers)
+    checks = [f"{release_guard(release)}\n"] if release else []
+    checks += [_ONE_WORKER] if any(map(_one_worker_k_blocks, layers)) else []
+    return f"\n\n{version_functions()}\n\n{''.join(checks)}" if checks else ""
+
+
+def _one_worker_k_blocks(settled: SettledLayer) -> dict[Call, int]:
+    changes = {call: config for call in settled.offers if (config := settled.change(call))}
+    return {
+        call: settled.plan.one_worker_k_block(call[0])
+        for call, config in changes.items()
+        if getattr(config.plan, "num_workers_per_dram_bank", 1) > 1
+        and not config.problem.options.ttnn_release
+    }
+
+
+def _key(call: Call) -> str:
+    step, length = call
+    when = round_up(step.piece, TILE) or ('"decode"' if length == DECODE_ROWS else length)
+    return f'("{step.role.name.lower()}", {when})'
 
 
 def moves_weights(settled: SettledLayer) -> bool:
@@ -99,6 +133,9 @@ def _plan_lines(hw: str, settled: SettledLayer) -> Iterator[str]:
     yield f'"interleaved": {_interleaved(settled.plan)},'
     yield _block('"grids": {', _grid_lines(settled.plan), "},")
     yield _block('"configs": {', _config_lines(settled), "},")
+    if k_blocks := _one_worker_k_blocks(settled):
+        yield f"# Before {release_text(BANK_WORKERS)}, ttnn has one worker a bank. in0_block_w is then:"
+        yield _block('"one_worker": {', (f"{_key(call)}: {size}," for call, size in k_blocks.items()), "},")
 
 
 def _model(layer: Layer) -> dict[str, int]:
@@ -149,11 +186,9 @@ def _residual_gain(plan: LayerPlan) -> str:
 def _config_lines(settled: SettledLayer) -> Iterator[str]:
     for call in sorted(settled.offers, key=lambda call: (call[1], call[0])):
         if config := settled.change(call):
-            step, length = call
-            when = round_up(step.piece, TILE) or ('"decode"' if length == DECODE_ROWS else length)
             changes = _changes(settled.offers[call].stack, config)
             yield _wrapped(f"# {call_text(call)}: {_gain(settled, call, config)}. {changes}.", "#   ")
-            start = f'("{step.role.name.lower()}", {when}): ({_CLASSES[config.plan.config_kind]}, '
+            start = f"{_key(call)}: ({_CLASSES[config.plan.config_kind]}, "
             yield _wrapped(f"{start}{_keywords(_arguments(config))}),", "    ")
 
 
