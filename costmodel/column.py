@@ -1,7 +1,7 @@
 """A table column that a target owns: an option, or a field of its plan."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from tilesat.costmodel.cells import parse_flag, parse_int
@@ -53,6 +53,11 @@ def choice_column(name: str, help: str, labels: Sequence[str]) -> Column:
         return index_of[_fold(str(cell))]
 
     return Column(name, f"{help}: {', '.join(labels)}", parse, lambda index: labels[index], tuple(labels))
+
+
+def optional(column: Column) -> Column:
+    """Its value 0 is an empty cell."""
+    return replace(column, show=lambda value: column.show(value) if value else None)
 
 
 def _fold(label: str) -> str:

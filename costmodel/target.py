@@ -28,6 +28,15 @@ class WhatIf:
     always_told: bool = False
 
 
+@dataclass(frozen=True)
+class Restated:
+    """What `Target.alias_columns` come to."""
+
+    pins: Pins
+    options: Mapping[str, Any] = field(default_factory=dict)
+    requirements: Sequence[str] = ()
+
+
 class Target(ABC):
     name: str
     kernels: tuple[str, ...]
@@ -39,6 +48,8 @@ class Target(ABC):
     families: tuple[AnyFamily, ...]
     # The keys of `Cost.cells`. docs/table.md says what each means.
     cost_columns: tuple[str, ...]
+    # Other ways to state plan fields. They are read, and never written.
+    alias_columns: tuple[Column, ...] = ()
 
     @abstractmethod
     def problem(
@@ -49,6 +60,9 @@ class Target(ABC):
     @abstractmethod
     def baseline(self, problem: AnyProblem) -> Pins | None:
         """What people do without tilesat, if known. The solver fills the fields that it leaves out."""
+
+    def restated(self, problem: AnyProblem, pins: Pins, aliases: Mapping[str, Any]) -> Restated:
+        raise NotImplementedError
 
     def tensor_pins(self, problem: AnyProblem, pins: Pins) -> Pins:
         """Those that say how an input lies in memory, which holds for the baseline too."""

@@ -13,7 +13,15 @@ from tilesat.hwprofiles.names import card_name
 _SIZE_OCTAVES, _FIELD_OCTAVES, _BLOCK_OCTAVES = 2, 1, 0.5
 # These options only say which plans are allowed, or which is the baseline. They do not bear on a plan's time.
 _LIMITING_OPTIONS = (
-    *("op", "l1_reserved", "other_b_dtype", "max_row_collisions", "ttnn_release", "math_approx"),
+    *(
+        "op",
+        "l1_reserved",
+        "other_b_dtype",
+        "max_row_collisions",
+        "ttnn_release",
+        "math_approx",
+        "uneven_block_k",
+    ),
     *("preset", "preset_role", "preset_heads", "preset_workers", "preset_chips", "preset_gathered"),
 )
 # These have one size and one rate, so the timings of either speak for both.

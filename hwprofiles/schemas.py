@@ -9,6 +9,8 @@ _SCHEMA_OF_KERNEL = {
     "matmul-v3": "tilesat.hwprofiles.ascend:AscendChip",
     "matmul-api": "tilesat.hwprofiles.ascend:AscendChip",
     "catlass": "tilesat.hwprofiles.ascend:AscendChip",
+    "triton": "tilesat.hwprofiles.ascend:AscendChip",
+    "cannbot": "tilesat.hwprofiles.ascend:AscendChip",
     "cooperative": "tilesat.hwprofiles.cooperative:CooperativeChip",
     "ttnn": "tilesat.hwprofiles.ttnn:TtnnChip",
 }

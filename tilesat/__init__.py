@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tilesat.calibration.calibration import Calibration
     from tilesat.exports.routing import Export
     from tilesat.hwprofiles.errors import InputError
+    from tilesat.pruning import early_config_prune, prune
     from tilesat.solution import Solution
 
 __all__ = [
@@ -21,10 +22,12 @@ __all__ = [
     "__version__",
     "batch",
     "calibrate",
+    "early_config_prune",
     "evaluate",
     "export",
     "hw",
     "joint",
+    "prune",
     "report",
     "shapes",
     "solve",
@@ -36,6 +39,8 @@ _MODULE_OF = {
     "Calibration": "calibration.calibration",
     "InputError": "hwprofiles.errors",
     "calibrate": "calibration.api",
+    "early_config_prune": "pruning",
+    "prune": "pruning",
     "validate": "calibration.api",
 }
 

@@ -58,7 +58,7 @@ def _tiled_plan(problem: AscendProblem, block: Block, strategy: Strategy) -> Pla
         stepKb=1,
         l1BufferNum=2,
         dbL0C=buffers,
-        unit_flag=int(allows_flag(problem, buffers)),
+        unit_flag=int(allows_flag(problem, buffers) and not kernel.ignores_flag),
         mTailCnt=1,
         nTailCnt=1,
         skSingleCoreK=matmul.k,
@@ -72,7 +72,9 @@ def _longest_base_k(problem: AscendProblem, block: Block) -> int:
     chip, grain = problem.chip, abilities(problem).base_k_multiple
     row_bytes = min(chip.l0a_bytes // (2 * block.height), chip.l0b_bytes // (2 * block.width))
     longest = max(grain, int(row_bytes / INPUT_TYPES[problem.matmul.dtype].data_bytes))
-    return int(min(2 ** (longest.bit_length() - 1), round_up(problem.matmul.k, grain)))
+    if not abilities(problem).chooses_base_k:
+        longest = 2 ** (longest.bit_length() - 1)
+    return int(min(longest // grain * grain, round_up(problem.matmul.k, grain)))
 
 
 def _with_l1_filled(problem: AscendProblem, plan: Plan) -> Plan:

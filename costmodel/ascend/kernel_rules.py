@@ -4,9 +4,10 @@ import math
 from collections.abc import Mapping
 
 from tilesat.costmodel.algebra import Value, any_of, ceil_div, maximum, minimum, negate
+from tilesat.costmodel.ascend.compiled_k import compilers_base_k
 from tilesat.costmodel.ascend.groups import products_by_rows
-from tilesat.costmodel.ascend.kernels import MATMUL_API, abilities, scales_in_fixpipe
-from tilesat.costmodel.ascend.plan import STRATEGY_LABELS, TEMPLATE_LABELS, AscendProblem, Plan
+from tilesat.costmodel.ascend.kernels import abilities, scales_in_fixpipe
+from tilesat.costmodel.ascend.plan import MAX_BLOCK, STRATEGY_LABELS, AscendProblem, Plan
 from tilesat.costmodel.ascend.tiles import scheduled_split
 from tilesat.costmodel.column import Cell
 from tilesat.costmodel.rule import Rule, require
@@ -17,14 +18,14 @@ def kernel_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
         *_feature_rules(problem, plan),
         *_whole_block_rules(problem, plan),
         *_step_rules(problem, plan),
+        *_compiler_rules(problem, plan),
         *scheduler_rules(problem, plan),
     ]
 
 
 def _feature_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
-    kernel, name, matmul = abilities(problem), problem.kernel, problem.matmul
-    if name == MATMUL_API:
-        name += f" with the {TEMPLATE_LABELS[problem.options.template]} template"
+    kernel, matmul = abilities(problem), problem.matmul
+    name = problem.kernel + kernel.setting
     if problem.options.group_rows:
         name += ", given group_rows,"
     strategies = " or ".join(STRATEGY_LABELS[strategy] for strategy in kernel.strategies)
@@ -101,6 +102,23 @@ def _step_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
             abilities(problem).loads_many_steps,
         )
     ]
+
+
+def _compiler_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
+    kernel, matmul, rules = abilities(problem), problem.matmul, []
+    if kernel.chooses_base_k and not problem.options.uneven_block_k:
+        # A longer baseK breaks the rule of L0A or L0B. A shorter one is a whole BLOCK_K.
+        breach = (
+            "beside a {baseM}x{baseN} block the compiler cuts BLOCK_K into steps of {needed}, "
+            "not of baseK={available}; state BLOCK_K instead"
+        )
+        chosen = compilers_base_k(problem, plan.baseM, plan.baseN)
+        rules.append(Rule("compiler's baseK", chosen, plan.baseK, breach, plan.stepKa > 1))
+    if kernel.offset_bits and max(matmul.k, matmul.n) * MAX_BLOCK >= (limit := 2 ** (kernel.offset_bits - 1)):
+        longest_side = maximum(plan.baseM, plan.baseN, plan.baseK * plan.stepKa)
+        breach = "a block's side of {needed} would overflow them on rows this long; {available} would not"
+        rules.append(Rule("offsets", longest_side, (limit - 1) // max(matmul.k, matmul.n), breach))
+    return rules
 
 
 def scheduler_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:

@@ -5,9 +5,21 @@ from functools import lru_cache
 
 from tilesat.costmodel.algebra import round_up
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
-from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Dequant, Plan, Strategy, Template
+from tilesat.costmodel.ascend.plan import (
+    FRACTAL,
+    TEMPLATE_LABELS,
+    AscendProblem,
+    Dequant,
+    Layout,
+    Plan,
+    Strategy,
+    Template,
+)
+from tilesat.costmodel.cells import priced_as
 
-MATMUL_V3, MATMUL_API, CATLASS = KERNELS = ("matmul-v3", "matmul-api", "catlass")
+KERNELS = ("matmul-v3", "matmul-api", "catlass", "triton", "cannbot")
+MATMUL_V3, MATMUL_API, CATLASS, TRITON, CANNBOT = KERNELS
+_FLOATS = ("fp16", "bf16", "fp32")
 MDL_TEMPLATES = (Template.MDL, Template.SPECIAL_MDL)
 
 
@@ -39,6 +51,24 @@ class Abilities:
     # How often it allocates each L0C buffer.
     l0c_copies: int = 1
     reserved_l1_bytes: int = 0
+    # It holds a resident operand as whole base blocks, and not as whole fractals.
+    pads_resident_blocks: bool = False
+    # One vector core takes all of a block's rows from UB, where two usually share them.
+    has_one_ub_core: bool = False
+    # Why it cannot use UnitFlag on this problem, as the end of "unit_flag=1 ...".
+    flag_refusal: str = ""
+    # It takes the flag, and builds the same program.
+    ignores_flag: bool = False
+    # The user gives one length for a load, BLOCK_K, which the compiler cuts into MMADs.
+    chooses_base_k: bool = False
+    # It adds a bias as one more product, of a block of ones and the bias, this deep.
+    bias_depth: int = 0
+    # Offsets within a block are signed integers of this many bits.
+    offset_bits: int = 0
+    # What follows its name in a broken rule.
+    setting: str = ""
+    # The part of the problem that it has no way to express.
+    lacks: str = ""
 
 
 def is_950(problem: AscendProblem) -> bool:
@@ -68,6 +98,7 @@ def as_run(problem: AscendProblem, plan: Plan) -> Plan:
     kernel = abilities(problem)
     ignored = {} if kernel.loads_many_steps else {"stepKa": 1, "stepKb": 1}
     ignored |= {"dbL0C": 1} if kernel.always_flags else {}
+    ignored |= {"unit_flag": 0} if kernel.ignores_flag else {}
     return replace(plan, baseK=round_up(plan.baseK, kernel.base_k_multiple), **ignored)
 
 
@@ -83,6 +114,7 @@ def _api_base_k_multiple(problem: AscendProblem) -> int:
 
 
 def _matmul_v3(problem: AscendProblem) -> Abilities:
+    has_one_ub_core = INPUT_TYPES[problem.matmul.dtype].bits == 16
     if not is_950(problem):
         # It is built on the Matmul API's MDL template, but leaves the vector cores alone and fills L1.
         # Batches, groups and int8 belong to sister operators, of which only the basic kernel is known.
@@ -95,6 +127,7 @@ def _matmul_v3(problem: AscendProblem) -> Abilities:
             always_flags=True,
             splits_k=is_own,
             converts_odd_rows=is_own,
+            has_one_ub_core=has_one_ub_core,
         )
     return Abilities(
         base_k_multiple=_base_k_multiple(problem),
@@ -104,11 +137,13 @@ def _matmul_v3(problem: AscendProblem) -> Abilities:
         writes_through_ub=problem.chip.fixpipe_reaches_ub,
         stacks_flag_on_two_buffers=True,
         bias_slots=2,
+        has_one_ub_core=has_one_ub_core,
     )
 
 
 def _matmul_api(problem: AscendProblem) -> Abilities:
-    template = problem.options.template
+    template, matmul = problem.options.template, problem.matmul
+    drops_flag = priced_as(matmul.dtype) == "mxfp8" and (matmul.trans_a or not matmul.trans_b)
     # IBShare keeps the shared operand in L1.
     full_loads = (Strategy.A_FULL_LOAD, Strategy.B_FULL_LOAD)
     return Abilities(
@@ -119,6 +154,9 @@ def _matmul_api(problem: AscendProblem) -> Abilities:
         takes_edge_blocks=template != Template.BASIC_BLOCK,
         l0c_copies=2 if template == Template.SPECIAL_MDL else 1,
         reserved_l1_bytes=problem.chip.api_reserved_l1_bytes,
+        pads_resident_blocks=True,
+        flag_refusal=f"is ignored for mxfp8 in {MATMUL_API}, unless A is plain and B transposed" * drops_flag,
+        setting=f" with the {TEMPLATE_LABELS[template]} template",
     )
 
 
@@ -136,7 +174,58 @@ def _catlass(problem: AscendProblem) -> Abilities:
         splits_last_round=chip.splits_last_round and is_single and matmul.dtype != "mxfp4",
         computes_split=True,
         writes_through_ub=chip.fixpipe_reaches_ub and is_single and not kind.scaled,
+        flag_refusal=f"is not allowed for int8 in {CATLASS}" * (matmul.dtype == "int8"),
     )
 
 
-_ABILITIES_OF_KERNEL = {MATMUL_V3: _matmul_v3, MATMUL_API: _matmul_api, CATLASS: _catlass}
+def _triton(problem: AscendProblem) -> Abilities:
+    matmul = problem.matmul
+    # Its `matmul` has no argument for the result's type.
+    takes_types = matmul.out_dtype == matmul.dtype in _FLOATS or (
+        (matmul.dtype, matmul.out_dtype, matmul.bias) == ("int8", "int32", False)
+    )
+    types = "fp16, bf16 or fp32 into the same type, or int8 into int32 with no bias"
+    return Abilities(
+        base_k_multiple=_base_k_multiple(problem),
+        ignores_flag=True,
+        chooses_base_k=True,
+        # The 910B's compiler cannot start a loop's sums from a bias, and adds one afterwards only on the
+        # vector cores.
+        bias_depth=FRACTAL,
+        bias_slots=0,
+        offset_bits=32,
+        lacks=_beyond_plain_kernel(problem, takes_types, types),
+    )
+
+
+def _cannbot(problem: AscendProblem) -> Abilities:
+    takes_types = {problem.matmul.dtype, problem.matmul.out_dtype} <= set(_FLOATS)
+    return Abilities(
+        base_k_multiple=_base_k_multiple(problem),
+        most_stages=4,
+        stacks_flag_on_two_buffers=True,
+        bias_slots=2,
+        lacks=_beyond_plain_kernel(problem, takes_types, "fp16, bf16 or fp32, into any of them"),
+    )
+
+
+def _beyond_plain_kernel(problem: AscendProblem, takes_types: bool, types: str) -> str:
+    """For the kernels that tilesat writes whole."""
+    matmul, options = problem.matmul, problem.options
+    faults = {
+        f"multiplies {types}; not {matmul.dtype} into {matmul.out_dtype}": not takes_types,
+        "takes A as [m, k], so trans_a must be 0": matmul.trans_a,
+        "takes B in the ND layout only": options.b_layout != Layout.ND,
+        "has no grouped form, so group_rows must be empty": options.group_rows,
+        "has no scales, so dequant must be left out": options.dequant == Dequant.TOKEN,
+    }
+    return next((f"the {problem.kernel} kernel {fault}" for fault, applies in faults.items() if applies), "")
+
+
+_ABILITIES_OF_KERNEL = {
+    MATMUL_V3: _matmul_v3,
+    MATMUL_API: _matmul_api,
+    CATLASS: _catlass,
+    TRITON: _triton,
+    CANNBOT: _cannbot,
+}

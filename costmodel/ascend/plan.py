@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import TypeAlias
 
 from tilesat.costmodel.algebra import Value
-from tilesat.costmodel.column import Column, choice_column, count_column, flag_column
+from tilesat.costmodel.column import Column, choice_column, count_column, flag_column, optional
 from tilesat.costmodel.problem import Problem
 from tilesat.hwprofiles.ascend import AscendChip
 from tilesat.hwprofiles.errors import InputError
@@ -61,6 +61,7 @@ class Options:
     b_layout: int = Layout.ND.value
     dequant: int = Dequant.CHANNEL.value
     group_rows: tuple[int, ...] = ()
+    uneven_block_k: int = 0
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,9 @@ OPTION_COLUMNS = (
         _parse_group_rows,
         lambda groups: ";".join(map(str, groups)) or None,
         is_list=True,
+    ),
+    optional(
+        flag_column("uneven_block_k", "Triton's BLOCK_K need not be a multiple of its compiler's baseK")
     ),
 )
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from tilesat.costmodel.algebra import Value, ceil_div, maximum, negate, round_up, where
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES, l0c_bytes
 from tilesat.costmodel.ascend.kernel_rules import kernel_rules
-from tilesat.costmodel.ascend.kernels import CATLASS, MATMUL_API, MATMUL_V3, abilities, scales_in_fixpipe
+from tilesat.costmodel.ascend.kernels import abilities, scales_in_fixpipe
 from tilesat.costmodel.ascend.plan import (
     FRACTAL,
     TEMPLATE_LABELS,
@@ -80,8 +80,8 @@ def l1_bytes(problem: AscendProblem, plan: Plan) -> Value:
     matmul, kind = problem.matmul, INPUT_TYPES[problem.matmul.dtype]
     padded_m, padded_n = round_up(matmul.m, FRACTAL), round_up(matmul.n, FRACTAL)
     padded_k = round_up(matmul.k, max(FRACTAL, kind.k_grain))
-    if problem.kernel == MATMUL_API:
-        # It holds a resident operand as whole base blocks.
+    kernel = abilities(problem)
+    if kernel.pads_resident_blocks:
         padded_m, padded_n = round_up(matmul.m, plan.baseM), round_up(matmul.n, plan.baseN)
         padded_k = round_up(matmul.k, plan.baseK)
     # L1 holds the contiguous axis in strips of 32 B, which are wider than a fractal in types under 16 bits.
@@ -98,6 +98,9 @@ def l1_bytes(problem: AscendProblem, plan: Plan) -> Value:
         round_up(padded_n, b_strip) * padded_k,
         round_up(plan.baseN, b_strip) * staged_k * plan.stepKb,
     )
+    if matmul.bias and kernel.bias_depth:
+        bias_stages = (plan.baseM + plan.baseN) * (kernel.bias_depth * plan.l1BufferNum)
+        return kind.stored_bytes_of(a_elements + b_elements + bias_stages)
     # StreamK applies the size of its bias area, in bytes, as an offset in elements.
     bias_rows = plan.l1BufferNum * where(plan.is_streamk, max(1, kind.bits // 8), 1)
     bias_elements = where(plan.keeps_b, padded_n, plan.baseN * bias_rows) if matmul.bias else 0
@@ -106,9 +109,8 @@ def l1_bytes(problem: AscendProblem, plan: Plan) -> Value:
 
 
 def shares_ub_rows(problem: AscendProblem, plan: Plan) -> Value:
-    """Whether two vector cores share the rows of a 32-bit result. MatMulV3 gives 16-bit inputs one core."""
-    has_one_core = problem.kernel == MATMUL_V3 and INPUT_TYPES[problem.matmul.dtype].bits == 16
-    return plan.is_streamk | (not has_one_core)
+    """Whether two vector cores share the rows of a 32-bit result."""
+    return plan.is_streamk | (not abilities(problem).has_one_ub_core)
 
 
 def _ub_block_bytes(problem: AscendProblem, plan: Plan) -> Value:
@@ -186,8 +188,7 @@ def allows_flag(problem: AscendProblem, l0c_buffers: int) -> bool:
 
 
 def _flag_rules(problem: AscendProblem, unit_flag: Value, l0c_buffers: Value) -> list[Rule]:
-    options, matmul, name = problem.options, problem.matmul, problem.kernel
-    kernel, k_is_contiguous = abilities(problem), not matmul.trans_a and matmul.trans_b
+    options, name, kernel = problem.options, problem.kernel, abilities(problem)
     exclusions = (
         (
             "template",
@@ -196,12 +197,7 @@ def _flag_rules(problem: AscendProblem, unit_flag: Value, l0c_buffers: Value) ->
         ),
         ("l1_to_gm", not options.l1_to_gm, "cannot be used in a kernel that also copies from L1 to GM"),
         ("l0c_accumulate", not options.l0c_accumulate, "cannot be used when several calls add up in L0C"),
-        ("int8", (name, matmul.dtype) != (CATLASS, "int8"), f"is not allowed for int8 in {name}"),
-        (
-            "mxfp8",
-            (name, priced_as(matmul.dtype)) != (MATMUL_API, "mxfp8") or k_is_contiguous,
-            f"is ignored for mxfp8 in {name}, unless A is plain and B transposed",
-        ),
+        (priced_as(problem.matmul.dtype), not kernel.flag_refusal, kernel.flag_refusal),
         (
             "dbL0C",
             (l0c_buffers == 1) | kernel.stacks_flag_on_two_buffers | kernel.always_flags,

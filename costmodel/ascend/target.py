@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.ascend import single_core_split_k, single_core_time, split_k, split_k_time
 from tilesat.costmodel.ascend.baseline import baseline_plan
+from tilesat.costmodel.ascend.block_names import BLOCK_COLUMNS, restated
 from tilesat.costmodel.ascend.breakdown import breakdown, single_core_breakdown, split_k_breakdown
 from tilesat.costmodel.ascend.dtypes import with_types
 from tilesat.costmodel.ascend.groups import with_groups
-from tilesat.costmodel.ascend.kernels import KERNELS
+from tilesat.costmodel.ascend.kernels import KERNELS, abilities
 from tilesat.costmodel.ascend.plan import (
     OPTION_COLUMNS,
     PLAN_COLUMNS,
@@ -28,9 +29,9 @@ from tilesat.costmodel.ascend.time import time_ps
 from tilesat.costmodel.cost import Cost
 from tilesat.costmodel.family import PlanFamily
 from tilesat.costmodel.matmul import Matmul
-from tilesat.costmodel.problem import Pins, Problem
+from tilesat.costmodel.problem import Pins, Problem, UnsupportedError
 from tilesat.costmodel.rule import Rule
-from tilesat.costmodel.target import Target
+from tilesat.costmodel.target import Restated, Target
 from tilesat.hwprofiles.profile import Profile
 
 ChunkPlanT = TypeVar("ChunkPlanT", bound=ChunkPlan)
@@ -129,6 +130,7 @@ class AscendTarget(Target):
     option_columns = OPTION_COLUMNS
     kind_field, kind_help = "strategy", "how the work is dealt to the cores"
     families = (Tiled(), SplitK(), SingleCoreSplitK())
+    alias_columns = BLOCK_COLUMNS
     cost_columns = (
         "cube_us",
         "mte1_us",
@@ -147,7 +149,14 @@ class AscendTarget(Target):
     ) -> AscendProblem:
         chip: Any = profile.chips[kernel]
         chosen = Options(**options)
-        return Problem(with_types(with_groups(matmul, chosen.group_rows), chip), profile, kernel, chosen)
+        typed = with_types(with_groups(matmul, chosen.group_rows), chip)
+        problem: AscendProblem = Problem(typed, profile, kernel, chosen)
+        if lacks := abilities(problem).lacks:
+            raise UnsupportedError(lacks)
+        return problem
+
+    def restated(self, problem: AscendProblem, pins: Pins, aliases: Mapping[str, Any]) -> Restated:
+        return restated(problem, pins, aliases)
 
     def published_time_ps(self, problem: AscendProblem, plan: BlockPlan) -> int:
         return published_time_ps(problem, plan)

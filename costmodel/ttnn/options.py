@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, TypeAlias
 
-from tilesat.costmodel.column import Column, choice_column, count_column, flag_column
+from tilesat.costmodel.column import Column, choice_column, count_column, flag_column, optional
 from tilesat.costmodel.problem import Problem, UnsupportedError
 from tilesat.costmodel.tensix import FIDELITY_COLUMN, TILE_BYTES
 from tilesat.costmodel.ttnn.release import RELEASE_COLUMN, UNSTATED, Release
@@ -108,11 +108,6 @@ class Options:
 TtnnProblem: TypeAlias = Problem[TtnnChip, Options]
 
 
-def _optional(column: Column) -> Column:
-    """Its value 0 is an empty cell."""
-    return replace(column, show=lambda value: column.show(value) if value else None)
-
-
 def _layout_column(name: str, help: str, labels: tuple[str, ...]) -> Column:
     """Its help offers only the layouts that can be planned."""
     offered = ", ".join(LAYOUTS[layout] for layout in MODELLED_LAYOUTS[name])
@@ -140,21 +135,21 @@ OPTION_COLUMNS = (
     _layout_column("in1_mem", "where B lives", LAYOUTS),
     _layout_column("out_mem", "where the output lives", LAYOUTS[: Layout.ANY]),
     flag_column("shared_b", "the whole batch shares one B, even if it is not fused"),
-    _optional(flag_column("shared_a", "one A serves the whole batch of B")),
+    optional(flag_column("shared_a", "one A serves the whole batch of B")),
     _op_column(),
-    _optional(choice_column("fused_activation", "what the op applies to its output", ACTIVATIONS)),
-    _optional(choice_column("other_b_dtype", "a wider B that the plan must also fit", OTHER_B_DTYPES)),
+    optional(choice_column("fused_activation", "what the op applies to its output", ACTIVATIONS)),
+    optional(choice_column("other_b_dtype", "a wider B that the plan must also fit", OTHER_B_DTYPES)),
     RELEASE_COLUMN,
-    _optional(flag_column("math_approx", "the kernel config's math_approx_mode")),
-    _optional(count_column("throttle_level", "the kernel config's throttle_level", least=0, most=5)),
-    _optional(choice_column("preset", "a stack whose rows and baseline a model takes", PRESETS)),
-    _optional(
+    optional(flag_column("math_approx", "the kernel config's math_approx_mode")),
+    optional(count_column("throttle_level", "the kernel config's throttle_level", least=0, most=5)),
+    optional(choice_column("preset", "a stack whose rows and baseline a model takes", PRESETS)),
+    optional(
         choice_column("preset_role", "the weight, for the preset", [role.name.lower() for role in Role])
     ),
-    _optional(count_column("preset_heads", "attention heads, for the preset's wo")),
-    _optional(count_column("preset_workers", "the preset's workers for each DRAM bank (default 1)", most=3)),
-    _optional(count_column("preset_chips", "the chips that share the preset's model (default 1)")),
-    _optional(flag_column("preset_gathered", "the preset's wo follows an all-gather")),
+    optional(count_column("preset_heads", "attention heads, for the preset's wo")),
+    optional(count_column("preset_workers", "the preset's workers for each DRAM bank (default 1)", most=3)),
+    optional(count_column("preset_chips", "the chips that share the preset's model (default 1)")),
+    optional(flag_column("preset_gathered", "the preset's wo follows an all-gather")),
 )
 
 

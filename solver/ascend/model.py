@@ -43,7 +43,9 @@ class Model(TileSpace):
             "l1BufferNum": sorted({2, kernel.most_stages}),
             "dbL0C": (1, 2),
             "output": range(1 + kernel.writes_through_ub),
-            "unit_flag": (1, 0) if allows_flag(self.problem, 1) else (0,),
+            "unit_flag": ((0, 1) if kernel.ignores_flag else (1, 0))
+            if allows_flag(self.problem, 1)
+            else (0,),
             # An index into `cuts`.
             "cut": range(len(self.cuts)),
             "usedCoreNum": range(chip.cores, 0, -1),

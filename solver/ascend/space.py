@@ -26,7 +26,12 @@ MAX_CUTS = 2**13
 class TileSpace(PlanModel):
     def block_sides(self, name: str, size: int, usual: int) -> list[int]:
         kernel = abilities(self.problem)
-        return nearest_first(self._edges(name, size, kernel.block_multiple, kernel.base_k_multiple), usual)
+        sides = nearest_first(self._edges(name, size, kernel.block_multiple, kernel.base_k_multiple), usual)
+        if kernel.chooses_base_k:
+            # A block larger than the matrix is then the only way to a shorter baseK.
+            longest = self._longest_edge(kernel.base_k_multiple)
+            sides += range(max(sides) + kernel.block_multiple, longest + 1, kernel.block_multiple)
+        return sides
 
     def _aligned_depths(self) -> list[int]:
         matmul, grain = self.problem.matmul, abilities(self.problem).base_k_multiple
@@ -98,7 +103,8 @@ class TileSpace(PlanModel):
         if abilities(self.problem).computes_split or not required.isdisjoint(("baseK", *CUT_FIELDS)):
             for name, column in zip(CUT_FIELDS, zip(*unpinned.cuts, strict=True), strict=True):
                 domains[name].update(column)
-        if not abilities(self.problem).independent_steps and "baseK" not in required:
+        kernel = abilities(self.problem)
+        if not (kernel.independent_steps or kernel.chooses_base_k or "baseK" in required):
             domains["baseK"] = {min(domains["baseK"])}
         return {name: values | ({pins[name]} if name in pins else set()) for name, values in domains.items()}
 

@@ -31,6 +31,8 @@ class ExportRow:
     # Valid in C and Python, never a keyword, and unique within one export.
     identifier: str
     result: Result
+    # In a dispatch table, the values of m that the plan is for.
+    m_range: range = range(0)
 
     @property
     def problem(self) -> AnyProblem:
@@ -54,6 +56,10 @@ class Exporter(ABC):
     languages: tuple[Language, ...]
     # The names of the plan families that it can write.
     families: tuple[str, ...]
+    # Its source finds a plan by the shape alone, so it cannot hold those of two chips.
+    is_for_one_chip = False
+    # Its source chooses among ranges of m by itself.
+    dispatches = False
 
     def languages_for(self, problem: AnyProblem) -> tuple[Language, ...]:
         """Where the chip decides them."""

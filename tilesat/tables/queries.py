@@ -1,6 +1,7 @@
 """Turns a table row into the query that it states, and a problem back into cells."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from tilesat.costmodel.cells import parse_dtype, parse_flag, parse_float, parse_int
@@ -9,6 +10,7 @@ from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.problem import AnyProblem, UnsupportedError
 from tilesat.costmodel.query import Query, Result
 from tilesat.costmodel.registry import target_for
+from tilesat.costmodel.requirement import Requirement
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
@@ -87,7 +89,16 @@ def read_query(row: Cells, profile: Profile | None = None) -> Query:
     problem = target.problem(matmul, profile, kernel, target.options_under(options, pins))
     if is_default:
         return Query(*target.left_to_vendor(problem, pins))
-    return Query(problem, target.without_implied(pins))
+    query = Query(problem, target.without_implied(pins))
+    aliases = read_columns(row, target.alias_columns)
+    return with_block_names(query, aliases) if aliases else query
+
+
+def with_block_names(query: Query, aliases: Mapping[str, Any]) -> Query:
+    """The query with what the values of its target's `alias_columns` state."""
+    restated = query.target.restated(query.problem, query.pins, aliases)
+    problem = replace(query.problem, options=replace(query.problem.options, **restated.options))
+    return Query(problem, restated.pins, tuple(map(Requirement.parse, restated.requirements)))
 
 
 def read_time_us(cell: object, column: str) -> float | None:

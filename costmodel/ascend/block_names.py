@@ -1,0 +1,38 @@
+"""BLOCK_M, BLOCK_N and BLOCK_K: a plan's blocks under the names that Python kernel languages use."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tilesat.costmodel.ascend.compiled_k import base_k_of_block, compilers_base_k
+from tilesat.costmodel.ascend.kernels import abilities
+from tilesat.costmodel.ascend.plan import MAX_BLOCK, AscendProblem
+from tilesat.costmodel.column import count_column
+from tilesat.costmodel.problem import Pins
+from tilesat.costmodel.target import Restated
+from tilesat.hwprofiles.errors import InputError
+
+BLOCK_COLUMNS = (
+    count_column("BLOCK_M", "baseM", most=MAX_BLOCK),
+    count_column("BLOCK_N", "baseN", most=MAX_BLOCK),
+    count_column("BLOCK_K", "K of one load into L1: baseK times its steps"),
+)
+_FIELD_OF = {"BLOCK_M": "baseM", "BLOCK_N": "baseN"}
+
+
+def restated(problem: AscendProblem, pins: Pins, blocks: Mapping[str, Any]) -> Restated:
+    """BLOCK_K becomes pins where the compiler's baseK is known, and a requirement where it is not."""
+    pins = dict(pins)
+    for name, field in _FIELD_OF.items():
+        if name in blocks and pins.setdefault(field, blocks[name]) != blocks[name]:
+            raise InputError(f"{name}={blocks[name]} and {field}={pins[field]} are one field, and disagree")
+    if (block_k := blocks.get("BLOCK_K")) is None:
+        return Restated(pins)
+    knows_base_k = abilities(problem).chooses_base_k and pins.keys() >= {"baseM", "baseN"}
+    if not knows_base_k or pins.keys() & {"baseK", "stepKa", "stepKb"}:
+        return Restated(
+            pins, requirements=[f"baseK * {steps} == {block_k}" for steps in ("stepKa", "stepKb")]
+        )
+    base_k = base_k_of_block(problem, pins["baseM"], pins["baseN"], block_k)
+    is_uneven = base_k not in (block_k, compilers_base_k(problem, pins["baseM"], pins["baseN"]))
+    pins |= {"baseK": base_k, "stepKa": block_k // base_k, "stepKb": block_k // base_k}
+    return Restated(pins, {"uneven_block_k": 1} if is_uneven else {})
