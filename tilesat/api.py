@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
 from tilesat.batches.batch import shapes_table
@@ -134,7 +135,7 @@ def shapes(
     settings, listener = Settings.read(hw, columns=columns), Listener()
     flags = SourceFlags(encoding, tokens, tp, fuse, head_rows, ep)
     workload = _workload(sources, settings, listener, flags)
-    return _frame(shapes_table(workload, settings), listener)
+    return _frame(shapes_table(workload, settings, listener), listener)
 
 
 def evaluate(
@@ -177,9 +178,10 @@ def export(
     """
     settings, runner = Settings.read(hw, kernel, pins, columns, require), Runner()
     workload = _workload([table], settings, runner.listener, SourceFlags(encoding))
-    return export_table(
+    exported = export_table(
         workload, settings, runner, read_language(language), fastest=fastest, unaligned_k=unaligned_k
     )
+    return replace(exported, notes=(*runner.listener.notes, *exported.notes))
 
 
 def report(

@@ -93,7 +93,7 @@ def test_hw_gives_the_profiles_or_the_constants_of_one():
 def test_a_solution_is_a_mapping_of_its_columns_and_a_source():
     solution = tilesat.solve(**SIZES, hw=ASCEND, top=2)
     assert dict(solution) == solution.row and "baseM" in solution and "members" not in solution
-    assert list(tilesat.batch(solution, hw=BLACKHOLE).kernel) == ["cooperative"] * 2
+    assert list(tilesat.batch(solution, hw=BLACKHOLE).kernel) == ["cooperative"]
 
 
 def test_keywords_take_the_cells_of_a_frame():

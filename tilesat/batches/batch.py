@@ -1,14 +1,17 @@
 """A workload's rows as requests, and the table that they make once they have answers."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
 from tilesat.batches.capacity import mark_oversized_models
+from tilesat.batches.changes import changed_columns, is_resized, retire_timing
+from tilesat.batches.failures import FailedPlans
 from tilesat.batches.listener import Listener
-from tilesat.batches.notes import flag_cautions, ignored_plans, lost_times, repeated_ranks
+from tilesat.batches.notes import flag_cautions, ignored_plans
 from tilesat.batches.reading import Workload
+from tilesat.batches.repeats import is_our_ranking, mark_alternatives, number_repeats, one_for_each_occurrence
 from tilesat.batches.requests import Request, RequestMaker, faulty_row_cells, query_columns
 from tilesat.batches.settings import Settings
 from tilesat.costmodel.cells import parse_float
@@ -51,7 +54,7 @@ _OWN_OUTPUT_TYPES = ("fp16", "bf16", "fp32")
 # Carried cells that are read, so that they are numbers in JSON too. A user's own `rank` may be anything.
 _CARRIED_NUMBERS = frozenset(
     {"measured_us", "measured_spread", "check_error", "previous_us", "weight_copies", *RANGE_COLUMNS}
-    | {"preset_post_norms", *RESHARD_COLUMNS}
+    | {"repeat_id", "preset_post_norms", *RESHARD_COLUMNS}
 )
 _NUMBERS_OF_A_RESULT = _CARRIED_NUMBERS | {"rank"}
 _read_count = lru_cache(maxsize=4096, typed=True)(read_count)
@@ -62,6 +65,7 @@ class Batch:
     requests: list[Request]
     targets: list[Target]
     own_columns: list[str]
+    failed: FailedPlans = field(default_factory=FailedPlans)
 
     @property
     def queries(self) -> list[Query]:
@@ -73,6 +77,8 @@ class Batch:
             (each, cells) for each, answer in zip(self.requests, answers, strict=True) for cells in answer
         ]
         rows = [{**each.cells, **cells, "version": __version__, **each.own} for each, cells in pairs]
+        if self.failed:
+            more_columns = (*more_columns, *self._mark_failed_plans(rows))
         mark_oversized_models(rows, [each.query for each, _ in pairs])
         if any(row.get("memory_warning") for row in rows):
             more_columns = (*more_columns, "memory_warning")
@@ -80,8 +86,16 @@ class Batch:
         names = (*SHAPE_COLUMNS, *CHIP_COLUMNS, *ANSWER_COLUMNS, *more_columns, *self.own_columns, *carried)
         return Table(in_order(names, self.targets), rows)
 
+    def _mark_failed_plans(self, rows: Sequence[Row]) -> list[str]:
+        """The solver may well choose again the plan that hung. Names the column, if it fills any cell."""
+        untimed = (row for row in rows if not row.get("timing_status") and not row.get("measured_us"))
+        marks = [(row, status) for row in untimed if (status := self.failed.status_of(row))]
+        for row, status in marks:
+            row["timing_status"] = status
+        return ["timing_status"] * bool(marks)
 
-def shapes_table(workload: Workload, settings: Settings) -> Table:
+
+def shapes_table(workload: Workload, settings: Settings, listener: Listener) -> Table:
     """The rows on no chip."""
     settings.check_against(TARGETS)
     if settings.profiles and not settings.preset:
@@ -89,13 +103,17 @@ def shapes_table(workload: Workload, settings: Settings) -> Table:
     keyed = query_columns(workload.columns)
     own_columns = _own_columns(workload, settings, ())
     shapes: dict[tuple[Any, ...], Row] = {}
-    rows = []
+    rows, retired = [], 0
     for given in workload.rows:
         key = tuple(map(given.get, keyed))
         if key not in shapes:
             shapes[key] = _shape_cells(dict(zip(keyed, key, strict=True)), settings)
         own, error = _own_cells(given, own_columns, settings)
+        if ("measured_us" in own or "timing_status" in own) and changed_columns(given, settings):
+            own["measured_us"] = None if has_failed(given) else own.get("measured_us")
+            retired += retire_timing(own, is_new_plan=is_resized(given, settings))
         rows.append({**(fault_cells(error) if error else {}), **shapes[key], **own})
+    own_columns += _noted_as_retired(retired, listener)
     faults = ("status", "reason") if any("status" in row for row in rows) else ()
     return Table(in_order((*SHAPE_COLUMNS, *faults, *columns_in(shapes.values()), *own_columns), ()), rows)
 
@@ -103,22 +121,43 @@ def shapes_table(workload: Workload, settings: Settings) -> Table:
 def batch_to_search(
     workload: Workload, settings: Settings, listener: Listener, ranked: bool = False
 ) -> Batch:
-    """The rows without their old plans, and so without the timings, ranges and layouts of those plans."""
-    is_our_ranking = ranked or "version" in workload.columns
-    dropped = [*RANGE_COLUMNS, *LAYER_COLUMNS, *TIMING_COLUMNS, *(["rank"] if is_our_ranking else [])]
-    batch = _batch(workload, settings, listener, dropped, keep_plans=False)
+    """A row for each occurrence, without its old plans, and so without their timings, ranges and layouts."""
+    dropped = [*RANGE_COLUMNS, *LAYER_COLUMNS, *TIMING_COLUMNS]
+    listed = _batch(workload, settings, listener, dropped, keep_plans=False)
+    batch = replace(listed, requests=one_for_each_occurrence(listed.requests))
+    if merged := len(listed.requests) - len(batch.requests):
+        listener.note(f"Each matmul is solved once, without {counted(merged, 'row')} of other plans for it.")
     if "measured_us" in batch.own_columns:
         batch.own_columns[batch.own_columns.index("measured_us")] = "previous_us"
-        for own in (request.own for request in batch.requests):
-            measured = own.pop("measured_us")
-            own["previous_us"] = own.get("previous_us") if measured is None else measured
+        for request, previous_us in [(each, _least_measured(each)) for each in batch.requests]:
+            del request.own["measured_us"]
+            request.own["previous_us"] = previous_us
+    if ranked or "rank" in batch.own_columns:
+        _drop_ranks(batch, is_ours=ranked or is_our_ranking(workload.rows))
+        if ranked or "rank" in batch.own_columns:
+            batch.own_columns.extend(number_repeats([[each] for each in batch.requests]))
     return batch
+
+
+def _least_measured(request: Request) -> Any:
+    cells = [each.own["measured_us"] for each in (request, *request.alternatives)]
+    times_us = [cell for cell in cells if isinstance(cell, int | float)]
+    return min(times_us, default=request.own.get("previous_us") if cells[0] is None else cells[0])
+
+
+def _drop_ranks(batch: Batch, *, is_ours: bool) -> None:
+    for name in {"repeat_id", *["rank"] * is_ours} & set(batch.own_columns):
+        batch.own_columns.remove(name)
+        for request in batch.requests:
+            del request.own[name]
 
 
 def batch_to_judge(workload: Workload, settings: Settings, listener: Listener) -> Batch:
     """The rows with their plan columns as pins."""
     batch = _batch(workload, settings, listener, (), keep_plans=True)
-    _retire_timings(batch, listener)
+    altered = (each for each in batch.requests if each.is_altered)
+    retired = sum(retire_timing(each.own, is_new_plan=each.is_new_plan) for each in altered)
+    batch.own_columns.extend([*_noted_as_retired(retired, listener), *mark_alternatives(batch.requests)])
     for position, request in enumerate(batch.requests):
         try:
             if request.own.get("measured_us") is not None:
@@ -142,25 +181,21 @@ def _batch(
         if "measured_us" in own and has_failed(request.given):
             request.own["measured_us"] = None
         requests.append(request.with_fault(error) if error else request)
-    notes = [*flag_cautions(workload, settings, maker.chips.values()), *lost_times(workload)]
-    notes += ignored_plans(requests) if keep_plans else repeated_ranks(workload)
-    for note in notes:
+    cautions = flag_cautions(workload, settings, maker.chips.values())
+    for note in (*cautions, *(ignored_plans(requests) if keep_plans else ())):
         listener.note(note)
-    return Batch(requests, list(maker.targets.values()), own_columns)
+    failed = FailedPlans(requests if "timing_status" in workload.columns else ())
+    return Batch(requests, list(maker.targets.values()), own_columns, failed)
 
 
-def _retire_timings(batch: Batch, listener: Listener) -> None:
-    """As in a search, a time that was measured for another matmul or plan becomes `previous_us`."""
-    altered = (request.own for request in batch.requests if request.is_altered)
-    retired = [own for own in altered if not is_empty(own.get("measured_us"))]
-    for own in retired:
-        own["previous_us"], own["measured_us"] = own["measured_us"], None
-    if retired:
-        batch.own_columns.append("previous_us")
+def _noted_as_retired(rows: int, listener: Listener) -> list[str]:
+    """Names the column that now holds the times of so many rows."""
+    if rows:
         listener.note(
-            f"Flags change the size or plan of {counted(len(retired), 'timed row')}: "
+            f"Flags change what was timed in {counted(rows, 'timed row')}: "
             "measured_us becomes previous_us there, and there is no error."
         )
+    return ["previous_us"] * bool(rows)
 
 
 def _own_columns(workload: Workload, settings: Settings, dropped: Sequence[str]) -> list[str]:

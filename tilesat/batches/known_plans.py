@@ -27,7 +27,8 @@ def with_plans_of_rows(
     for request in requests:
         if (query := request.query) and query.problem in problems:
             plans[query.problem].update(result.plan for result in outcomes[query].results)
-            plans[query.problem].update(_own_plans(request, query))
+            for each in (request, *request.alternatives):
+                plans[query.problem].update(_own_plans(each, query))
     return {
         **outcomes,
         **{query: _mended(outcome, plans[query.problem], goal) for query, outcome in unproven.items()},

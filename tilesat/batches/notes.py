@@ -9,7 +9,6 @@ from tilesat.costmodel.registry import TARGETS
 from tilesat.hwprofiles.profile import Profile
 from tilesat.inputs import ROW_CHIP
 from tilesat.tables.queries import is_empty
-from tilesat.tables.timed import DEFAULT_PLAN
 
 
 def flag_cautions(workload: Workload, settings: Settings, chips: Iterable[Profile]) -> Iterator[str]:
@@ -20,20 +19,6 @@ def flag_cautions(workload: Workload, settings: Settings, chips: Iterable[Profil
     if settings.profiles:
         moved = (row for row in workload.rows if ROW_CHIP not in row)
         yield from _replaced_chips({str(row["hw"]) for row in moved if not is_empty(row.get("hw"))}, settings)
-
-
-def lost_times(workload: Workload) -> Iterator[str]:
-    """A table that tilesat wrote has a status or a roofline beside its times."""
-    columns = set(workload.columns)
-    if "time_us" in columns and not columns & {"status", "lower_bound_us", "measured_us"}:
-        yield "time_us is replaced by the prediction; to keep a timing of yours, name its column measured_us."
-
-
-def repeated_ranks(workload: Workload) -> Iterator[str]:
-    """For the commands that replace the plans."""
-    has_defaults = DEFAULT_PLAN in _cells_of(workload, "measured_plan")
-    if "version" in workload.columns and (has_defaults or len(_cells_of(workload, "rank")) > 1):
-        yield "This table lists several plans for a matmul: each is now a row that counts in the totals."
 
 
 def ignored_plans(requests: Iterable[Request]) -> Iterator[str]:
@@ -50,11 +35,6 @@ def ignored_plans(requests: Iterable[Request]) -> Iterator[str]:
 
 
 def _replaced_chips(former: set[str], settings: Settings) -> Iterator[str]:
-    if len(former) > 1:
-        yield (
-            f"--hw replaces the {len(former)} chips of this table: "
-            "a matmul that was listed for each of them now counts that often in a total."
-        )
     for profile in settings.profiles:
         if overridden := sorted(spec for spec in former if spec.startswith(f"{profile.name}@")):
             yield f"--hw {profile.name} drops the overrides of {overridden[0]}: a plan may not fit that card."
@@ -68,7 +48,3 @@ def _kept_types(workload: Workload, settings: Settings) -> Iterator[str]:
         stated = {(row.get("dtype"), row[name]) for row in workload.rows if not is_empty(row.get(name))}
         if any(not is_same_type(cell, own) and not is_same_type(cell, dtype) for own, cell in stated):
             yield f"--dtype leaves a {name} that a row sets apart; --{name.replace('_', '-')} replaces it."
-
-
-def _cells_of(workload: Workload, column: str) -> set[object]:
-    return {row[column] for row in workload.rows if not is_empty(row.get(column))}

@@ -5,18 +5,31 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import combinations, product
 from pathlib import Path
 
+from tilesat.batches.changes import changed_columns, is_same_cell
 from tilesat.batches.reading import Workload
+from tilesat.batches.repeats import is_our_ranking, one_for_each_occurrence
+from tilesat.batches.requests import RequestMaker
 from tilesat.batches.settings import Settings
 from tilesat.costmodel.registry import TARGETS
 from tilesat.files import is_same_file
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import profile_files
 from tilesat.inputs import ROW_FAULT, Source
-from tilesat.tables.columns import COMPUTED_COLUMNS, plan_names
-from tilesat.tables.queries import UNKNOWN_PLAN, is_empty
+from tilesat.tables.alternatives import LABEL_COLUMNS
+from tilesat.tables.columns import (
+    CHIP_COLUMNS,
+    COMPUTED_COLUMNS,
+    all_plan_names,
+    columns_in,
+    known_columns,
+    plan_names,
+)
+from tilesat.tables.queries import UNKNOWN_PLAN, Cells, Row, is_empty, kernel_name
+from tilesat.tables.timed import is_default, timing_status
 
 _CALIBRATED_HEADING = re.compile(r"\A# Written by `tilesat calibrate`.*\n# `extends` .*\n")
 
@@ -29,11 +42,12 @@ def check_overwrites(
     *,
     refreshed: Path | None = None,
     replans: bool = False,
+    reranks: bool = False,
     refits: bool = False,
 ) -> None:
     """`refreshed` is the output that gets every row and column read, and so may replace a plain table.
 
-    With `replans`, that output has new plans in place of the table's.
+    With `replans`, that output has new plans in place of the table's, and with `reranks` new ranks.
     With `refits`, the output states every constant of the profile in use, and so may replace its file.
     """
     paths = [Path(output) for output in outputs if output and output != "-"]
@@ -47,9 +61,10 @@ def check_overwrites(
         if is_same_file(path, file):
             raise _refusal(path, role)
     for path, source in product(paths, workload.sources):
-        is_source = source.path and is_same_file(path, source.path)
-        if is_source and (loss := _loss(source, path == refreshed) or (replans and _lost_plans(source))):
-            raise _refusal(path, f"an input, and {loss} would be lost")
+        if source.path and is_same_file(path, source.path):
+            loss = _loss(source, path == refreshed) or _lost_to_flags(source, settings)
+            if loss := loss or (_lost_by_search(source, settings, reranks) if replans else ""):
+                raise _refusal(path, f"an input, and {loss} would be lost")
 
 
 def _profiles(workload: Workload, settings: Settings, refits: bool) -> Iterator[tuple[Path, str]]:
@@ -85,15 +100,74 @@ def _loss(source: Source, is_refreshed: bool) -> str:
 
 def _lost_plans(source: Source) -> str:
     """A search gives tilesat's own plans again, but not the user's, nor which plan a timing is of."""
-    fields = {name for target in TARGETS for name in plan_names(target)}
     for row in source.rows:
-        if all(is_empty(row[name]) for name in fields & row.keys()):
-            continue
-        if "version" not in row:
-            return "its plans"
-        if not is_empty(row.get("measured_us")) and row.get("measured_plan") != UNKNOWN_PLAN:
+        is_known = _plan_fields(row) and row.get("measured_plan") != UNKNOWN_PLAN
+        if is_default(row) or (is_known and _is_timed(row)):
             return "the plans that were timed"
+        if _plan_fields(row) and "version" not in row:
+            return "its plans"
+        if not is_empty(row.get("measured_us")) and not is_empty(row.get("previous_us")):
+            return "its previous_us"
     return ""
+
+
+def _lost_by_search(source: Source, settings: Settings, is_ranked: bool) -> str:
+    if loss := _lost_plans(source):
+        return loss
+    columns = columns_in(source.rows)
+    if is_ranked and "rank" in columns and not is_our_ranking(source.rows):
+        return "its column rank"
+    own = [name for name in columns if name not in known_columns()]
+    requests = RequestMaker(settings, keep_plans=False).requests(source.rows, columns) if own else []
+    for kept in one_for_each_occurrence([replace(each, own=_labels(each.given)) for each in requests]):
+        for other, name in product(kept.alternatives, own):
+            if not is_empty(other.given.get(name)) and other.given[name] != kept.given.get(name):
+                return f"the {name} of its runners-up"
+    return ""
+
+
+def _labels(row: Cells) -> Row:
+    return {name: row.get(name) for name in (*LABEL_COLUMNS, "count")}
+
+
+def _lost_to_flags(source: Source, settings: Settings) -> str:
+    """No command can make a timed row again, nor the user's own plan, once a flag has changed it."""
+    maker = RequestMaker(settings, keep_plans=True)
+    for row in source.rows:
+        is_timed, fields = _is_timed(row), _plan_fields(row)
+        if is_timed and (changed := changed_columns(row, settings)):
+            return f"the {changed[0]} that was timed"
+        is_own = fields and "version" not in row
+        if (is_timed or is_own) and (_is_repinned(row, settings) or _is_moved(row, maker, settings)):
+            return "the plans that were timed" if is_timed else "its plans"
+    return ""
+
+
+def _is_moved(row: Cells, maker: RequestMaker, settings: Settings) -> bool:
+    """To a kernel that has no such plans; or, for a timed row, to any other chip or kernel."""
+    cells = {name: cell for name, cell in row.items() if not is_empty(cell)}
+    profiles = settings.profiles or ([None] if settings.kernels else [])
+    for request in (each for profile in profiles for each in maker.on_each_kernel(cells, profile)):
+        if request.target and not set(_plan_fields(row)) <= set(plan_names(request.target)):
+            return True
+        stated = (name for name in CHIP_COLUMNS if name in cells and _is_timed(row))
+        if any(kernel_name(str(row[name])) != kernel_name(str(request.cells.get(name))) for name in stated):
+            return True
+    return False
+
+
+def _is_repinned(row: Cells, settings: Settings) -> bool:
+    columns = (column for target in TARGETS for column in target.plan_columns if column.name in settings.pins)
+    stated = (column for column in columns if not is_empty(row.get(column.name)))
+    return not all(is_same_cell(each.parse, row[each.name], settings.pins[each.name]) for each in stated)
+
+
+def _plan_fields(row: Cells) -> list[str]:
+    return [name for name in all_plan_names() if not is_empty(row.get(name))]
+
+
+def _is_timed(row: Cells) -> bool:
+    return not is_empty(row.get("measured_us")) or bool(timing_status(row))
 
 
 def _refusal(path: Path, role: str) -> InputError:

@@ -24,6 +24,8 @@ class Workload:
     # Every key of any row, in order of first appearance.
     columns: tuple[str, ...] = ()
     sources: Sequence[Source] = ()
+    # What was assumed or skipped in reading. They name no folder, so that a shared page may show them.
+    notes: Sequence[str] = ()
 
 
 class SourceFlags(NamedTuple):
@@ -52,20 +54,34 @@ def read_workload(
         chips=settings.profiles if settings.preset else (),
     )
     read: list[Source] = []
+    notes: list[str] = []
     for given in _flattened(sources):
         source = read_source(given, options, known_columns(), settings.shape, flags.encoding)
-        source = migrated(source)
+        source = _with_own_times_kept(migrated(source))
         # The shell may have opened a file as standard input.
         read.append(
             replace(source, path=Path("/dev/stdin")) if isinstance(given, str) and given == "-" else source
         )
         for note in source.notes:
             listener.note(note)
+            is_named = isinstance(given, str | os.PathLike)
+            notes.append(note.replace(os.fspath(given), Path(given).name) if is_named else note)
     rows = [row for source in read for row in source.rows]
     if len(counts) == 1:
         # Like any other flag, it replaces the column of a table.
         rows = [{**row, "tokens": counts[0]} for row in rows]
-    return Workload(rows, tuple(name for name in columns_in(rows) if name != ROW_CHIP), read)
+    return Workload(rows, tuple(name for name in columns_in(rows) if name != ROW_CHIP), read, notes)
+
+
+def _with_own_times_kept(source: Source) -> Source:
+    """A table that tilesat wrote has a status or a roofline beside its `time_us`, which is replaced."""
+    if not any("time_us" in row for row in source.rows):
+        return source
+    if set(columns_in(source.rows)) & {"status", "lower_bound_us", "measured_us", "previous_us"}:
+        return source
+    rows = [{**row, "previous_us": row.get("time_us")} for row in source.rows]
+    note = "Your time_us is kept as previous_us. To compare it with the model, name its column measured_us."
+    return replace(source, rows=rows, notes=[*source.notes, note])
 
 
 def _token_counts(tokens: object) -> tuple[int, ...]:

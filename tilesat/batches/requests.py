@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tilesat.batches.changes import changed_columns, is_resized
 from tilesat.batches.settings import Settings, shape_cell
 from tilesat.costmodel.query import Query
 from tilesat.costmodel.registry import TARGETS, target_for
@@ -16,6 +17,7 @@ from tilesat.inputs import ROW_CHIP, ROW_FAULT
 from tilesat.tables.columns import (
     CHIP_COLUMNS,
     COMMON_COLUMNS,
+    all_plan_names,
     cost_names,
     known_columns,
     option_names,
@@ -23,7 +25,6 @@ from tilesat.tables.columns import (
     target_columns,
 )
 from tilesat.tables.queries import (
-    EXTENTS,
     MATMUL_PARSERS,
     SIZES,
     UNKNOWN_PLAN,
@@ -50,14 +51,22 @@ class Request:
     cells: Row
     target: Target | None = None
     query: Query | None = None
-    # A flag has changed a size or a plan field that the row states, so a timing of the row no longer applies.
+    # A flag contradicts the row, so a timing of the row no longer applies.
     is_altered: bool = False
+    # Among what it contradicts is a size or the plan.
+    is_new_plan: bool = False
     # The row itself states the blocks that were timed: they come from no flag and no earlier `evaluate`.
     times_its_plan: bool = False
     # The row as its source gave it.
     given: Cells = field(default_factory=dict)
     # The cells that are no part of the query: name, count, timings, unknown columns.
     own: dict[str, Any] = field(default_factory=dict)
+    # In a search: the other rows of the same occurrence, which this one stands for.
+    alternatives: tuple["Request", ...] = ()
+
+    @property
+    def row(self) -> Row:
+        return self.cells | self.own
 
     def timed(self) -> "Request":
         """For a row with a measured time: if that is of a whole plan, the plan has run."""
@@ -95,6 +104,14 @@ def _shared_kernels(profile: Profile, chips: Sequence[Profile]) -> list[str]:
     return ranked or list(profile.kernels)
 
 
+def _kernel_of_plan(cells: Cells, profile: Profile) -> str | None:
+    """The chip's kernel whose block sizes the row states, if its default kernel has no such plans."""
+    for kernel in profile.kernels:
+        if any(cells.keys() >= set(family.block_fields) for family in target_for(kernel).families):
+            return None if kernel == profile.kernel() else kernel
+    return None
+
+
 class RequestMaker:
     """With `keep_plans` a row's plan columns become pins; without, they are dropped."""
 
@@ -119,11 +136,11 @@ class RequestMaker:
                 if key not in known:
                     cells = {name: row[name] for name in keyed if not is_empty(row.get(name))}
                     known[key] = [
-                        each.timed() if is_timed else each for each in self._on_each_kernel(cells, profile)
+                        each.timed() if is_timed else each for each in self.on_each_kernel(cells, profile)
                     ]
                 requests += [replace(request, given=row, own={}) for request in known[key]]
             if profile and not rows:
-                list(self._on_each_kernel({}, profile))
+                list(self.on_each_kernel({}, profile))
         self._check_settings()
         return requests
 
@@ -133,7 +150,7 @@ class RequestMaker:
                 next(iter(self.chips.values())).kernel(kernel)
         self._settings.check_against(list(self.targets.values()) or TARGETS)
 
-    def _on_each_kernel(self, given: Row, profile: Profile | None) -> Iterator[Request]:
+    def on_each_kernel(self, given: Row, profile: Profile | None) -> Iterator[Request]:
         cells = self._settings.with_shape_flags(given) | ({"hw": profile.name} if profile else {})
         try:
             profile = profile or self._profile_of(given)
@@ -161,7 +178,9 @@ class RequestMaker:
             query = read_query(cells, profile)
         except InputError as error:
             return Request({**faulty_row_cells(cells), **fault_cells(error)}, target)
-        is_altered = self._is_altered(query, cells, given)
+        is_new_plan = self._is_new_plan(query, cells, given)
+        is_other_run = bool(changed_columns(given, self._settings)) or self._is_other_design(given, profile)
+        is_altered = is_new_plan or is_other_run
         is_own_plan = bool(given.keys() & fields) and cells.get("measured_plan") not in _OTHER_PLANS
         requirements = tuple(each for each in self._settings.requirements if each.speaks_of(target))
         return Request(
@@ -169,12 +188,22 @@ class RequestMaker:
             target,
             replace(query, requirements=requirements),
             is_altered,
+            is_new_plan,
             times_its_plan=is_own_plan and not is_altered and query.states_blocks,
         )
 
-    def _is_altered(self, query: Query, cells: Row, given: Row) -> bool:
-        flagged = {*self._settings.pins, *(self._settings.shape.keys() & EXTENTS)}
-        stated = {name: given[name] for name in flagged & given.keys() & cells.keys()}
+    def _is_other_design(self, given: Row, profile: Profile) -> bool:
+        """A log cannot tell the cards of one design apart, so `--hw` may name the one that was timed."""
+        with suppress(InputError):
+            designs = {self._profile_of(given).architecture, profile.architecture}
+            return len(designs - {""}) > 1
+        return False
+
+    def _is_new_plan(self, query: Query, cells: Row, given: Row) -> bool:
+        is_moved = "kernel" in given and kernel_name(str(given["kernel"])) != query.problem.kernel
+        if is_resized(given, self._settings) or (is_moved and given.keys() & set(all_plan_names())):
+            return True
+        stated = {name: given[name] for name in self._settings.pins.keys() & given.keys() & cells.keys()}
         try:
             return bool(stated) and read_query(cells | stated, query.problem.profile) != query
         except InputError:
@@ -198,6 +227,8 @@ class RequestMaker:
         """The kernels asked for that the chip has; else the row's own; else one that its peers share."""
         if asked := [kernel for kernel in self._settings.kernels if kernel in profile.kernels]:
             return asked
+        if self._keep_plans and "kernel" not in cells and (kernel := _kernel_of_plan(cells, profile)):
+            return [kernel]
         if not self._settings.profiles:
             return [read_kernel(cells, profile)]
         shared = _shared_kernels(profile, self._settings.profiles)
@@ -214,5 +245,6 @@ class RequestMaker:
         with suppress(InputError):
             if "kernel" in cells:
                 return target_for(kernel_name(str(cells["kernel"])))
-            return target_for(self._profile_of(cells).kernel())
+            profile = self._profile_of(cells)
+            return target_for(_kernel_of_plan(cells, profile) or profile.kernel())
         return None

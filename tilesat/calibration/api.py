@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tilesat.batches.listener import Listener
@@ -40,9 +41,10 @@ def calibrate(
     if output is not None:
         check_writable(profile_path(output))
     settings = Settings.read(hw, kernel, pins, columns)
-    workload = read_workload([table], Listener(), settings, SourceFlags(encoding))
+    listener = Listener()
+    workload = read_workload([table], listener, settings, SourceFlags(encoding))
     check_overwrites([output], workload, settings, refits=True)
     calibration = calibrate_profile(read_own_timings(workload, settings))
     if output is not None:
         calibration.save(output)
-    return calibration
+    return replace(calibration, notes=tuple(listener.notes))

@@ -75,6 +75,8 @@ class Calibration:
     skipped: tuple[tuple[str, str], ...]
     # A sentence for each target on what became of its prediction intervals.
     _intervals: tuple[str, ...] = ()
+    # What was assumed or skipped in reading the table.
+    notes: tuple[str, ...] = ()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the profile as a file that `hw` accepts, and that needs no other file of the user's."""
@@ -142,7 +144,10 @@ def profile_path(path: str | os.PathLike[str]) -> Path:
 
 def calibrate_profile(own: OwnTimings) -> Calibration:
     _require_enough(own)
-    timings = own.timings
+    # The folds and the fit then do not depend on the order of the rows.
+    timings = sorted(
+        own.timings, key=lambda t: (t.group, str(t.case.problem.options), str(t.case.plan), t.measured)
+    )
     broad, detailed = _parameters(own)
     coarse, fine = Predictor(timings, broad), Predictor(timings, [*broad, *detailed])
 
@@ -157,6 +162,7 @@ def calibrate_profile(own: OwnTimings) -> Calibration:
     by_shape = len({timing.shape for timing in timings}) >= MIN_SHAPES_TO_LEAVE_OUT
     before = fine.predictions([0] * len(fine.parameters))
     after = fine.cross_validate(folds_of(timings, lambda t: t.shape if by_shape else t.case), fit)
+    places = {timing.name: place for place, timing in enumerate(own.timings)}
     believed = list(compress(after, ~estimate.outliers))
     profile = _calibrated(own, Scaling(own.profile, fine.parameters)(estimate.values), fitted)
     profile, intervals = with_own_errors(profile, believed)
@@ -171,7 +177,7 @@ def calibrate_profile(own: OwnTimings) -> Calibration:
         held=tuple(sorted(each.name for each in fine.parameters[1:] if each.name not in fitted)),
         outliers=tuple(
             (each.timing.name, f"measured {each.timing.measured:.4g} us, predicted {each.predicted:.4g} us")
-            for each in compress(after, estimate.outliers)
+            for each in sorted(compress(after, estimate.outliers), key=lambda each: places[each.timing.name])
         ),
         skipped=tuple(own.skipped),
         _intervals=intervals,

@@ -130,7 +130,7 @@ class Predictor:
 def folds_of(timings: Sequence[Timing], key: Callable[[Timing], Hashable] = lambda t: t.shape) -> list[int]:
     """Timings with one key share a fold. Keys are dealt out in turn, chip by chip and from small to large."""
     ordered = sorted(
-        timings, key=lambda t: (t.case.problem.profile.name, t.case.problem.matmul.macs, t.shape, t.name)
+        timings, key=lambda t: (t.case.problem.profile.name, t.case.problem.matmul.macs, t.shape)
     )
     rank = {each: index for index, each in enumerate(dict.fromkeys(map(key, ordered)))}
     return [rank[key(timing)] % FOLDS for timing in timings]

@@ -81,7 +81,7 @@ def _timing(name: str, row: Cells, request: Request, legal_case: Callable[[Query
     if host_us >= measured_us:
         raise InputError("host_us must be less than measured_us")
     if request.is_altered:
-        raise InputError("a flag changes its size or plan, so measured_us is the time of something else")
+        raise InputError("a flag changes its size or plan, a type, an option or the chip that was timed")
     if not request.times_its_plan:
         raise InputError(f"no block sizes: a timed row needs {_block_fields(request.query)}")
     case = legal_case(request.query)

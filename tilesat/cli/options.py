@@ -167,6 +167,7 @@ def inputs_of(
         runner.cache,
         refreshed=refreshed,
         replans=replans,
+        reranks=bool(flags.get("top")),
         refits=refits,
     )
     if output and output.format == "xlsx":

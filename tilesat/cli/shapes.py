@@ -25,5 +25,5 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
       tilesat shapes minicpm5-1b --tokens 1,2048 --tp 2 --fuse
     """
     output = Output.checked(flags["output"], flags["format"], "text" if sys.stdout.isatty() else "csv")
-    workload, settings, _ = options.inputs_of(sources, flags, output)
-    return deliver(shapes_table(workload, settings), output, shapes_view, plain_view)
+    workload, settings, runner = options.inputs_of(sources, flags, output)
+    return deliver(shapes_table(workload, settings, runner.listener), output, shapes_view, plain_view)

@@ -1,6 +1,7 @@
 """Many rows as knowledge banks: a file for each chip, with one entry for each key."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -29,7 +30,9 @@ class BankRow:
     # Counted from 1.
     number: int
     result: Result
+    # 0 for a runner-up, whose matmul is counted by another row.
     count: float
+    rank: int = 1
 
     @property
     def baseline_ps(self) -> int | None:
@@ -51,8 +54,17 @@ class Banks:
         # For each entry, the row whose plan it has, with the count of all that share it.
         self._chosen: list[BankRow] = []
         self._many_files = many_files
-        for sharing in self._rows_by_key(rows).values():
-            self._add(sharing)
+        # Where two keys have one id, the rows' order must not decide which of them gets it.
+        by_key, owners = self._rows_by_key(rows), dict[Any, Any]()
+        ids = {key: (key[0], bank_entry(sharing[0].result)["id"]) for key, sharing in by_key.items()}
+        for key in sorted(by_key, key=str):
+            owners.setdefault(ids[key], key)
+        for key, sharing in by_key.items():
+            if owners[ids[key]] == key:
+                self._add(sharing)
+            else:
+                reason = "a row of another shape has the same id; export this one to a bank of its own"
+                self.refusals |= dict.fromkeys((row.number for row in sharing), reason)
 
     def withdraw(self, result: Result) -> None:
         """For a matmul whose default beat every plan."""
@@ -104,6 +116,8 @@ class Banks:
     def _rows_by_key(self, rows: Sequence[BankRow]) -> Mapping[Any, list[BankRow]]:
         by_key: dict[Any, list[BankRow]] = {}
         paths = [str(bank_path(row.result.query.problem)) for row in rows]
+        # One file is for the chip that has the most rows.
+        _, only_path = max(((count, path) for path, count in Counter(paths).items()), default=(0, ""))
         for row, path in zip(rows, paths, strict=True):
             entry = bank_entry(row.result)
             if exact_k(entry) and not self._takes_unaligned_k:
@@ -112,12 +126,12 @@ class Banks:
                     f"unaligned k that rounds up to {entry['info_dict']['k']}, which would compute wrongly. "
                     "If your program has no such call, export with --unaligned-k"
                 )
-            elif self._many_files or path == paths[0]:
+            elif self._many_files or path == only_path:
                 by_key.setdefault((path, *entry["info_dict"].values()), []).append(row)
             else:
-                first_chip = rows[0].result.query.problem.profile.name
+                chip = rows[paths.index(only_path)].result.query.problem.profile.name
                 self.refusals[row.number] = (
-                    f"a bank is for one chip, and this one is for {first_chip}; "
+                    f"a bank is for one chip, and this one is for {chip}; "
                     "export to a folder (-o DIR/) for a file for each"
                 )
         return by_key
@@ -132,10 +146,7 @@ class Banks:
             self.refusals |= dict.fromkeys(numbers, reason)
             return
         entry = bank_entry(chosen.result)
-        if self._file_of(chosen.result).entries.setdefault(entry["id"], entry) is not entry:
-            reason = "an earlier row of another shape has the same id; export this one to a bank of its own"
-            self.refusals |= dict.fromkeys(numbers, reason)
-            return
+        self._file_of(chosen.result).entries[entry["id"]] = entry
         self._chosen.append(replace(chosen, count=sum(row.count for row in sharing)))
         self._overruled += [row.number for row in sharing if row.result.plan != chosen.result.plan]
         if exact_k(entry):
@@ -161,15 +172,14 @@ def _gain_notes(rows: Sequence[BankRow]) -> Iterator[str]:
 
 
 def _fastest_for_all(sharing: Sequence[BankRow]) -> BankRow | None:
-    """Of the rows' own plans, among those that give every row the same entry. The earlier wins a tie."""
+    """Of the rows' own plans, among those that give every row the same entry. The better rank wins a tie."""
     if len(sharing) == 1:
         return sharing[0]
     counts: dict[Any, float] = {}
     for row in sharing:
-        # The runners-up of `--top` repeat a problem that runs once.
-        counts[row.result.query.problem] = max(row.count, counts.get(row.result.query.problem, 0))
+        counts[row.result.query.problem] = row.count + counts.get(row.result.query.problem, 0)
     first_with_plan: dict[Any, BankRow] = {}
-    for row in sharing:
+    for row in sorted(sharing, key=lambda row: (row.rank, str(row.result.plan))):
         first_with_plan.setdefault(row.result.plan, row)
     totals = [(_total_ps(row.result, counts), row) for row in first_with_plan.values()]
     total_ps, fastest = min(totals, key=lambda pair: pair[0])

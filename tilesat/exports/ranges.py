@@ -4,13 +4,18 @@ import json
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
+from tilesat.batches.solving import best_of
 from tilesat.costmodel.column import Cell, Column
-from tilesat.costmodel.query import Result
+from tilesat.costmodel.query import Query, Result
 from tilesat.exports.exporter import Language, comment, identifier
 from tilesat.hwprofiles.errors import InputError
+from tilesat.joint_plans.options import WIDEST_RANGE
+from tilesat.solver.engine.errors import SearchError
+from tilesat.tables.alternatives import matmul_key
 from tilesat.tables.columns import RANGE_COLUMNS
 from tilesat.tables.queries import Cells, read_count, weight_text
 from tilesat.version import __version__
@@ -64,18 +69,23 @@ class _Weight:
 
 
 class RangeTable:
-    """From the rows as `evaluate` gives them. Variants are numbered as `joint` numbers them."""
+    """From the rows as `evaluate` gives them. Variants are numbered in the order of their `variant_id`."""
 
     def __init__(self, rows: Sequence[Cells], results: Sequence[Result | None]) -> None:
         self._weights: dict[Any, _Weight] = {}
         self._variants: dict[Any, _Variant] = {}
         # The reason for each row that was left out, by its number.
         self.refusals: dict[int, str] = {}
-        for number, (row, result) in enumerate(zip(rows, results, strict=True), 1):
+        for place in sorted(range(len(rows)), key=lambda place: _order(rows[place], results[place])):
             try:
-                self._add(row, result)
-            except InputError as error:
-                self.refusals[number] = str(error)
+                self._add(rows[place], results[place])
+            except (InputError, SearchError) as error:
+                self.refusals[place + 1] = str(error)
+        self.refusals = dict(sorted(self.refusals.items()))
+        for weight in self._weights.values():
+            weight.ranges.sort(key=lambda span: span.first)
+        places = {id(row): place for place, row in enumerate(rows)}
+        self._weights = dict(sorted(self._weights.items(), key=lambda item: places[id(item[1].row)]))
 
     def text(self, language: Language) -> str:
         if language == "json":
@@ -102,6 +112,11 @@ class RangeTable:
         for other in weight.ranges:
             if first <= other.last and other.first <= last:
                 raise InputError(f"m from {first} to {last} overlaps the range {other.first} to {other.last}")
+        if last - first >= WIDEST_RANGE:
+            raise InputError(f"a range has at most {WIDEST_RANGE} values of m")
+        compiled = replace(query, pins={name: getattr(result.plan, name) for name in fields})
+        if m := _illegal_m(compiled, result.plan, first, last):
+            raise InputError(f"its variant has no legal plan at m={m}; make the table again with `joint`")
         variant = self._variants.setdefault(result.variant, _Variant(len(self._variants) + 1, result))
         checked = row.get("checked_m")
         weight.ranges.append(_Range(first, last, variant, None if checked is None else str(checked)))
@@ -129,6 +144,24 @@ class RangeTable:
         lines = [f"    {each.number}: {json.dumps(each.fields)}," for each in self._variants.values()]
         functions = ("\n".join(_python_function(weight)) for weight in self._weights.values())
         return "\n\n\n".join(["\n".join(["VARIANTS = {", *lines, "}"]), *functions])
+
+
+def _order(row: Cells, result: Result | None) -> tuple[Any, ...]:
+    """Numbers and names in the code must not change when the table is sorted."""
+    ends = (str(row.get(name)).zfill(12) for name in ("variant_id", *RANGE_COLUMNS))
+    return *ends, matmul_key(row), str(result and result.plan)
+
+
+@lru_cache(maxsize=256)
+def _illegal_m(variant: Query, plan: Any, first: int, last: int) -> int | None:
+    """An edit, a flag or a new rule may undo what `joint` checked. A plan mostly serves the next m too."""
+    for m in range(last, first - 1, -1):
+        query = variant.at_m(m)
+        if query.breaches(plan):
+            if (found := best_of(query)) is None:
+                return m
+            plan = found.plan
+    return None
 
 
 def _camel(text: str) -> str:

@@ -1,6 +1,7 @@
 """Checks each row of a table as `evaluate` does, and hands it to its kernel's exporter."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,11 +25,12 @@ from tilesat.exports.ranges import RangeTable
 from tilesat.exports.selection import Choice, every_plan, fastest_plans
 from tilesat.exports.timing.jobs import TimingJobs
 from tilesat.hwprofiles.errors import InputError, unknown
+from tilesat.tables.alternatives import occurrences, rank_of
 from tilesat.tables.columns import RANGE_COLUMNS
 from tilesat.tables.folders import folder_remover, without_folders
 from tilesat.tables.numbers import time_text
 from tilesat.tables.queries import Cells, matmul_text
-from tilesat.tables.timed import DEFAULT_PLAN, PLAN_FAULTS, timing_status
+from tilesat.tables.timed import DEFAULT_PLAN, fault_text, has_plan_fault
 from tilesat.version import __version__
 
 LANGUAGES: tuple[Language, ...] = get_args(Language)
@@ -138,8 +140,11 @@ def export_table(
         language = _checked_language(language, _offers(batch.requests), by_suffix)
     assert language
     requests = batch.requests
-    selection = fastest_plans(requests) if fastest else every_plan(requests, to_time=language == "timing")
+    selection = fastest_plans(requests) if fastest else every_plan(requests)
     entries = _judged(batch, selection.choices, runner)
+    # A plan that failed may only be timed again.
+    if language != "timing":
+        entries = [_unless_failed(entry, batch) for entry in entries]
     for warning in dict.fromkeys(entry.row.get("memory_warning") for entry in entries):
         if warning:
             runner.listener.note(f"Some plans cannot run as they are: {warning}.")
@@ -172,6 +177,11 @@ def _judged(batch: Batch, choices: Sequence[Choice], runner: Runner) -> list[_En
     return entries
 
 
+def _unless_failed(entry: _Entry, batch: Batch) -> _Entry:
+    status = entry.result and not entry.choice.keeps_default and batch.failed.status_of(entry.row)
+    return entry.refused(fault_text(status)) if status else entry
+
+
 def _without_folders(entries: Sequence[_Entry]) -> list[_Entry]:
     """An export is shared, so it calls a profile's file by its name alone."""
     remover = folder_remover(entry.row.get("hw") for entry in entries)
@@ -196,7 +206,7 @@ def _refusals(entries: Sequence[_Entry]) -> dict[int, str]:
 
 
 def _dispatch_export(entries: Sequence[_Entry], language: Language, *, is_as_given: bool) -> Export:
-    rows = [dict(entry.row) for entry in entries]
+    rows = [{**entry.row, "variant_id": entry.choice.request.given.get("variant_id")} for entry in entries]
     # Flags move the rows to other problems, for which no loss was checked.
     for row, entry in zip(rows, entries if is_as_given else (), strict=False):
         row["checked_m"] = entry.choice.request.given.get("checked_m")
@@ -208,7 +218,10 @@ def _dispatch_export(entries: Sequence[_Entry], language: Language, *, is_as_giv
 
 def _timing_export(entries: Sequence[_Entry]) -> Export:
     jobs, refusals = TimingJobs(), _refusals(entries)
-    for entry in entries:
+    # A script is for one vendor's stack, so the kernel that has the most rows goes first.
+    kernels = Counter(str(entry.row.get("kernel")) for entry in entries if entry.result)
+    order = {kernel: (-count, kernel) for kernel, count in kernels.items()}
+    for entry in sorted(entries, key=lambda entry: order.get(str(entry.row.get("kernel")), (0, ""))):
         try:
             if entry.result:
                 jobs.add(entry.choice, entry.row, entry.result)
@@ -228,10 +241,11 @@ def _bank_export(
     unaligned_k: bool,
 ) -> Export:
     answered = [(entry, entry.result) for entry in entries if entry.result]
+    plans = [(entry, result) for entry, result in answered if not entry.choice.keeps_default]
+    counted = {first for first, *_ in occurrences([entry.row for entry, _ in plans])}
     planned = [
-        BankRow(entry.choice.number, result, entry.choice.request.own["count"])
-        for entry, result in answered
-        if not entry.choice.keeps_default
+        BankRow(entry.choice.number, result, entry.choice.count * (place in counted), rank_of(entry.row) or 1)
+        for place, (entry, result) in enumerate(plans)
     ]
     banks = Banks(planned, many_files=many_files, unaligned_k=unaligned_k)
     refusals = dict(sorted((_refusals(entries) | banks.refusals).items()))
@@ -239,7 +253,7 @@ def _bank_export(
         if entry.choice.keeps_default:
             banks.withdraw(result)
     for request in requests:
-        if request.query and request.times_its_plan and timing_status(request.given) in PLAN_FAULTS:
+        if request.query and request.times_its_plan and has_plan_fault(request.own):
             banks.withdraw_failed(request.query)
     first = next((file.text for file in banks.files.values()), "")
     notes = (*notes, *banks.notes(is_timed=any(entry.choice.measured_us for entry in entries)))
@@ -271,16 +285,18 @@ def _checked_language(language: Language | None, offers: Sequence[_Offer], by_su
     return language
 
 
-def identifiers(rows: Sequence[Cells]) -> Iterator[str]:
-    """A different one for each row."""
+def identifiers(rows: Sequence[Cells]) -> list[str]:
+    """A different one for each row. Of a matmul's plans, that of the best rank has the plain name."""
+    names: dict[int, str] = {}
     taken: set[str] = set()
-    for number, row in enumerate(rows, 1):
+    for number, row in sorted(enumerate(rows, 1), key=lambda pair: rank_of(pair[1]) or 1):
         sizes = f"m{row.get('m')} k{row.get('k')} n{row.get('n')}"
         name = identifier(f"{row['name']} m{row.get('m')}" if row.get("name") is not None else sizes)
         while name in taken:
             name += f"_row{number}"
         taken.add(name)
-        yield name
+        names[number] = name
+    return [names[number] for number in sorted(names)]
 
 
 def _with_piece(entry: _Entry, name: str, language: Language) -> _Entry:

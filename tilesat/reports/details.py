@@ -14,7 +14,7 @@ from tilesat.reports.rows import ReportRows
 from tilesat.reports.shelf import Shelf
 from tilesat.tables.columns import option_names
 from tilesat.tables.queries import SIZES, Row, problem_cells
-from tilesat.tables.timed import WRONG_RESULT, timing_status
+from tilesat.tables.timed import fault_text
 
 # The slow pictures get the effort that the rows leave over, and never less than the second figure. The unit
 # is the pricing of one plan. No clock decides, so a table always gives the same page.
@@ -49,10 +49,15 @@ def plot_command(result: Result) -> str:
     return f"tilesat solve {' '.join(flags)} {' '.join(pins)} --plot plan.png"
 
 
-def _own_code(row: Row, result: Result, identifier: str) -> Code:
-    if timing_status(row) == WRONG_RESULT:
-        return Code(remark="Not exported: its result was wrong on the device.")
+def _own_code(row: Row, result: Result, identifier: str, rows: ReportRows) -> Code:
+    if status := rows.failed.status_of({**row, **result.option_cells, **result.plan_cells}):
+        return Code(remark=f"Not exported: {fault_text(status)}.")
     return code_of(row, result, identifier)
+
+
+def _untimed(row: Row) -> Row:
+    """The row's timing is of its own plan, and not of its best."""
+    return {**row, "measured_us": None, "timing_status": None}
 
 
 class Details:
@@ -73,11 +78,12 @@ class Details:
         codes, best_codes, lacks_code = [], [], []
         cells = rows.table.rows
         for row, name, own, best in zip(cells, identifiers(cells), rows.results, rows.optima, strict=True):
-            code = _own_code(row, own, name) if own else None
+            code = _own_code(row, own, name, rows) if own else None
             codes.append(self._code(code) if code else None)
             lacks_code.append(1 if code and not code.text else None)
             is_better = best is not None and (own is None or best.time_ps < own.time_ps)
-            best_codes.append(self._code(code_of(row, best, name)) if best and is_better else None)
+            best_code = _own_code(_untimed(row), best, name, rows) if best and is_better else None
+            best_codes.append(self._code(best_code) if best_code else None)
         return {"accountAt": accounts, "codeAt": codes, "bestCodeAt": best_codes, "lacksCode": lacks_code}
 
     def _plan(self, result: Result) -> int:

@@ -61,7 +61,7 @@ def page_text(rows: ReportRows, title: str, listener: Listener, *, all_pictures:
         title=title,
         version=__version__,
         rows=counted(len(rows.results), "row"),
-        notes=notes,
+        notes=[*rows.source_notes, *notes],
         style="\n".join(map(_asset, _STYLES)),
         data=shelf.text(data),
         script=script,

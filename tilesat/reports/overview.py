@@ -41,6 +41,7 @@ def overview(rows: ReportRows, shelf_places: Mapping[str, Sequence[int | None]])
         "share": {key: share for group in found for key, share in _row_shares(group)},
         "retune": {id(row): place for place, row in enumerate(rows_to_retune(found), 1)},
         "isWinner": {id(cells[each.number - 1]): True for each in rows.winners},
+        "winnerCount": {id(cells[each.number - 1]): each.count for each in rows.winners},
         "default_us": {id(cells[each.number - 1]): each.default_us for each in rows.winners},
         "failure": {id(row): timing_status(row) for row in cells if has_failed(row)},
     }
@@ -123,7 +124,8 @@ def _group(group: Group, label_of: Callable[[Row], str]) -> dict[str, Any]:
         by_name[_MOST_NAMED_SHARES:] = [(f"{len(rest)} others", _rounded(sum(us for _, us in rest), 6))]
     return {
         **{name: _plain(cell) for name, cell in group.summary().items()},
-        **{name: group.total(name) for name in ("measured_us", "best_us")},
+        "measured_us": group.measured_us,
+        "best_us": group.total("best_us"),
         "isStray": group.kernel not in _KERNELS or isinstance(group.tokens, str),
         "byName": by_name,
         "byLimit": _shares(group, lambda row: str(row["limited_by"])),

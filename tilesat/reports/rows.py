@@ -1,10 +1,11 @@
 """The rows of a report. A whole plan is checked and priced; only a row that lacks one is solved."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from tilesat.batches.batch import batch_to_judge
+from tilesat.batches.failures import FailedPlans
 from tilesat.batches.reading import Workload
 from tilesat.batches.requests import Request
 from tilesat.batches.rows import compared, outcome_rows, speedup_cells
@@ -16,11 +17,13 @@ from tilesat.costmodel.query import Query, Result
 from tilesat.exports.selection import Choice, fastest_plans
 from tilesat.reports.stored import is_same_time, stored_best, stored_number
 from tilesat.solver.engine.garbage import garbage_collection_paused
+from tilesat.tables.alternatives import occurrences
 from tilesat.tables.columns import JOINT_COLUMNS, RANGE_COLUMNS, columns_in, in_order, plan_names
 from tilesat.tables.numbers import counted
 from tilesat.tables.queries import SIZES, Cells, Row, is_empty, plan_text
 from tilesat.tables.table import UNANSWERED, Table
 from tilesat.tables.timed import DEFAULT_PLAN, is_default
+from tilesat.tables.views import DISPATCH_TOTAL
 
 # What only a search can tell.
 _SEARCHED_STATUSES = ("optimal", "feasible")
@@ -49,6 +52,9 @@ class ReportRows:
     # For a timed table: the rows that `export --fastest` takes.
     winners: list[Choice]
     notes: list[str]
+    # Those from reading the sources, which the command has told already.
+    source_notes: Sequence[str]
+    failed: FailedPlans
 
 
 def report_rows(workload: Workload, settings: Settings, runner: Runner) -> ReportRows:
@@ -85,10 +91,19 @@ def report_rows(workload: Workload, settings: Settings, runner: Runner) -> Repor
         results.append(result)
     notes = [_NOTES[event].format(counted(count, "row")) for event, count in events.items()]
     if set(RANGE_COLUMNS) <= set(workload.columns):
-        notes.append("This is a dispatch table: its totals add up every range of m, and are no model's time.")
+        notes.append(DISPATCH_TOTAL)
     table = Table(in_order(columns_in(rows), batch.targets), rows)
-    choices = fastest_plans(batch.requests).choices if "timing_status" in workload.columns else []
-    return ReportRows(table, results, optima, [each for each in choices if each.measured_us], notes)
+    choices = fastest_plans(batch.requests).choices if _is_a_contest(workload, rows) else []
+    winners = [each for each in choices if each.measured_us]
+    return ReportRows(table, results, optima, winners, notes, workload.notes, batch.failed)
+
+
+def _is_a_contest(workload: Workload, rows: Sequence[Row]) -> bool:
+    """The timing script wrote the table, or several plans of a matmul were timed by hand."""
+    if "timing_status" in workload.columns:
+        return True
+    timed = [row for row in rows if row.get("measured_us") and "m_to" not in row]
+    return any(len(places) > 1 for places in occurrences(timed))
 
 
 def _default_row(request: Request) -> Row:

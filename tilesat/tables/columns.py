@@ -65,6 +65,7 @@ COMMON_COLUMNS = (
     *SHAPE_COLUMNS,
     *CHIP_COLUMNS,
     "rank",
+    "repeat_id",
     *ANSWER_COLUMNS,
     "memory_warning",
     "weight_copies",
@@ -90,6 +91,11 @@ def plan_names(target: Target) -> list[str]:
 
 def target_columns(target: Target) -> list[str]:
     return [*option_names(target), *plan_names(target), *target.cost_columns]
+
+
+@cache
+def all_plan_names() -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for target in TARGETS for name in plan_names(target)))
 
 
 @cache

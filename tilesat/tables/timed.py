@@ -22,6 +22,16 @@ def has_failed(row: Cells) -> bool:
     return timing_status(row) not in _MEASUREMENTS
 
 
+def has_plan_fault(row: Cells) -> bool:
+    return "timing_status" in row and timing_status(row) in PLAN_FAULTS
+
+
+def fault_text(status: str) -> str:
+    """Why a plan with one of `PLAN_FAULTS` is not exported."""
+    events = {WRONG_RESULT: "its result was wrong", "refused": "it was refused"}
+    return f"{events.get(status, f'it {status}')} on the device"
+
+
 def is_default(row: Cells) -> bool:
     return row.get("measured_plan") == DEFAULT_PLAN
 

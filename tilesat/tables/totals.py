@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import Any
 
 from tilesat.costmodel.column import Cell
+from tilesat.tables.alternatives import occurrences
 from tilesat.tables.queries import Row
 from tilesat.tables.speedups import speedup_verdict
 from tilesat.tables.table import Table
-from tilesat.tables.timed import is_default
 
 # In the table of a layer, the total of each of these also has the conversions beside its plans.
 _RESHARDS = {"time_us": "reshard_us", "best_us": "reshard_us", "baseline_us": "baseline_reshard_us"}
@@ -24,8 +24,15 @@ class Group:
     kernel: Cell
     tokens: Cell
     rows: list[Row] = field(default_factory=list)
-    # Without the runners-up of `--top`, or a timed default that follows its plans.
-    counted: list[Row] = field(default_factory=list)
+
+    @cached_property
+    def alternatives(self) -> list[list[Row]]:
+        """The rows of each occurrence of a matmul."""
+        return [[self.rows[place] for place in places] for places in occurrences(self.rows)]
+
+    @cached_property
+    def counted(self) -> list[Row]:
+        return [rows[0] for rows in self.alternatives]
 
     @cached_property
     def answered(self) -> list[Row]:
@@ -40,6 +47,19 @@ class Group:
         reshards = ((row["count"], row.get(_RESHARDS.get(column))) for row in rows)
         terms += [count * cell for count, cell in reshards if isinstance(cell, int | float)]
         return round(math.fsum(terms), 6)
+
+    @property
+    def measured_us(self) -> float | None:
+        """The total of each matmul's least measured time, if every one with an answer has been timed."""
+        terms = []
+        alternatives: list[list[Any]] = self.alternatives
+        for rows in alternatives:
+            times_us = [cell for row in rows if isinstance(cell := row.get("measured_us"), int | float)]
+            if times_us and isinstance(rows[0]["count"], int):
+                terms.append(rows[0]["count"] * min(times_us))
+            elif rows[0].get("time_us") is not None:
+                return None
+        return round(math.fsum(terms), 6) if terms else None
 
     @property
     def model_error(self) -> float | None:
@@ -74,14 +94,10 @@ class Group:
 def groups(rows: Iterable[Row]) -> list[Group]:
     """In order of first appearance."""
     found: dict[tuple[Cell, Cell, Cell], Group] = {}
-    previous: Row = {}
     for row in rows:
         key = (row.get("hw"), row.get("kernel"), row.get("tokens"))
         group = found.get(key) or found.setdefault(key, Group(*key))
         group.rows.append(row)
-        if not (("rank" in row or is_default(row)) and _is_runner_up(row, previous)):
-            group.counted.append(row)
-        previous = row
     return list(found.values())
 
 
@@ -91,12 +107,3 @@ TOTAL_COLUMNS = tuple(Group(None, None, None).summary())
 
 def totals(table: Table) -> Table:
     return Table(TOTAL_COLUMNS, [group.summary() for group in groups(table.rows)])
-
-
-def _is_runner_up(row: Row, previous: Row) -> bool:
-    # A rank above 1 is not enough: users have columns of that name too (a device's, an adapter's).
-    same_matmul = all(row.get(name) == previous.get(name) for name in ("name", "m", "k", "n", "hw", "tokens"))
-    if is_default(row):
-        return same_matmul and not is_default(previous)
-    rank, earlier = row["rank"], previous.get("rank")
-    return same_matmul and isinstance(rank, int) and isinstance(earlier, int) and rank > earlier >= 1

@@ -19,6 +19,7 @@ from tilesat.tables.timed import default_text, has_failed, is_default
 from tilesat.tables.totals import Group, groups, totals
 
 PREDICTED = "Times are predicted by a cost model, not measured. time_us is for one occurrence."
+DISPATCH_TOTAL = "This is a dispatch table: its total is for the largest m of each weight."
 # A plan this close to the memory roofline leaves a tiling little to win.
 NEAR_ROOFLINE = 0.8
 LEAST_GAIN = 0.01
@@ -199,6 +200,8 @@ def _total_line(group: Group) -> str:
 
 def _group_footer(group: Group) -> Iterator[str]:
     yield _total_line(group)
+    if _filled(group.rows, "m_to"):
+        yield DISPATCH_TOTAL
     if group.memory_warning:
         yield f"DOES NOT FIT: {group.memory_warning}."
     if any(row.get("interval_basis") and row.get("time_low_us") is None for row in group.answered):
@@ -213,7 +216,9 @@ def _group_footer(group: Group) -> Iterator[str]:
 
 def rows_to_retune(found: Sequence[Group]) -> list[Row]:
     """Illegal plans, and then the others by what their best plans would save."""
-    rows: list[Any] = [row for group in found for row in group.counted if _is_worth_retuning(row)]
+    # Every range of a dispatch table runs, though only one is in the total.
+    running = (group.rows if _filled(group.rows, "m_to") else group.counted for group in found)
+    rows: list[Any] = [row for each in running for row in each if _is_worth_retuning(row)]
     return sorted(rows, key=lambda row: (row["status"] != "illegal", -(row.get("saving_us") or 0)))
 
 

@@ -80,11 +80,13 @@ def test_best_tells_which_rows_to_retune_first_and_to_what(tmp_path):
     assert rare["best_plan"] in " ".join(ranking.split())
 
 
-def test_a_plan_for_another_kernel_is_not_ignored_in_silence(tmp_path):
+def test_a_plan_names_its_kernel_and_is_not_ignored_in_silence(tmp_path):
     table = table_file(
         tmp_path, f"m,k,n,{TTNN_PLAN},out_subblock_h,out_subblock_w", "256,256,256,2d,8,8,2,1,1,1,1,1,1"
     )
-    assert "--kernel ttnn" in tilesat(f"evaluate --hw {BLACKHOLE}", table).err
+    (row,) = as_json(f"evaluate --hw {BLACKHOLE}", table).rows
+    assert (row["kernel"], row["config_kind"], row["in0_block_w"]) == ("ttnn", "2d", 2)
+    assert "--kernel ttnn" in tilesat(f"evaluate --hw {BLACKHOLE} --kernel cooperative", table).err
 
 
 def test_a_single_endpoint_stands_for_all_members(tmp_path):

@@ -65,20 +65,37 @@ def test_a_row_that_loses_its_chip_keeps_no_cost_of_an_earlier_run(tmp_path):
         assert (lost["status"], lost["cube_us"]) == ("invalid", None)
 
 
+@pytest.mark.parametrize("flag", ["-m 7", "--dtype fp16", "--trans-b", "--l2 warm"])
+@pytest.mark.parametrize("command", ["shapes", "evaluate"])
+def test_a_flag_that_contradicts_a_timed_row_retires_its_timing(tmp_path, command, flag):
+    header = "m,k,n,hw,dtype,trans_b,l2,baseM,baseN,baseK,measured_us,timing_status"
+    table = table_file(tmp_path, header, f"256,256,256,{ASCEND},BF16,no,cold,64,64,64,9,ok")
+    (row,) = as_json(command, table, *flag.split()).rows
+    assert (row["measured_us"], row["previous_us"], row["timing_status"]) == (None, 9, None)
+    (row,) = as_json(f"{command} -m 256 --dtype bfloat16 --l2 cold --bias --count 3", table).rows
+    assert (row["measured_us"], row.get("previous_us"), row["timing_status"]) == (9, None, "ok")
+
+
 @pytest.mark.parametrize(
-    ("first", "caution"), [(f"--hw {BLACKHOLE}", "replaces the 2 chips"), ("--top 2", "several plans")]
+    ("flag", "is_kept"),
+    [
+        ("--hw ascend-910b1", True),
+        (f"--hw {ASCEND}", False),
+        ("--hw wormhole-n150", False),
+        ("--kernel catlass", False),
+    ],
 )
-def test_a_total_that_counts_a_matmul_twice_comes_with_a_note(tmp_path, first, caution):
-    shapes, plans = table_file(tmp_path, "m,k,n", "32,64,64"), tmp_path / "plans.csv"
-    assert caution not in tilesat(f"batch --hw {ASCEND} {first} -o", plans, shapes).err
-    assert caution in tilesat(f"batch --hw {ASCEND}", plans).err
-    assert caution not in tilesat("evaluate", plans).err
+def test_a_timing_does_not_move_to_another_design_of_chip_or_another_kernel(tmp_path, flag, is_kept):
+    table = table_file(tmp_path, f"{TIMED[0]},hw,kernel", f"{TIMED[1]},ascend-910b3,matmul-v3")
+    (row,) = as_json(f"evaluate {flag}", table).rows
+    assert (row["measured_us"], row.get("previous_us")) == ((9, None) if is_kept else (None, 9))
 
 
-def test_timings_under_the_name_time_us_are_not_replaced_in_silence(tmp_path):
+def test_timings_under_the_name_time_us_are_kept(tmp_path):
     table, judged = table_file(tmp_path, "m,k,n,time_us", "32,64,64,12.5"), tmp_path / "judged.csv"
     assert "name its column measured_us" in tilesat(f"evaluate --hw {ASCEND} -o", judged, table).err
-    assert "measured_us" not in tilesat("evaluate", judged).err
+    outcome = as_json("evaluate", judged)
+    assert "measured_us" not in outcome.err and outcome.column("previous_us") == [12.5]
 
 
 @pytest.mark.parametrize("flag", ["-m", "--batch"])

@@ -30,6 +30,14 @@ def folder(tmp_path, monkeypatch):
     table_file(tmp_path, "m,k,n", name="none.csv")
     table_file(tmp_path, "m,k,n,in0_block_w", "32,64,64,1", name="tuned.csv")
     table_file(tmp_path, "m,k,n,in0_block_w,measured_us,version", "32,64,64,1,9,0.1.0", name="timed.csv")
+    blocks = "m,k,n,hw,kernel,dtype,baseM,baseN,baseK"
+    on_npu = "64,64,64,ascend-910b3,matmul-v3,bf16,32,32,32"
+    table_file(tmp_path, blocks, on_npu, name="mine.csv")
+    table_file(tmp_path, f"{blocks},measured_us", f"{on_npu},9", name="npu.csv")
+    table_file(tmp_path, f"{blocks},timing_status,version", f"{on_npu},hung,0.2.0", name="hung.csv")
+    ranked = (f"{on_npu},0.2.0,1,", f"{on_npu},0.2.0,2,ask Ann")
+    table_file(tmp_path, f"{blocks},version,rank,remark", *ranked, name="top.csv")
+    table_file(tmp_path, "m,k,n,rank", "32,64,64,16", name="lora.csv")
     table_file(tmp_path, "m,k,n,hw", "32,64,64,card.toml", name="on_card.csv")
     table_file(tmp_path, 'extends = "wormhole-n150"', name="base.toml")
     table_file(tmp_path, 'extends = "base.toml"', name="card.toml")
@@ -65,6 +73,17 @@ def contents():
         f"batch tuned.csv {HW} -o tuned.csv",
         f"batch timed.csv {HW} -o timed.csv",
         f"joint timed.csv {HW} -o timed.csv",
+        *(
+            f"evaluate {name} {flag} -o {name}"
+            for name in ("npu.csv", "mine.csv", "hung.csv")
+            for flag in (HW, "--pin baseM=64")
+        ),
+        *(f"evaluate npu.csv {flag} -o npu.csv" for flag in ("--hw ascend-910b1", "--kernel catlass")),
+        "shapes npu.csv -m 7 -o npu.csv",
+        "shapes npu.csv --dtype fp16 -o npu.csv",
+        "batch hung.csv -o hung.csv",
+        "batch top.csv -o top.csv",
+        f"batch lora.csv {HW} --top 2 -o lora.csv",
         f"batch model {HW} -o model/config.json",
         "shapes model/config.json -o link.json",
         f"evaluate titled.csv {HW} -o hard.csv",
@@ -131,6 +150,13 @@ def test_our_markdown_is_refreshed_in_place_until_it_has_the_user_s_notes(comman
     for note in ("Ask Ann about row 2.", "### Notes, in short", "| who | due |\n|---|---|\n| Ann | May |"):
         Path("page.md").write_text(f"{page}\n{note}\n")
         assert_wrong_call(tilesat("batch page.md -o page.md"), "will not write")
+
+
+@pytest.mark.parametrize("flags", ["", "--best --hw ascend-910b3 --pin baseM=32 --pin unit_flag=1 --l2 warm"])
+def test_a_timed_table_is_refreshed_in_place_by_flags_that_contradict_nothing(flags):
+    assert tilesat(f"evaluate npu.csv {flags} -o npu.csv").status == 0
+    (row,) = json.loads(tilesat("evaluate npu.csv --format json").out)
+    assert (row["baseM"], row["measured_us"]) == (32, 9) and row["error"]
 
 
 def test_calibrate_refits_a_profile_in_place(tmp_path):

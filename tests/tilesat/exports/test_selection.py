@@ -6,6 +6,7 @@ import pytest
 
 import tilesat as api
 from support.commands import assert_wrong_call, table_file, tilesat
+from support.reports import report_of
 from tilesat.tables.totals import groups
 
 TTNN = {"name": "up", "m": 64, "k": 256, "n": 64, "hw": "blackhole-p150a", "kernel": "ttnn"}
@@ -92,6 +93,29 @@ def test_a_plain_export_has_neither_a_default_nor_a_plan_that_was_wrong():
     assert (export.exported, export.refusals) == (1, {3: "its result was wrong on the device"})
 
 
+@pytest.mark.parametrize("status", ["wrong", "hung", "crashed", "refused"])
+def test_a_plan_that_failed_is_left_out_wherever_it_turns_up(status):
+    (failed,) = api.batch([TTNN]).assign(timing_status=status).to_dict("records")
+    twin = {**failed, "name": "gate", "timing_status": None}
+    for table in (
+        [plan(1, None, status)],
+        [failed, twin],
+        [failed, {**failed, "timing_status": "ok", "measured_us": 9}],
+        [failed, {**TTNN, "name": "unsolved"}],
+        api.batch([failed]),
+        api.joint([failed]),
+        api.shapes([failed]),
+        api.evaluate([failed], l1_reserved=64),
+    ):
+        export = api.export(table)
+        assert (export.exported, len(export.refusals)) == (0, len(table))
+        assert all(f"{status} on the device" in reason for reason in export.refusals.values())
+        assert set(report_of(table).columns["lacksCode"]) == {1}
+    assert winners([plan(1, 9), plan(2, 1), plan(2, None, status)]) == [1]
+    assert api.export([failed], "timing").exported == 1
+    assert api.export([plan(1, None, status)], pins={"in0_block_w": 2}).exported == 1
+
+
 def test_a_default_is_not_counted_as_another_matmul():
     for rows in ([plan(1, 9), plan(2, 8), default(8)], [{**TTNN, "rank": None}, default(8)], [default(8)]):
         assert [len(group.counted) for group in groups(rows)] == [1]
@@ -101,7 +125,7 @@ def test_a_failed_rows_time_is_never_shown_or_carried():
     rows = [plan(1, 12345.0, "mock"), plan(2, 8)]
     assert list(api.evaluate(rows).measured_us.isna()) == [True, False]
     searched = api.batch(rows)
-    assert list(searched.previous_us.isna()) == [True, False]
+    assert list(searched.previous_us) == [8]
     assert "timing_status" not in searched
     assert "12345" not in api.report(rows).replace(",", "")
 

@@ -8,6 +8,7 @@ import pytest
 
 import tilesat as api
 from support.commands import assert_wrong_call, tilesat
+from support.reports import report_of
 from tilesat.costmodel.registry import target_for
 from tilesat.tables.queries import read_query
 
@@ -102,3 +103,25 @@ def test_a_dispatch_table_has_no_binary_form(table, tmp_path):
     assert_wrong_call(
         tilesat("export", tmp_path / "ranges.csv", "-o", tmp_path / "ranges.bin"), "cpp, python"
     )
+
+
+def test_a_sorted_table_gives_each_weight_the_same_function_and_variants(table):
+    def weights(frame):
+        return sorted(json.loads(api.export(frame, "json").content), key=lambda weight: weight["name"])
+
+    assert weights(table[::-1]) == weights(table)
+    assert sorted(api.export(table[::-1], "python").content.split("\n")) == sorted(
+        api.export(table, "python").content.split("\n")
+    )
+
+
+def test_the_total_of_a_dispatch_table_is_for_its_largest_m(table):
+    assert report_of(table).groups[0]["total_us"] == pytest.approx(table[table.m == 400].time_us.sum())
+
+
+def test_a_range_is_refused_if_its_variant_is_illegal_at_any_m_of_it():
+    weight = {"m": 1, "k": 256, "n": 384, "hw": "wormhole-n150", "in1_mem": "dram_width_sharded"}
+    table = api.joint([weight], dispatch=(1, 32), in0_mem="l1_width_sharded", out_mem="l1_width_sharded")
+    assert api.export(table).exported == 1
+    export = api.export(table.assign(m_to=33))
+    assert export.exported == 0 and "no legal plan at m=33" in export.refusals[1]

@@ -12,10 +12,11 @@ from tilesat.costmodel.ascend.operands import MIB
 from tilesat.costmodel.query import Result
 from tilesat.exports.bank_entry import bank_entry, bank_path
 from tilesat.exports.exporter import RefusedError
-from tilesat.exports.selection import Choice, matmul_of
+from tilesat.exports.selection import Choice
 from tilesat.exports.timing.script import script_text
 from tilesat.exports.ttnn import default_call, plan_call
 from tilesat.exports.ttnn_values import as_python
+from tilesat.tables.alternatives import matmul_key
 from tilesat.tables.columns import (
     COMPUTED_COLUMNS,
     MEASURED_COLUMNS,
@@ -63,7 +64,7 @@ class TimingJobs:
         self._is_layer |= not is_empty(row.get("reshard_us"))
         # An earlier timing is of no use beside a new one.
         row = {name: cell for name, cell in row.items() if name not in (*MEASURED_COLUMNS, *TIMING_COLUMNS)}
-        if (matmul := matmul_of(choice.request)) not in self._jobs:
+        if (matmul := matmul_key(choice.request.row)) not in self._jobs:
             self._jobs[matmul] = [_job(_default_cells(row, result), result, _call(result, default=True))]
         if not choice.keeps_default:
             self._jobs[matmul].append(

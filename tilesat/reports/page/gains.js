@@ -21,7 +21,7 @@ const gains = filledColumns.has("isWinner") ? MEASURED_GAINS : PREDICTED_GAINS;
 
 function gainUs(row) {
   const [rivalUs, ownUs] = gains.timesUs(row);
-  return rivalUs == null ? 0 : row.count * (rivalUs - ownUs);
+  return rivalUs == null ? 0 : (row.winnerCount ?? row.count) * (rivalUs - ownUs);
 }
 
 const hasOtherLead = gains === PREDICTED_GAINS && (filledColumns.has("best_us") || filledColumns.has("m_from"));
@@ -36,7 +36,7 @@ function gainLine(row) {
     leadCell("number saving", gainUs(row) > 0 ? saving() : row.status === "default" && "keep the default", row.lacksCode && below("cannot be exported")),
     leadCell("number wide", time(rivalUs)),
     leadCell("number", time(ownUs)),
-    leadCell("number wide", row.count),
+    leadCell("number wide", row.winnerCount ?? row.count),
     leadCell("changes wide muted", row.plan),
   ]);
 }
@@ -45,6 +45,7 @@ function drawGains() {
   if (!gainers.length) return;
   const ahead = gainers.filter((row) => gainUs(row) > 0);
   const lead = gains === MEASURED_GAINS ? "A plan beat the default" : "A plan is predicted to beat the baseline";
+  const hasRival = gainers.some((row) => gains.timesUs(row)[0] != null);
   // Savings on different chips or token counts belong to different runs.
   const isOneTotal = new Set(ahead.map((row) => row.group)).size === 1;
   const total = isOneTotal && [", by ", html("b", {}, duration(ahead.reduce((sum, row) => sum + gainUs(row), 0))), " in all"];
@@ -52,7 +53,7 @@ function drawGains() {
   replace(
     byId("gains"),
     html("h2", {}, gains.title),
-    html("p", {}, `${lead} for ${counted(ahead.length, "matmul")}`, total, ". Choose a row for its code."),
+    html("p", {}, hasRival ? `${lead} for ${counted(ahead.length, "matmul")}` : `These plans measured fastest; no default was timed`, total, ". Choose a row for its code."),
     leadTable(titles, gainers, gainLine),
     html("p", { class: "muted key" }, `A saving is count × (${gains.rival} − fastest). ${gains.key}`),
   );

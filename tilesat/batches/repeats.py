@@ -1,0 +1,132 @@
+"""Carries a table's occurrences through a command, whatever its flags make of the rows."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from tilesat.batches.requests import Request
+from tilesat.tables.alternatives import LABEL_COLUMNS, cell_texts, matmul_key, occurrences, rank_of
+from tilesat.tables.columns import CHIP_COLUMNS, all_plan_names
+from tilesat.tables.queries import MATMUL_PARSERS, Cells, is_empty
+from tilesat.tables.timed import is_default
+
+# A search drops these cells, but they say which rows it would answer alike.
+_MARKS = ("rank", "repeat_id", "measured_plan")
+_NO_CHIP = ("", "")
+_ANSWERED = ("optimal", "feasible", "legal")
+
+
+def one_for_each_occurrence(requests: list[Request]) -> list[Request]:
+    """For a search, which replaces all of an occurrence's plans. The others become its `alternatives`."""
+    if not _may_have_alternatives(requests):
+        return requests
+    by_chip = _occurrences_by_chip(requests)
+    return [
+        replace(requests[first], alternatives=tuple(requests[place] for place in others))
+        for first, *others in sorted(_merged(by_chip, requests, with_options=False))
+    ]
+
+
+def mark_alternatives(requests: Sequence[Request]) -> list[str]:
+    """For rows that keep their plans: writes what the result needs to count as they do. Names the columns."""
+    if not _may_have_alternatives(requests):
+        return []
+    found = list(_merged(_occurrences_by_chip(requests), requests, with_options=True))
+    found = [[place for place in each if not is_default(requests[place].given)] for each in found]
+    lists = [[requests[place] for place in each] for each in found if each]
+    # The plans that were made for several chips are now one chip's list.
+    joined = [each for each in lists if len(set(map(_former_chip, each))) > 1 and not _has_own_ranks(each)]
+    for each in joined:
+        for rank, request in enumerate(each, 1):
+            request.own["rank"] = rank
+    ranked = [each for each in lists if rank_of(each[0].own)]
+    return ["rank"] * bool(joined) + number_repeats(ranked)
+
+
+def number_repeats(lists: Sequence[Sequence[Request]]) -> list[str]:
+    """Tells apart the occurrences that differ in nothing else, so that any of their rows may be deleted."""
+    alike: dict[Hashable, list[Sequence[Request]]] = defaultdict(list)
+    for each in lists:
+        alike[matmul_key(each[0].row), str(each[0].own.get("count"))].append(each)
+    repeated = [several for several in alike.values() if len(several) > 1]
+    for several in repeated:
+        stated = {str(each[0].own.get("repeat_id")) for each in several if each[0].own.get("repeat_id")}
+        for number, each in enumerate(several, 1):
+            for request in each:
+                request.own["repeat_id"] = each[0].own["repeat_id"] if len(stated) == len(several) else number
+    return ["repeat_id"] * bool(repeated)
+
+
+def is_our_ranking(rows: Sequence[Cells]) -> bool:
+    """Users have columns named `rank` too: a device's starts at 0, and an adapter's above 1."""
+    ranked = [row for row in rows if not is_empty(row.get("rank"))]
+    ranks = set(map(rank_of, ranked))
+    has_plans = all(row.get("version") or any(map(row.get, all_plan_names())) for row in ranked)
+    return not ranked or (has_plans and 1 in ranks and None not in ranks)
+
+
+def _may_have_alternatives(requests: Sequence[Request]) -> bool:
+    if any(rank_of(each.given) or is_default(each.given) for each in requests):
+        return True
+    moves = {(each.cells.get("hw"), each.cells.get("kernel"), _former_chip(each)) for each in requests}
+    return len({move[:2] for move in moves}) < len(moves)
+
+
+def _former_chip(request: Request) -> tuple[str, ...]:
+    return cell_texts(request.given, CHIP_COLUMNS)
+
+
+def _has_own_ranks(requests: Sequence[Request]) -> bool:
+    return any(not is_empty(each.own.get("rank")) and not rank_of(each.own) for each in requests)
+
+
+def _occurrences_by_chip(requests: Sequence[Request]) -> dict[tuple[str, ...], list[list[int]]]:
+    """By the chip and kernel that the rows name themselves."""
+    by_chip: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for place, request in enumerate(requests):
+        by_chip[_former_chip(request)].append(place)
+    found = {}
+    for chip, places in by_chip.items():
+        own = [requests[place] for place in places]
+        rows = [each.row | {name: each.given.get(name) for name in _MARKS} for each in own]
+        plans = [_unranked_plan(each.given) for each in own]
+        found[chip] = [[places[at] for at in each] for each in occurrences(rows, plans)]
+    return found
+
+
+def _unranked_plan(given: Cells) -> Hashable:
+    """In a table that tilesat did not write, `rank` may be a device's. Its plans then do not differ."""
+    is_ours = given.get("version") or given.get("repeat_id") or given.get("status") in _ANSWERED
+    return None if is_ours or "rank" not in given else cell_texts(given, all_plan_names())
+
+
+def _merged(
+    by_chip: dict[tuple[str, ...], list[list[int]]], requests: Sequence[Request], *, with_options: bool
+) -> Iterator[list[int]]:
+    """A matmul that is listed for several chips occurs once on the chip that `--hw` moves them all to."""
+    yield from by_chip.pop(_NO_CHIP, ())
+    listings: dict[Hashable, dict[tuple[str, ...], list[list[int]]]] = defaultdict(dict)
+    for chip, found in sorted(by_chip.items()):
+        for each in found:
+            row = requests[each[0]].row
+            key = (matmul_key(row), str(row.get("count"))) if with_options else _listing(row)
+            listings[key].setdefault(chip, []).append(each)
+    for of_chips in listings.values():
+        row = requests[next(iter(of_chips.values()))[0][0]].row
+        present = cell_texts(row, CHIP_COLUMNS)
+        is_counted = with_options or not _is_head_piece(row)
+        chips = sorted(of_chips, key=lambda chip: (-len(of_chips[chip]) * is_counted, chip != present))
+        for number in range(len(of_chips[chips[0]])):
+            yield list(chain.from_iterable(of_chips[c][number] for c in chips if number < len(of_chips[c])))
+
+
+def _listing(row: Cells) -> Hashable:
+    """Each kernel has its own options, and a preset cuts the LM head into other pieces on each chip."""
+    if _is_head_piece(row):
+        return cell_texts(row, (*CHIP_COLUMNS, "tokens", "k"))
+    return cell_texts(row, (*CHIP_COLUMNS, *LABEL_COLUMNS, *MATMUL_PARSERS, "count"))
+
+
+def _is_head_piece(row: Cells) -> bool:
+    return row.get("preset_role") == "lm_head"
