@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from tilesat.hwprofiles.names import renamed_since_0_2
 from tilesat.inputs.source import Row, Source
-from tilesat.tables.queries import Cells
+from tilesat.tables.queries import Cells, is_empty
+from tilesat.tables.timed import is_default
 
 _UP_TO_0_2 = re.compile(r"0\.[12]\.\d")
 _RENAMED = (
@@ -21,6 +22,11 @@ def migrated(source: Source) -> Source:
     renamed = {place: hw for place, row in enumerate(source.rows) if (hw := _new_chip_name(row))}
     if not renamed:
         return source
+    # A default that was added without a version ran on the card of the plans beside it.
+    names = {source.rows[place]["hw"]: hw for place, hw in renamed.items()}
+    for place, row in enumerate(source.rows):
+        if is_default(row) and is_empty(row.get("version")) and row.get("hw") in names:
+            renamed[place] = names[row["hw"]]
     rows = [
         {**row, "hw": renamed[place]} if place in renamed else row for place, row in enumerate(source.rows)
     ]

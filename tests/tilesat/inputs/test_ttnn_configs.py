@@ -101,7 +101,10 @@ def test_a_call_with_no_config_is_priced_as_the_default_on_the_card_given(memory
     log = unconfigured(TWO_D, INPUT_0_MEMORY=memory) | {"DEVICE ARCH": architecture}
     row = tilesat.evaluate([log], hw="wormhole-n150", best=True).iloc[0]
     assert (row.status, row.grid_x, row.time_us) == ("legal", 8, row.baseline_us)
-    assert row.error == pytest.approx(row.time_us / row.measured_us - 1)
+    if architecture == "blackhole":
+        assert row.previous_us > 0 and row[["measured_us", "error"]].isna().all()
+    else:
+        assert row.error == pytest.approx(row.time_us / row.measured_us - 1)
     assert tilesat.batch([log], hw="wormhole-n150").time_us[0] < row.time_us
 
 

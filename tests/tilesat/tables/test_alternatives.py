@@ -164,6 +164,13 @@ def test_the_measured_total_and_the_gain_are_of_the_winners_of_every_occurrence(
     assert "42.00 us, against 84.00 us" in " ".join(api.export(rows, fastest=True).notes)
 
 
+def test_a_default_without_a_version_stays_with_the_plans_of_an_old_table():
+    card = {"hw": "blackhole-p150a", "kernel": "ttnn"}
+    (plan,) = records(api.batch([UP], **card).assign(version="0.2.0", measured_us=9))
+    (group,) = report_of([plan, {**UP, **card, "measured_plan": "default", "measured_us": 8}]).groups
+    assert (group["hw"], group["measured_us"]) == ("blackhole-p150a-140", 3 * 8)
+
+
 def test_the_first_plan_keeps_its_name_in_a_sorted_table():
     rows = records(api.batch([UP], top=2, hw="ascend-910b3", kernel="catlass"))
     assert re.findall(r"namespace (mm_\w+) \{", api.export(rows[::-1]).content) == [
