@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint results fit bench check-accuracy check-install check-models check-ttnn check-ascend
+.PHONY: demo test lint results fit bench check-accuracy check-install check-models check-ttnn check-ascend check-kernels
 
 $(VENV)/.runtime: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tilesat needs Python 3.11 or later: set PYTHON")'
@@ -53,3 +53,6 @@ check-ttnn: $(VENV)/.runtime
 
 check-ascend: $(VENV)/.runtime
 	PYTHON=$(BIN)/python bash .ci/check-ascend
+
+check-kernels: $(VENV)/.runtime
+	PYTHON=$(BIN)/python bash .ci/check-kernels

@@ -32,7 +32,7 @@ def prune(
     """The legal ones of `configs`, fastest first, or the first `top` of those.
 
     A config is a `triton.Config` or a dict, with BLOCK_M, BLOCK_N and BLOCK_K. The other keywords are shape
-    and option columns, such as `dtype` and `trans_b`. Configs that the model cannot tell apart keep their order.
+    and option columns, such as `dtype` and `trans_b`. Ties keep their order.
     """
     settings = Settings.read(hw, columns={"m": m, "k": k, "n": n, **columns})
     if len(settings.profiles) != 1:
