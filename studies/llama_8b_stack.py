@@ -7,4 +7,4 @@ from studies.common.stack import build_stack_study
 
 def build(folder: Path) -> None:
     title = "Llama-3.1-8B against tt_transformers"
-    build_stack_study(folder, "llama-3.1-8b", title, ["blackhole-p150a-140", "wormhole-n150"])
+    build_stack_study(folder, "llama-3.1-8b", title, ["blackhole-p150a", "wormhole-n150"])

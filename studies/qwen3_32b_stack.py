@@ -7,4 +7,4 @@ from studies.common.stack import build_stack_study
 
 def build(folder: Path) -> None:
     title = "Qwen3-32B on four cards against tt_transformers"
-    build_stack_study(folder, "qwen3-32b", title, ["blackhole-p150a-140"], tp=4)
+    build_stack_study(folder, "qwen3-32b", title, ["blackhole-p150a"], tp=4)
