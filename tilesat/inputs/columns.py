@@ -81,13 +81,16 @@ def explain_spreadsheet_cells(rows: list[Row], columns: Collection[str]) -> list
     return notes
 
 
-def rounded_size_notes(rows: list[Row]) -> list[str]:
+def refuse_rounded_sizes(rows: list[Row]) -> None:
     """A spreadsheet saves 128256 as 1.28E+05 where the column is formatted so."""
-    return [
-        f"{size} holds {min(rounded)}, which a spreadsheet may have rounded: format the column as a number"
-        for size in SIZES
-        if (rounded := [text for text in _texts(rows, size) if _is_rounded(text)])
-    ]
+    for size in SIZES:
+        rounded = set(filter(_is_rounded, _texts(rows, size)))
+        for row in rows if rounded else ():
+            if row.get(size) in rounded:
+                row.setdefault(
+                    ROW_FAULT,
+                    f"{size} is {row[size]}, which a spreadsheet may have rounded: write all its digits",
+                )
 
 
 def _is_rounded(text: str) -> bool:

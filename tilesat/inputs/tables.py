@@ -10,7 +10,7 @@ from tilesat.inputs.columns import (
     EMPTY_MARKS,
     carried_note,
     explain_spreadsheet_cells,
-    rounded_size_notes,
+    refuse_rounded_sizes,
     settle_decimal_marks,
     take_loose_names,
 )
@@ -144,7 +144,7 @@ class _Table:
         self._renamed |= take_loose_names(rows, columns, known)
         self._renamed |= take_type_columns(rows, columns, self._wanted)
         notes += explain_spreadsheet_cells(rows, [name for name in columns if name in self._typed])
-        notes += rounded_size_notes(rows)
+        refuse_rounded_sizes(rows)
         if any(str(row.get(columns[0])).startswith("#") for row in rows):
             notes.append("a line that begins with # is read as a row where it has sizes")
         return notes + carried_note(columns, (*known, *SIZES))

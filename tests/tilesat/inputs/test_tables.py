@@ -200,7 +200,6 @@ def test_other_lines_above_the_header_name_no_column(above, saved):
     [
         (",3,6,9", "its sizes are the sums of the others"),
         ("Total,3,6,8", "'Total' is read as a matmul"),
-        ("head,1,2,1.28E+05", "1.28E+05, which a spreadsheet may have rounded"),
         ("#old,1,2,3", "begins with # is read as a row"),
     ],
 )
@@ -217,6 +216,12 @@ def test_rows_that_only_resemble_sums_need_no_note(saved):
 
 def test_a_row_of_words_in_a_double_spaced_file_costs_only_itself(saved):
     assert len(saved("m,k,n\n\n1,2,3\n\nx,y,z\n\n4,5,6\n").rows) == 3
+
+
+def test_a_size_that_has_lost_digits_costs_its_row(saved):
+    rounded, whole = saved("m,k,n\n1,2,1.28E+05\n1,2,1.28256E+05\n").rows
+    assert "1.28E+05, which a spreadsheet may have rounded" in rounded[ROW_FAULT]
+    assert ROW_FAULT not in whole
 
 
 def test_unquoted_thousands_do_not_shift_the_sizes(saved):
