@@ -131,7 +131,7 @@ def shapes(
     encoding: str | None = None,
     **columns: object,
 ) -> "pd.DataFrame":
-    """The matmuls of the sources, with no search. `hw` names the chips that a `preset` makes rows for."""
+    """The matmuls of the sources, with no search. `hw` names the chips that the rows are for."""
     settings, listener = Settings.read(hw, columns=columns), Listener()
     flags = SourceFlags(encoding, tokens, tp, fuse, head_rows, ep)
     workload = _workload(sources, settings, listener, flags)

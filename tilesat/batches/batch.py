@@ -1,6 +1,6 @@
 """A workload's rows as requests, and the table that they make once they have answers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -19,7 +19,7 @@ from tilesat.costmodel.query import Query
 from tilesat.costmodel.registry import TARGETS
 from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs import ROW_FAULT
+from tilesat.inputs import ROW_CHIP, ROW_FAULT, ROW_WORKERS
 from tilesat.tables.columns import (
     ANSWER_COLUMNS,
     CHIP_COLUMNS,
@@ -40,6 +40,7 @@ from tilesat.tables.queries import (
     Row,
     fault_cells,
     is_empty,
+    kernel_name,
     matmul_cells,
     read_count,
     read_matmul,
@@ -96,26 +97,48 @@ class Batch:
 
 
 def shapes_table(workload: Workload, settings: Settings, listener: Listener) -> Table:
-    """The rows on no chip."""
+    """The rows, with no search."""
     settings.check_against(TARGETS)
-    if settings.profiles and not settings.preset:
-        raise InputError("shapes takes `hw` only with a preset: other rows are the same on every chip")
-    keyed = query_columns(workload.columns)
+    keyed = query_columns(dict.fromkeys([*workload.columns, "hw"]))
     own_columns = _own_columns(workload, settings, ())
     shapes: dict[tuple[Any, ...], Row] = {}
     rows, retired = [], 0
-    for given in workload.rows:
+    for given, is_moved in _on_each_chip(workload, settings):
         key = tuple(map(given.get, keyed))
         if key not in shapes:
             shapes[key] = _shape_cells(dict(zip(keyed, key, strict=True)), settings)
         own, error = _own_cells(given, own_columns, settings)
-        if ("measured_us" in own or "timing_status" in own) and changed_columns(given, settings):
+        if ("measured_us" in own or "timing_status" in own) and (
+            is_moved or changed_columns(given, settings)
+        ):
             own["measured_us"] = None if has_failed(given) else own.get("measured_us")
             retired += retire_timing(own, is_new_plan=is_resized(given, settings))
         rows.append({**(fault_cells(error) if error else {}), **shapes[key], **own})
     own_columns += _noted_as_retired(retired, listener)
     faults = ("status", "reason") if any("status" in row for row in rows) else ()
     return Table(in_order((*SHAPE_COLUMNS, *faults, *columns_in(shapes.values()), *own_columns), ()), rows)
+
+
+def _on_each_chip(workload: Workload, settings: Settings) -> Iterator[tuple[Cells, bool]]:
+    """The rows under `--hw`, and whether it moves each to a chip of another design."""
+    if not settings.profiles:
+        yield from ((row, False) for row in workload.rows)
+    elif (
+        len({row.get("hw") for row in workload.rows if not row.keys() & {ROW_CHIP, ROW_WORKERS}} - {None}) > 1
+    ):
+        raise InputError(
+            "these rows are for several chips, and under --hw a matmul would count once for each"
+        )
+    maker = RequestMaker(settings, keep_plans=True)
+    for profile in settings.profiles:
+        for row in workload.rows:
+            if row.get(ROW_CHIP, profile.name) == profile.name:
+                has_kernel = kernel_name(str(row.get("kernel"))) in profile.kernels
+                chip = {
+                    "hw": maker.chip_for(row, profile).name,
+                    "kernel": row["kernel"] if has_kernel else None,
+                }
+                yield {**row, **chip}, maker.is_other_design(dict(row), profile)
 
 
 def batch_to_search(

@@ -7,7 +7,7 @@ from tilesat.batches.requests import Request
 from tilesat.batches.settings import DERIVED_TYPES, Settings, is_same_type
 from tilesat.costmodel.registry import TARGETS
 from tilesat.hwprofiles.profile import Profile
-from tilesat.inputs import ROW_CHIP
+from tilesat.inputs import ROW_CHIP, ROW_WORKERS
 from tilesat.tables.queries import is_empty
 
 
@@ -17,7 +17,7 @@ def flag_cautions(workload: Workload, settings: Settings, chips: Iterable[Profil
             yield f"--kernel does not apply to {profile.name}, which has {', '.join(profile.kernels)}."
     yield from _kept_types(workload, settings)
     if settings.profiles:
-        moved = (row for row in workload.rows if ROW_CHIP not in row)
+        moved = (row for row in workload.rows if ROW_CHIP not in row and ROW_WORKERS not in row)
         yield from _replaced_chips({str(row["hw"]) for row in moved if not is_empty(row.get("hw"))}, settings)
 
 

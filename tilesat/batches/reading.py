@@ -11,7 +11,7 @@ from tilesat.batches.migrations import migrated
 from tilesat.batches.settings import Settings, listed
 from tilesat.costmodel.cells import parse_flag
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs import DEFAULT_TOKENS, ROW_CHIP, ModelOptions, Source, read_source
+from tilesat.inputs import DEFAULT_TOKENS, ROW_CHIP, ROW_WORKERS, ModelOptions, Source, read_source
 from tilesat.tables.columns import columns_in, known_columns
 from tilesat.tables.queries import Cells, read_count
 
@@ -67,10 +67,11 @@ def read_workload(
             is_named = isinstance(given, str | os.PathLike)
             notes.append(note.replace(os.fspath(given), Path(given).name) if is_named else note)
     rows = [row for source in read for row in source.rows]
-    if len(counts) == 1:
-        # Like any other flag, it replaces the column of a table.
+    if len(counts) == 1 and "m" in settings.shape:
+        # The user has resized the rows, and says for which count.
         rows = [{**row, "tokens": counts[0]} for row in rows]
-    return Workload(rows, tuple(name for name in columns_in(rows) if name != ROW_CHIP), read, notes)
+    columns = tuple(name for name in columns_in(rows) if name not in (ROW_CHIP, ROW_WORKERS))
+    return Workload(rows, columns, read, notes)
 
 
 def _with_own_times_kept(source: Source) -> Source:

@@ -13,7 +13,8 @@ from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
-from tilesat.inputs import ROW_CHIP, ROW_FAULT
+from tilesat.inputs import ROW_CHIP, ROW_FAULT, ROW_WORKERS
+from tilesat.inputs.logs.tensix_card import within_logged_workers
 from tilesat.tables.columns import (
     CHIP_COLUMNS,
     COMMON_COLUMNS,
@@ -132,17 +133,23 @@ class RequestMaker:
                 if profile and row.get(ROW_CHIP, profile.name) != profile.name:
                     continue
                 is_timed = not is_empty(row.get("measured_us"))
-                key = (*map(row.get, keyed), is_timed)
+                key = (*map(row.get, keyed), row.get(ROW_WORKERS), is_timed)
                 if key not in known:
                     cells = {name: row[name] for name in keyed if not is_empty(row.get(name))}
+                    chip = profile and self.chip_for(row, profile)
                     known[key] = [
-                        each.timed() if is_timed else each for each in self.on_each_kernel(cells, profile)
+                        each.timed() if is_timed else each for each in self.on_each_kernel(cells, chip)
                     ]
                 requests += [replace(request, given=row, own={}) for request in known[key]]
             if profile and not rows:
                 list(self.on_each_kernel({}, profile))
         self._check_settings()
         return requests
+
+    def chip_for(self, row: Cells, profile: Profile) -> Profile:
+        """`--hw` names a log's card. How many of its cores were free is still the log's to say."""
+        spec = within_logged_workers(profile, row)
+        return profile if spec == profile.name else self._profile_of({"hw": spec})
 
     def _check_settings(self) -> None:
         for kernel in self._settings.kernels:
@@ -179,7 +186,7 @@ class RequestMaker:
         except InputError as error:
             return Request({**faulty_row_cells(cells), **fault_cells(error)}, target)
         is_new_plan = self._is_new_plan(query, cells, given)
-        is_other_run = bool(changed_columns(given, self._settings)) or self._is_other_design(given, profile)
+        is_other_run = bool(changed_columns(given, self._settings)) or self.is_other_design(given, profile)
         is_altered = is_new_plan or is_other_run
         is_own_plan = bool(given.keys() & fields) and cells.get("measured_plan") not in _OTHER_PLANS
         requirements = tuple(each for each in self._settings.requirements if each.speaks_of(target))
@@ -192,7 +199,7 @@ class RequestMaker:
             times_its_plan=is_own_plan and not is_altered and query.states_blocks,
         )
 
-    def _is_other_design(self, given: Row, profile: Profile) -> bool:
+    def is_other_design(self, given: Row, profile: Profile) -> bool:
         """A log cannot tell the cards of one design apart, so `--hw` may name the one that was timed."""
         with suppress(InputError):
             designs = {self._profile_of(given).architecture, profile.architecture}

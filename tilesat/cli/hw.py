@@ -14,7 +14,7 @@ from tilesat.hwprofiles.loader import load_profile
 from tilesat.tables.output import Output
 
 
-@click.command("hw")
+@click.command("hw", cls=options.Command)
 @click.argument("hw", required=False)
 @options.output_options
 def command(hw: str | None, format: str | None, output: str | None) -> int:

@@ -1,5 +1,6 @@
 """The flags that commands share. Values stay text here: the library reads them, for Python callers too."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeAlias
 
@@ -39,7 +40,7 @@ class Switch(ColumnOption):
 
 
 class Command(click.Command):
-    """A command that may have column flags."""
+    """A command that may have column flags, and takes no value in place of another."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # click would take the source in `--bias shapes.csv` for the flag's value.
@@ -48,7 +49,15 @@ class Command(click.Command):
             f"{word}=1" if dashed(word) in switches and not _is_switch_value(following) else word
             for word, following in zip(args, [*args[1:], ""], strict=False)
         ]
+        self._refuse_repeats(ctx, spelled)
         return super().parse_args(ctx, spelled)
+
+    def _refuse_repeats(self, ctx: click.Context, args: list[str]) -> None:
+        """click would keep the last value, though a repeated --hw gives rows for each."""
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            if times > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+                raise InputError(f"{option.opts[0]} is given {times} times, but takes one value")
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         flags = [item for item in self.get_params(ctx) if isinstance(item, click.Option)]

@@ -15,7 +15,7 @@ from tilesat.tables.views import plain_view, shapes_view
 @click.command("shapes", cls=options.Command, epilog=options.SOURCE_HELP)
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
 @options.source_options
-@click.option("--hw", multiple=True, metavar="HW", help="With --preset, the chip that it makes rows for")
+@click.option("--hw", multiple=True, metavar="HW", help="The rows' chip, such as a log's card")
 @options.output_options
 @options.column_options(without=["tokens"])
 def command(sources: tuple[str, ...], **flags: Any) -> int:

@@ -12,7 +12,7 @@ from tilesat.cli.console import deliver
 from tilesat.tables.output import Output
 
 
-@click.command("validate")
+@click.command("validate", cls=options.Command)
 @click.option(
     "--target", "targets", multiple=True, metavar="TARGET", help=f"Only {', '.join(measurement_files())}"
 )

@@ -168,7 +168,8 @@ def test_a_switch_takes_a_value_or_none(flags):
     ],
 )
 def test_a_wrong_call_gets_one_line(flags, words):
-    outcome = tilesat(f"{DECODE} {flags}")
+    sizes = [size for size in ("-m 32", "-k 1536", "-n 4608") if size[:2] not in flags.split()]
+    outcome = tilesat(f"solve {' '.join(sizes)} --hw {BLACKHOLE} {flags}")
     assert_wrong_call(outcome, *words)
     assert outcome.err.count("\n") == 1
 

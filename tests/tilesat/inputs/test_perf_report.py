@@ -91,3 +91,12 @@ def test_the_peak_rate_and_the_available_cores_give_the_card(peak_gbps, cores, h
     in_l1 = report(0, Input_0_Memory="DEV_0_L1_INTERLEAVED", Available_Cores=cores)
     rows = read([in_l1, report(48 * (A + B + OUT), peak_gbps=peak_gbps, Available_Cores=cores)]).rows
     assert [row.get("hw") for row in rows] == [hw, hw]
+
+
+@pytest.mark.parametrize("rate", [{}, {"DRAM": None}], ids=["known card", "unknown card"])
+def test_no_plan_has_more_cores_than_were_available(rate):
+    row = report(
+        3 * 2048 * 2048 * 2, sizes="2048 x 2048 x 2048", flops=2 * 2048**3, Available_Cores="48", **rate
+    )
+    plan = tilesat.batch([row], hw="blackhole-p150a-140").iloc[0]
+    assert 24 < plan.grid_x * plan.grid_y <= 48

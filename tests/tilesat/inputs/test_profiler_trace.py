@@ -55,6 +55,10 @@ def test_a_bare_list_of_events_in_any_encoding(saved):
     ) == [(8, 64, 32)]
 
 
+def test_a_bare_list_whose_first_event_begins_with_its_arguments(saved):
+    assert sizes(saved(json.dumps([MM], sort_keys=True))) == [(8, 64, 32)]
+
+
 def test_an_operator_inside_another_is_counted_once(saved):
     bmm = ([4, 8, 64], [4, 64, 32])
     source = saved(

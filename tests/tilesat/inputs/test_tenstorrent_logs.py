@@ -101,6 +101,40 @@ def test_a_small_device_also_bounds_the_cooperative_driver():
         assert list(plans.status) == [status]
 
 
+@pytest.mark.parametrize("command", [tilesat.shapes, tilesat.batch])
+@pytest.mark.parametrize(
+    ("hw", "named"),
+    [
+        ("blackhole-p150a-140", "blackhole-p150a-140@grid=11x10"),
+        ("blackhole-p100a", "blackhole-p100a"),
+        ("blackhole-p150a-140@grid=13x10", "blackhole-p150a-140@grid=13x10"),
+    ],
+)
+def test_hw_names_the_card_and_the_log_still_bounds_its_grid(command, hw, named):
+    frame = command([MATMUL_2D], hw=hw)
+    assert list(frame.hw) == [named]
+    assert not any(name.startswith("__") for name in frame.columns)
+
+
+def test_a_log_that_is_moved_to_another_design_gets_all_its_cores_and_no_timing():
+    log = MATMUL_2D | {"DEVICE ARCH": "wormhole_b0", "AVAILABLE WORKER CORE COUNT": "56"}
+    frame = tilesat.shapes([log], hw=["wormhole-n300", "blackhole-p150a", "ascend-910b3"])
+    assert list(frame.hw) == ["wormhole-n300@grid=8x7", "blackhole-p150a", "ascend-910b3"]
+    assert list(frame.measured_us.notna()) == [True, False, False]
+    assert list(frame.kernel.notna()) == [True, True, False]
+
+
+def test_shapes_does_not_put_the_rows_of_several_chips_on_one():
+    rows = [{"m": 32, "k": 32, "n": 32, "hw": hw} for hw in ("wormhole-n150", "ascend-910b3")]
+    with pytest.raises(InputError, match="several chips"):
+        tilesat.shapes(rows, hw="blackhole-p150a")
+
+
+def test_a_row_that_names_no_architecture_ran_on_the_card_of_the_others():
+    untimed = with_sizes(MATMUL_2D, INPUT_0_Y=32, OUTPUT_0_Y=32) | {"DEVICE ARCH": ""}
+    assert {row["hw"] for row in read([untimed, MATMUL_2D]).rows} == {"blackhole-p150a@grid=11x10"}
+
+
 def test_an_unknown_architecture_is_pointed_out():
     assert "'grayskull' is not known" in said(read([MATMUL_2D | {"DEVICE ARCH": "grayskull"}]))
 

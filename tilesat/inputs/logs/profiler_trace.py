@@ -21,7 +21,9 @@ from tilesat.inputs.sheet import Header, Record
 from tilesat.inputs.source import Row, Source
 
 # The list of events is under this key, or is the whole file.
-_BEFORE_EVENTS = re.compile(r'"traceEvents"\s*:\s*\[|^\s*+\[(?=\s*+\{[^{}]*"ph"\s*:\s*"[A-Za-z]")')
+_BEFORE_EVENTS = re.compile(
+    r'"traceEvents"\s*:\s*\[|^\s*+\[(?=\s*+\{(?:[^{}]|\{[^{}]*+\})*?"ph"\s*:\s*"[A-Za-z]")'
+)
 _SIZE_LIST = re.compile(r"\d{1,18}(\s*,\s*\d{1,18})*")
 _VALUE_START = re.compile(r"[^\s,]")
 _ARGUMENTS = ("Input Dims", "Input type", "Input Strides")
@@ -162,7 +164,7 @@ def _records(events: Iterable[dict[str, Any]]) -> Iterator[Record]:
     """A record for each event, except where one matmul operator runs inside another on the same thread."""
     latest: dict[str, _Call] = {}
     for number, event in enumerate(events, 1):
-        name = str(event.get("name"))
+        name = str(event.get("name")).strip()
         if not name.startswith("aten::"):
             yield Record(number, ["other", 0])
         elif (operator := name.removeprefix("aten::")) not in _OPERATORS and operator not in _CALLERS:

@@ -8,6 +8,7 @@ from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.cells import parse_int
 from tilesat.costmodel.tensix import TILE
 from tilesat.costmodel.ttnn.plan import DEFAULT_KIND
+from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.logs.log_format import LogCells, LogFormat, SkipRowError, logged_dtype, other_operation
 from tilesat.inputs.logs.tensix_card import card_cells
 from tilesat.inputs.logs.ttnn_attributes import (
@@ -20,7 +21,7 @@ from tilesat.inputs.logs.ttnn_attributes import (
     unmodelled_op,
 )
 from tilesat.inputs.sheet import Header
-from tilesat.inputs.source import Row
+from tilesat.inputs.source import ROW_WORKERS, Row
 
 _MATMUL_CODE = re.compile(r"(?:\w+::)*(?:Minimal|Sparse)?Matmul(?:DeviceOperation|Op)?", re.IGNORECASE)
 _TENSORS = ("INPUT_0", "INPUT_1", "INPUT_2", "OUTPUT_0")
@@ -38,7 +39,6 @@ _SETTINGS = (
 _PADDED_AND_LOGICAL = re.compile(r"\d+\s*\[\s*(\d+)\s*\]")
 _DEVICE_PREFIX = re.compile(r"^dev_\d+_")
 _GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
-_WHOLE_NUMBER = re.compile(r"([1-9]\d{0,8})([.,]0*)?")
 _NS_PER_US = 1000
 NO_ACTIVE_COUNT = "a sparse matmul that does not say how many experts are active"
 
@@ -112,6 +112,14 @@ class OpsPerfLog(LogFormat):
             row |= {"shared_b": 1, "fuse_batch": setting(attributes, "fuse_batch") or 0}
         return row | (plan or self._unstated_plan(row, cells))
 
+    def settle(self, rows: list[Row]) -> None:
+        """A row that the device did not time names no architecture, but ran on the same card as the rest."""
+        cards = {(row["hw"], row.get(ROW_WORKERS)) for row in rows if row["hw"]}
+        if len(cards) == 1:
+            ((hw, workers),) = cards
+            for row in rows:
+                row |= {"hw": hw, **({ROW_WORKERS: workers} if workers else {})}
+
     def _unstated_plan(self, row: Row, cells: LogCells) -> Row:
         """The library's choice depends on the card, so it is worked out only once that is known."""
         attributes = cells["ATTRIBUTES"]
@@ -135,9 +143,11 @@ def check_operation(code: str, *, is_signpost: bool) -> None:
 
 
 def whole_number(text: str) -> int | None:
-    """pandas writes a column that has gaps as floats."""
-    match = _WHOLE_NUMBER.fullmatch(text)
-    return int(match[1]) if match else None
+    """None for a cell that holds no count."""
+    try:
+        return max(parse_int(text, ""), 0) or None
+    except InputError:
+        return None
 
 
 def is_sparse(code: str) -> bool:
