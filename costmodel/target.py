@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 from tilesat.costmodel.algebra import Value
@@ -48,8 +49,9 @@ class Target(ABC):
     families: tuple[AnyFamily, ...]
     # The keys of `Cost.cells`. docs/table.md says what each means.
     cost_columns: tuple[str, ...]
-    # Other ways to state plan fields. They are read, and never written.
+    # Other ways to state plan fields, and the fields that each stands for. No result fills them.
     alias_columns: tuple[Column, ...] = ()
+    alias_fields: Mapping[str, tuple[str, ...]] = MappingProxyType({})
 
     @abstractmethod
     def problem(

@@ -16,19 +16,20 @@ BLOCK_COLUMNS = (
     count_column("BLOCK_N", "baseN", most=MAX_BLOCK),
     count_column("BLOCK_K", "K of one load into L1: baseK times its steps"),
 )
-_FIELD_OF = {"BLOCK_M": "baseM", "BLOCK_N": "baseN"}
+FIELDS_OF_BLOCK = {"BLOCK_M": ("baseM",), "BLOCK_N": ("baseN",), "BLOCK_K": ("baseK", "stepKa", "stepKb")}
 
 
 def restated(problem: AscendProblem, pins: Pins, blocks: Mapping[str, Any]) -> Restated:
     """BLOCK_K becomes pins where the compiler's baseK is known, and a requirement where it is not."""
     pins = dict(pins)
-    for name, field in _FIELD_OF.items():
+    for name in ("BLOCK_M", "BLOCK_N"):
+        (field,) = FIELDS_OF_BLOCK[name]
         if name in blocks and pins.setdefault(field, blocks[name]) != blocks[name]:
             raise InputError(f"{name}={blocks[name]} and {field}={pins[field]} are one field, and disagree")
     if (block_k := blocks.get("BLOCK_K")) is None:
         return Restated(pins)
     knows_base_k = abilities(problem).chooses_base_k and pins.keys() >= {"baseM", "baseN"}
-    if not knows_base_k or pins.keys() & {"baseK", "stepKa", "stepKb"}:
+    if not knows_base_k or pins.keys() & set(FIELDS_OF_BLOCK["BLOCK_K"]):
         return Restated(
             pins, requirements=[f"baseK * {steps} == {block_k}" for steps in ("stepKa", "stepKb")]
         )

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.ascend import single_core_split_k, single_core_time, split_k, split_k_time
 from tilesat.costmodel.ascend.baseline import baseline_plan
-from tilesat.costmodel.ascend.block_names import BLOCK_COLUMNS, restated
+from tilesat.costmodel.ascend.block_names import BLOCK_COLUMNS, FIELDS_OF_BLOCK, restated
 from tilesat.costmodel.ascend.breakdown import breakdown, single_core_breakdown, split_k_breakdown
 from tilesat.costmodel.ascend.dtypes import with_types
 from tilesat.costmodel.ascend.groups import with_groups
@@ -130,7 +130,7 @@ class AscendTarget(Target):
     option_columns = OPTION_COLUMNS
     kind_field, kind_help = "strategy", "how the work is dealt to the cores"
     families = (Tiled(), SplitK(), SingleCoreSplitK())
-    alias_columns = BLOCK_COLUMNS
+    alias_columns, alias_fields = BLOCK_COLUMNS, FIELDS_OF_BLOCK
     cost_columns = (
         "cube_us",
         "mte1_us",

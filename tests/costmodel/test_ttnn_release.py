@@ -8,6 +8,8 @@ from unittest.mock import MagicMock
 import pytest
 
 import tilesat
+from support.commands import as_json
+from support.commands import tilesat as command
 from support.ttnn import problem
 from tilesat.inputs.logs import ttnn_attributes
 
@@ -128,3 +130,20 @@ def test_a_cooperative_export_says_which_bank_it_takes_to_be_missing():
     for hw, is_said in (("blackhole-p100a@missing_bank=2", True), ("blackhole-p150a", False)):
         content = tilesat.export(tilesat.solve(m=32, k=256, n=256, hw=hw), "json").content
         assert ("DRAM bank 2 is the one" in content) == is_said
+
+
+def test_a_total_says_what_stating_the_release_would_gain():
+    flags = "batch llama-3.1-8b --hw blackhole-p150a --preset tt-transformers --tokens 2048"
+    rows, stated = as_json(flags).rows, as_json(f"{flags} --ttnn-release 0.81.1").rows
+    assert [row["later_release_us"] or row["time_us"] for row in rows] == [row["time_us"] for row in stated]
+    assert "--ttnn-release 0.81.1 takes" in command(flags).out
+
+
+def test_an_export_never_gives_one_weight_two_layouts():
+    weight = {**CARD, "name": "up", "k": 4096, "n": 4096}
+    rows = [
+        weight | {"m": 2048, "tokens": 2048},
+        weight | {"m": 32, "tokens": 32, "in1_mem": "dram_width_sharded"},
+    ]
+    (reason,) = tilesat.export(tilesat.batch(rows), "python").refusals.values()
+    assert reason.startswith("its weight is dram_interleaved here and dram_width_sharded at 32 tokens")

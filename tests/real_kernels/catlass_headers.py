@@ -40,7 +40,10 @@ CHIPS = {
     "ascend-910b3": (2201, [*FLOATS, *INTEGERS]),
     "ascend-950pr": (3510, [*FLOATS, *INTEGERS, ("fp8", "bf16"), ("mxfp8", "bf16"), ("mxfp4", "bf16")]),
 }
-FIND_HEADERS = "from importlib.metadata import *; print(distribution('ascend-catlass-dsl').locate_file('catlass/include'))"
+FIND_HEADERS = """
+from importlib.metadata import distribution
+print(distribution("ascend-catlass-dsl").locate_file("catlass/include"))
+"""
 
 
 def builds(export, include, architecture):

@@ -25,6 +25,7 @@ from tilesat.tables.columns import (
     CHIP_COLUMNS,
     COMPUTED_COLUMNS,
     LAYER_COLUMNS,
+    OCCASIONAL_COLUMNS,
     RANGE_COLUMNS,
     RESHARD_COLUMNS,
     SHAPE_COLUMNS,
@@ -81,8 +82,10 @@ class Batch:
         if self.failed:
             more_columns = (*more_columns, *self._mark_failed_plans(rows))
         mark_oversized_models(rows, [each.query for each, _ in pairs])
-        if any(row.get("memory_warning") for row in rows):
-            more_columns = (*more_columns, "memory_warning")
+        more_columns = (
+            *more_columns,
+            *(name for name in OCCASIONAL_COLUMNS if any(row.get(name) for row in rows)),
+        )
         carried = columns_in(request.cells for request in self.requests)
         names = (*SHAPE_COLUMNS, *CHIP_COLUMNS, *ANSWER_COLUMNS, *more_columns, *self.own_columns, *carried)
         return Table(in_order(names, self.targets), rows)

@@ -18,6 +18,7 @@ from tilesat.inputs.logs.tensix_card import within_logged_workers
 from tilesat.tables.columns import (
     CHIP_COLUMNS,
     COMMON_COLUMNS,
+    alias_names,
     all_plan_names,
     cost_names,
     known_columns,
@@ -172,10 +173,14 @@ class RequestMaker:
     def _request(self, cells: Row, profile: Profile, given: Row) -> Request:
         target, former = target_for(str(cells["kernel"])), self._former_target(given)
         self.targets[target.name] = target
-        options, fields = option_names(target), plan_names(target)
+        options, fields = option_names(target), [*plan_names(target), *alias_names(target)]
         stale = {*target.cost_columns, *([] if self._keep_plans else [*fields, "measured_plan"])}
         if former is not None and former is not target:
             stale |= set(target_columns(former)) - set(options)
+        # A pin also replaces what the row states under another name.
+        for alias, meant in target.alias_fields.items():
+            stale |= set(meant) if alias in self._settings.pins else set()
+            stale |= {alias} if self._settings.pins.keys() & set(meant) else set()
         cells = {name: cell for name, cell in cells.items() if name not in stale}
         cells |= {name: cell for name, cell in self._settings.options.items() if name in options}
         cells |= {name: cell for name, cell in self._settings.pins.items() if name in fields}
@@ -193,7 +198,7 @@ class RequestMaker:
         return Request(
             cells | problem_cells(query.problem),
             target,
-            replace(query, requirements=requirements),
+            replace(query, requirements=(*query.requirements, *requirements)),
             is_altered,
             is_new_plan,
             times_its_plan=is_own_plan and not is_altered and query.states_blocks,

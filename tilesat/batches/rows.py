@@ -57,6 +57,8 @@ def outcome_rows(query: Query, outcome: Outcome, goal: Goal) -> list[Row]:
         | result_cells(result, outcome.baseline_ps)
         for rank, result in enumerate(outcome.results, 1)
     ] or [refusal_cells(query, outcome)]
+    if outcome.later_release_ps:
+        rows[0]["later_release_us"] = outcome.later_release_ps / PS_PER_US
     if best := outcome.optimum:
         rows[0] |= {"best_us": best.time_us, "best_plan": plan_text(best.plan_cells)}
     return rows

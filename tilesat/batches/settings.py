@@ -17,7 +17,7 @@ from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
 from tilesat.inputs.sheet import scalar
-from tilesat.tables.columns import SHAPE_COLUMNS, option_names, plan_names
+from tilesat.tables.columns import SHAPE_COLUMNS, alias_names, option_names, plan_names
 from tilesat.tables.queries import (
     EXTENTS,
     MATMUL_PARSERS,
@@ -97,7 +97,9 @@ class Settings:
     def check_against(self, used: Sequence[Target]) -> None:
         """Each option, pin and requirement must belong to a target in use, and make sense to it."""
         _check_cells(self.options, "option", used, lambda target: target.option_columns)
-        _check_cells(self.pins, "plan field", used, lambda target: target.plan_columns)
+        _check_cells(
+            self.pins, "plan field", used, lambda target: (*target.plan_columns, *target.alias_columns)
+        )
         for requirement in self.requirements:
             owners = [target for target in TARGETS if requirement.speaks_of(target)]
             requirement.check([target for target in owners if target in used] or TARGETS)
@@ -156,7 +158,9 @@ def _shape_flag(name: str, cell: object) -> Any:
 
 
 def _read_pins(pins: PinsLike) -> dict[str, Any]:
-    fields = {name.lower(): name for target in TARGETS for name in plan_names(target)}
+    fields = {
+        name.lower(): name for target in TARGETS for name in (*plan_names(target), *alias_names(target))
+    }
     found: dict[str, Any] = {}
     for given, value in pins.items() if isinstance(pins, Mapping) else _split_pins(listed(pins)):
         name, cell = _field_named(str(given), fields), scalar(value)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -47,6 +48,8 @@ class Outcome:
     reason: str = ""
     baseline_ps: int | None = None
     optimum: Result | None = None
+    # The best time with a later release of the vendor's library stated, if that is less.
+    later_release_ps: int | None = None
     # False after a failure of tilesat's own, which a later run should try again.
     is_final: bool = True
 
@@ -65,6 +68,8 @@ def solve_query(query: Query, goal: Goal) -> Outcome:
         outcome = _outcome(query, goal)
         if outcome.results and goal.with_baseline and (baseline := baseline_of(query.problem, query.pins)):
             outcome = replace(outcome, baseline_ps=baseline.time_ps)
+        if outcome.results and not goal.judge and goal.within is None:
+            outcome = replace(outcome, later_release_ps=later_release_ps(outcome.results[0]))
         return replace(outcome, optimum=best_of(replace(query, pins={}))) if goal.with_optimum else outcome
     except InputError as error:
         return Outcome(**fault_cells(error))
@@ -72,6 +77,16 @@ def solve_query(query: Query, goal: Goal) -> Outcome:
         return Outcome.failed(error)
     except Exception as error:
         return Outcome.failed(f"{error!r}; please report this")
+
+
+def later_release_ps(best: Result) -> int | None:
+    query = best.query
+    if (problem := query.target.on_later_release(query.problem)) is None:
+        return None
+    with suppress(SearchError):
+        if (later := best_of(replace(query, problem=problem))) and later.time_ps < best.time_ps:
+            return later.time_ps
+    return None
 
 
 def solve_queries(queries: Sequence[Query], goal: Goal) -> list[Outcome]:

@@ -19,6 +19,7 @@ from tilesat.costmodel.query import Result
 from tilesat.exports import exporter_for, has_exporter
 from tilesat.exports.bank import BankRow, Banks
 from tilesat.exports.bank_file import BankFile
+from tilesat.exports.clashes import other_files, second_layouts
 from tilesat.exports.exporter import ExportRow, Language, Piece, RefusedError, comment, identifier
 from tilesat.exports.layer.export import layer_module
 from tilesat.exports.ranges import RangeTable
@@ -134,8 +135,12 @@ def export_table(
     if language == "tt-transformers":
         text, refusals, notes = layer_module(batch.requests, fastest=fastest)
         return Export(language, text, refusals, len(batch.requests) - len(refusals), notes=notes)
+    kernels = {request.query.problem.kernel for request in batch.requests if request.query}
+    own_dispatch = bool(kernels) and all(
+        has_exporter(each) and exporter_for(each).dispatches for each in kernels
+    )
     if is_dispatch:
-        language = language or "cpp"
+        language = language or ("python" if own_dispatch else "cpp")
     elif language != "timing":
         language = _checked_language(language, _offers(batch.requests), by_suffix)
     assert language
@@ -152,9 +157,18 @@ def export_table(
     if language != "timing":
         entries = _without_folders(entries)
     if is_dispatch:
-        return _dispatch_export(entries, language, is_as_given=settings == Settings())
+        ranges = _dispatch_export(entries, language, is_as_given=settings == Settings())
+        if not (own_dispatch and language == "python"):
+            return ranges
+        entries = _refused(
+            entries, {at: ranges.refusals.get(each.choice.number) for at, each in enumerate(entries)}
+        )
     if language == "timing":
         return _timing_export(entries)
+    planned = {place: (entry.row, entry.result) for place, entry in enumerate(entries) if entry.result}
+    entries = _refused(
+        entries, second_layouts(planned) | (other_files(planned) if language == "python" else {})
+    )
     names = identifiers([entry.row for entry in entries])
     entries = [_with_piece(entry, name, language) for entry, name in zip(entries, names, strict=True)]
     if language == "bank":
@@ -175,6 +189,14 @@ def _judged(batch: Batch, choices: Sequence[Choice], runner: Runner) -> list[_En
         refusal = choice.refusal or (result and _stored_refusal(choice.request.given, result))
         entries.append(entry.refused(refusal) if refusal else entry)
     return entries
+
+
+def _refused(entries: Sequence[_Entry], reasons: Mapping[int, str | None]) -> list[_Entry]:
+    """`reasons` is by place."""
+    return [
+        entry.refused(reason) if entry.result and (reason := reasons.get(place)) else entry
+        for place, entry in enumerate(entries)
+    ]
 
 
 def _unless_failed(entry: _Entry, batch: Batch) -> _Entry:
@@ -218,7 +240,7 @@ def _dispatch_export(entries: Sequence[_Entry], language: Language, *, is_as_giv
 
 def _timing_export(entries: Sequence[_Entry]) -> Export:
     jobs, refusals = TimingJobs(), _refusals(entries)
-    # A script is for one vendor's stack, so the kernel that has the most rows goes first.
+    # A script is for one kernel, so the one that has the most rows goes first.
     kernels = Counter(str(entry.row.get("kernel")) for entry in entries if entry.result)
     order = {kernel: (-count, kernel) for kernel, count in kernels.items()}
     for entry in sorted(entries, key=lambda entry: order.get(str(entry.row.get("kernel")), (0, ""))):
@@ -320,7 +342,9 @@ def rendered(
     if result.family.name not in exporter.families:
         raise RefusedError(f"there is no export for {result.family.name} plans on {kernel}")
     render = exporter.render_default if as_default else exporter.render
-    return render(ExportRow(_name(row), name, result), offered)
+    first, last = (row.get(column) for column in RANGE_COLUMNS)
+    m_range = range(first, last + 1) if isinstance(first, int) and isinstance(last, int) else range(0)
+    return render(ExportRow(_name(row), name, result, m_range), offered)
 
 
 def _name(row: Cells) -> str:

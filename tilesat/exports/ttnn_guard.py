@@ -3,7 +3,7 @@
 import inspect
 
 from tilesat.costmodel.ttnn.release import Release, release_text
-from tilesat.exports.timing.body.ttnn_version import require_ttnn, ttnn_is_older, ttnn_version
+from tilesat.exports.ttnn_version import require_ttnn, ttnn_is_older, ttnn_version
 
 
 def version_functions() -> str:

@@ -42,6 +42,8 @@ ANSWER_COLUMNS = (
     "buffers",
     "version",
 )
+# A table has these only where some row fills them.
+OCCASIONAL_COLUMNS = ("memory_warning", "later_release_us")
 MEASURED_COLUMNS = ("measured_us", "error", "measured_plan")
 # What the timing script adds.
 TIMING_COLUMNS = (
@@ -60,14 +62,14 @@ RESHARD_COLUMNS = ("reshard_us", "baseline_reshard_us")
 LAYER_COLUMNS = (*RESHARD_COLUMNS, "in0_grid", "residual_grid")
 RANGE_COLUMNS = ("m_from", "m_to")
 # What a command works out. In its input they describe some earlier run, and are never carried through.
-COMPUTED_COLUMNS = (*ANSWER_COLUMNS, "memory_warning", "error", *BEST_COLUMNS, *JOINT_COLUMNS)
+COMPUTED_COLUMNS = (*ANSWER_COLUMNS, *OCCASIONAL_COLUMNS, "error", *BEST_COLUMNS, *JOINT_COLUMNS)
 COMMON_COLUMNS = (
     *SHAPE_COLUMNS,
     *CHIP_COLUMNS,
     "rank",
     "repeat_id",
     *ANSWER_COLUMNS,
-    "memory_warning",
+    *OCCASIONAL_COLUMNS,
     "weight_copies",
     *RANGE_COLUMNS,
     *JOINT_COLUMNS,
@@ -89,6 +91,10 @@ def plan_names(target: Target) -> list[str]:
     return [column.name for column in target.plan_columns]
 
 
+def alias_names(target: Target) -> list[str]:
+    return [column.name for column in target.alias_columns]
+
+
 def target_columns(target: Target) -> list[str]:
     return [*option_names(target), *plan_names(target), *target.cost_columns]
 
@@ -108,7 +114,8 @@ def cost_names() -> frozenset[str]:
 def known_columns() -> tuple[str, ...]:
     """Every column that tilesat reads or writes."""
     own = (name for target in TARGETS for name in target_columns(target))
-    return tuple(dict.fromkeys((*COMMON_COLUMNS, *own)))
+    aliases = (name for target in TARGETS for name in alias_names(target))
+    return tuple(dict.fromkeys((*COMMON_COLUMNS, *own, *aliases)))
 
 
 def columns_in(rows: Iterable[Iterable[str]]) -> tuple[str, ...]:

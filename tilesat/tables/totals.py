@@ -49,6 +49,11 @@ class Group:
         return round(math.fsum(terms), 6)
 
     @property
+    def later_release_saving_us(self) -> float:
+        rows: list[Any] = [row for row in self.answered if row.get("later_release_us")]
+        return math.fsum(row["count"] * (row["time_us"] - row["later_release_us"]) for row in rows)
+
+    @property
     def measured_us(self) -> float | None:
         """The total of each matmul's least measured time, if every one with an answer has been timed."""
         terms = []

@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 from tilesat.costmodel.registry import target_for
+from tilesat.costmodel.ttnn.release import MENDED, release_text
 from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.columns import SHAPE_COLUMNS
 from tilesat.tables.numbers import cell_text, counted, percent_text, range_text, time_text
@@ -202,6 +203,12 @@ def _group_footer(group: Group) -> Iterator[str]:
     yield _total_line(group)
     if _filled(group.rows, "m_to"):
         yield DISPATCH_TOTAL
+    if (saving_us := group.later_release_saving_us) and (whole_us := group.total("time_us")):
+        release = release_text(MENDED)
+        yield (
+            f"If your ttnn is {release} or later, --ttnn-release {release} takes {time_text(saving_us)} us "
+            f"({percent_text(saving_us / whole_us)}) off this total."
+        )
     if group.memory_warning:
         yield f"DOES NOT FIT: {group.memory_warning}."
     if any(row.get("interval_basis") and row.get("time_low_us") is None for row in group.answered):

@@ -15,12 +15,15 @@ CHIP = stand_in.SETTINGS.get("chip", "Ascend910B3")
 WARM_FACTOR = 0.5
 
 # As in CANN, the bank is read once, and only under its chip's name.
-_bank = Path(os.environ["TUNE_BANK_PATH"], CHIP, "unified_bank", f"{CHIP}_20_AiCore_MatMulV3_runtime_kb.json")
+_bank = Path(
+    os.environ.get("TUNE_BANK_PATH", ""), CHIP, "unified_bank", f"{CHIP}_20_AiCore_MatMulV3_runtime_kb.json"
+)
 _tiling = json.loads(_bank.read_text())["knowledge"] if _bank.exists() else {}
-assert not any(Path(os.environ["ASCEND_CACHE_PATH"]).iterdir())
-Path(os.environ["ASCEND_CACHE_PATH"], "tilings").touch()
+if "TUNE_BANK_PATH" in os.environ:
+    assert not any(Path(os.environ["ASCEND_CACHE_PATH"]).iterdir())
+    Path(os.environ["ASCEND_CACHE_PATH"], "tilings").touch()
 in_l2, _tasks = set(), []
-_logs = os.environ["ASCEND_GLOBAL_LOG_LEVEL"] == os.environ["ASCEND_SLOG_PRINT_TO_STDOUT"] == "1"
+_logs = os.environ.get("ASCEND_GLOBAL_LOG_LEVEL") == os.environ.get("ASCEND_SLOG_PRINT_TO_STDOUT") == "1"
 
 
 def launch(product, weight):
@@ -34,15 +37,18 @@ def launch(product, weight):
     if _logs and behaviour != "no log":
         took_entry = _tiling and behaviour not in ("own tiling", "other operator")
         print(f"[INFO] OP(1,python) [{'TranslateAoeTiling' if took_entry else 'DoOpTiling'}] stand-in")
-    # The profiler ends a start time with a tab.
-    _tasks.append([operator, f"{stand_in.clock_us}\t", time_us, cores])
-    stand_in.spend(time_us)
+    record(operator, time_us, cores)
     return result
 
 
+def record(operator, time_us, cores=1):
+    # The profiler ends a start time with a tab.
+    _tasks.append([operator, f"{stand_in.clock_us}\t", time_us, cores])
+    stand_in.spend(time_us)
+
+
 def cast_bias():
-    _tasks.append(["Cast", f"{stand_in.clock_us}\t", 2.0, 1])
-    stand_in.spend(2.0)
+    record("Cast", 2.0)
 
 
 def npu_format_cast(tensor, layout):

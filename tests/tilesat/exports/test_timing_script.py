@@ -23,7 +23,12 @@ DEVICES = Path(__file__).parents[2] / "support" / "devices"
 TTNN = {"hw": "blackhole-p150a", "kernel": "ttnn", "config_kind": "2d", "per_core_M": 1, "per_core_N": 1}
 BANK = {"hw": "ascend-910b3", "kernel": "matmul-v3", "strategy": "basic", "baseN": 32, "baseK": 32}
 # The cells of each stack's rows, and the field by which its stand-in tells plans apart, with five values.
-STACKS = {"ttnn": (TTNN, "in0_block_w", (1, 2, 3, 4, 6)), "bank": (BANK, "baseM", (16, 32, 48, 64, 80))}
+STACKS = {
+    "ttnn": (TTNN, "in0_block_w", (1, 2, 3, 4, 6)),
+    "bank": (BANK, "baseM", (16, 32, 48, 64, 80)),
+    "triton": (BANK | {"kernel": "triton"}, "baseM", (48, 64)),
+    "cannbot": (BANK | {"hw": "ascend-950pr", "kernel": "cannbot"}, "baseM", (48, 64)),
+}
 
 
 class Bench:
@@ -71,7 +76,7 @@ def near(times_us):
     return pytest.approx(times_us, rel=0.002)
 
 
-@pytest.fixture(scope="module", params=STACKS)
+@pytest.fixture(scope="module", params=["ttnn", "bank"])
 def troubled(request, tmp_path_factory):
     """A run in which only one plan, and the default, get a time."""
     bench = Bench(tmp_path_factory.mktemp(request.param), request.param)
@@ -108,7 +113,7 @@ def test_the_winner_is_exported(troubled):
     assert (winner["rank"], winner["measured_us"]) == (5, near(20.0))
 
 
-@pytest.mark.parametrize("stack", STACKS)
+@pytest.mark.parametrize("stack", ["ttnn", "bank"])
 def test_a_run_that_was_stopped_resumes_and_retries_on_request(tmp_path, stack):
     bench = Bench(tmp_path, stack, plans=3)
     stopped = bench.run(10.0, "refuse", "interrupt")
@@ -165,6 +170,16 @@ def test_plans_for_another_chip_are_not_run(tmp_path, stack, chip):
     bench = Bench(tmp_path, stack, plans=1)
     assert bench.run(chip=chip).returncode == 1
     assert (bench.events, bench.column("timing_status")) == ([], ["skipped"] * 2)
+
+
+@pytest.mark.parametrize(("stack", "chip"), [("triton", "Ascend910B3"), ("cannbot", "Ascend950PR_9589")])
+def test_a_whole_kernel_is_timed_and_its_winner_exported(tmp_path, stack, chip):
+    bench = Bench(tmp_path, stack, plans=2, dtype="fp16", trans_b=1, bias=1, batch=2)
+    bench.run(40.0, 30.0, chip=chip)
+    assert bench.times_us == [40, 30, 50]
+    (winner,) = json.loads(api.export(bench.output, "json", fastest=True).content)
+    assert (winner["measured_us"], winner.get("BLOCK_M") or winner["baseM"]) == (30, 64)
+    assert api.evaluate(bench.output).error.notna().sum() == 2
 
 
 @pytest.mark.parametrize(("version", "status"), [("0.80.0", "skipped"), ("0.81.1", "ok")])
@@ -263,7 +278,7 @@ def test_rows_that_no_script_can_time_are_refused_with_the_reason(tmp_path):
     rows = [api_row, "64,64,64,ascend-910b3,matmul-v3,fp32", "64,64,64,ascend-910b3,matmul-v3,"]
     export = api.export(table_file(tmp_path, header, *rows, "64,64,64,blackhole-p150a,ttnn,"), "timing")
     assert export.exported == 2
-    for number, words in {1: "--kernel matmul-v3", 4: "one vendor"}.items():
+    for number, words in {1: "matmul-v3 on the 910B", 4: "one kernel"}.items():
         assert words in export.refusals[number]
     outcome = tilesat("export --language timing", table_file(tmp_path, header, api_row))
     assert_wrong_call(outcome, "no plan to time", "rebuild")

@@ -9,6 +9,7 @@ from tilesat.exports.kernels.whole import WholeKernelExporter, keywords
 
 class CannbotExporter(WholeKernelExporter):
     template = "cannbot.py.in"
+    timing_stack = "CannbotStack"
 
     def arguments(self, result: Result) -> dict[str, Any]:
         matmul, plan = result.query.problem.matmul, result.plan

@@ -9,6 +9,7 @@ from tilesat.exports.kernels.whole import WholeKernelExporter, keywords
 
 class TritonExporter(WholeKernelExporter):
     template = "triton.py.in"
+    timing_stack = "TritonStack"
     is_for_one_chip = True
     dispatches = True
 

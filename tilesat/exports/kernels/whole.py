@@ -21,6 +21,8 @@ class WholeKernelExporter(Exporter):
     families = ("tiled",)
     # The template's file.
     template: str
+    # The class of the timing script that runs it.
+    timing_stack: str
 
     @abstractmethod
     def arguments(self, result: Result) -> dict[str, Any]:

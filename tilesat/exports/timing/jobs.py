@@ -1,7 +1,6 @@
 """A table's plans, and a default for each of its matmuls, as the jobs of a timing script."""
 
 import hashlib
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from textwrap import indent
@@ -10,12 +9,14 @@ from typing import Any
 from tilesat.costmodel.ascend.kernels import is_950
 from tilesat.costmodel.ascend.operands import MIB
 from tilesat.costmodel.query import Result
+from tilesat.exports import exporter_for
 from tilesat.exports.bank_entry import bank_entry, bank_path
 from tilesat.exports.exporter import RefusedError
+from tilesat.exports.kernels.whole import WholeKernelExporter, default_of
 from tilesat.exports.selection import Choice
+from tilesat.exports.timing.listing import Listing
 from tilesat.exports.timing.script import script_text
 from tilesat.exports.ttnn import default_call, plan_call
-from tilesat.exports.ttnn_values import as_python
 from tilesat.tables.alternatives import matmul_key
 from tilesat.tables.columns import (
     COMPUTED_COLUMNS,
@@ -36,7 +37,6 @@ _TTNN_TOLERANCES = {"fp32 sums": 0.15, "bf16 sums": 0.3, "bfp4_b output": 0.5}
 _TTNN_ARCHITECTURES = ("blackhole", "wormhole")
 _SEARCHED_COLUMNS = ("status", "gap", "baseline_us", "speedup", "speedup_verdict")
 _ID_DIGITS = 12
-_LINE_WIDTH = 96
 
 
 @dataclass(frozen=True)
@@ -44,22 +44,30 @@ class _Call:
     stack: str
     chip: str
     tolerance: float
-    source: str
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class _Job:
+    id: str
+    label: str
+    call: _Call
+    cells: Cells
 
 
 class TimingJobs:
-    """One script is for one vendor's stack: that of the first row which it can time."""
+    """One script is for one kernel: that of the first row which it can time."""
 
     def __init__(self) -> None:
         self._stack, self._is_layer = "", False
         # For each matmul, its default's job and then its plans'.
-        self._jobs: dict[object, list[str]] = {}
+        self._jobs: dict[object, list[_Job]] = {}
 
     def add(self, choice: Choice, row: Cells, result: Result) -> None:
         """Raises RefusedError."""
         call = _call(result, default=False)
         if self._stack not in ("", call.stack):
-            raise RefusedError("a script is for one vendor's devices; export this row in a table of its own")
+            raise RefusedError("a script is for one kernel; export this row in a table of its own")
         self._stack = call.stack
         self._is_layer |= not is_empty(row.get("reshard_us"))
         # An earlier timing is of no use beside a new one.
@@ -74,7 +82,9 @@ class TimingJobs:
     def script(self) -> str:
         # The default comes last, so that a table's ranks stay in their order.
         jobs = [job for default, *plans in self._jobs.values() for job in (*plans, default)]
-        return script_text(self._stack, jobs)
+        listing = Listing([job.cells for job in jobs])
+        sources = [_job_source(job, listing) for job in jobs]
+        return script_text(self._stack, listing.definitions(), sources)
 
     def advice(self) -> str:
         plans = sum(len(jobs) - 1 for jobs in self._jobs.values())
@@ -91,9 +101,11 @@ def _call(result: Result, *, default: bool) -> _Call:
         return _ttnn_call(result, default)
     if problem.kernel == "matmul-v3" and not is_950(problem):
         return _bank_call(result, default)
+    if isinstance(exporter := exporter_for(problem.kernel), WholeKernelExporter):
+        return _kernel_call(exporter, default_of(result) if default else result)
     raise RefusedError(
         f"{problem.kernel} on {problem.profile.name} takes a plan only through a rebuild, so no script can "
-        "time it; solve with --kernel ttnn, or with --kernel matmul-v3 on the 910B or A3"
+        "time it; solve with --kernel ttnn, triton or cannbot, or with matmul-v3 on the 910B or A3"
     )
 
 
@@ -104,7 +116,7 @@ def _ttnn_call(result: Result, default: bool) -> _Call:
     rounding = "fp32 sums" if problem.options.fp32_dest_acc else "bf16 sums"
     tolerance = _TTNN_TOLERANCES.get(f"{problem.matmul.out_dtype} output", _TTNN_TOLERANCES[rounding])
     chip = architecture if architecture in _TTNN_ARCHITECTURES else ""
-    return _Call("TtnnStack", chip, tolerance, f"lambda ttnn: {as_python(call)}")
+    return _Call("TtnnStack", chip, tolerance, call)
 
 
 def _bank_call(result: Result, default: bool) -> _Call:
@@ -114,7 +126,15 @@ def _bank_call(result: Result, default: bool) -> _Call:
         "bank_file": str(bank_path(problem)),
         "entry": None if default else entry,
     }
-    return _Call("NpuStack", problem.chip.soc_version, _ASCEND_TOLERANCE, _literal(call))
+    return _Call("BankStack", problem.chip.soc_version, _ASCEND_TOLERANCE, call)
+
+
+def _kernel_call(exporter: WholeKernelExporter, result: Result) -> _Call:
+    chip = result.query.problem.chip
+    # A prediction changes with the profile, and must not make the plan another one.
+    plan = {name: 0 if name == "predicted_us" else each for name, each in exporter.arguments(result).items()}
+    call = {"l2_bytes": int(chip.l2_mib * MIB), "source": exporter.preamble("python"), "plan": plan}
+    return _Call(exporter.timing_stack, chip.soc_version, _ASCEND_TOLERANCE, call)
 
 
 def _searched_cells(given: Cells, row: Cells) -> Cells:
@@ -135,7 +155,7 @@ def _default_cells(row: Cells, result: Result) -> Cells:
     return {**cells, "measured_plan": DEFAULT_PLAN}
 
 
-def _job(row: Cells, result: Result, call: _Call) -> str:
+def _job(row: Cells, result: Result, call: _Call) -> _Job:
     cells = {
         guard(name): guard(cell) if isinstance(cell, str) else cell
         for name in in_order(row, [result.query.target])
@@ -144,31 +164,15 @@ def _job(row: Cells, result: Result, call: _Call) -> str:
     which = cells.get("measured_plan") or (f"rank {row['rank']}" if row.get("rank") else "plan")
     label = ", ".join(str(part) for part in (row.get("name"), shape_text(row), which) if part is not None)
     # A chip's name is left out, so that the same plans resume after a calibration.
-    stated = (call.source, call.chip, result.query.problem.matmul, row.get("l2"), row.get("b_layout"))
-    arguments = {
-        # The letter keeps a spreadsheet from taking it for a number.
-        "id": ascii("t" + hashlib.sha256(ascii(stated).encode()).hexdigest()[:_ID_DIGITS]),
-        "label": ascii(ascii(label)[1:-1]),
-        "chip": ascii(call.chip),
-        "tolerance": ascii(call.tolerance),
-        "call": call.source,
-        "cells": _literal(cells),
-    }
-    return "Job(\n" + indent("".join(f"{name}={text},\n" for name, text in arguments.items()), "    ") + ")"
+    stated = (call.arguments, call.chip, result.query.problem.matmul, row.get("l2"), row.get("b_layout"))
+    # The letter keeps a spreadsheet from taking it for a number.
+    timing_id = "t" + hashlib.sha256(ascii(stated).encode()).hexdigest()[:_ID_DIGITS]
+    return _Job(timing_id, ascii(label)[1:-1], call, cells)
 
 
-def _literal(mapping: Mapping[str, Any]) -> str:
-    """As ASCII source, with as many items on a line as fit."""
-    lines = [""]
-    for name, value in mapping.items():
-        item = f"{name!a}: {_literal(value) if isinstance(value, Mapping) else _scalar(value)},"
-        if lines[-1] and len(lines[-1]) + len(item) > _LINE_WIDTH:
-            lines.append("")
-        lines[-1] = f"{lines[-1]} {item}".lstrip()
-    return "{\n" + indent("\n".join(lines), "    ") + "\n}"
-
-
-def _scalar(value: object) -> str:
-    """A data frame's cell may be anything, and only these have a literal."""
-    is_plain = value is None or type(value) in (bool, int) or (type(value) is float and math.isfinite(value))
-    return ascii(value if is_plain else str(value))
+def _job_source(job: _Job, listing: Listing) -> str:
+    call = job.call
+    is_ttnn = call.stack == "TtnnStack"
+    arguments = listing.function_of_ttnn(call.arguments) if is_ttnn else listing.literal(call.arguments)
+    heading = ", ".join(map(ascii, (job.id, job.label, call.chip, call.tolerance)))
+    return "Job(\n" + indent(f"{heading},\n{arguments},\n{listing.cells(job.cells)},\n", "    ") + ")"

@@ -8,7 +8,13 @@ from textwrap import indent
 from tilesat.version import __version__
 
 _BODY = "tilesat.exports.timing.body"
-_STACK_MODULES = {"TtnnStack": ("ttnn_version", "ttnn_stack"), "NpuStack": ("npu_stack",)}
+_TTNN_VERSION = "tilesat.exports.ttnn_version"
+_STACK_MODULES = {
+    "TtnnStack": ("ttnn_stack",),
+    "BankStack": ("npu_stack", "bank_stack"),
+    "TritonStack": ("npu_stack", "kernel_stack"),
+    "CannbotStack": ("npu_stack", "kernel_stack"),
+}
 _HEADING = f'''\
 """Times tilesat's plans on a device, beside each matmul's default. Written by tilesat {__version__}.
 
@@ -24,18 +30,20 @@ from __future__ import annotations
 '''
 
 
-def script_text(stack: str, jobs: Sequence[str]) -> str:
-    """`stack` names a class of `body`, and each job is the source of a `Job`."""
+def script_text(stack: str, shared: Sequence[str], jobs: Sequence[str]) -> str:
+    """`stack` names a class of `body`, and each job is the source of a `Job`, which may use `shared`."""
     imports: set[str] = set()
     sections = []
-    for module in ("job", "worker", *_STACK_MODULES[stack], "results", "runner"):
-        own_imports, section = _split(files(_BODY).joinpath(f"{module}.py").read_text(encoding="utf-8"))
+    modules = [f"{_BODY}.{name}" for name in ("job", "worker", *_STACK_MODULES[stack], "results", "runner")]
+    for module in [_TTNN_VERSION] * (stack == "TtnnStack") + modules:
+        package, _, name = module.rpartition(".")
+        own_imports, section = _split(files(package).joinpath(f"{name}.py").read_text(encoding="utf-8"))
         imports |= own_imports
         sections.append(section)
     in_order = sorted(imports, key=lambda line: (line.startswith("from "), line))
     listed = indent("".join(f"{job},\n" for job in jobs), "    ")
     ending = f'JOBS = [\n{listed}]\n\nif __name__ == "__main__":\n    main(JOBS, {stack})\n'
-    return "\n\n\n".join([_HEADING + "\n" + "\n".join(in_order), *sections, ending])
+    return "\n\n\n".join([_HEADING + "\n" + "\n".join(in_order), *sections, "\n".join(shared), ending])
 
 
 def _split(source: str) -> tuple[set[str], str]:
@@ -45,7 +53,7 @@ def _split(source: str) -> tuple[set[str], str]:
     outside = {
         ast.unparse(node)
         for node in imports
-        if not (getattr(node, "module", None) or "").startswith((_BODY, "__future__"))
+        if not (getattr(node, "module", None) or "").startswith(("tilesat.", "__future__"))
     }
     code = "\n".join(source.splitlines()[imports[-1].end_lineno :]).strip("\n")
     return outside, f"# ---- {ast.get_docstring(module)}\n\n{code}"

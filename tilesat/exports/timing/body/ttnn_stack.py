@@ -19,7 +19,7 @@ from tilesat.exports.timing.body.job import (
     Samples,
     Stack,
 )
-from tilesat.exports.timing.body.ttnn_version import require_ttnn, ttnn_version
+from tilesat.exports.ttnn_version import require_ttnn, ttnn_version
 
 # With any of these, ttnn runs but no card computes.
 MOCK_VARIABLES = ("TT_METAL_MOCK_CLUSTER_DESC_PATH", "TT_METAL_SIMULATOR", "TT_METAL_NULL_KERNELS")

@@ -1,0 +1,1 @@
+constexpr = int32 = float32 = None
