@@ -1,8 +1,9 @@
 """The kinds of program config, and the columns that their families share."""
 
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from enum import IntEnum
 
+from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.column import Column, count_column, flag_column
 
 
@@ -19,6 +20,14 @@ class Kind(IntEnum):
 KINDS = ("2d", "1d_mcast_in0", "1d_mcast_in1", "dram_sharded", "reuse", "minimal", "multi_core")
 # In place of a kind, for a call that was given no config.
 DEFAULT_KIND = "default"
+
+
+@dataclass(frozen=True)
+class MultiCorePlan:
+    """The library's fallback has nothing to choose."""
+
+    config_kind: Value
+
 
 _COLUMNS = (
     count_column("grid_x", "columns of the core grid"),

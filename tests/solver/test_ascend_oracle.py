@@ -31,6 +31,8 @@ SPEEDS = (
 )
 KERNELS = [("ascend-950pr", kernel) for kernel in TARGET.kernels]
 KERNELS += [("ascend-910b3", "matmul-api"), ("ascend-910b1", "catlass"), ("ascend-910b2", "matmul-v3")]
+# These take only plain matmuls.
+WHOLE_FILES = ("triton", "cannbot")
 SPLIT_PLANS = {SPLIT_K: SplitKPlan, SINGLE_CORE: SingleCorePlan}
 NO_PLAN = np.iinfo(np.int64).max
 
@@ -38,6 +40,9 @@ NO_PLAN = np.iinfo(np.int64).max
 def random_problem(rng, chip, kernel):
     dtype = rng.choice(["bf16", "bf16", "fp32", "int8", *(["mxfp4"] if "950" in chip else [])])
     most_k = 4 * INPUT_TYPES[dtype].k_grain + 20
+    is_whole_file = kernel in WHOLE_FILES
+    if is_whole_file and dtype != "fp32":
+        dtype = "bf16"
     return problem(
         rng.choice([rng.randint(1, 64), 64]),
         rng.randint(1, most_k),
@@ -48,7 +53,8 @@ def random_problem(rng, chip, kernel):
         batch=rng.choice([1, 1, 3]),
         l2=rng.choice(["cold", "warm"]),
         template=rng.choice(["mdl", "mdl", "norm", "basic-block", "ibshare", "special-mdl"]),
-        **{name: rng.random() < 0.4 for name in ("trans_a", "trans_b", "bias")},
+        trans_a=rng.random() < 0.4 and not is_whole_file,
+        **{name: rng.random() < 0.4 for name in ("trans_b", "bias")},
     )
 
 
@@ -57,11 +63,13 @@ def domains_of(problem, strategy):
     matmul, cores, grain = problem.matmul, problem.chip.cores, abilities(problem).base_k_multiple
     is_streamk = strategy == Strategy.STREAMK
     tails = range(1, 2 if is_streamk or not abilities(problem).splits_last_round else cores + 1)
+    # A compiler that chooses baseK makes it shorter beside a larger block.
+    beyond = 144 if abilities(problem).chooses_base_k else 32
     shared = {
         "strategy": [int(strategy)],
         "usedCoreNum": range(1, cores + 1),
-        "baseM": range(16, matmul.m + 32, 16),
-        "baseN": range(16, matmul.n + 32, 16),
+        "baseM": range(16, matmul.m + beyond, 16),
+        "baseN": range(16, matmul.n + beyond, 16),
         "baseK": [*range(grain, matmul.k + 2 * grain, grain), *([(matmul.k + 1) // 2] if is_streamk else [])],
         "stepKa": range(1, matmul.k // grain + 3),
         "stepKb": range(1, matmul.k // grain + 3),
@@ -182,7 +190,7 @@ def test_optimum_of_split_k_under_a_requirement_equals_filtered_enumeration(stra
     assert SEARCH.best(query).time_ps == TARGET.time_ps(case, plans)[condition(plans)].min()
 
 
-@pytest.mark.parametrize(("chip", "kernel"), KERNELS)
+@pytest.mark.parametrize(("chip", "kernel"), [each for each in KERNELS if each[1] not in WHOLE_FILES])
 @pytest.mark.parametrize("option", ["b_layout", "dequant", "group_rows"])
 def test_optimum_under_each_option_equals_enumeration(option, chip, kernel):
     rng = random.Random(f"{option} {chip} {kernel}")

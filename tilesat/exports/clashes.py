@@ -22,7 +22,7 @@ def second_layouts(planned: Planned) -> dict[int, str]:
         if layout.startswith("dram") and (is_weight or row.get("tokens")):
             weight = (row.get("name"), row.get("hw"), matmul.k, matmul.n, matmul.b_dtype)
             weights[weight].append((row.get("tokens") or matmul.m, rank_of(row) or 1, layout, place))
-    reasons = {}
+    reasons: dict[int, str] = {}
     for uses in weights.values():
         fewest_rows, _, kept, _ = min(uses)
         reasons |= {

@@ -166,9 +166,9 @@ def export_table(
     if language == "timing":
         return _timing_export(entries)
     planned = {place: (entry.row, entry.result) for place, entry in enumerate(entries) if entry.result}
-    entries = _refused(
-        entries, second_layouts(planned) | (other_files(planned) if language == "python" else {})
-    )
+    entries = _refused(entries, second_layouts(planned))
+    if language == "python":
+        entries = _refused(entries, other_files(planned))
     names = identifiers([entry.row for entry in entries])
     entries = [_with_piece(entry, name, language) for entry, name in zip(entries, names, strict=True)]
     if language == "bank":

@@ -56,7 +56,7 @@ def one_worker_fallback(result: Result) -> Call | None:
         return None
     pins = {name: value for name, value in vars(plan).items() if name != "in0_block_w"}
     fallback = best_of(Query(problem, pins | {_WORKERS: 1}))
-    return fallback and _program_config(problem, fallback.plan)
+    return _program_config(problem, fallback.plan) if fallback else None
 
 
 def plan_call(result: Result) -> dict[str, Any]:

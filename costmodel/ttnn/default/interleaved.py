@@ -6,10 +6,9 @@ from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.problem import UnsupportedError
 from tilesat.costmodel.tensix import divisors
 from tilesat.costmodel.ttnn.default.blocks import L1Estimate, is_narrow, subblocks
-from tilesat.costmodel.ttnn.multi_core.plan import Plan as MultiCorePlan
 from tilesat.costmodel.ttnn.multicast.plan import Plan
 from tilesat.costmodel.ttnn.options import INTERLEAVED, L1_SHARDED, Layout, TtnnProblem, with_options
-from tilesat.costmodel.ttnn.plan import Kind
+from tilesat.costmodel.ttnn.plan import Kind, MultiCorePlan
 from tilesat.costmodel.ttnn.work import Work
 
 # The sides that it tries for a core's square of output tiles.

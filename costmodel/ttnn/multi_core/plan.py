@@ -1,16 +1,10 @@
-"""The MultiCore kernel has nothing to choose."""
+"""How the MultiCore kernel deals out its tiles."""
 
 import math
-from dataclasses import dataclass
 
 from tilesat.costmodel.algebra import Value, ceil_div, minimum
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.hwprofiles.ttnn import TtnnChip
-
-
-@dataclass(frozen=True)
-class Plan:
-    config_kind: Value
 
 
 def output_tiles(work: Work) -> Value:

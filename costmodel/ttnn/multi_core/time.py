@@ -2,7 +2,8 @@
 
 from tilesat.costmodel.algebra import Value, maximum, where
 from tilesat.costmodel.ttnn.compute import CoreShare, activation_ps, products_ps, unpack_bytes
-from tilesat.costmodel.ttnn.multi_core.plan import Plan, busy_cores, core_tiles, output_tiles
+from tilesat.costmodel.ttnn.multi_core.plan import busy_cores, core_tiles, output_tiles
+from tilesat.costmodel.ttnn.plan import MultiCorePlan as Plan
 from tilesat.costmodel.ttnn.timing import Timing, bias_op_ps, dram_ps, launch_ps, overlapped
 from tilesat.costmodel.ttnn.traffic import Stream, dram_writes_ps, writer_ps
 from tilesat.costmodel.ttnn.work import Work

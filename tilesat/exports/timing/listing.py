@@ -1,6 +1,7 @@
 """The jobs of a timing script as source, in which whatever they share stands once."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,8 @@ _LINE_WIDTH = 104
 class Listing:
     def __init__(self, rows: Sequence[Cells]) -> None:
         # A row that lacks a column, as a default's does, must not move that column to the end.
-        self._columns = columns_in(sorted(rows, key=len, reverse=True))
+        longest_first = sorted(rows, key=len, reverse=True)
+        self._columns = columns_in(longest_first)
         self._same = {
             name: rows[0][name]
             for name in self._columns
@@ -63,7 +65,7 @@ class Listing:
 
     def _named(self, stem: str, value: Any) -> str:
         opening, _, inner = _one_line(value).partition("(")
-        return self._name(stem, f"lambda ttnn: {opening}({_filled(inner[:-1].split(', '))})")
+        return self._name(stem, f"lambda ttnn: {opening}(\n    {_filled(inner[:-1].split(', '))})")
 
     def _name(self, stem: str, source: str) -> str:
         return self._names.setdefault(source, f"{stem}_{len(self._names) + 1}")
@@ -79,7 +81,7 @@ class Listing:
 
 def _one_line(value: Any) -> str:
     """These hold the library's names and numbers, and no text of a user's."""
-    return " ".join(as_python(value).split()).replace("( ", "(").replace("[ ", "[").replace(", )", ")")
+    return re.sub(r"(?<=[(\[]) |, (?=[)\]])", "", " ".join(as_python(value).split()))
 
 
 def _filled(items: Iterable[str]) -> str:

@@ -25,7 +25,7 @@ TIMED_CALLS = ROUNDS * CALLS_A_ROUND
 
 
 class NpuStack(Stack):
-    packages = ("numpy", "torch", "torch_npu")
+    packages: tuple[str, ...] = ("numpy", "torch", "torch_npu")
     methods = ("device_kernel", "device_events")
     # The task that a call should run. The time of any other is named in a note.
     operator: str
