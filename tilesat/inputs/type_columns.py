@@ -36,9 +36,9 @@ def take_type_columns(rows: list[Row], columns: list[str], wanted: WantedColumns
                 "name them dtype, b_dtype or out_dtype, or give --dtype"
             )
         operands[unnamed[0]] = "dtype"
-    renamed = {}
+    renamed: dict[str, str] = {}
     for given, name in operands.items():
-        if name in wanted.known and name not in columns:
+        if name and name in wanted.known and name not in columns:
             rows[:] = [{name if key == given else key: cell for key, cell in row.items()} for row in rows]
             columns[columns.index(given)], renamed[name] = name, given
     if "dtype" in columns:
@@ -58,8 +58,8 @@ def _split_lists(rows: list[Row], columns: list[str], *, is_of_inputs: bool) -> 
         if (items := _types_in(cell)) and not _is_type(cell) and (len(items) <= 2 or is_of_inputs)
     }
     for row in rows if lists else ():
-        if items := lists.get(row.get("dtype")):
-            row["dtype"], row["b_dtype"] = items[0], row.get("b_dtype") or items[:2][-1]
+        if listed := lists.get(row.get("dtype")):
+            row["dtype"], row["b_dtype"] = listed[0], row.get("b_dtype") or listed[:2][-1]
     if lists and "b_dtype" not in columns:
         columns.append("b_dtype")
 

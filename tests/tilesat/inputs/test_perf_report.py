@@ -29,10 +29,10 @@ def found(row):
     ("dram_bytes", "cells"),
     [
         (48 * (A + B + OUT), {}),
-        (48 * (A + OUT) + B, {"shared_b": 1}),
+        (48 * (A + OUT) + B, {"shared_b": 1, "fuse_batch": 1}),
         (48 * (B + OUT) + A, {"shared_a": 1}),
         (48 * (A + B), {"out_mem": "l1_interleaved"}),
-        (48 * A + B, {"shared_b": 1, "out_mem": "l1_interleaved"}),
+        (48 * A + B, {"shared_b": 1, "fuse_batch": 1, "out_mem": "l1_interleaved"}),
     ],
 )
 def test_the_dram_rate_shows_what_is_shared_and_what_is_in_l1(dram_bytes, cells):

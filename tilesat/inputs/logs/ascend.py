@@ -7,8 +7,8 @@ from itertools import product, zip_longest
 from typing import Any, ClassVar, NamedTuple, TypeAlias, cast
 
 from tilesat.costmodel.cells import priced_as
-from tilesat.inputs.broadcast import stacked
 from tilesat.inputs.groups import even_groups
+from tilesat.inputs.logs.broadcast import stacked
 from tilesat.inputs.logs.log_format import (
     NOT_A_MATMUL,
     LogCells,

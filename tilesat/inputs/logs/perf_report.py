@@ -173,9 +173,8 @@ class PerfReport(LogFormat):
         if len(ways) > 1:
             found["shared_b"] = 0
         if reading.shared == "shared_b" and not is_folded:
-            # A sharded tensor needs the batch fused. Otherwise the report does not show whether it was.
-            is_sharded = any(str(each).endswith("sharded") for each in (row["in0_mem"], found.get("out_mem")))
-            found |= {"shared_b": 1, "fuse_batch": int(is_sharded)}
+            # Whatever the call did, a config may fuse the batch, and with a sharded tensor it must.
+            found |= {"shared_b": 1, "fuse_batch": 1}
         return found | ({"shared_a": 1} if reading.shared == "shared_a" else {})
 
     def _readings(

@@ -32,7 +32,7 @@ def of_config(document: Mapping[str, object], net: Network) -> dict[int | None, 
             uses = completed(model, done, tokens, net)
             if "input_ids" in inputs or "decoder_input_ids" in inputs:
                 uses = _with_heads_marked(model, uses, tokens)
-            if done.failure is None and inputs in make_inputs(model, 2 * tokens):
+            if done.failure is None and dict(inputs) in make_inputs(model, 2 * tokens):
                 return {None: _listed(model, uses, net)}
             found[tokens] = _listed(model, uses, net)
     return found
