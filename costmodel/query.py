@@ -140,6 +140,11 @@ class Result:
         return self.query.target.plan_cells(self.plan)
 
     @property
+    def setting_cells(self) -> dict[str, Cell]:
+        """All that someone would set to run the plan."""
+        return self.plan_cells | self.option_cells
+
+    @property
     def variant(self) -> tuple[Any, ...] | None:
         """Equal for plans that one compiled kernel runs on one chip. None for a family without variants."""
         problem, values = (

@@ -1,4 +1,4 @@
-"""DeepSeek-V3, with latent attention and 256 experts, on the Ascend 950PR and on Blackhole."""
+"""DeepSeek-V3, with latent attention and 256 experts, on the Ascend 950PR."""
 
 from pathlib import Path
 
@@ -6,4 +6,4 @@ from studies.common.models import build_model_study
 
 
 def build(folder: Path) -> None:
-    build_model_study(folder, "deepseek-v3", "DeepSeek-V3")
+    build_model_study(folder, "deepseek-v3", "DeepSeek-V3", chips=["ascend-950pr"])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tilesat.version import __version__
 
 if TYPE_CHECKING:
-    from tilesat.api import batch, evaluate, export, hw, joint, report, shapes, solve
+    from tilesat.api import batch, compare, evaluate, export, hw, joint, report, shapes, solve
     from tilesat.calibration.api import calibrate, validate
     from tilesat.calibration.calibration import Calibration
     from tilesat.exports.routing import Export
@@ -22,6 +22,7 @@ __all__ = [
     "__version__",
     "batch",
     "calibrate",
+    "compare",
     "early_config_prune",
     "evaluate",
     "export",

@@ -14,7 +14,7 @@ from tilesat.costmodel.registry import target_for
 from tilesat.tables.speedups import WITHIN_ERROR, speedup_verdict
 
 TOKENS = (1, 32, 2048)
-CHIPS = ("ascend-950pr", "blackhole-p150a-140")
+CHIPS = ("ascend-950pr", "blackhole-p150a")
 TIMES = ["time_us", "baseline_us", "lower_bound_us"]
 US_PER_MS = 1000
 _BASELINES = {
@@ -47,7 +47,11 @@ def build_model_study(
         _finding(plans, totals),
         f"The rows of [plans.csv](plans.csv) are those of `tilesat batch {model} {' '.join(flags)}`. A total "
         "is the sum of `count` times `time_us` over the weight matmuls of one forward pass; attention itself "
-        "and all other operators are left out, and nothing checks that the weights fit the device.",
+        "and all other operators are left out.",
+        *(
+            f"**Does not fit:** {warning}."
+            for warning in plans.get("memory_warning", pd.Series()).dropna().unique()
+        ),
         " ".join(f"The baseline for `{name}` is {_BASELINES[name]}." for name in plans.kernel.unique()),
         *plans.attrs["notes"],
         markdown_table(totals.rename(columns={"time_us": "total_us"})),

@@ -10,6 +10,8 @@ from studies.common.pages import PAGE, write_page
 
 RESULTS = Path(studies.__file__).parents[1] / "results"
 
+# The two questions that the project was made to answer.
+_FIRST = ("which_overlap", "which_members")
 _INTRODUCTION = (
     "`make results` rebuilds this folder, and `python -m studies NAME` one study. Do not edit it: each "
     "page's figures and conclusions are computed from the CSV files beside it.",
@@ -24,7 +26,8 @@ _INTRODUCTION = (
 
 def study_names() -> list[str]:
     modules = pkgutil.iter_modules(studies.__path__)
-    return sorted(module.name for module in modules if not module.ispkg and not module.name.startswith("_"))
+    names = (module.name for module in modules if not module.ispkg and not module.name.startswith("_"))
+    return sorted(names, key=lambda name: (_FIRST.index(name) if name in _FIRST else len(_FIRST), name))
 
 
 def rebuild(name: str, results: Path) -> Path:

@@ -56,7 +56,7 @@ _OWN_OUTPUT_TYPES = ("fp16", "bf16", "fp32")
 # Carried cells that are read, so that they are numbers in JSON too. A user's own `rank` may be anything.
 _CARRIED_NUMBERS = frozenset(
     {"measured_us", "measured_spread", "check_error", "previous_us", "weight_copies", *RANGE_COLUMNS}
-    | {"repeat_id", "preset_post_norms", *RESHARD_COLUMNS}
+    | {"repeat_id", "log_total_us", "preset_post_norms", *RESHARD_COLUMNS}
 )
 _NUMBERS_OF_A_RESULT = _CARRIED_NUMBERS | {"rank"}
 _read_count = lru_cache(maxsize=4096, typed=True)(read_count)

@@ -15,6 +15,7 @@ from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
 from tilesat.inputs import ROW_CHIP, ROW_FAULT, ROW_WORKERS
 from tilesat.inputs.logs.tensix_card import within_logged_workers
+from tilesat.tables.changes import case_of, read_pairs
 from tilesat.tables.columns import (
     CHIP_COLUMNS,
     COMMON_COLUMNS,
@@ -84,7 +85,7 @@ class Request:
 def query_columns(columns: Collection[str]) -> list[str]:
     """Those of `columns` that a query is made from; each row keeps the others to itself."""
     of_targets = set(known_columns()) - set(COMMON_COLUMNS)
-    shared = {*MATMUL_PARSERS, *CHIP_COLUMNS, *of_targets, "measured_plan", ROW_FAULT}
+    shared = {*MATMUL_PARSERS, *CHIP_COLUMNS, *of_targets, "case", "measured_plan", ROW_FAULT}
     return [name for name in columns if name in shared]
 
 
@@ -182,6 +183,9 @@ class RequestMaker:
             stale |= set(meant) if alias in self._settings.pins else set()
             stale |= {alias} if self._settings.pins.keys() & set(meant) else set()
         cells = {name: cell for name, cell in cells.items() if name not in stale}
+        if not self._keep_plans:
+            # A case stays what its label says.
+            cells |= {name: cell for name, cell in read_pairs(case_of(cells)).items() if name in fields}
         cells |= {name: cell for name, cell in self._settings.options.items() if name in options}
         cells |= {name: cell for name, cell in self._settings.pins.items() if name in fields}
         try:

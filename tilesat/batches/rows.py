@@ -13,6 +13,7 @@ from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.costmodel.capacity import device_bytes, memory_warning
 from tilesat.costmodel.interval import interval_of
 from tilesat.costmodel.query import Query, Result
+from tilesat.tables.changes import changes_text
 from tilesat.tables.columns import BEST_COLUMNS
 from tilesat.tables.queries import UNKNOWN_PLAN, Cells, Row, plan_text
 from tilesat.tables.speedups import speedup_verdict
@@ -54,17 +55,32 @@ def outcome_rows(query: Query, outcome: Outcome, goal: Goal) -> list[Row]:
     rows = [
         ({"rank": rank} if goal.top else {})
         | _status_cells(result, goal)
-        | result_cells(result, outcome.baseline_ps)
+        | result_cells(result, outcome.baseline_ps, outcome.baseline_cells)
         for rank, result in enumerate(outcome.results, 1)
     ] or [refusal_cells(query, outcome)]
     if outcome.later_release_ps:
         rows[0]["later_release_us"] = outcome.later_release_ps / PS_PER_US
     if best := outcome.optimum:
-        rows[0] |= {"best_us": best.time_us, "best_plan": plan_text(best.plan_cells)}
+        rows[0] |= _best_cells(query, outcome, best)
     return rows
 
 
-def result_cells(result: Result, baseline_ps: int | None = None) -> Row:
+def _best_cells(query: Query, outcome: Outcome, best: Result) -> Row:
+    """The changes are from the row's own plan; or from the baseline, if the row states none."""
+    own = outcome.first
+    # A tie is no reason to change a plan.
+    best = own if own and own.time_ps <= best.time_ps else best
+    after = best.setting_cells
+    if own is None:
+        stated = query.target.pin_cells(query.pins)
+        before: Cells = {**after, **query.target.option_cells(query.problem), **stated}
+    else:
+        before = own.setting_cells if query.pins else outcome.baseline_cells or after
+    changes = changes_text(before, after)
+    return {"best_us": best.time_us, "best_plan": plan_text(best.plan_cells), "changes": changes}
+
+
+def result_cells(result: Result, baseline_ps: int | None = None, baseline_cells: Cells | None = None) -> Row:
     """The plan and cost columns, and the answer columns that do not depend on a proof."""
     cost, interval = result.cost, interval_of(result)
     warning = memory_warning("the tensors", cost.roofline.memory_bytes, device_bytes(result.query.problem))
@@ -79,6 +95,7 @@ def result_cells(result: Result, baseline_ps: int | None = None) -> Row:
         "limited_by": cost.limited_by,
         "evidence": cost.evidence or None,
         **speedup_cells(result, baseline_ps),
+        "changes": changes_text(baseline_cells, result.setting_cells) if baseline_cells else None,
         "cores_used": result.cores,
         "buffers": ";".join(f"{item.name}={item.used_bytes}/{item.available_bytes}" for item in cost.buffers),
         **result.option_cells,

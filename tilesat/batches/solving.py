@@ -1,12 +1,13 @@
 """Solves one query."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from tilesat.batches.settings import read_percent
+from tilesat.costmodel.column import Cell
 from tilesat.costmodel.problem import AnyProblem, Pins
 from tilesat.costmodel.query import Query, Result
 from tilesat.costmodel.registry import target_for
@@ -47,6 +48,8 @@ class Outcome:
     status: str = ""
     reason: str = ""
     baseline_ps: int | None = None
+    # Its plan and options.
+    baseline_cells: Mapping[str, Cell] | None = None
     optimum: Result | None = None
     # The best time with a later release of the vendor's library stated, if that is less.
     later_release_ps: int | None = None
@@ -67,7 +70,7 @@ def solve_query(query: Query, goal: Goal) -> Outcome:
     try:
         outcome = _outcome(query, goal)
         if outcome.results and goal.with_baseline and (baseline := baseline_of(query.problem, query.pins)):
-            outcome = replace(outcome, baseline_ps=baseline.time_ps)
+            outcome = replace(outcome, baseline_ps=baseline.time_ps, baseline_cells=baseline.setting_cells)
         if outcome.results and not goal.judge and goal.within is None:
             outcome = replace(outcome, later_release_ps=later_release_ps(outcome.results[0]))
         return replace(outcome, optimum=best_of(replace(query, pins={}))) if goal.with_optimum else outcome

@@ -17,6 +17,7 @@ COMMANDS = {
     "batch": "Find the best plan for every matmul of a model or a table",
     "shapes": "List the matmuls of a model, an ONNX file, a table or a profiler log",
     "evaluate": "Tell whether your own plans are legal, and predict their times",
+    "compare": "Set the same matmuls side by side, across tables, cases or chips",
     "joint": "Choose plans together: few kernel variants, a dispatch table, weights in DRAM",
     "export": "Write plans as code for their kernel, or as a script that times them",
     "report": "Write a table of plans as a page to read and share",

@@ -11,12 +11,11 @@ from tilesat.files import has_content
 from tilesat.tables.numbers import counted
 from tilesat.tables.output import Output, View
 from tilesat.tables.queries import Row, with_name
-from tilesat.tables.sections import as_text, printable
+from tilesat.tables.sections import Section, as_text, printable
 from tilesat.tables.table import Table
-from tilesat.tables.views import result_page, result_view, totals_view
+from tilesat.tables.views import gist_view, result_page, result_view
 
 _MOST_FAULTS_SHOWN = 5
-_MOST_ROWS_SHOWN = 200
 _PROGRESS_STEPS = 200
 
 
@@ -59,14 +58,18 @@ def report_unanswered(table: Table) -> int:
     return report_faults(faults, len(table.rows), "no answer")
 
 
-def deliver_results(table: Table, output: Output, view: View = result_view, page: View = result_page) -> int:
+def deliver_results(
+    table: Table, output: Output, view: View = result_view, page: View = result_page, gist: View = gist_view
+) -> int:
     """As `deliver`. When the table goes to a file, the user is still shown its gist."""
     status = deliver(table, output, view, page)
-    if output.path is None or not table.rows:
-        return status
-    gist = view(table) if len(table.rows) <= _MOST_ROWS_SHOWN else totals_view(table, _MOST_ROWS_SHOWN)
-    click.echo("\n" + "".join(as_text(gist)), err=True, nl=False)
+    if output.path is not None and table.rows:
+        show(gist(table))
     return status
+
+
+def show(sections: Iterable[Section]) -> None:
+    click.echo("\n" + "".join(as_text(sections)), err=True, nl=False)
 
 
 def report_faults(faults: Sequence[tuple[int, str]], total: int | None, lack: str) -> int:

@@ -34,6 +34,7 @@ from tilesat.hwprofiles.errors import InputError
 @click.option(
     "--unaligned-k", is_flag=True, help="Put in a bank the entries that are wrong for a neighbouring k"
 )
+@click.option("--current", is_flag=True, help="Of an `evaluate --best` table, the rows' own plans")
 @options.chip_options
 @options.require_option
 @options.runner_options
@@ -64,6 +65,7 @@ def command(table: str, language: str | None, fastest: bool, unaligned_k: bool, 
         by_suffix=language is None,
         many_files=to_folder,
         unaligned_k=unaligned_k,
+        current=flags["current"],
     )
     faults = [(number, f"not exported: {reason}") for number, reason in export.refusals.items()]
     if path is not None and to_folder:

@@ -17,13 +17,13 @@ from tilesat.tables.output import Output
 @click.command("hw", cls=options.Command)
 @click.argument("hw", required=False)
 @options.output_options
-def command(hw: str | None, format: str | None, output: str | None) -> int:
+def command(hw: str | None, format: str | None, output: str | None, columns: str | None) -> int:
     """List the built-in chips, or show the constants of HW with their units and sources.
 
     \b
       tilesat hw blackhole-p150a@clock_mhz=800@grid=11x10
     """
-    destination = Output.checked(output, format)
+    destination = Output.checked(output, format, columns=columns)
     if hw is None:
         return deliver(profiles_table(), destination, profiles_view)
     profile = load_profile(hw)

@@ -11,7 +11,7 @@ from tilesat.joint_plans.choosing import joint_tables
 from tilesat.joint_plans.options import DEFAULT_LOSS_PERCENT, JointOptions
 from tilesat.joint_plans.views import curve_view, ranges_view, summary_view
 from tilesat.tables.output import Output
-from tilesat.tables.views import plain_view, result_page, result_view
+from tilesat.tables.views import gist_view, plain_view, result_page, result_view
 
 
 @click.command("joint", cls=options.Command, epilog=options.SOURCE_HELP)
@@ -49,7 +49,7 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
       tilesat joint minicpm5-1b --hw blackhole-p150a --tokens 1,32,2048 --token-weights 1=200
       tilesat joint llama-3.1-8b --hw blackhole-p150a --preset tt-transformers --tokens 32,2048 -o layer.csv
     """
-    output = Output.checked(flags["output"], flags["format"])
+    output = options.output_of(flags)
     asked = (flags[name] for name in ("max_configs", "token_weights", "dispatch", "max_loss", "step"))
     joint = JointOptions.read(*asked, needs_curve=flags["curve"] is not None)
     curve_output = Output.checked(flags["curve"]) if joint.needs_curve else None
@@ -65,5 +65,9 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
     view, page = (ranges_view, plain_view) if joint.dispatch else (result_view, result_page)
     summary = summary_view(tables)
     return deliver_results(
-        tables.plans, output, lambda table: [*view(table), *summary], lambda table: [*page(table), *summary]
+        tables.plans,
+        output,
+        lambda table: [*view(table), *summary],
+        lambda table: [*page(table), *summary],
+        lambda table: [*gist_view(table), *summary],
     )

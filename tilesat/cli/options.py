@@ -19,6 +19,7 @@ from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.columns import SHAPE_COLUMNS
 from tilesat.tables.output import Output
 from tilesat.tables.queries import MATMUL_PARSERS, SIZES
+from tilesat.tables.table import Table
 from tilesat.tables.writers import check_fits_xlsx
 
 Decorator: TypeAlias = Callable[[Any], Any]
@@ -82,6 +83,7 @@ output_options = together(
     click.option(
         "-o", "--output", metavar="FILE", help="Write to FILE, in its suffix's format (also .parquet, .xlsx)"
     ),
+    click.option("--columns", metavar="A,B,...", help="Write only these columns, or all"),
 )
 chip_options = together(
     click.option(
@@ -154,6 +156,14 @@ def settings_of(flags: Flags) -> Settings:
     )
 
 
+def source_flags_of(flags: Flags) -> SourceFlags:
+    return SourceFlags(*(flags.get(name) or None for name in SourceFlags._fields))
+
+
+def output_of(flags: Flags, default: str = "text") -> Output:
+    return Output.checked(flags["output"], flags["format"], default, flags["columns"])
+
+
 def inputs_of(
     sources: Iterable[str],
     flags: Flags,
@@ -165,10 +175,8 @@ def inputs_of(
     """Reads the sources, and makes sure that no output destroys one. `output` gets all their rows."""
     settings = settings_of(flags)
     runner = Runner(flags.get("jobs") or 1, flags.get("cache"), flags.get("scheduler"), Console())
-    source_flags = SourceFlags(*(flags.get(name) or None for name in SourceFlags._fields))
-    workload = read_workload(sources, runner.listener, settings, source_flags)
-    # Text leaves columns out.
-    refreshed = output.path if output and output.format != "text" else None
+    workload = read_workload(sources, runner.listener, settings, source_flags_of(flags))
+    refreshed = output.path if output and output.is_whole else None
     check_overwrites(
         [flags["output"], flags.get("curve")],
         workload,
@@ -179,6 +187,8 @@ def inputs_of(
         reranks=bool(flags.get("top")),
         refits=refits,
     )
+    if output:
+        Table(workload.columns, []).with_columns(output.columns)
     if output and output.format == "xlsx":
         check_fits_xlsx(len(workload.rows) * (len(settings.profiles) or 1), len(workload.columns))
     return workload, settings, runner

@@ -8,7 +8,6 @@ import click
 from tilesat.batches.batch import shapes_table
 from tilesat.cli import options
 from tilesat.cli.console import deliver
-from tilesat.tables.output import Output
 from tilesat.tables.views import plain_view, shapes_view
 
 
@@ -24,6 +23,6 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
     \b
       tilesat shapes minicpm5-1b --tokens 1,2048 --tp 2 --fuse
     """
-    output = Output.checked(flags["output"], flags["format"], "text" if sys.stdout.isatty() else "csv")
+    output = options.output_of(flags, "text" if sys.stdout.isatty() else "csv")
     workload, settings, runner = options.inputs_of(sources, flags, output)
     return deliver(shapes_table(workload, settings, runner.listener), output, shapes_view, plain_view)

@@ -11,7 +11,6 @@ from tilesat.cli import options
 from tilesat.cli.console import Console, deliver_results
 from tilesat.reports.drawing.plot import checked_plot_path
 from tilesat.solution import Solution, checked_model_path
-from tilesat.tables.output import Output
 
 
 @click.command("solve", cls=options.Command)
@@ -30,7 +29,7 @@ def command(plot: str | None, write_model: str | None, **flags: Any) -> int:
       tilesat solve -m 512 -k 1536 -n 4608 --hw ascend-950pr --require "baseN % 128 == 0"
       tilesat solve -m 32 -k 1536 -n 4608 --hw blackhole-p150a --within 16
     """
-    output = Output.checked(flags["output"], flags["format"])
+    output = options.output_of(flags)
     plot_path = None if plot is None else checked_plot_path(plot)
     model_path = None if write_model is None else checked_model_path(write_model)
     settings = options.settings_of(flags)

@@ -9,7 +9,6 @@ from tilesat.calibration.validation import families_table, held_out, predictions
 from tilesat.calibration.views import families_view, predictions_view, validation_view
 from tilesat.cli import options
 from tilesat.cli.console import deliver
-from tilesat.tables.output import Output
 
 
 @click.command("validate", cls=options.Command)
@@ -27,7 +26,7 @@ def command(targets: tuple[str, ...], rows: bool, families: bool, **flags: Any) 
       tilesat validate
       tilesat validate --target ascend --rows -o predictions.csv
     """
-    output = Output.checked(flags["output"], flags["format"])
+    output = options.output_of(flags)
     predictions = held_out(targets)
     if rows:
         return deliver(predictions_table(predictions), output, predictions_view)

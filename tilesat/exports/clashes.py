@@ -20,7 +20,7 @@ def second_layouts(planned: Planned) -> dict[int, str]:
         # A log's names are those of operators, so its rows are not known to share a weight.
         is_weight = row.get("name") is not None and not (row.get("measured_us") or row.get("previous_us"))
         if layout.startswith("dram") and (is_weight or row.get("tokens")):
-            weight = (row.get("name"), row.get("hw"), matmul.k, matmul.n, matmul.b_dtype)
+            weight = (row.get("name"), row.get("hw"), row.get("case"), matmul.k, matmul.n, matmul.b_dtype)
             weights[weight].append((row.get("tokens") or matmul.m, rank_of(row) or 1, layout, place))
     reasons: dict[int, str] = {}
     for uses in weights.values():

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast, get_args
 
 from tilesat.batches.batch import Batch, batch_to_judge
+from tilesat.batches.best_plans import with_best_plans
 from tilesat.batches.reading import Workload
 from tilesat.batches.requests import Request
 from tilesat.batches.rows import outcomes_table
@@ -122,6 +123,7 @@ def export_table(
     by_suffix: bool = False,
     many_files: bool = False,
     unaligned_k: bool = False,
+    current: bool = False,
 ) -> Export:
     """`by_suffix` says that only a file's name gave the language; `many_files`, that there is a folder."""
     is_dispatch = set(RANGE_COLUMNS) <= set(workload.columns) and language != "timing"
@@ -131,6 +133,9 @@ def export_table(
         raise InputError(
             "--fastest needs a measured_us column; `export --language timing` gives a script for it"
         )
+    if "best_plan" in workload.columns and not (current or fastest):
+        workload = with_best_plans(workload)
+        runner.listener.note("These are the table's best plans; --current gives the rows' own.")
     batch = batch_to_judge(workload, settings, runner.listener)
     if language == "tt-transformers":
         text, refusals, notes = layer_module(batch.requests, fastest=fastest)

@@ -75,7 +75,8 @@ def _chosen_together(
                 continue
             query = plans.queries[index] if plans.queries else own.query
             result = chosen[position] = priced(query, plans.plans[index])
-            cells = result_cells(result, outcomes[own.query].baseline_ps)
+            outcome = outcomes[own.query]
+            cells = result_cells(result, outcome.baseline_ps, outcome.baseline_cells)
             cells |= {"alone_us": own.time_us, "joint_loss": loss(result.time_ps, own.time_ps)}
             answers[position] = [proof_cells(1 - plans.bound_ps / plans.total_ps) | cells]
     numbers: dict[Any, int] = {}

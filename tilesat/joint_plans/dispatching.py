@@ -130,7 +130,7 @@ def _span_cells(span: Span) -> Row:
         "m_to": span.last_m,
         "joint_loss": loss(1 + span.loss, 1),
         "checked_m": series_text(span.checked),
-        **result_cells(span.found, baseline.time_ps if baseline else None),
+        **result_cells(span.found, *((baseline.time_ps, baseline.setting_cells) if baseline else ())),
     }
 
 

@@ -65,7 +65,9 @@ def planned_layers(
 def _cells(search: LayerSearch, row: LayerRow, result: Result) -> Row:
     (plan, gap), baseline = search.answer, baseline_of(row.query.problem)
     alone_ps = search.alone_ps(row, result)
-    cells = proof_cells(max(gap, result.gap)) | result_cells(result, baseline.time_ps if baseline else None)
+    cells = proof_cells(max(gap, result.gap)) | result_cells(
+        result, *((baseline.time_ps, baseline.setting_cells) if baseline else ())
+    )
     cells |= {"alone_us": alone_ps / PS_PER_US, "joint_loss": loss(result.time_ps, alone_ps)}
     cells["reshard_us"] = _reshard_us(plan, row, search.rows)
     if baseline:

@@ -5,10 +5,12 @@ from dataclasses import replace
 
 from tilesat.costmodel.registry import target_for
 from tilesat.joint_plans.tables import JointTables
+from tilesat.tables.grids import interval_columns
 from tilesat.tables.queries import Row, plan_text, read_columns, weight_text
 from tilesat.tables.sections import WIDTH, Section, text_width
 from tilesat.tables.table import UNANSWERED, Table
-from tilesat.tables.views import PREDICTED, interval_columns, plain_view
+from tilesat.tables.verdict import verdict_view
+from tilesat.tables.views import PREDICTED, plain_view
 
 _GREEDY = "greedy_us is for adding the rows' own best variants one at a time, the most helpful first."
 
@@ -28,7 +30,8 @@ def ranges_view(table: Table) -> list[Section]:
     weights: dict[str, list[Row]] = {}
     for row in table.rows:
         weights.setdefault(weight_text(row), []).append(row)
-    return [*(_weight_section(title, rows) for title, rows in weights.items()), Section(footer=[PREDICTED])]
+    sections = (_weight_section(title, rows) for title, rows in weights.items())
+    return [*verdict_view(table), *sections, Section(footer=[PREDICTED])]
 
 
 def _weight_section(title: str, rows: Sequence[Row]) -> Section:

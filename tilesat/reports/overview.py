@@ -8,11 +8,11 @@ from tilesat.costmodel.query import Result
 from tilesat.costmodel.registry import TARGETS
 from tilesat.reports.labels import short_names, telling_shapes
 from tilesat.reports.rows import ReportRows
+from tilesat.tables.gains import LEAST_GAIN, rows_to_retune
 from tilesat.tables.queries import Row
 from tilesat.tables.speedups import WITHIN_ERROR, speedup_verdict
 from tilesat.tables.timed import has_failed, timing_status
 from tilesat.tables.totals import Group, groups
-from tilesat.tables.views import LEAST_GAIN, rows_to_retune
 
 _KERNELS = {kernel for target in TARGETS for kernel in target.kernels}
 _MOST_NAMED_SHARES = 8

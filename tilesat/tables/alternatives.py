@@ -10,6 +10,7 @@ from functools import cache
 
 from tilesat.costmodel.registry import TARGETS
 from tilesat.costmodel.ttnn.options import DRAM_LAYOUTS, LAYOUTS, Layout
+from tilesat.tables.changes import case_of
 from tilesat.tables.columns import CHIP_COLUMNS, known_columns, option_names
 from tilesat.tables.queries import MATMUL_PARSERS, Cells, is_empty
 from tilesat.tables.table import UNANSWERED
@@ -58,7 +59,7 @@ def occurrences(rows: Sequence[Cells], plans: Sequence[Hashable] | None = None) 
         else:
             # A weight's ranges differ in m.
             matmul = matmul_key({**row, "m": None} if _is_range(row) else row)
-            lists[matmul, cell_texts(row, ("count", "repeat_id"))].append(place)
+            lists[matmul, (case_of(row), *cell_texts(row, ("count", "repeat_id")))].append(place)
     for places in lists.values():
         found += _separated(places, rows, plans)
     if defaults:

@@ -38,6 +38,7 @@ ANSWER_COLUMNS = (
     "speedup",
     "model_error",
     "speedup_verdict",
+    "changes",
     "cores_used",
     "buffers",
     "version",
@@ -66,6 +67,7 @@ COMPUTED_COLUMNS = (*ANSWER_COLUMNS, *OCCASIONAL_COLUMNS, "error", *BEST_COLUMNS
 COMMON_COLUMNS = (
     *SHAPE_COLUMNS,
     *CHIP_COLUMNS,
+    "case",
     "rank",
     "repeat_id",
     *ANSWER_COLUMNS,
@@ -75,6 +77,7 @@ COMMON_COLUMNS = (
     *JOINT_COLUMNS,
     *LAYER_COLUMNS,
     "preset_post_norms",
+    "log_total_us",
     "previous_us",
     *MEASURED_COLUMNS,
     *TIMING_COLUMNS,

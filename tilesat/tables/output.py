@@ -9,7 +9,7 @@ from typing import TypeAlias
 from tilesat.files import check_writable, replacing, write_text
 from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.tables.sections import Section, as_markdown, as_text
-from tilesat.tables.table import Table
+from tilesat.tables.table import ALL_COLUMNS, Table, read_column_names
 from tilesat.tables.views import plain_view
 from tilesat.tables.writers import as_delimited, as_json, write_parquet, write_xlsx
 
@@ -33,10 +33,16 @@ class Output:
     # None for standard output.
     path: Path | None
     format: str
+    # The columns to write. Empty for the format's own choice.
+    columns: tuple[str, ...] = ()
 
     @classmethod
     def checked(
-        cls, path: str | os.PathLike[str] | None, format: str | None = None, default: str = "text"
+        cls,
+        path: str | os.PathLike[str] | None,
+        format: str | None = None,
+        default: str = "text",
+        columns: object = None,
     ) -> "Output":
         """The output that `-o` and `--format` ask for. Raises InputError now if it cannot be written."""
         file = None if path in (None, "-") else Path(str(path))
@@ -47,12 +53,20 @@ class Output:
         if file is None:
             if format in _BINARY_WRITERS:
                 raise InputError(f"{format} is not text: give -o FILE.{format}")
-            return cls(None, format or default)
+            return cls(None, format or default, read_column_names(columns))
         check_writable(file)
-        return cls(file, _format_of(file, format, default))
+        return cls(file, _format_of(file, format, default), read_column_names(columns))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds every column of a table, and can be read again."""
+        has_all = self.columns == ALL_COLUMNS or (not self.columns and self.format != "markdown")
+        return has_all and self.format != "text"
 
     def write(self, table: Table, view: View = plain_view, page: View | None = None) -> None:
         """`view` chooses what text shows, and Markdown too unless there is a `page`."""
+        if self.columns:
+            table, view, page = table.with_columns(self.columns), plain_view, None
         if self.format in _BINARY_WRITERS:
             with replacing(self.path) as file:
                 _BINARY_WRITERS[self.format](table, file)

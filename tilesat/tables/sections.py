@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-WIDTH = 120
+WIDTH = 100
 _GUTTER = "  "
 _BELOW = "    "
-_NARROWEST_WRAP = 50
+_NARROWEST_WRAP = 40
 _SPACE_BEFORE_UNIT = re.compile(r"(?<=\d) (?=(us|B)\b)")
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 

@@ -1,13 +1,15 @@
 """Count-weighted totals for each chip and token count."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from tilesat.costmodel.column import Cell
 from tilesat.tables.alternatives import occurrences
+from tilesat.tables.changes import case_of
+from tilesat.tables.numbers import counted
 from tilesat.tables.queries import Row
 from tilesat.tables.speedups import speedup_verdict
 from tilesat.tables.table import Table
@@ -18,11 +20,12 @@ _RESHARDS = {"time_us": "reshard_us", "best_us": "reshard_us", "baseline_us": "b
 
 @dataclass
 class Group:
-    """The rows of one chip, kernel and token count."""
+    """The rows of one chip, kernel, token count and case."""
 
     hw: Cell
     kernel: Cell
     tokens: Cell
+    case: Cell = None
     rows: list[Row] = field(default_factory=list)
 
     @cached_property
@@ -78,6 +81,16 @@ class Group:
             (str(row["memory_warning"]) for row in self.rows if row.get("memory_warning")), default=None
         )
 
+    def place_among(self, found: Sequence["Group"]) -> str:
+        """What tells it from the others, in words."""
+        words = {"case": self.case, "hw": self.hw, "tokens": self.tokens, "kernel": self.kernel}
+        if isinstance(self.tokens, int):
+            words["tokens"] = counted(self.tokens, "token")
+        telling = [name for name in words if len({getattr(group, name) for group in found}) > 1]
+        if len({(group.hw, group.kernel) for group in found}) == len({group.hw for group in found}):
+            telling = [name for name in telling if name != "kernel"]
+        return " and ".join(str(words[name]) for name in telling if words[name])
+
     def summary(self) -> Row:
         total_us, baseline_us = self.total("time_us"), self.total("baseline_us")
         speedup = round(baseline_us / total_us, 6) if baseline_us and total_us else None
@@ -93,14 +106,15 @@ class Group:
             "lower_bound_us": self.total("lower_bound_us"),
             "speedup_verdict": speedup_verdict(speedup, self.model_error),
             "memory_warning": self.memory_warning,
+            "case": self.case,
         }
 
 
 def groups(rows: Iterable[Row]) -> list[Group]:
     """In order of first appearance."""
-    found: dict[tuple[Cell, Cell, Cell], Group] = {}
+    found: dict[tuple[Cell, Cell, Cell, Cell], Group] = {}
     for row in rows:
-        key = (row.get("hw"), row.get("kernel"), row.get("tokens"))
+        key = (row.get("hw"), row.get("kernel"), row.get("tokens"), case_of(row))
         group = found.get(key) or found.setdefault(key, Group(*key))
         group.rows.append(row)
     return list(found.values())

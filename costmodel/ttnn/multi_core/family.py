@@ -51,6 +51,7 @@ class MultiCore(TtnnFamily[Plan]):
             *rules.layouts(problem, self.name, {"in1_mem": INTERLEAVED, "out_mem": INTERLEAVED}),
             # A timed row may come from a release that does.
             Rule("fallback", 1, int(falls_back(problem)), breach, margin=1),
+            Rule("activation", int(bool(work.activation)), 0, "multi_core has no fused_activation"),
         ]
 
     def is_meant_for(self, problem: TtnnProblem) -> bool:

@@ -155,6 +155,8 @@ def test_any_output_is_a_valid_input_and_gives_itself_again(shapes, tmp_path, su
 def test_markdown_holds_the_problems_and_plans_too(shapes, tmp_path):
     command = f"batch {BOTH} --dtype fp32 --trans-b --l2 warm --within 20"
     tilesat(f"{command} -o", tmp_path / "plans.md", shapes)
+    assert "write it with --columns all" in tilesat(f"evaluate {BOTH}", tmp_path / "plans.md").err
+    tilesat(f"{command} --columns all -o", tmp_path / "plans.md", shapes)
     assert as_json("evaluate", tmp_path / "plans.md").column("time_us") == as_json(command, shapes).column(
         "time_us"
     )

@@ -74,10 +74,10 @@ def test_best_tells_which_rows_to_retune_first_and_to_what(tmp_path):
     assert overflowing["status"] == "illegal" and overflowing["best_us"] and overflowing["saving_us"] is None
     pins = " ".join(f"--pin {pin}" for pin in rare["best_plan"].split())
     assert as_json(f"solve -m 512 -k 512 -n 512 {TTNN} {pins}").column("time_us") == [rare["best_us"]]
-    ranking = tilesat(f"evaluate {TTNN} --best", table).out.partition("Retune first")[2]
+    ranking = tilesat(f"evaluate {TTNN} --best", table).out.partition("Retune first")[2].split("\n\n")[0]
     assert ranking.index("overflowing") < ranking.index("frequent") < ranking.index("rare")
     assert "tuned " not in ranking
-    assert rare["best_plan"] in " ".join(ranking.split())
+    assert rare["changes"].split(", ")[0] in " ".join(ranking.split())
 
 
 def test_a_plan_names_its_kernel_and_is_not_ignored_in_silence(tmp_path):

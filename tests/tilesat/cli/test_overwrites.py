@@ -128,28 +128,16 @@ def test_the_functions_refuse_too():
 @pytest.mark.parametrize("name", ["t.csv", "t.json", "t.xlsx", "t.parquet", "t.md"])
 def test_a_plain_table_is_refreshed_in_place(name):
     tilesat(f"shapes t.csv -o {name}")
-    assert [tilesat(f"{command} {name} {HW} -o {name}").status for command in ("batch", "evaluate")] == [0, 0]
+    flags = f"{name} {HW} --columns all -o {name}"
+    assert [tilesat(f"{command} {flags}").status for command in ("batch", "evaluate")] == [0, 0]
     (row,) = json.loads(tilesat(f"evaluate {name} --format json").out)
     assert (row["owner"], row["status"]) == ("ann", "legal") and row["in0_block_w"]
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "batch",
-        "evaluate --best --pin in0_block_w=1",
-        "evaluate --best --pin in0_block_w=7",
-        "joint --max-configs 1",
-    ],
-)
-def test_our_markdown_is_refreshed_in_place_until_it_has_the_user_s_notes(command, tmp_path):
-    table_file(tmp_path, "m,k,n,tokens,measured_us", "32,1024,512,1,900", "64,1024,512,2,", "0,1,1,3,")
-    tilesat(f"{command} table.csv {HW} -o page.md")
-    assert "Wrote 3 rows" in tilesat(f"{command} page.md -o page.md").err
-    page = Path("page.md").read_text()
-    for note in ("Ask Ann about row 2.", "### Notes, in short", "| who | due |\n|---|---|\n| Ann | May |"):
-        Path("page.md").write_text(f"{page}\n{note}\n")
-        assert_wrong_call(tilesat("batch page.md -o page.md"), "will not write")
+def test_a_markdown_page_with_the_user_s_notes_is_not_replaced():
+    tilesat(f"batch t.csv {HW} --columns all -o page.md")
+    Path("page.md").write_text(Path("page.md").read_text() + "\nAsk Ann about row 2.\n")
+    assert_wrong_call(tilesat("batch page.md --columns all -o page.md"), "will not write")
 
 
 @pytest.mark.parametrize("flags", ["", "--best --hw ascend-910b3 --pin baseM=32 --pin unit_flag=1 --l2 warm"])

@@ -30,7 +30,7 @@ def forbid_solving(monkeypatch):
 def test_results_in_any_format_are_not_solved_again(tmp_path, monkeypatch, suffix):
     table = tmp_path / f"plans.{suffix}"
     chips = "--hw ascend-950pr --hw blackhole-p150a --hw wormhole-n150"
-    tilesat(f"batch {chips}", table_file(tmp_path, *SHAPES), "-o", table)
+    tilesat(f"batch {chips} --columns all", table_file(tmp_path, *SHAPES), "-o", table)
     forbid_solving(monkeypatch)
     report = written(table)
     assert report.columns["status"] == ["optimal"] * 9

@@ -13,7 +13,6 @@ from typing import IO, Any
 from charset_normalizer import from_bytes
 
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs.files.own_page import is_own_page
 from tilesat.inputs.limits import CHUNK, MOST_CELLS, MOST_LINE_CHARACTERS, MOST_ROWS, check_limit, check_text
 from tilesat.inputs.sheet import EMPTY_SEARCH_ROWS, Header, Record, Sheet, has_no_numbers
 from tilesat.tables.formula_guard import unguard
@@ -21,6 +20,8 @@ from tilesat.tables.formula_guard import unguard
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252", "latin_1"]
 # charset-normalizer's score: a short table of odd names passes 1, and UTF-16 taken for UTF-8 passes 3.
 _MOST_CHAOS = 2
+# Every page of results ends in these words.
+_SHORT_PAGE_MARK = "Times are predicted by a cost model"
 _HEAD_BYTES = 1 << 20
 _SEPARATORS = (",", "\t", ";", "|", "\uff0c", " ")
 # Comments and a code fence are let through, so that the parser can say what is wrong with them.
@@ -121,22 +122,12 @@ def _markdown_sheets(lines: list[str]) -> Iterator[Sheet]:
     # A page may list its shapes in several tables. Our own end in summaries, which lack k or time_us.
     of_shapes = [table for table in tables if Header(table[0].cells).has("k")]
     of_results = [table for table in of_shapes if Header(table[0].cells).has("time_us")]
+    is_ours = any(line.startswith(_SHORT_PAGE_MARK) for line in lines)
+    if is_ours and not any(Header(table[0].cells).has("version") for table in tables):
+        raise InputError("this page leaves out columns that its plans depend on; write it with --columns all")
     is_one_table = len(tables) == 1 and sum(bool(line.strip()) for line in lines) == len(tables[0]) + 1
-    is_whole_file = is_one_table or _holds_only_results(lines, tables, of_results)
     for records in (chain(*(of_results or of_shapes)), *tables):
-        yield Sheet(iter(records), [], is_whole_file=is_whole_file)
-
-
-def _holds_only_results(lines: list[str], tables: list[list[Record]], of_results: list[list[Record]]) -> bool:
-    in_tables = {record.number for table in tables for record in table}
-    prose = (
-        _markdown_text(line.strip())
-        for number, line in enumerate(lines, 1)
-        if line.strip() and number not in in_tables and not _MARKDOWN_RULE.fullmatch(line)
-    )
-    result_starts = {table[0].number for table in of_results}
-    others = (Header(table[0].cells) for table in tables if table[0].number not in result_starts)
-    return bool(of_results) and is_own_page((Header(table[0].cells) for table in of_results), others, prose)
+        yield Sheet(iter(records), [], is_whole_file=is_one_table)
 
 
 def _markdown_records(block: list[tuple[int, str]]) -> Iterator[Record]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from operator import itemgetter
-from typing import ClassVar, TypeAlias, cast
+from typing import Any, ClassVar, TypeAlias, cast
 
 from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.cells import parse_dtype, parse_float
@@ -150,7 +150,7 @@ class _Skipped:
 def read_log(log: LogFormat, header: Header, records: Iterable[Record]) -> Source:
     merged: dict[Shape, _Merged] = {}
     skipped = _Skipped(log)
-    read_call = _call_reader(log, header)
+    read_call, all_times_us = _call_reader(log, header), Counter[str]()
     for record in records:
         try:
             if record.fault:
@@ -162,7 +162,7 @@ def read_log(log: LogFormat, header: Header, records: Iterable[Record]) -> Sourc
                 if not log.implied_header and log.recognises(header := Header(record.cells)):
                     read_call = _call_reader(log, header)
                     raise SkipRowError("a further header")
-            name, shape, time_us, device = read_call(record.cells)
+            name, shape, time_us, device = read_call(record.cells, all_times_us)
         except InputError as skip:
             skipped.add(str(skip), record.number)
             continue
@@ -176,13 +176,31 @@ def read_log(log: LogFormat, header: Header, records: Iterable[Record]) -> Sourc
         raise InputError("; ".join([f"no matmul could be read from this {log.title}", *skipped.describe()]))
     rows = [entry.row(shape) for shape, entry in merged.items()]
     log.settle(rows)
+    _name_apart(rows)
+    # A log of nothing but matmuls is no record of a whole run.
+    if skipped.counts[NOT_A_MATMUL] and (total_us := max(all_times_us.values(), default=0)):
+        rows = [{**row, "log_total_us": round(total_us, 6)} for row in rows]
     return Source(rows, [*_summary(log, list(merged.values()), skipped), *log.notes])
+
+
+def _name_apart(rows: Sequence[Row]) -> None:
+    """Many rows have the name of one operator. Each of those gets its shape, and then a number."""
+    repeated, seen = Counter(row["name"] for row in rows), Counter[str]()
+    for row in rows:
+        if row["name"] and repeated[row["name"]] > 1:
+            sizes = [row[size] for size in ("batch", "m", "k", "n") if size != "batch" or row[size] != 1]
+            name = f"{str(row['name']).removesuffix('DeviceOperation')} {'x'.join(map(str, sizes))}"
+            seen[name] += 1
+            row["name"] = name if seen[name] == 1 else f"{name} #{seen[name]}"
 
 
 def _call_reader(
     log: LogFormat, header: Header
-) -> Callable[[Sequence[object]], tuple[str, Shape, float, str]]:
-    """What gives the name, shape, time and device of each row under this header."""
+) -> Callable[[Sequence[object], Any], tuple[str, Shape, float, str]]:
+    """What gives the name, shape, time and device of each row under this header.
+
+    It adds the time to its device's total, whether or not the row is a matmul.
+    """
     # Rows are padded with empty cells, the last of which stands for any column that the header lacks.
     padding = [None] * (len(header.cells) + 1)
 
@@ -197,11 +215,13 @@ def _call_reader(
         row = log.matmul(dict(zip(log.columns, map(cell_text, cells), strict=True)))
         return str(row.pop("name")), shape_of(row)
 
-    def read_call(cells: Sequence[object]) -> tuple[str, Shape, float, str]:
+    def read_call(cells: Sequence[object], all_times_us: Any) -> tuple[str, Shape, float, str]:
         padded = [*cells, *padding]
-        operation, shape = named_shape(*matmul_cells(padded))
         name, time, device = map(cell_text, call_cells(padded))
-        return name or operation, shape, log.time_us(time), device
+        time_us = log.time_us(time) if time else 0
+        all_times_us[device] += max(time_us, 0)
+        operation, shape = named_shape(*matmul_cells(padded))
+        return name or operation, shape, time_us, device
 
     return read_call
 

@@ -1,0 +1,43 @@
+"""What follows from `evaluate --best`: its gate for CI, and its recommendations as the rows' plans."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from tilesat.batches.reading import Workload
+from tilesat.costmodel.registry import TARGETS
+from tilesat.tables.changes import read_changes, read_pairs
+from tilesat.tables.columns import TIMING_COLUMNS, alias_names, all_plan_names, columns_in
+from tilesat.tables.numbers import percent_text
+from tilesat.tables.queries import Cells, with_name
+from tilesat.tables.table import Table
+from tilesat.tables.timed import is_default
+
+
+def losses_over(table: Table, most_loss: float) -> Iterator[tuple[int, str]]:
+    """The number of each row that is slower than its best plan by over that fraction, and why."""
+    rows: Any = table.rows
+    for number, row in enumerate(rows, 1):
+        loss = row["time_us"] / row["best_us"] - 1 if row.get("time_us") and row.get("best_us") else 0
+        if loss > most_loss + 1e-9 and not is_default(row):
+            excess = (
+                f"{percent_text(loss)} slower than its best plan, over the {percent_text(most_loss)} allowed"
+            )
+            yield number, with_name(row, f"{excess}; change {row.get('changes')}")
+
+
+def with_best_plans(workload: Workload) -> Workload:
+    rows = list(map(_with_best_plan, workload.rows))
+    return replace(workload, rows=rows, columns=tuple(dict.fromkeys((*workload.columns, *columns_in(rows)))))
+
+
+def _with_best_plan(row: Cells) -> Cells:
+    best = read_pairs(row.get("best_plan"))
+    # A best plan may need another op, or another layout of its weight.
+    best |= {name: new for name, (_, new) in read_changes(row.get("changes")).items() if best}
+    if all(str(row.get(name)) == cell for name, cell in best.items()) or is_default(row):
+        return row
+    aliases = (name for target in TARGETS for name in alias_names(target))
+    of_own_plan = {*all_plan_names(), *aliases, *TIMING_COLUMNS, "measured_us", "measured_plan", "status"}
+    kept = {name: cell for name, cell in row.items() if name not in of_own_plan}
+    return kept | best | {"previous_us": row.get("measured_us") or row.get("previous_us")}

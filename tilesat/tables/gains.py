@@ -1,0 +1,109 @@
+"""What a table's recommended plans save, and how much of that a single change would."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from tilesat.costmodel.algebra import PS_PER_US
+from tilesat.hwprofiles.errors import InputError
+from tilesat.tables.changes import ABSENT, read_changes
+from tilesat.tables.queries import Cells, Row, read_query
+from tilesat.tables.speedups import FASTER, speedup_verdict
+from tilesat.tables.totals import Group
+
+LEAST_GAIN = 0.01
+# Only so many rows, those that save most, are priced again for each of their changes.
+_MOST_EXPLAINED_ROWS = 40
+
+
+@dataclass(frozen=True)
+class Gain:
+    """Times are for one occurrence."""
+
+    row: Any
+    before_us: float
+    after_us: float
+
+    @property
+    def saving_us(self) -> float:
+        return float(self.row["count"] * (self.before_us - self.after_us))
+
+    @property
+    def speedup(self) -> float:
+        return self.before_us / self.after_us
+
+    @property
+    def is_beyond_error(self) -> bool:
+        return speedup_verdict(self.speedup, self.row.get("model_error") or LEAST_GAIN) == FASTER
+
+
+def gain_of(row: Any) -> Gain | None:
+    """From the row's own plan to its best, or else from the baseline to the row's plan."""
+    if row.get("time_us") is None:
+        return None
+    if row.get("best_us"):
+        return Gain(row, row["best_us"] + (row.get("saving_us") or 0) / row["count"], row["best_us"])
+    if not row.get("baseline_us"):
+        return None
+    before_us, after_us = (_number(row.get(name)) for name in ("baseline_reshard_us", "reshard_us"))
+    return Gain(row, row["baseline_us"] + before_us, row["time_us"] + after_us)
+
+
+def gains_of(group: Group) -> list[Gain]:
+    """The largest saving first."""
+    return sorted(filter(None, map(gain_of, group.counted)), key=lambda gain: -gain.saving_us)
+
+
+def total_us(gains: Sequence[Gain], side: str) -> float:
+    return math.fsum(gain.row["count"] * getattr(gain, side) for gain in gains)
+
+
+def main_change(gains: Sequence[Gain]) -> tuple[str, float] | None:
+    """The one field whose change alone saves over half of what all do: in words, and that saving."""
+    savings_us: dict[str, float] = defaultdict(float)
+    values: dict[str, dict[str, None]] = defaultdict(dict)
+    for gain in gains[:_MOST_EXPLAINED_ROWS]:
+        changes = read_changes(gain.row.get("changes"))
+        if gain.saving_us <= 0 or gain.row.get("measured_plan"):
+            continue
+        before = gain.row | {name: None if old == ABSENT else old for name, (old, _) in changes.items()}
+        for name, (old, new) in changes.items():
+            alone_us = _time_us(before | {name: new})
+            if alone_us is not None and alone_us < gain.before_us / (1 + LEAST_GAIN):
+                savings_us[name] += gain.row["count"] * (gain.before_us - alone_us)
+                values[name][f"{old}->{new}"] = None
+    name = max(savings_us, key=savings_us.__getitem__, default=None)
+    if name is None or savings_us[name] <= math.fsum(gain.saving_us for gain in gains) / 2:
+        return None
+    steps = list(values[name])
+    return f"{name} {' or '.join(steps)}" if len(steps) <= 2 else name, savings_us[name]
+
+
+def rows_to_retune(found: Sequence[Group]) -> list[Row]:
+    """Illegal plans, and then the others by what their best plans would save."""
+    # Every range of a dispatch table runs, though only one is in the total.
+    running = (group.rows if any(row.get("m_to") for row in group.rows) else group.counted for group in found)
+    rows: list[Any] = [row for each in running for row in each if _is_worth_retuning(row)]
+    return sorted(rows, key=lambda row: (row["status"] != "illegal", -(row.get("saving_us") or 0)))
+
+
+def _is_worth_retuning(row: Any) -> bool:
+    if row["status"] == "illegal":
+        return bool(row.get("best_plan"))
+    return bool(row.get("saving_us")) and row["saving_us"] >= LEAST_GAIN * row["count"] * row["best_us"]
+
+
+def _time_us(cells: Cells) -> float | None:
+    """None unless the cells state a whole plan that is legal."""
+    with suppress(InputError):
+        query = read_query(cells)
+        if (plan := query.stated_plan) is not None and not query.breaches(plan):
+            return float(query.target.time_ps(query.problem, plan) / PS_PER_US)
+    return None
+
+
+def _number(cell: object) -> float:
+    return cell if isinstance(cell, int | float) else 0

@@ -1,0 +1,134 @@
+"""What a table says first: which plans are worth changing, and by how much."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tilesat.tables.changes import read_changes
+from tilesat.tables.gains import LEAST_GAIN, Gain, gain_of, gains_of, main_change, rows_to_retune, total_us
+from tilesat.tables.grids import Figure, grid, naming_columns, varies
+from tilesat.tables.numbers import counted, percent_text, time_text
+from tilesat.tables.queries import Row
+from tilesat.tables.sections import Section
+from tilesat.tables.table import UNANSWERED, Table
+from tilesat.tables.totals import Group, groups
+
+_MOST_ROWS = 10
+_MOST_CHANGES = 4
+_MOST_GROUPS_EXPLAINED = 3
+
+
+def verdict_view(table: Table) -> list[Section]:
+    found = groups(table.rows)
+    if not any(group.answered for group in found) and not rows_to_retune(found):
+        return []
+    if "best_us" not in table.columns and any(row["status"] in ("legal", "illegal") for row in table.rows):
+        legal = sum(row["status"] == "legal" for row in table.rows)
+        line = (
+            f"{legal} of {counted(len(table.rows), 'plan')} legal. Add --best to see what is worth changing."
+        )
+        return [Section(footer=[line])]
+    gains = [gains_of(group) for group in found]
+    is_retuning = "best_us" in table.columns
+    lines = [_headline(found, gains, "their own plans" if is_retuning else "the baseline")]
+    gaining = [(group, own) for group, own in zip(found, gains, strict=True) if _worth_changing(own)]
+    gaining.sort(key=lambda pair: -_speedup(pair[1]))
+    for group, own in gaining[:_MOST_GROUPS_EXPLAINED]:
+        lines += _remarks(own, group.place_among(found))
+    if is_retuning:
+        return [Section(footer=lines), *_changes_section("Retune first", rows_to_retune(found), found)]
+    worthwhile = sorted(
+        (
+            (gain.saving_us / total_us(own, "before_us"), gain)
+            for own in gains
+            for gain in _worth_changing(own)
+        ),
+        key=lambda pair: -pair[0],
+    )
+    rows = [gain.row for _, gain in worthwhile]
+    return [Section(footer=lines), *_changes_section("Change first", rows, found)]
+
+
+def _worth_changing(gains: Sequence[Gain]) -> list[Gain]:
+    return [gain for gain in gains if gain.is_beyond_error]
+
+
+def _speedup(gains: Sequence[Gain]) -> float:
+    return total_us(gains, "before_us") / total_us(gains, "after_us")
+
+
+def _headline(found: Sequence[Group], gains: Sequence[Sequence[Gain]], against: str) -> str:
+    rows = [row for group in found for row in group.counted]
+    illegal = sum(row["status"] == "illegal" for row in rows)
+    opening = f"{counted(illegal, 'plan')} must change, being illegal. " if illegal else ""
+    compared = [(group, own) for group, own in zip(found, gains, strict=True) if own]
+    if not compared:
+        return opening.strip() or "No row has a baseline, so there is no gain to tell."
+    worth = sum(len(_worth_changing(own)) for own in gains)
+    group, most = max(compared, key=lambda pair: _speedup(pair[1]))
+    if not worth:
+        return (
+            f"{opening}Nothing{' else' * bool(illegal)} is worth changing: no matmul gains more than the "
+            f"model's error over {against}, and no total more than a predicted {_speedup(most):.2f}x."
+        )
+    opening += f"Worth changing: {worth} of {counted(len(rows), 'matmul')}, "
+    if len(compared) > 1:
+        least = min(_speedup(own) for _, own in compared)
+        span = f"{least:.2f}x to {_speedup(most):.2f}x over {against}"
+        return f"{opening}for a predicted {span}; most with {group.place_among(found)}."
+    times = " to ".join(f"{time_text(total_us(most, side))} us" for side in ("before_us", "after_us"))
+    part = f", on the {len(most)} that can be compared" * (len(most) < len(rows))
+    return f"{opening}for a predicted {_speedup(most):.2f}x over {against} ({times}{part})."
+
+
+def _remarks(gains: Sequence[Gain], place: str) -> Iterator[str]:
+    before_us, opening = total_us(gains, "before_us"), f"With {place}, most" if place else "Most"
+    if found := main_change(gains):
+        change, saving_us = found
+        alone = before_us / (before_us - saving_us)
+        yield f"{opening} of the {_speedup(gains):.2f}x is one change: {change} alone gives {alone:.2f}x."
+    if share := _share_of_log(gains):
+        yield f"The saving is {percent_text(share)} of all the device time in the log."
+
+
+def _share_of_log(gains: Sequence[Gain]) -> float | None:
+    """A row's predicted share is taken of its logged time, so that no prediction is set against a timing."""
+    logs_us = {gain.row.get("log_total_us") for gain in gains}
+    if len(logs_us) != 1 or not isinstance(log_us := logs_us.pop(), int | float) or not log_us:
+        return None
+    saving_us = 0.0
+    for gain in gains:
+        logged_us = gain.row.get("measured_us") or gain.row.get("previous_us")
+        if isinstance(logged_us, int | float):
+            # A search has left the logged plan behind, so the baseline does not stand for it.
+            after_us = logged_us / gain.speedup if gain.row.get("best_us") else gain.after_us
+            saving_us += gain.row["count"] * max(0, logged_us - after_us)
+    return float(saving_us / log_us)
+
+
+def _changes_section(title: str, rows: Sequence[Any], found: Sequence[Group]) -> list[Section]:
+    if not rows:
+        return []
+    shown = [row | _gain_cells(row) for row in rows[:_MOST_ROWS]]
+    places = [name for name in ("case", "hw", "tokens") if varies([group.rows[0] for group in found], name)]
+    footer = ["saving_us is for all occurrences."]
+    if any(str(row.get("speedup")).startswith("~") for row in shown):
+        footer[0] += f" A ~ marks a gain of over {LEAST_GAIN:.0%} that lies within the model's error."
+    if any(row.get("measured_plan") for row in shown):
+        footer.append("Where a row states no block sizes, its measured_us stands in for time_us.")
+    if len(rows) > len(shown):
+        footer.append(f"{len(rows) - len(shown)} more rows would gain; --format csv has them all.")
+    section = grid(title, shown, [*places, *naming_columns(shown), "saving_us", "speedup", "changes"], footer)
+    return [replace(section, wrapped=True)]
+
+
+def _gain_cells(row: Any) -> Row:
+    changes = [f"{name} {old}->{new}" for name, (old, new) in read_changes(row.get("changes")).items()]
+    more = [f"and {len(changes) - _MOST_CHANGES} more"] * (len(changes) > _MOST_CHANGES + 1)
+    cells: Row = {"changes": ", ".join([*changes[: _MOST_CHANGES if more else None], *more])}
+    if row["status"] in UNANSWERED or (gain := gain_of(row)) is None:
+        return cells | {"speedup": row["status"]}
+    return cells | {
+        "saving_us": gain.saving_us,
+        "speedup": Figure(f"{'~' * (not gain.is_beyond_error)}{gain.speedup:.2f}x"),
+    }
