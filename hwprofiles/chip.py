@@ -33,5 +33,9 @@ class Constant(BaseModel):
     source: str
     # Set on constants that a fit may move: the standard deviation of log(value) before any timing is seen.
     spread: Annotated[float, Field(gt=0, le=10)] | None = None
+    # The sources of scored timings that the value was read from, and a documented, physical or round value
+    # that stands in while `validate` leaves one of them out.
+    read_from: tuple[str, ...] = ()
+    untuned: Any = None
     # The data file that defines the constant; chips that share the file share its fitted value.
     origin: str = ""

@@ -7,15 +7,20 @@ from dataclasses import dataclass
 import click
 import tomli_w
 
+from tilesat.calibration.cross_validation import CrossValidation, HoldOut
 from tilesat.calibration.fit import Predictor
 from tilesat.calibration.measurements import measurement_files
 from tilesat.calibration.parameters import significant
 from tilesat.calibration.regression import Estimate
-from tilesat.calibration.scores import grouped
-from tilesat.calibration.shipped_fit import ShippedFit, cross_validated
 from tilesat.calibration.timings import Prediction
-from tilesat.calibration.validation import chip_name, scores_of, shipped_predictor
-from tilesat.calibration.views import INTERVAL_HEADERS, SCORE_HEADERS, score_section
+from tilesat.calibration.validation import (
+    chip_name,
+    datasets_table,
+    predictions_table,
+    scores_of,
+    shipped_predictor,
+)
+from tilesat.calibration.views import SCORE_HEADERS, score_section
 from tilesat.files import write_text
 from tilesat.hwprofiles.error_model import ErrorModel
 from tilesat.hwprofiles.loader import ERROR_MODELS_FOLDER, FITTED_FOLDER
@@ -101,13 +106,9 @@ def _constant_section(constants: Sequence[FittedConstant]) -> Section:
 
 
 def _score_sections(title: str, predictions: Sequence[Prediction]) -> Iterator[Section]:
-    parts = grouped(predictions, lambda timing: (chip_name(timing), timing.case.family.name))
-    scores = [
-        {"chip": chip, "family": family, **scores_of(parts[chip, family])} for chip, family in sorted(parts)
-    ]
-    yield score_section(title, scores, ["chip", "family"], ["rows", "shapes", *SCORE_HEADERS])
-    if any(each.interval_us for each in predictions):
-        yield score_section("80% prediction intervals", scores, ["chip", "family"], list(INTERVAL_HEADERS))
+    whole = {"source": "*", "dataset": "*", **scores_of(predictions)}
+    shown = ["rows", "shapes", *SCORE_HEADERS, "interval_coverage"]
+    yield score_section(title, [whole, *datasets_table(predictions).rows], ["source", "dataset"], shown)
     worst = sorted(predictions, key=lambda each: -abs(math.log1p(each.error)))[:WORST_ROWS_SHOWN]
     rows = [[each.timing.name, chip_name(each.timing), f"{each.error:+.1%}"] for each in worst]
     yield Section("The worst rows", ["id", "chip", "error"], rows, frozenset({2}))
@@ -116,23 +117,28 @@ def _score_sections(title: str, predictions: Sequence[Prediction]) -> Iterator[S
 @click.command(help="Fit the constants of these targets (default: all) and write hwprofiles/data/fitted.")
 @click.argument("targets", nargs=-1, type=click.Choice(list(measurement_files())))
 @click.option("--dry-run", is_flag=True, help="Write no file.")
-@click.option("--held-out", is_flag=True, help="Score on shapes left out, which takes five more fits.")
-def main(targets: tuple[str, ...], dry_run: bool, held_out: bool) -> None:
+@click.option("--quick", is_flag=True, help="One fit: keep the error model, and score on the fit's own rows.")
+@click.option("--rows", type=click.Path(), help="Write each timing's prediction to this CSV file.")
+def main(targets: tuple[str, ...], dry_run: bool, quick: bool, rows: str | None) -> None:
+    scored: list[Prediction] = []
     for target in targets or measurement_files():
         predictor = shipped_predictor(target)
-        fit = ShippedFit(predictor)
-        constants = fit_constants(predictor, fit.estimate)
+        constants = fit_constants(predictor, predictor.fit())
         if not dry_run:
             for origin, text in file_texts(target, constants).items():
                 write_text(FITTED_FOLDER / f"{origin}.toml", [text])
-            _write_error_model(target, fit.error_model)
-        if held_out:
-            title = "On shapes left out of the fit"
-            predictions = cross_validated(predictor)
-        else:
+        if quick:
             title = "On the rows of the fit itself, so too hopeful"
             predictions = predictor.predictions([constant.shift for constant in constants])
+        else:
+            validation = CrossValidation(predictor.timings, HoldOut.SOURCE)
+            title, predictions = f"On {validation.hold_out}s left out of the fit", validation.predictions()
+            if not dry_run:
+                _write_error_model(target, validation.error_model())
         write_text(None, as_text([_constant_section(constants), *_score_sections(title, predictions)]))
+        scored += predictions
+    if rows:
+        predictions_table(scored).to_frame().to_csv(rows, index=False)
 
 
 if __name__ == "__main__":

@@ -1,26 +1,14 @@
 """The parts of each target's timings that are scored apart."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 
 import pandas as pd
 
-from tilesat.calibration.measurements import measurement_files
 from tilesat.calibration.scores import grouped
 from tilesat.calibration.timings import Prediction, Timing
 from tilesat.calibration.validation import DECIMALS, chip_name, scores_of
 
 TITLES = {"ascend": "Ascend", "ttnn": "TT-NN", "cooperative": "Cooperative"}
-
-
-@cache
-def _first_ascend_names() -> frozenset[str]:
-    rows = pd.read_csv(measurement_files()["ascend"])
-    return frozenset(rows.id[rows.dataset == "first"])
-
-
-def _was_in_first_release(timing: Timing) -> bool:
-    return timing.name in _first_ascend_names()
 
 
 def _is_basic(timing: Timing) -> bool:
@@ -37,8 +25,6 @@ PARTS: dict[str, dict[str, Callable[[Timing], bool]]] = {
     "ascend": {
         "basic, usual block": lambda timing: _is_basic(timing) and _has_usual_block(timing),
         "basic, other blocks": lambda timing: _is_basic(timing) and not _has_usual_block(timing),
-        "basic, in 0.1.0": _was_in_first_release,
-        "basic, added since": lambda timing: _is_basic(timing) and not _was_in_first_release(timing),
         "split-K": lambda timing: not _is_basic(timing),
         "910B2": lambda timing: chip_name(timing) == "ascend-910b2",
         "950PR": lambda timing: chip_name(timing) == "ascend-950pr",

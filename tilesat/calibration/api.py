@@ -11,7 +11,13 @@ from tilesat.batches.reading import SourceFlags, read_workload
 from tilesat.batches.settings import PinsLike, Settings, listed
 from tilesat.calibration.calibration import Calibration, calibrate_profile, profile_path
 from tilesat.calibration.own_timings import read_own_timings
-from tilesat.calibration.validation import families_table, held_out, predictions_table, summary_table
+from tilesat.calibration.validation import (
+    datasets_table,
+    families_table,
+    held_out,
+    predictions_table,
+    summary_table,
+)
 from tilesat.files import check_writable
 from tilesat.inputs.read import SourceLike
 
@@ -20,11 +26,20 @@ if TYPE_CHECKING:
 
 
 def validate(
-    target: str | Iterable[str] | None = None, *, rows: bool = False, families: bool = False
+    target: str | Iterable[str] | None = None,
+    *,
+    hold_out: str = "shape",
+    rows: bool = False,
+    families: bool = False,
+    datasets: bool = False,
 ) -> "pd.DataFrame":
-    """The cost models' accuracy on shapes left out of the fit: by chip, by plan family, or by measurement."""
-    table = predictions_table if rows else families_table if families else summary_table
-    return table(held_out(listed(target))).to_frame()
+    """The cost models' accuracy on each `shape` or `source` left out of the fit.
+
+    It is given by chip, or else by measurement, plan family or dataset.
+    """
+    asked = {predictions_table: rows, families_table: families, datasets_table: datasets}
+    table = next(filter(asked.get, asked), summary_table)
+    return table(held_out(listed(target), hold_out)).to_frame()
 
 
 def calibrate(

@@ -50,6 +50,7 @@ JUMPS = (-0.6, -0.3, 0.3, 0.6)
 # The timings determine a constant if they narrow its prior to this share, or move it by over one spread.
 DETERMINED_SHARE = 0.7
 _MOST_ROWS_NAMED = 5
+_UNSAVED = {"origin", "read_from", "untuned"}
 _FILE_HEADER = (
     "# Written by `tilesat calibrate`. Every constant is stated, so newer shipped values do not change it;\n"
     "# `extends` only supplies constants that a later release adds.\n"
@@ -86,7 +87,7 @@ class Calibration:
             entries["extends"] = profile.shipped_name
         entries["kernels"] = profile.kernels
         for key, constant in profile.constants.items():
-            entries[key] = constant.model_dump(mode="json", exclude={"origin"}, exclude_none=True)
+            entries[key] = constant.model_dump(mode="json", exclude=_UNSAVED, exclude_none=True)
             # An override is held as the text that was typed.
             if (number := number_of(profile, key)) is not None:
                 entries[key]["value"] = number

@@ -4,7 +4,6 @@ Nearly all of a fit's time goes into `PlanFamily.pricer`, so no price is compute
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from itertools import compress
 
@@ -90,20 +89,6 @@ class Predictor:
         seen = np.ones(len(self.timings), dtype=bool) if rows is None else rows
         regression = self._regression(seen)
         return regression.estimate(np.zeros(len(self.parameters)) if start is None else start, jumps)
-
-    def linear_fit(self, near: Floats) -> Callable[[Mask], Estimate]:
-        """Like `fit`, but with log time linear in the values around `near`, so that it prices nothing."""
-        slopes = self.log_jacobian(near)
-
-        def fit(seen: Mask) -> Estimate:
-            exact, of_seen = self._regression(seen), slopes[seen]
-            errors = exact.errors(near)
-            linear = replace(
-                exact, errors=lambda values: errors + of_seen @ (values - near), jacobian=lambda _: of_seen
-            )
-            return linear.estimate(near)
-
-        return fit
 
     def _regression(self, seen: Mask) -> Regression:
         timings = list(compress(self.timings, seen))

@@ -1,7 +1,7 @@
 """Fits an error model to held-out residuals, by normalised conformal prediction.
 
 A ridge regression says how large the errors are with each trait. Each residual is divided by the width that
-it would have been given had its shape not been timed, and a quantile of those ratios scales every width.
+it would have had without the timings left out with it, and a quantile of those ratios scales every width.
 """
 
 import math
@@ -35,14 +35,18 @@ class Residual(NamedTuple):
     # log(measured / predicted), of device times.
     error: float
     traits: Traits
-    # What was left out of the fit together: a shape, or a plan. Residuals of one unit are not independent.
+    # A shape, or a plan. Residuals of one unit are not independent.
     unit: Hashable
+    # What was left out of the fit together: a source, or the unit.
+    left_out_with: Hashable
 
     @classmethod
-    def of(cls, prediction: Prediction, traits: Traits, unit: Hashable) -> "Residual":
+    def of(
+        cls, prediction: Prediction, traits: Traits, unit: Hashable, source: Hashable = None
+    ) -> "Residual":
         host_us = prediction.timing.host_us
         ratio = (prediction.timing.measured - host_us) / (prediction.predicted - host_us)
-        return cls(math.log(max(ratio, LEAST_DEVICE_SHARE)), traits, unit)
+        return cls(math.log(max(ratio, LEAST_DEVICE_SHARE)), traits, unit, source or unit)
 
 
 def priced_on(profile: Profile, case: Case) -> Result:
@@ -54,13 +58,17 @@ def fit_error_model(residuals: Sequence[Residual], source: str, shapes: int) -> 
     units = np.array([index_of[each.unit] for each in residuals])
     rows_of_unit = np.bincount(units)[units]
     timed = _timed_units(residuals)
-    sizes = np.array([abs(each.error) / _widening_if_untimed(each.traits, timed) for each in residuals])
+    sizes = np.abs([each.error for each in residuals]) / _widenings(residuals, timed)
+    place_of = {
+        key: place for place, key in enumerate(dict.fromkeys(each.left_out_with for each in residuals))
+    }
+    folds = np.array([place_of[each.left_out_with] % FOLDS for each in residuals])
     names, design = _design(residuals)
     # A sweep of 100 plans says more than one timing, and less than 100 shapes.
     weights, logs = rows_of_unit**-0.5, np.log(sizes + LEAST_ERROR)
     ratios = np.empty(len(residuals))
-    for fold in range(FOLDS):
-        rest = units % FOLDS != fold
+    for fold in set(folds):
+        rest = folds != fold
         ratios[~rest] = sizes[~rest] / np.exp(design[~rest] @ _ridge(design[rest], logs[rest], weights[rest]))
     typical, *factors = np.exp(_ridge(design, logs, weights)).tolist()
     return ErrorModel(
@@ -81,9 +89,18 @@ def _timed_units(residuals: Sequence[Residual]) -> dict[str, Counter[str]]:
     return timed
 
 
-def _widening_if_untimed(traits: Traits, timed: Mapping[str, Counter[str]]) -> float:
-    """What a timed plan would have been given without the timings of its own unit."""
-    return widening(timed[traits.architecture][trait] - 1 for trait in traits.all)
+def _widenings(residuals: Sequence[Residual], timed: Mapping[str, Counter[str]]) -> list[float]:
+    """What each timed plan would have been given without the timings that were left out with it."""
+    together = defaultdict(list)
+    for each in residuals:
+        together[each.left_out_with].append(each)
+    own = {key: _timed_units(some) for key, some in together.items()}
+
+    def others(each: Residual, trait: str) -> int:
+        architecture = each.traits.architecture
+        return timed[architecture][trait] - own[each.left_out_with][architecture][trait]
+
+    return [widening(others(each, trait) for trait in each.traits.all) for each in residuals]
 
 
 def _design(residuals: Sequence[Residual]) -> tuple[list[str], Floats]:

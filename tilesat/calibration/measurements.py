@@ -9,7 +9,7 @@ from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import MEASUREMENTS_FOLDER, load_profile
 from tilesat.tables.queries import Cells, read_query, read_time_us
 
-CREDIT_COLUMNS = ("source_repo", "source_path")
+CREDIT_COLUMNS = ("source_repo", "dataset", "source_path")
 
 
 def measurement_files() -> dict[str, Path]:

@@ -19,7 +19,7 @@ class Score:
 
     rows: int
     shapes: int
-    # The rows behind the errors: those with no host time.
+    # The rows behind the errors: all but the references of speedups.
     error_rows: int
     mean_error: float | None
     median_error: float | None

@@ -16,9 +16,6 @@ from tilesat.tables.queries import Cells, is_empty
 
 Shape: TypeAlias = tuple[int, int, int]
 
-# Host time is known only roughly, so a timing with more of it than this says little about the model's error.
-MOST_HOST_SHARE = 0.25
-
 
 class Case(NamedTuple):
     problem: AnyProblem
@@ -55,8 +52,16 @@ class Timing:
 
     @property
     def shows_error(self) -> bool:
-        """Whether the error is the model's: little of it host time, and not a reference against itself."""
-        return self.host_us <= MOST_HOST_SHARE * self.measured and self.reference != self.case
+        """A speedup's reference is 1 against itself, whatever the model says."""
+        return self.reference != self.case
+
+    @property
+    def source(self) -> str:
+        return self.credit.get("source_repo", "")
+
+    @property
+    def dataset(self) -> str:
+        return self.credit.get("dataset") or self.source
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,8 @@ class Prediction:
     predicted: float
     # The prediction interval of the device's time, where one was asked for and can be given.
     interval_us: tuple[float, float] | None = None
+    # What the fit left out with the timing, in a validation: its "shape" or its "source".
+    hold_out: str = ""
 
     @property
     def error(self) -> float:

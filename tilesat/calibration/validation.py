@@ -1,13 +1,13 @@
-"""The cost models against the shipped measurements, on shapes left out of the fit."""
+"""The cost models against the shipped measurements, on shapes or sources left out of the fit."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 
+from tilesat.calibration.cross_validation import CrossValidation, HoldOut
 from tilesat.calibration.fit import Predictor
 from tilesat.calibration.measurements import measurement_files, read_measurements
 from tilesat.calibration.parameters import constant_parameters
 from tilesat.calibration.scores import grouped, interval_score, score
-from tilesat.calibration.shipped_fit import cross_validated
 from tilesat.calibration.timings import Prediction, Timing
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.hwprofiles.errors import unknown
@@ -24,18 +24,21 @@ def shipped_predictor(target: str) -> Predictor:
     return Predictor(timings, constant_parameters(timings))
 
 
-def held_out(targets: Iterable[str] = ()) -> list[Prediction]:
-    """A prediction for every measurement of these targets, or of all, by a fit that never saw its shape."""
+def held_out(targets: Iterable[str] = (), hold_out: str = HoldOut.SHAPE) -> list[Prediction]:
+    """A prediction for every measurement of these targets, or all, by a fit without its shape or source."""
     files = measurement_files()
     chosen = list(dict.fromkeys(targets)) or list(files)
     for name in chosen:
         if name not in files:
             raise unknown("target", name, files)
-    return [each for predictor in map(shipped_predictor, chosen) for each in cross_validated(predictor)]
+    if hold_out not in list(HoldOut):
+        raise unknown("hold_out", str(hold_out), [each.value for each in HoldOut])
+    validations = (CrossValidation(read_measurements(files[name]), HoldOut(hold_out)) for name in chosen)
+    return [each for validation in validations for each in validation.predictions()]
 
 
 def summary_table(predictions: Sequence[Prediction]) -> Table:
-    """One row for each target and chip, and one for each series of several chips, such as `blackhole-*`."""
+    """One row for each target and chip, and one for each series of several, such as `blackhole-*` or `*`."""
     rows = [
         _rounded({"target": target, "chip": chip} | scores_of(some) | _published_scores(some))
         for target, chip, some in _by_chip(predictions)
@@ -44,20 +47,29 @@ def summary_table(predictions: Sequence[Prediction]) -> Table:
 
 
 def families_table(predictions: Sequence[Prediction]) -> Table:
-    """As the summary, for each plan family apart. A family timed on several series has a row for `*` too."""
+    """As the summary, for each plan family apart."""
     rows = []
     by_family = grouped(predictions, lambda timing: (timing.case.target.name, timing.case.family.name))
     for (target, family), of_family in sorted(by_family.items()):
-        parts = {chip: some for _, chip, some in _by_chip(of_family)}
-        if all(len(some) < len(of_family) for some in parts.values()):
-            parts["*"] = of_family
-        for chip, some in parts.items():
+        for _, chip, some in _by_chip(of_family):
             rows.append(_rounded({"target": target, "family": family, "chip": chip} | scores_of(some)))
     return _table(rows)
 
 
+def datasets_table(predictions: Sequence[Prediction]) -> Table:
+    """One row for each dataset, after one for its whole source (`*`) if that has several."""
+    rows = []
+    by_source = grouped(predictions, lambda timing: (timing.case.target.name, timing.source))
+    for (target, source), of_source in sorted(by_source.items()):
+        parts = dict(sorted(grouped(of_source, lambda timing: timing.dataset).items()))
+        for dataset, some in ({"*": of_source} | parts if len(parts) > 1 else parts).items():
+            rows.append(_rounded({"target": target, "source": source, "dataset": dataset} | scores_of(some)))
+    return _table(rows)
+
+
 def scores_of(predictions: Sequence[Prediction]) -> Row:
-    return asdict(score(predictions)) | asdict(interval_score(predictions))
+    scores = asdict(score(predictions)) | asdict(interval_score(predictions))
+    return scores | {"hold_out": predictions[0].hold_out}
 
 
 def predictions_table(predictions: Sequence[Prediction]) -> Table:
@@ -75,13 +87,16 @@ def chip_name(timing: Timing) -> str:
 
 
 def _by_chip(predictions: Sequence[Prediction]) -> Iterator[tuple[str, str, list[Prediction]]]:
-    series = grouped(predictions, lambda t: (t.case.target.name, chip_name(t).partition("-")[0]))
-    for (target, prefix), of_series in sorted(series.items()):
-        chips = grouped(of_series, chip_name)
-        for chip in sorted(chips):
-            yield target, chip, chips[chip]
-        if len(chips) > 1:
-            yield target, f"{prefix}-*", of_series
+    for target, of_target in sorted(grouped(predictions, lambda timing: timing.case.target.name).items()):
+        series = grouped(of_target, lambda timing: chip_name(timing).partition("-")[0])
+        for prefix, of_series in sorted(series.items()):
+            chips = grouped(of_series, chip_name)
+            for chip in sorted(chips):
+                yield target, chip, chips[chip]
+            if len(chips) > 1:
+                yield target, f"{prefix}-*", of_series
+        if len(series) > 1:
+            yield target, "*", of_target
 
 
 def _published(timing: Timing) -> Prediction | None:
@@ -118,6 +133,7 @@ def _prediction_row(prediction: Prediction) -> Row:
         "target": timing.case.target.name,
         "family": timing.case.family.name,
         "group": timing.group,
+        "hold_out": prediction.hold_out,
         **_rounded(figures),
         **timing.credit,
         **problem_cells(timing.case.problem),

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilesat.calibration.fit import FOLDS
-from tilesat.calibration.timings import MOST_HOST_SHARE
 from tilesat.tables.sections import Section
 from tilesat.tables.table import Table
 from tilesat.tables.views import plain_view
@@ -21,9 +20,11 @@ INTERVAL_HEADERS = {
     "interval_coverage_by_shape": "by shape",
     "interval_ratio": "high / low",
 }
+_METHODS = {
+    "shape": f"Shapes are left out in {FOLDS} folds; cost terms and priors saw every row.",
+    "source": "Each source is left out with the priors that were read from it; cost terms saw every row.",
+}
 _LEGEND = (
-    f"Constants are cross-validated by shape ({FOLDS} folds); cost terms and priors saw every row.",
-    f"Errors leave out rows that are over {MOST_HOST_SHARE:.0%} host time.",
     "Pairs are plans of one shape and run that differ by over 5%.",
     "first pick, best of 5: how much slower than the best measured plan, over sweeps of 5 or more plans.",
     "by shape: each shape counts once. high / low: the median. Too few timed shapes give no interval.",
@@ -31,7 +32,7 @@ _LEGEND = (
 
 
 def validation_view(table: Table, families: Table) -> list[Section]:
-    labels, title = ["target", "chip"], "tilesat, on shapes left out of the fit"
+    labels, title = ["target", "chip"], f"tilesat, on {_left_out(table)}"
     sections = [score_section(title, table.rows, labels, ["rows", "shapes", *SCORE_HEADERS])]
     if len({row["family"] for row in families.rows}) > len({row["target"] for row in families.rows}):
         sections.append(_families_section(families))
@@ -39,11 +40,34 @@ def validation_view(table: Table, families: Table) -> list[Section]:
     if rows := [row for row in table.rows if row["published_mean_error"] is not None]:
         published = [name for name in table.columns if name.startswith("published_")]
         sections.append(score_section("The vendor's published formula, same rows", rows, labels, published))
-    return [*sections, Section(footer=_LEGEND)]
+    return [*sections, _legend(table)]
 
 
 def families_view(table: Table) -> list[Section]:
-    return [_families_section(table), _intervals_section(table, ["family", "chip"]), Section(footer=_LEGEND)]
+    return [_families_section(table), _intervals_section(table, ["family", "chip"]), _legend(table)]
+
+
+def datasets_view(table: Table) -> list[Section]:
+    scores = ["rows", "shapes", *SCORE_HEADERS, "interval_coverage"]
+    return [
+        score_section(f"On {_left_out(table)}", table.rows, ["source", "dataset"], scores),
+        _legend(table),
+    ]
+
+
+def _left_out(table: Table) -> str:
+    by_source = any(row["hold_out"] == "source" for row in table.rows)
+    return f"{'sources' if by_source else 'shapes'} left out of the fit"
+
+
+def _legend(table: Table) -> Section:
+    targets = {row["target"]: row["hold_out"] for row in table.rows}
+    methods = [
+        f"{', '.join(names)}: {method}"
+        for hold_out, method in _METHODS.items()
+        if (names := [target for target in targets if targets[target] == hold_out])
+    ]
+    return Section(footer=[*methods, *_LEGEND])
 
 
 def _families_section(table: Table) -> Section:
@@ -51,7 +75,7 @@ def _families_section(table: Table) -> Section:
 
 
 def _intervals_section(table: Table, labels: Sequence[str]) -> Section:
-    title = "80% prediction intervals, on shapes left out of the fit and of the intervals' calibration"
+    title = f"80% prediction intervals, on {_left_out(table)}"
     return score_section(title, table.rows, labels, list(INTERVAL_HEADERS))
 
 
