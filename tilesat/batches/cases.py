@@ -84,7 +84,7 @@ def _split(text: object) -> tuple[str, str]:
 def _axis(names: str, values: object) -> list[dict[str, str]]:
     """Names that are joined by colons change together, as in baseN:dbL0C=256:1,128:2."""
     known = [_known_name(name) for name in names.split(":")]
-    texts = []
+    texts: list[str] = []
     for text in (part.strip() for value in listed(values) for part in str(value).split(",")):
         ends = _RANGE.fullmatch(text)
         texts += map(str, range(int(ends[1]), int(ends[2]) + 1)[: MOST_CASES + 1]) if ends else [text]

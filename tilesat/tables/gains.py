@@ -75,8 +75,8 @@ def main_change(gains: Sequence[Gain]) -> tuple[str, float] | None:
             if alone_us is not None and alone_us < gain.before_us / (1 + LEAST_GAIN):
                 savings_us[name] += gain.row["count"] * (gain.before_us - alone_us)
                 values[name][f"{old}->{new}"] = None
-    name = max(savings_us, key=savings_us.__getitem__, default=None)
-    if name is None or savings_us[name] <= math.fsum(gain.saving_us for gain in gains) / 2:
+    name = max(savings_us, key=savings_us.__getitem__, default="")
+    if not name or savings_us[name] <= math.fsum(gain.saving_us for gain in gains) / 2:
         return None
     steps = list(values[name])
     return f"{name} {' or '.join(steps)}" if len(steps) <= 2 else name, savings_us[name]

@@ -100,8 +100,8 @@ def _share_of_log(gains: Sequence[Gain]) -> float | None:
     for gain in gains:
         logged_us = gain.row.get("measured_us") or gain.row.get("previous_us")
         if isinstance(logged_us, int | float):
-            # A search has left the logged plan behind, so the baseline does not stand for it.
-            after_us = logged_us / gain.speedup if gain.row.get("best_us") else gain.after_us
+            # After a search the speedup is over the baseline, which the logged plan may already beat.
+            after_us = max(logged_us / gain.speedup, 0 if gain.row.get("best_us") else gain.after_us)
             saving_us += gain.row["count"] * max(0, logged_us - after_us)
     return float(saving_us / log_us)
 
