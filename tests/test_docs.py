@@ -35,6 +35,12 @@ def test_a_pages_commands_run_in_order_beside_the_example_files(page, tmp_path, 
         assert outcome.status == 0, f"{command}\n{outcome.err}"
 
 
+def test_the_readme_shows_what_its_first_command_prints(monkeypatch):
+    prompt, *shown, _ = blocks(PAGES[0], "text")[0].splitlines()
+    monkeypatch.chdir(ROOT / "docs" / "examples")
+    assert tilesat(prompt.removeprefix("$ tilesat ")).out.splitlines()[: len(shown)] == shown
+
+
 @pytest.mark.parametrize("name", ["README.md", "docs/python.md"])
 def test_a_pages_python_runs(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -79,7 +79,7 @@ def cost(problem: CooperativeProblem, plan: Plan) -> Cost:
         time_ps=total_ps,
         roofline=_roofline(rates, matmul.batch),
         utilization=matmul.macs / TILE**3 * _peak_product_ps(rates) / total_ps,
-        limited_by=max(critical, key=busy_ps.__getitem__),
+        limited_by=max(busy_ps, key=busy_ps.__getitem__),
         evidence=_evidence(problem, plan, outline),
         busy_ps={name: matmul.batch * busy for name, busy in busy_ps.items() if busy},
         buffers=(Buffer("L1 arena", l1_bytes, problem.chip.arena_bytes),),

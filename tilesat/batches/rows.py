@@ -74,8 +74,14 @@ def _best_cells(query: Query, outcome: Outcome, best: Result) -> Row:
     if own is None:
         stated = query.target.pin_cells(query.pins)
         before: Cells = {**after, **query.target.option_cells(query.problem), **stated}
+    elif query.pins:
+        # What the solver filled in is not the row's own. It comes last, and only if it changes too.
+        filled = own.plan_cells.keys() - query.pins.keys()
+        before = {name: cell for name, cell in own.setting_cells.items() if name not in filled}
+        changed = (name for name, cell in after.items() if cell != own.setting_cells.get(name))
+        after = {name: after[name] for name in sorted(changed, key=filled.__contains__)}
     else:
-        before = own.setting_cells if query.pins else outcome.baseline_cells or after
+        before = outcome.baseline_cells or after
     changes = changes_text(before, after)
     return {"best_us": best.time_us, "best_plan": plan_text(best.plan_cells), "changes": changes}
 

@@ -26,14 +26,16 @@ class Code(NamedTuple):
     remark: str = ""
 
 
-def code_of(row: Cells, result: Result, identifier: str) -> Code:
+def code_of(row: Cells, result: Result, identifier: str, *, as_default: bool = False) -> Code:
     problem = result.query.problem
     try:
         offered = exporter_for(problem.kernel).languages_for(problem)
         language = next(each for each in _PREFERRED if each in offered)
-        piece = rendered(row, result, identifier, language)
+        piece = rendered(row, result, identifier, language, as_default=as_default)
     except RefusedError as error:
         return Code(remark=f"Not exported: {error}.")
+    if piece is None or (as_default and language == "bank"):
+        return Code(remark="The default needs no code: leave this matmul out of what you export.")
     if language == "bank":
         banks = Banks([BankRow(1, result, 1)], many_files=False)
         if banks.refusals:
@@ -42,7 +44,8 @@ def code_of(row: Cells, result: Result, identifier: str) -> Code:
         return Code(language, "", "".join(file.text for file in banks.files.values()), " ".join(notes))
     if language == "json":
         return Code(language, "", json.dumps(piece, indent=2) + "\n")
-    heading = with_name(row, f"{matmul_text(row)}, {time_text(result.time_us)} us predicted")
+    which = "as it runs by default" if as_default else f"{time_text(result.time_us)} us predicted"
+    heading = with_name(row, f"{matmul_text(row)}, {which}")
     return Code(language, _preamble(problem.kernel, language), f"{comment(heading, language)}\n{piece!s}")
 
 

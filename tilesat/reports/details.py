@@ -55,6 +55,17 @@ def _own_code(row: Row, result: Result, identifier: str, rows: ReportRows) -> Co
     return code_of(row, result, identifier)
 
 
+def _kept_defaults(rows: ReportRows) -> dict[int, Result]:
+    """For each default that won, by its row's identity: a plan that it beat, which tells the tensors."""
+    results = {result.query: result for result in rows.results if result}
+    kept = (each for each in rows.winners if each.keeps_default and each.request.query in results)
+    return {
+        id(rows.table.rows[each.number - 1]): results[each.request.query]
+        for each in kept
+        if each.request.query
+    }
+
+
 def _untimed(row: Row) -> Row:
     """The row's timing is of its own plan, and not of its best."""
     return {**row, "measured_us": None, "timing_status": None}
@@ -77,10 +88,13 @@ class Details:
         accounts = [self._plan(result) if result else None for result in rows.results]
         codes, best_codes, lacks_code = [], [], []
         cells = rows.table.rows
+        kept_defaults = _kept_defaults(rows)
         for row, name, own, best in zip(cells, identifiers(cells), rows.results, rows.optima, strict=True):
             code = _own_code(row, own, name, rows) if own else None
+            if beaten := kept_defaults.get(id(row)):
+                code = code_of(row, beaten, name, as_default=True)
             codes.append(self._code(code) if code else None)
-            lacks_code.append(1 if code and not code.text else None)
+            lacks_code.append(1 if own and code and not code.text else None)
             is_better = best is not None and (own is None or best.time_ps < own.time_ps)
             best_code = _own_code(_untimed(row), best, name, rows) if best and is_better else None
             best_codes.append(self._code(best_code) if best_code else None)

@@ -24,7 +24,7 @@ _STYLES = ("layout.css", "table.css", "charts.css")
 # They make one module, in this order.
 _SCRIPTS = (
     *("dom.js", "data.js", "retune.js", "gains.js", "totals.js", "roofline.js", "table.js", "filter.js"),
-    *("picture.js", "code.js", "detail.js", "address.js", "main.js"),
+    *("comparison.js", "picture.js", "code.js", "detail.js", "address.js", "main.js"),
 )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from tilesat.costmodel.query import Result
 from tilesat.costmodel.registry import TARGETS
+from tilesat.reports.comparison import comparison_data
 from tilesat.reports.labels import short_names, telling_shapes
 from tilesat.reports.rows import ReportRows
 from tilesat.tables.gains import LEAST_GAIN, rows_to_retune
@@ -60,6 +61,7 @@ def overview(rows: ReportRows, shelf_places: Mapping[str, Sequence[int | None]])
             **_roofline_columns(rows.results),
         },
         "groups": [_group(group, label_of) for group in found],
+        "comparison": comparison_data(rows.table),
         "leastGain": LEAST_GAIN,
     }
 

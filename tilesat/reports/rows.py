@@ -15,6 +15,7 @@ from tilesat.batches.solving import Goal, solve_query
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.costmodel.query import Query, Result
 from tilesat.exports.selection import Choice, fastest_plans
+from tilesat.reports.comparison import with_tables_as_cases
 from tilesat.reports.stored import is_same_time, stored_best, stored_number
 from tilesat.solver.engine.garbage import garbage_collection_paused
 from tilesat.tables.alternatives import occurrences
@@ -27,8 +28,8 @@ from tilesat.tables.views import DISPATCH_TOTAL
 
 # What only a search can tell.
 _SEARCHED_STATUSES = ("optimal", "feasible")
-_SEARCHED_COLUMNS = ("gap", "baseline_us", *JOINT_COLUMNS)
-_TEXT_COLUMNS = ("variant_id", "checked_m")
+_SEARCHED_COLUMNS = ("gap", "baseline_us", "changes", *JOINT_COLUMNS)
+_TEXT_COLUMNS = ("variant_id", "checked_m", "changes")
 _NOTES = {
     "solved": "Solved here, for lack of a whole plan in the table: {}.",
     "repriced": (
@@ -58,7 +59,7 @@ class ReportRows:
 
 
 def report_rows(workload: Workload, settings: Settings, runner: Runner) -> ReportRows:
-    batch = batch_to_judge(workload, settings, runner.listener)
+    batch = batch_to_judge(with_tables_as_cases(workload), settings, runner.listener)
     queries = dict.fromkeys(
         each.query for each in batch.requests if each.query and not is_default(each.given)
     )
@@ -87,6 +88,11 @@ def report_rows(workload: Workload, settings: Settings, runner: Runner) -> Repor
             events["repriced"] += 1
         if best:
             row |= {"best_us": best.time_us, "best_plan": plan_text(best.plan_cells)}
+            # Only the table knows which of the row's fields were the user's own.
+            is_current = row["best_plan"] == given.get("best_plan") and (
+                not result or is_same_time(given.get("time_us"), result.time_us)
+            )
+            row["changes"] = given.get("changes") if is_current else None
         rows.append(row | compared(request, row) if request.query else row)
         results.append(result)
     notes = [_NOTES[event].format(counted(count, "row")) for event, count in events.items()]

@@ -24,7 +24,7 @@ def comparison_view(comparison: Comparison, *, with_rows: bool = True) -> list[S
     tokens = ["tokens"] * is_filled(rows, "tokens")
     left_out = ["left_out"] * any(row["left_out"] for row in totals)
     sections = [
-        Section(footer=[*_verdicts(comparison), *legend]),
+        Section(footer=[*verdicts(comparison), *legend]),
         fitted_grid(
             "Totals in us (count x time)",
             totals,
@@ -83,7 +83,7 @@ def _for_reading(rows: Sequence[Any], headers: Mapping[str, str]) -> list[Any]:
     return shown
 
 
-def _verdicts(comparison: Comparison) -> Iterator[str]:
+def verdicts(comparison: Comparison) -> Iterator[str]:
     rows: Sequence[Any] = comparison.table.rows
     wins = [row["winner"] for row in rows if row.get("speedup_verdict") == FASTER]
     compared = sum(row.get("winner") is not None for row in rows)

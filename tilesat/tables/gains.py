@@ -69,7 +69,9 @@ def main_change(gains: Sequence[Gain]) -> tuple[str, float] | None:
         changes = read_changes(gain.row.get("changes"))
         if gain.saving_us <= 0 or gain.row.get("measured_plan"):
             continue
-        before = gain.row | {name: None if old == ABSENT else old for name, (old, _) in changes.items()}
+        olds = {name: None if old == ABSENT else old for name, (old, _) in changes.items()}
+        # A row that has a best plan beside it holds the plan from before.
+        before = gain.row if gain.row.get("best_us") else gain.row | olds
         for name, (old, new) in changes.items():
             alone_us = _time_us(before | {name: new})
             if alone_us is not None and alone_us < gain.before_us / (1 + LEAST_GAIN):

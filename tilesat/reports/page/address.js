@@ -5,6 +5,7 @@ const addressNow = () => new URLSearchParams(location.hash.slice(1));
 function addressWith(rowNumber) {
   const entries = [
     ["row", rowNumber],
+    ["total", state.isGroupChosen && state.group + 1],
     ["filter", byId("filter").value],
     ...CHOICES.map(([key]) => [key, byId(`choose-${key}`).value]),
     ["sort", view.sortBy && (view.direction < 0 ? "-" : "") + view.sortBy],

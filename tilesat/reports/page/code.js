@@ -33,8 +33,13 @@ async function codeBlock(title, kind, place) {
   );
 }
 
+function ownTitle(row, best) {
+  if (row.status === "default") return "Code for the default";
+  return row.best_plan && !best ? "Code for this plan, which none beats" : "Code for this plan";
+}
+
 async function codeOf(row) {
   const best = await codeBlock("Code for the best plan", "best", row.bestCodeAt);
-  const own = await codeBlock(row.best_plan && !best ? "Code for this plan, which none beats" : "Code for this plan", "own", row.codeAt);
+  const own = await codeBlock(ownTitle(row, best), "own", row.codeAt);
   return [best, own && row.retune && best ? html("details", {}, html("summary", {}, "The code for this row's own plan"), own) : own];
 }

@@ -23,7 +23,7 @@ const tableColumns = new Map(data.cells);
 const cellOf = (row, name) => tableColumns.get(name)?.[row.number - 1] ?? null;
 
 // The columns that the page itself works with become properties of a row.
-const TEXTS = ["name", "hw", "kernel", "dtype", "status", "reason", "limited_by", "variant_id", "best_plan", "measured_plan", "speedup_verdict"];
+const TEXTS = ["name", "hw", "kernel", "dtype", "status", "reason", "limited_by", "variant_id", "best_plan", "measured_plan", "changes", "speedup_verdict"];
 const NUMBERS = [
   ...["m", "k", "n", "batch", "count", "tokens", "rank", "m_from", "m_to", "cores_used", "utilization", "speedup", "model_error", "error"],
   ...["time_us", "time_low_us", "time_high_us", "measured_us", "previous_us", "lower_bound_us", "best_us", "saving_us", "baseline_us"],
@@ -44,11 +44,13 @@ const rows = Array.from({ length: data.rowCount }, (_, index) => {
   return row;
 });
 
+for (const row of rows) row.case = data.groups[row.group].case;
+
 const state = { group: 0, row: null, matching: rows };
 
 const distinct = (column) => [...new Set(filledColumns.get(column))].filter((cell) => cell != null);
 const varies = (column) => distinct(column).length > 1;
-const chipOf = (item) => (item.hw == null ? "no chip" : item.kernel == null ? item.hw : `${item.hw} · ${item.kernel}`);
+const chipOf = (item) => [item.hw ?? "no chip", item.hw != null && item.kernel, item.case].filter(Boolean).join(" · ");
 const nameOf = (row) => row.name ?? row.shape ?? `Row ${row.number}`;
 const isWithinError = (item) => item.speedup_verdict === "within_error";
 // The row's time was measured, but not for the plan that the row holds: the solver filled that in.

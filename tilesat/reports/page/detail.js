@@ -35,6 +35,15 @@ function keyFigures(row) {
   return html("div", { class: "figures" }, figures.filter(([value]) => value != null).map(figure));
 }
 
+// The picture of the overlaps is too wide to read on a phone.
+function overlapBars(row) {
+  const credits = [["second L0C buffer", cellOf(row, "db_credit_us")], ["UnitFlag", cellOf(row, "unit_flag_credit_us")]];
+  if (credits.some(([, us]) => typeof us !== "number")) return null;
+  const withNeitherUs = credits.reduce((sum, [, us]) => sum + us, row.time_us);
+  const line = ([label, us]) => ({ label, share: us / withNeitherUs, color: data.series[2], amount: duration(us) });
+  return html("div", { class: "narrow overlaps" }, html("h3", {}, "What the overlaps save"), bars(credits.map(line)));
+}
+
 function account(row, cells, plan) {
   const busy = plan.busy.map(([label, us]) => ({
     label,
@@ -59,6 +68,7 @@ function account(row, cells, plan) {
       html("h3", {}, "Cost breakdown (predicted)"),
       bars(busy),
       html("p", { class: "muted" }, `Limited by ${row.limited_by}. These overlap, so they do not add up.`),
+      overlapBars(row),
       html("h3", {}, "Evidence"),
       html("div", {}, cells.get("evidence") ?? "None given."),
       basis,
@@ -89,7 +99,7 @@ async function drawDetail(row) {
   const badges = [badge(row.status), " ", retuneBadge(row), deviceBadge(row)];
   replace(
     byId("detail"),
-    html("h2", {}, nameOf(row), " ", badges, " ", html("small", {}, `${shapeOf(cells)} on ${chipOf(row)}`)),
+    html("h2", {}, nameOf(row), row.rank != null && `, rank ${row.rank}`, " ", badges, " ", html("small", {}, `${shapeOf(cells)} on ${chipOf(row)}`)),
     keyFigures(row),
     !plan && html("p", { class: "note" }, row.reason),
     row.failure != null && html("p", { class: "note failure" }, `On the device: ${row.failure}. `, cells.get("timing_note")),

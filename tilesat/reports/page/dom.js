@@ -70,6 +70,14 @@ const badge = (kind, text = kind) => html("span", { class: `badge ${kind}` }, te
 
 // A table row that the pointer or the keyboard can choose.
 function choosable(isChosen, choose, cells) {
-  const onkeydown = (event) => event.key === "Enter" && choose();
+  const onkeydown = (event) => {
+    const line = event.currentTarget;
+    const lines = line.parentNode.children;
+    const next = { ArrowDown: line.nextElementSibling, ArrowUp: line.previousElementSibling, Home: lines[0], End: lines[lines.length - 1] };
+    if (event.key === "Enter" || event.key === " ") choose();
+    else if (event.key in next) next[event.key]?.focus();
+    else return;
+    event.preventDefault();
+  };
   return html("tr", { tabindex: 0, "aria-current": isChosen, onclick: choose, onkeydown }, cells);
 }

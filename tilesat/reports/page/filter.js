@@ -50,6 +50,7 @@ function equality({ name, read }, text) {
   const holds = (row) => {
     const cell = read(row);
     if (String(cell ?? "").toLowerCase() === lowered) return true;
+    if (name === "status" && shownWords(row).slice(0, 3).includes(lowered)) return true;
     const value = numberIn(cell);
     return wanted != null && Math.abs(value - wanted.value) <= (Number.isInteger(value) ? 0 : wanted.slack);
   };
@@ -78,7 +79,9 @@ function comparison(name, sign, value) {
   return { holds: sign === "=" ? holds : (row) => !holds(row), complaint };
 }
 
-const searchText = (row) => (row.text ??= [...SEARCHED.map((key) => row[key]), sizesOf(row)].join("\n").toLowerCase());
+// All that the status column can show, and the sizes as they are shown and as they are typed.
+const shownWords = (row) => [row.isWinner && "winner", row.retune && "retune", row.failure, row.case, sizesOf(row), sizesOf(row)?.replaceAll("×", "x")];
+const searchText = (row) => (row.text ??= [...SEARCHED.map((key) => row[key]), ...shownWords(row).filter(Boolean)].join("\n").toLowerCase());
 
 function readFilter(text) {
   const terms = [...text.matchAll(TERM)]

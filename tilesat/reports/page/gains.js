@@ -24,7 +24,7 @@ function gainUs(row) {
   return rivalUs == null ? 0 : (row.winnerCount ?? row.count) * (rivalUs - ownUs);
 }
 
-const hasOtherLead = gains === PREDICTED_GAINS && (filledColumns.has("best_us") || filledColumns.has("m_from"));
+const hasOtherLead = gains === PREDICTED_GAINS && (filledColumns.has("best_us") || filledColumns.has("m_from") || data.groups.some((group) => group.case));
 const gainers = hasOtherLead ? [] : rows.filter(gains.holds).sort((a, b) => gainUs(b) - gainUs(a));
 
 function gainLine(row) {

@@ -6,6 +6,13 @@ function chooseGroup(index) {
   drawRoofline();
 }
 
+// A total that the reader chose outlasts a reload. One that only follows the row does not need to.
+function chooseTotal(index) {
+  state.isGroupChosen = true;
+  chooseGroup(index);
+  amendAddress();
+}
+
 function showRow(row) {
   state.row = row;
   if (row.group !== state.group) chooseGroup(row.group);
@@ -20,14 +27,25 @@ async function revealRow(row) {
   if (row === state.row && hidden > 0) scrollBy({ top: hidden, behavior: "smooth" });
 }
 
-function chooseRow(row) {
-  revealRow(row);
+async function chooseRow(row) {
+  const origin = document.activeElement;
+  state.isGroupChosen = false;
+  const revealed = revealRow(row);
   recordRow(row);
+  await revealed;
+  // The next Tab reaches the row's code, and Escape goes back. Whoever has moved on meanwhile is left there.
+  if (row !== state.row || ![origin, document.body].includes(document.activeElement)) return;
+  byId("detail").focus({ preventScroll: true });
+  byId("detail").onkeydown = ({ key }) => {
+    if (key === "Escape") origin.focus();
+  };
 }
 
 // The first to retune, or else the heaviest of those in sight.
 function leadingRow() {
-  if (toRetune.length || gainers.length) return toRetune[0] ?? gainers[0];
+  const matching = new Set(state.matching);
+  const leader = [...toRetune, ...gainers].find((row) => matching.has(row));
+  if (leader) return leader;
   const inSight = (state.matching.length ? state.matching : rows).slice(0, PAGE_ROWS);
   return inSight.filter((row) => row.group === inSight[0].group).reduce((a, b) => (b.share > a.share ? b : a));
 }
@@ -37,9 +55,14 @@ async function followAddress() {
   arrangeRows();
   if (!rows.length) return;
   chooseGroup((row ?? leadingRow()).group);
-  await (row ? revealRow(row) : showRow(leadingRow()));
+  const total = Number(addressNow().get("total")) - 1;
+  if (row || state.matching.length) await (row ? revealRow(row) : showRow(leadingRow()));
+  else byId("detail").hidden = true;
+  state.isGroupChosen = total in data.groups;
+  if (state.isGroupChosen) chooseGroup(total);
 }
 
+drawComparison();
 drawRetune();
 drawGains();
 drawTotals();

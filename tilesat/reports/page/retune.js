@@ -6,6 +6,10 @@ const toRetune = rows.filter((row) => row.retune).sort((a, b) => a.retune - b.re
 
 // The fields of the best plan that the row's own plan lacks, or all of them if that plan is unknown.
 function changesOf(row) {
+  if (row.changes && !isPlanUnknown(row)) {
+    const listed = [...row.changes.matchAll(/(\w+) (\S+?)->(\S+?)(?:, |$)/g)];
+    return listed.map(([, name, own, best]) => ({ name, best, own: own === "none" ? null : own }));
+  }
   const fields = row.best_plan.split(" ").map((word) => word.split("="));
   const change = ([name, best]) => ({ name, best, own: isPlanUnknown(row) ? null : cellOf(row, name) });
   return fields.map(change).filter(({ best, own }) => String(own) !== best);
@@ -13,6 +17,8 @@ function changesOf(row) {
 
 function changeChips(row, most = Infinity) {
   const changes = changesOf(row);
+  // The fields that the user has set come first, and none of them is hidden.
+  if (row.changes) most = Math.max(most, changes.filter(({ own }) => own != null).length);
   const chip = ({ name, best, own }) => html("span", {}, `${name} `, own != null && `${own} → `, html("b", {}, best));
   return html("div", { class: "chips" }, changes.slice(0, most).map(chip), changes.length > most && html("span", {}, `${changes.length - most} more`));
 }

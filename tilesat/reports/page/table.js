@@ -14,7 +14,7 @@ const sizesOf = (row) => ([row.m, row.k, row.n].every((size) => size != null) ? 
 function nameCell(row) {
   const shape = row.label != null && (row.shape ?? sizesOf(row));
   const run = [hasTokens && row.tokens != null && counted(row.tokens, "token"), hasChips && row.hw, hasKernels && row.kernel];
-  const place = [row.rank != null && `rank ${row.rank}`, row.status === "default" && "default", row.failure];
+  const place = [row.case, row.rank != null && `rank ${row.rank}`, row.status === "default" && "default"];
   const rest = below([shape, ...run, ...place].filter(Boolean).join(" · "));
   return html("td", { class: "name", title: row.name }, html("div", {}, html("span", {}, breakable(row.label ?? nameOf(row))), rest));
 }
@@ -29,6 +29,7 @@ const predictedTime = (us, row) => [microseconds(us), intervalOf(row, microsecon
 const GIVEN_COLUMNS = [
   ...wideOnly([number("number", "#")]),
   words("name"),
+  ...(data.groups.some((group) => group.case) ? [{ ...words("case"), isWideOnly: true }] : []),
   ...wideOnly([
     hasChips && words("hw", "chip"),
     hasKernels && words("kernel"),
@@ -53,7 +54,7 @@ const ANSWER_COLUMNS = [
   ...present([
     number("error", "error", signedPercent),
     number("best_us", "best µs", microseconds),
-    number("saving_us", "saving µs", microseconds),
+    number("saving_us", "saving µs, all calls", microseconds),
     number("share", "share", percent),
     number("speedup", "speedup", markedSpeedup),
     number("utilization", "of peak", percent),
@@ -107,9 +108,15 @@ function sortBy(key) {
   amendAddress();
 }
 
+// A narrow screen has no status column.
+function withBadge(cell, row) {
+  const { className, textContent } = standing(row.status, row);
+  return fill(cell, {}, [html("small", { class: `narrow ${className}` }, textContent)]);
+}
+
 function rowLine(row) {
   const cell = (column) =>
-    column.key === "name" ? nameCell(row) : html("td", { class: classOf(column) }, shown(column.format)(row[column.key], row));
+    column.key === "name" ? withBadge(nameCell(row), row) : html("td", { class: classOf(column) }, shown(column.format)(row[column.key], row));
   const best = row.best_us != null && below(`Its best plan is predicted to take ${duration(row.best_us)}.`);
   const reason = () => html("td", { class: `reason ${row.status}`, colspan: ANSWER_COLUMNS.length }, html("span", {}, row.reason, best));
   const cells = [GIVEN_COLUMNS.map(cell), row.time_us == null ? reason() : ANSWER_COLUMNS.map(cell)];

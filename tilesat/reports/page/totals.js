@@ -13,9 +13,9 @@ const TOTAL_COLUMNS = [
   ["tokens", "tokens", shown(String)],
   ["total_us", "predicted", (us, group) => [html("b", {}, us == null ? "none" : duration(us)), incompleteness(group)]],
   ["best_us", "best plans, predicted", shown(duration)],
-  ["measured_us", "measured", shown(duration)],
-  ["baseline_us", "baseline", shown(duration)],
-  ["speedup", "speedup", shown(markedSpeedup)],
+  ["measured_us", filledColumns.has("isWinner") ? "winners, measured" : "measured", shown(duration)],
+  ["baseline_us", "baseline, predicted", shown(duration)],
+  ["speedup", "predicted speedup", shown(markedSpeedup)],
   ["lower_bound_us", "roofline", shown(duration)],
   ["rows", "rows", String],
 ].filter(([key]) => key === "total_us" || data.groups.some((group) => group[key]));
@@ -41,7 +41,7 @@ function stack(parts, totalUs, colorOf) {
 
 function drawTotals() {
   const line = (group, index) =>
-    choosable(false, () => chooseGroup(index), [
+    choosable(false, () => chooseTotal(index), [
       html("td", { class: "name" }, html("div", {}, chipOf(group))),
       TOTAL_COLUMNS.map(([key, , format]) => html("td", { class: `number ${key}` }, format(group[key], group))),
       html("td", { class: "split" }, stack(group.byName, group.total_us, nameColor)),
