@@ -10,7 +10,7 @@ import pytest
 import tilesat
 
 L1_BYTES = 512 * 1024
-BASIC, DETERMINISTIC_SPLIT_K = 0, 3
+BASIC, SINGLE_CORE_SPLIT_K, DETERMINISTIC_SPLIT_K = 0, 2, 3
 
 
 def steps_outside_their_load(k, tiling):
@@ -37,6 +37,17 @@ def overlapping_slabs(m, n, tiling):
     return [start for start, following in pairwise(starts) if start + floats > following]
 
 
+def check_rectangles(row, key, tiling):
+    """With one rectangle of C each, the cores cover the largest call that has this key."""
+    down = len(range(0, key["m"], tiling["singleCoreM"]))
+    across = len(range(0, key["n"], tiling["singleCoreN"]))
+    assert down * across <= tiling["usedCoreNum"], row
+    assert tiling["l2MTileCnt"] * tiling["l2MTileBlock"] == down, row
+    assert tiling["l2NTileCnt"] * tiling["l2NTileBlock"] == across, row
+    assert tiling["singleCoreM"] % 16 == tiling["singleCoreN"] % 16 == 0, row
+    assert tiling["singleCoreK"] < row["k"], row
+
+
 def check(row, entry):
     """The kind of the entry, once it has passed."""
     tiling, element_bytes = entry["knowledge"], 4 if row["dtype"] == "fp32" else 2
@@ -48,8 +59,15 @@ def check(row, entry):
         assert tiling["singleCoreK"] == row["k"] == entry["info_dict"]["k"], row
         return "equal steps" if tiling["stepKa"] == tiling["stepKb"] else "unequal steps"
     assert (tiling["baseM"], tiling["baseN"], tiling["baseK"] * element_bytes) == (128, 128, 256), row
-    if tiling["tilingEnable"] != DETERMINISTIC_SPLIT_K:
-        return "other split-K"
+    assert (
+        tiling["singleCoreK"] == tiling["baseK"] * tiling["stepKa"] == tiling["baseK"] * tiling["stepKb"]
+    ), row
+    for depth, across, along in (("depthA1", "stepM", "stepKa"), ("depthB1", "stepN", "stepKb")):
+        assert tiling[depth] / (tiling[across] * tiling[along]) in (1, 2), row
+    if tiling["tilingEnable"] == SINGLE_CORE_SPLIT_K:
+        check_rectangles(row, entry["info_dict"], tiling)
+        return "single-core split-K"
+    assert tiling["tilingEnable"] == DETERMINISTIC_SPLIT_K, row
     assert overlapping_slabs(row["m"], row["n"], tiling) == [], row
     return "split-K, unaligned n" if row["n"] % 16 else "split-K"
 
@@ -95,6 +113,18 @@ def checked_banks(count, *, solved):
 def test_500_banks_of_any_plans_that_the_export_accepts():
     kinds = checked_banks(500, solved=False)
     assert min(kinds[kind] for kind in ("unequal steps", "split-K", "split-K, unaligned n")) >= 50
+
+
+def test_banks_of_single_core_split_k_plans():
+    rng, kinds = random.Random(0), Counter()
+    strategy = {"strategy": "single_core_split_k"}
+    for number in range(200):
+        row = seeded_shape(rng, is_long=rng.random() < 0.5) | strategy
+        # The first few are left to the search.
+        plan = seeded_plan(rng, row, is_long=True) | strategy if number >= 10 else {}
+        bank = tilesat.export([row | plan], "bank").content
+        kinds.update(check(row, json.loads(line)) for line in bank.splitlines())
+    assert set(kinds) == {"single-core split-K"} and kinds.total() >= 50
 
 
 def test_banks_of_the_best_plans():
