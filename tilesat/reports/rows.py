@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from tilesat.batches.batch import batch_to_judge
+from tilesat.batches.capacity import mark_oversized_models
 from tilesat.batches.failures import FailedPlans
 from tilesat.batches.reading import Workload
 from tilesat.batches.requests import Request
@@ -95,6 +96,7 @@ def report_rows(workload: Workload, settings: Settings, runner: Runner) -> Repor
             row["changes"] = given.get("changes") if is_current else None
         rows.append(row | compared(request, row) if request.query else row)
         results.append(result)
+    mark_oversized_models(rows, [each.query for each in batch.requests])
     notes = [_NOTES[event].format(counted(count, "row")) for event, count in events.items()]
     if set(RANGE_COLUMNS) <= set(workload.columns):
         notes.append(DISPATCH_TOTAL)

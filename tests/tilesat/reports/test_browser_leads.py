@@ -95,3 +95,13 @@ def test_a_gain_names_its_token_count_and_says_if_it_has_no_code(show):
     batched, plain = page.locator("#gains tbody tr").all_text_contents()
     assert "8 tokens" in batched and "cannot be exported" in batched
     assert "1 token" in plain and "cannot be exported" not in plain
+
+
+def test_a_model_that_the_device_cannot_hold_is_marked_in_its_total_and_rows(show):
+    weight = {"name": "w", "m": 32, "k": 4096, "n": 4096, "count": 512, "tokens": 32, "kernel": "ttnn"}
+    page = show([{**weight, "hw": hw} for hw in ("wormhole-n150", "blackhole-p150a")])
+    too_small, large_enough = page.locator("#totals tbody tr").all()
+    expect(too_small).to_contain_text("does not fit the model's weights take 16 GiB")
+    expect(large_enough).not_to_contain_text("does not fit")
+    expect(choose(page, 1)).to_contain_text("Does not fit: the model's weights take 16 GiB")
+    expect(choose(page, 2)).not_to_contain_text("Does not fit")

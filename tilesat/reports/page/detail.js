@@ -103,6 +103,7 @@ async function drawDetail(row) {
     keyFigures(row),
     !plan && html("p", { class: "note" }, row.reason),
     row.failure != null && html("p", { class: "note failure" }, `On the device: ${row.failure}. `, cells.get("timing_note")),
+    cells.has("memory_warning") && html("p", { class: "note failure" }, `Does not fit: ${cells.get("memory_warning")}.`),
     row.retune && retuneAdvice(row),
     plan && account(row, cells, plan),
     code,

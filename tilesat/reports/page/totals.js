@@ -9,6 +9,8 @@ function incompleteness(group) {
   return data.groups.some((stray) => mayBelongTo(stray, group)) && below(badge("incomplete", "may be incomplete"));
 }
 
+const misfit = (group) => group.memory_warning && below(badge("misfit", "does not fit"), ` ${group.memory_warning}`);
+
 const TOTAL_COLUMNS = [
   ["tokens", "tokens", shown(String)],
   ["total_us", "predicted", (us, group) => [html("b", {}, us == null ? "none" : duration(us)), incompleteness(group)]],
@@ -42,7 +44,7 @@ function stack(parts, totalUs, colorOf) {
 function drawTotals() {
   const line = (group, index) =>
     choosable(false, () => chooseTotal(index), [
-      html("td", { class: "name" }, html("div", {}, chipOf(group))),
+      html("td", { class: "name" }, html("div", {}, chipOf(group), misfit(group))),
       TOTAL_COLUMNS.map(([key, , format]) => html("td", { class: `number ${key}` }, format(group[key], group))),
       html("td", { class: "split" }, stack(group.byName, group.total_us, nameColor)),
     ]);
