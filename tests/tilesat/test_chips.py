@@ -95,6 +95,13 @@ def test_what_the_device_cannot_hold_is_marked(hw, tmp_path):
     assert "256 GiB" in tilesat.export(path, "json", hw=hw).content
 
 
+def test_a_weight_is_held_once_however_many_pieces_of_a_prompt_read_it():
+    stack = {"preset": "tt-transformers", "hw": f"{N150}@bank_bytes=200000000"}
+    plans = tilesat.batch("llama-3.1-8b", tokens=[32, 4096], head_rows=128, **stack)
+    assert plans.batch.max() > 1
+    assert set(plans.memory_warning) == {"the model's weights take 7.426 GiB, and the device holds 2.235 GiB"}
+
+
 @pytest.mark.parametrize("hw", [f"{N150}@bank_bytes=1000", "ascend-910b3@hbm_gib=0.00001"])
 def test_tensors_past_the_memory_are_marked(hw):
     assert "the tensors take" in tilesat.batch([SHAPE], hw=hw).memory_warning[0]

@@ -26,4 +26,5 @@ def mark_oversized_models(rows: Sequence[Row], queries: Sequence[Query | None]) 
 def _copies(row: Any) -> int:
     if isinstance(row.get("weight_copies"), int):
         return int(row["weight_copies"])
-    return int(row["count"] * row["batch"]) if row.get("tokens") else 0
+    matrices_a_call = 1 if row.get("shared_b") else row["batch"]
+    return int(row["count"] * matrices_a_call) if row.get("tokens") else 0

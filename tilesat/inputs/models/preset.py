@@ -118,14 +118,16 @@ class _Stack:
             step = Step(role, weight.n if role == Role.LM_HEAD else 0)
             held = l1.reserved_bytes(self._layer, step) if is_decode else l1.setup_bytes(self.chip)
             options["l1_reserved"] = self.chip.l1_reserved + held
+            passes = self._head_passes(tokens) if role == Role.LM_HEAD else 1
             sizes = ("m", "k", "n", "batch", "dtype", "b_dtype", "out_dtype")
             yield {
                 "name": weight.name,
                 **{name: getattr(matmul, name) for name in sizes},
                 # The stack adds a bias with an op of its own.
                 **{"trans_a": 0, "trans_b": 0, "bias": 0},
-                "count": weight.count * (self._head_passes(tokens) if role == Role.LM_HEAD else 1),
+                "count": weight.count * passes,
                 "tokens": tokens,
+                **({"weight_copies": weight.count} if passes > 1 else {}),
                 **{"hw": self.profile.name, ROW_CHIP: self.profile.name, "kernel": "ttnn"},
                 **{name: _COLUMNS[name].show(value) for name, value in options.items()},
                 **({"preset_post_norms": 1} if self.has_post_norms else {}),
