@@ -327,3 +327,14 @@ def test_an_edited_row_that_does_not_fit_costs_only_its_own_config(cells, is_ref
 def test_a_table_that_is_no_layer_is_refused_with_the_cause(edit, words):
     with pytest.raises(tilesat.InputError, match=words):
         exported(edit(table()))
+
+
+def test_an_edit_of_gate_alone_is_not_dropped_in_silence():
+    def is_told(rows):
+        return any("differ for gate_up at 128 tokens" in note for note in exported(rows).notes)
+
+    edited = [
+        row | {"in0_block_w": 1} if (row["name"], row["tokens"]) == ("mlp.gate_proj", 128) else row
+        for row in table()
+    ]
+    assert is_told(edited) and not is_told(table())

@@ -69,6 +69,10 @@ def _notes(settled: SettledLayer, fastest: bool) -> Iterator[str]:
         kept := [call for call, offer in settled.offers.items() if offer.is_timed and not offer.ours]
     ):
         yield f"no plan beat the stack's config on the device for {', '.join(map(call_text, kept))}."
+    split = [call for call, offer in settled.offers.items() if len(offer.ours) + offer.holds_stack > 1]
+    if split and not fastest:
+        calls = ", ".join(map(call_text, split))
+        yield f"rows that share one config differ for {calls}, so only one is used; edit them alike."
     if settled.dropped:
         calls = ", ".join(map(call_text, settled.dropped))
         yield f"the stack's config stays for {calls}: our plan does not fit or pay in this layer."
