@@ -39,7 +39,7 @@ class CooperativeExporter(Exporter):
 
     def render(self, row: ExportRow, language: Language) -> Piece:
         launch = _launch(row)
-        warning = " ".join(filter(None, (driver_warning(row.problem.chip), _missing_bank(row.problem.chip))))
+        warning = ". ".join(filter(None, (driver_warning(row.problem.chip), _missing_bank(row.problem.chip))))
         if language == "json":
             notes = {"apply": _APPLY} | ({"warning": warning} if warning else {})
             return {**launch, "mode": Mode(row.plan.mode).name.lower(), **notes}

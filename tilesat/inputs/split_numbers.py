@@ -31,6 +31,8 @@ class SplitNumbers:
         self._suspects: list[_Suspect] = []
         # How many cells the other rows have.
         self._widths: set[int] = set()
+        # Whether some row leaves no doubt that this file's writer groups digits.
+        self._groups_digits = False
 
     def watch(self, row: Row, cells: Sequence[object], line: int) -> None:
         names, texts = self._names, [str(cell).strip() for cell in cells]
@@ -42,7 +44,7 @@ class SplitNumbers:
                 )
                 # No number of its own begins with a zero, though a label may.
                 if later.startswith("0") and name in self._before_typed:
-                    row[ROW_FAULT] = fault
+                    row[ROW_FAULT], self._groups_digits = fault, True
                     return
                 joined = [*texts[:at], first + later, *texts[at + 2 :]]
                 gain = _usual_sides(names, joined) - _usual_sides(names, texts)
@@ -52,8 +54,9 @@ class SplitNumbers:
         self._widths.add(len(cells))
 
     def mark(self) -> None:
-        for suspect in self._suspects if self._widths else ():
-            if suspect.cells > (min if suspect.reads_better_joined else max)(self._widths):
+        for suspect in self._suspects:
+            usual_cells = (min if suspect.reads_better_joined else max)(self._widths, default=suspect.cells)
+            if suspect.cells > usual_cells or (self._groups_digits and suspect.reads_better_joined):
                 suspect.row[ROW_FAULT] = suspect.fault
 
 

@@ -249,6 +249,13 @@ def test_a_cell_more_than_the_other_rows_shows_a_split_number(lines, is_split, s
     assert not any(ROW_FAULT in row for row in others)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_number_that_is_plainly_split_shows_the_others(order, saved):
+    lines = ["32,4096,14,336", "32,4096,128,256", "32,4096,11,008"][::order]
+    rows = saved("\n".join(["m,k,n,count", *lines, ""])).rows
+    assert [ROW_FAULT in row for row in rows] == [True, False, True]
+
+
 def test_names_stay_text(saved):
     rows = saved('name,m,k,n\n\'=SUM(A1),1,2,3\n#1,1,2,3\n"two\nlines",1,2,3\nNA,1,2,3\ntotal,1,2,3\n').rows
     assert [row["name"] for row in rows] == ["=SUM(A1)", "#1", "two\nlines", "NA", "total"]
