@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
 from tilesat.batches.batch import shapes_table
-from tilesat.batches.best_plans import losses_over
+from tilesat.batches.best_plans import check_states_plans, losses_over
 from tilesat.batches.cases import Vary, cases_table, read_cases
 from tilesat.batches.comparing import comparison_of
 from tilesat.batches.listener import Listener
@@ -170,6 +170,8 @@ def evaluate(
     shown, most_loss = _shown(columns), None if max_loss is None else read_percent(max_loss, "max_loss")
     settings, runner = Settings.read(hw, kernel, pins, columns, require), Runner(jobs, cache, scheduler)
     workload = _workload([table], settings, runner.listener, SourceFlags(encoding))
+    if most_loss is not None:
+        check_states_plans(workload, settings)
     judged = evaluate_table(workload, settings, runner, best=best or most_loss is not None)
     frame = _frame(judged, runner.listener, shown)
     if most_loss is not None:

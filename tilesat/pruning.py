@@ -34,9 +34,7 @@ def prune(
     A config is a `triton.Config` or a dict, with BLOCK_M, BLOCK_N and BLOCK_K. The other keywords are shape
     and option columns, such as `dtype` and `trans_b`. Ties keep their order.
     """
-    settings = Settings.read(hw, columns={"m": m, "k": k, "n": n, **columns})
-    if len(settings.profiles) != 1:
-        raise InputError("prune takes one chip, as `hw`")
+    settings = _one_chip(hw, {"m": m, "k": k, "n": n, **columns})
     row = {**settings.shape, **settings.options, "kernel": "triton"}
     problem, most = read_query(row, settings.profiles[0]).problem, read_count(top, "top")
     timed = []
@@ -53,11 +51,16 @@ def early_config_prune(
 
     `m`, `k` and `n` name the kernel's arguments. Unless `dtype` is given, it is that of the first tensor.
     """
-    Settings.read(hw, columns=columns)
+    # A wrong argument should fail here, and not at the kernel's first launch.
+    _one_chip(hw, columns)
+    read_count(top, "top")
 
     def hook(configs: list[Any], named_args: Mapping[str, Any], **keywords: Any) -> list[Any]:
         arguments = {**named_args, **keywords}
         sizes = {name: _size(name, size, arguments) for name, size in (("m", m), ("k", k), ("n", n))}
+        # An expert that gets no tokens has nothing to time.
+        if 0 in sizes.values():
+            return configs[:top]
         stated: dict[str, Any] = {**_type_of_first_tensor(arguments), **columns, **sizes}
         if kept := prune(configs, hw=hw, top=top, **stated):
             return kept
@@ -66,6 +69,13 @@ def early_config_prune(
         return configs
 
     return hook
+
+
+def _one_chip(hw: Chips, columns: Mapping[str, object]) -> Settings:
+    settings = Settings.read(hw, columns=dict(columns))
+    if len(settings.profiles) != 1:
+        raise InputError("prune takes one chip, as `hw`")
+    return settings
 
 
 def _settings_of(config: Any, place: int) -> dict[str, Any]:

@@ -150,3 +150,13 @@ def test_a_cannbot_file_has_a_function_for_each_row(imported):
     rows = [SHAPE | {"name": 'x"""\nimport os', "bias": 1}, SHAPE | {"name": "up", "batch": 2}]
     kernels = imported(tilesat.export(tilesat.batch(rows, hw="ascend-950pr", kernel="cannbot")))
     assert list(kernels.compile_all()) == ["mm_x_import_os_m2048", "mm_up_m2048"]
+
+
+def test_the_hook_lets_an_empty_launch_through_and_refuses_wrong_arguments_at_once():
+    configs = [config(128, 256, 256), config(64, 64, 64)]
+    assert (
+        tilesat.early_config_prune("ascend-910b3", top=1)(configs, {"M": 0, "K": 64, "N": 64}) == configs[:1]
+    )
+    for wrong in ({"hw": None}, {"hw": "ascend-910b3", "top": 0}):
+        with pytest.raises(tilesat.InputError):
+            tilesat.early_config_prune(**wrong)

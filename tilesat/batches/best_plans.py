@@ -5,13 +5,22 @@ from dataclasses import replace
 from typing import Any
 
 from tilesat.batches.reading import Workload
+from tilesat.batches.settings import Settings
 from tilesat.costmodel.registry import TARGETS
+from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.changes import read_changes, read_pairs
 from tilesat.tables.columns import TIMING_COLUMNS, alias_names, all_plan_names, columns_in
 from tilesat.tables.numbers import percent_text
 from tilesat.tables.queries import Cells, with_name
 from tilesat.tables.table import Table
 from tilesat.tables.timed import is_default
+
+
+def check_states_plans(workload: Workload, settings: Settings) -> None:
+    """The solver fills an empty plan with the best one, so a gate on shapes alone would always pass."""
+    names = _plan_columns()
+    if not settings.pins and all(row.get(name) in (None, "") for row in workload.rows for name in names):
+        raise InputError("max_loss: no row states a plan, so none could fail; check the plan columns' names")
 
 
 def losses_over(table: Table, most_loss: float) -> Iterator[tuple[int, str]]:
@@ -31,13 +40,16 @@ def with_best_plans(workload: Workload) -> Workload:
     return replace(workload, rows=rows, columns=tuple(dict.fromkeys((*workload.columns, *columns_in(rows)))))
 
 
+def _plan_columns() -> set[str]:
+    return {*all_plan_names(), *(name for target in TARGETS for name in alias_names(target))}
+
+
 def _with_best_plan(row: Cells) -> Cells:
     best = read_pairs(row.get("best_plan"))
     # A best plan may need another op, or another layout of its weight.
     best |= {name: new for name, (_, new) in read_changes(row.get("changes")).items() if best}
     if all(str(row.get(name)) == cell for name, cell in best.items()) or is_default(row):
         return row
-    aliases = (name for target in TARGETS for name in alias_names(target))
-    of_own_plan = {*all_plan_names(), *aliases, *TIMING_COLUMNS, "measured_us", "measured_plan", "status"}
+    of_own_plan = {*_plan_columns(), *TIMING_COLUMNS, "measured_us", "measured_plan", "status"}
     kept = {name: cell for name, cell in row.items() if name not in of_own_plan}
     return kept | best | {"previous_us": row.get("measured_us") or row.get("previous_us")}

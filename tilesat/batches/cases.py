@@ -102,7 +102,10 @@ def _plan_fields() -> list[str]:
 def _known_name(given: str) -> str:
     options = (name for target in TARGETS for name in option_names(target))
     names = {name.lower(): name for name in (*_plan_fields(), *options, *MATMUL_PARSERS, *_SOURCE_FLAGS)}
-    if (folded := given.strip().lower().replace("-", "_")) not in names:
+    folded = given.strip().lower().replace("-", "_")
+    if folded in ("hw", "kernel", "tokens"):
+        raise InputError(f"vary: {folded} needs no cases, since --{folded} takes several values itself")
+    if folded not in names:
         raise unknown("name to vary:", given, names.values())
     return names[folded]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from tilesat.batches.best_plans import losses_over
+from tilesat.batches.best_plans import check_states_plans, losses_over
 from tilesat.batches.rows import evaluate_table
 from tilesat.batches.settings import read_percent
 from tilesat.cli import options
@@ -37,7 +37,10 @@ def command(table: str, best: bool, max_loss: str | None, **flags: Any) -> int:
     """
     output = options.output_of(flags)
     most_loss = None if max_loss is None else read_percent(max_loss, "max_loss")
-    judged = evaluate_table(*options.inputs_of([table], flags, output), best=best or most_loss is not None)
+    workload, settings, runner = options.inputs_of([table], flags, output)
+    if most_loss is not None:
+        check_states_plans(workload, settings)
+    judged = evaluate_table(workload, settings, runner, best=best or most_loss is not None)
     status = deliver_results(judged, output)
     losses = [] if most_loss is None else list(losses_over(judged, most_loss))
     return report_faults(losses, len(judged.rows), "too large a loss") or status

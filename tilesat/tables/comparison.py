@@ -64,6 +64,10 @@ class Comparison:
                 matmuls[key][side] = entry
         return cls(tuple(sides), list(matmuls.values()))
 
+    @property
+    def has_dispatch(self) -> bool:
+        return any(entry.row.get("m_to") for entries in self.matmuls for entry in entries.values())
+
     @cached_property
     def table(self) -> Table:
         columns = (*MATMUL_COLUMNS, *map(time_column, self.sides), *RESULT_COLUMNS)
@@ -83,8 +87,10 @@ class Comparison:
         times_us = {side: entry.time_us for side, entry in entries.items() if entry.time_us is not None}
         ranked = sorted(times_us, key=times_us.__getitem__)
         count = min(entry.count for entry in entries.values())
+        # Cases of tp give a weight other sizes, and no one of them is the row's.
+        unlike = [name for name in EXTENTS if len({entry.row.get(name) for entry in entries.values()}) > 1]
         return {
-            **{name: first.row.get(name) for name in MATMUL_COLUMNS},
+            **{name: None if name in unlike else first.row.get(name) for name in MATMUL_COLUMNS},
             "tokens": _tokens(entries),
             "count": count,
             **_outcome(times_us, list(entries.values())),

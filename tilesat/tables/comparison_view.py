@@ -15,33 +15,44 @@ from tilesat.tables.views import PREDICTED, WEIGHTS_ONLY
 _LONGEST_HEADER = 15
 _MOST_LISTED = 12
 _MOST_FIELDS = 5
+_KEY = "speedup is the winner's over the runner-up. A ~ marks a lead within the model's error."
+_DISPATCH = "Of a dispatch table, only the largest m of each weight is compared."
 
 
 def comparison_view(comparison: Comparison, *, with_rows: bool = True) -> list[Section]:
     headers, legend = _headers(comparison.sides)
     rows, totals = (_for_reading(each.rows, headers) for each in (comparison.table, comparison.totals))
-    times, results = list(headers.values()), ["winner", "speedup"]
+    times = list(headers.values())
     tokens = ["tokens"] * is_filled(rows, "tokens")
     left_out = ["left_out"] * any(row["left_out"] for row in totals)
     sections = [
         Section(footer=[*verdicts(comparison), *legend]),
-        fitted_grid(
-            "Totals in us (count x time)",
-            totals,
-            [*tokens, "matmuls", *left_out, *times, *results],
-            ["matmuls", "speedup"],
+        _results_grid(
+            "Totals in us (count x time)", totals, [*tokens, "matmuls", *left_out, *times], ["matmuls"]
         ),
     ]
     naming = [*tokens * varies(rows, "tokens"), *naming_columns(rows)]
     if with_rows:
-        sizes = [name for name in ("m", "k", "n", "count") if name not in naming]
-        columns = [*naming, *sizes, *times, *results]
-        sections.append(fitted_grid("Each matmul in us", rows, columns, [*reversed(sizes), "speedup"]))
+        sizes = [name for name in ("m", "k", "n", "count") if name not in naming and is_filled(rows, name)]
+        sections.append(_results_grid("Each matmul in us", rows, [*naming, *sizes, *times], sizes[::-1]))
         decided = [row for row in rows if row["speedup_verdict"] == FASTER and row["differences"]]
         sections += _listed("From the runner-up to the winner", decided, naming, "differences")
     sections += _listed("Not on every side", [row for row in rows if row["missing"]], naming, "missing")
-    key = "speedup is the winner's over the runner-up. A ~ marks one within the model's error."
-    return [*sections, Section(footer=[key, *[WEIGHTS_ONLY] * bool(tokens), PREDICTED])]
+    notes = [_KEY, *[_DISPATCH] * comparison.has_dispatch, *[WEIGHTS_ONLY] * bool(tokens), PREDICTED]
+    return [*sections, Section(footer=notes)]
+
+
+def _results_grid(title: str, rows: Sequence[Any], columns: Sequence[str], spare: Sequence[str]) -> Section:
+    """If the speedup has no room, the winner takes its mark."""
+    section = fitted_grid(title, rows, [*columns, "winner", "speedup"], [*spare, "speedup"])
+    if "speedup" in section.header:
+        return section
+    close = (row["speedup_verdict"] != FASTER and row["winner"] not in (None, "tie") for row in rows)
+    marked = [
+        row | {"winner": f"~{row['winner']}"} if is_close else row
+        for row, is_close in zip(rows, close, strict=True)
+    ]
+    return grid(title, marked, section.header)
 
 
 def _headers(sides: Sequence[str]) -> tuple[dict[str, str], list[str]]:
@@ -94,7 +105,7 @@ def verdicts(comparison: Comparison) -> Iterator[str]:
         rest = f"; in the other {compared - len(wins)}, the best two" * (compared > len(wins))
         yield f"Of {counted(compared, 'matmul')}, {tally}{rest and rest + ' are too close to call'}."
     else:
-        yield f"In all of {counted(compared, 'matmul')}, the best two are too close to call."
+        yield "The best two are too close to call in every matmul that can be compared."
     totals: Sequence[Any] = [row for row in comparison.totals.rows if row.get("speedup")]
     if best := max(totals, key=lambda row: row["speedup"], default=None):
         place = f" at {counted(best['tokens'], 'token')}" if best["tokens"] else ""
@@ -103,8 +114,18 @@ def verdicts(comparison: Comparison) -> Iterator[str]:
         if best["winner"] != "tie":
             lead = f"{best['speedup']:.2f}x, for {best['winner']}{place}"
             yield f"{subject} is {lead}: {beyond} the model's error."
+        yield from _slowest(best, comparison.sides, place)
     if left_out := sum(int(str(row["left_out"])) for row in comparison.totals.rows):
         yield f"INCOMPLETE: the totals leave out {counted(left_out, 'matmul')} that some side lacks."
+
+
+def _slowest(total: Any, sides: Sequence[str], place: str) -> Iterator[str]:
+    """In a sweep the best two are neighbours, and say little of what the choice is worth."""
+    times_us = {side: time_us for side in sides if (time_us := total.get(time_column(side)))}
+    if len(set(times_us.values())) > 1 and len(times_us) > 2:
+        side = max(times_us, key=times_us.__getitem__)
+        ratio = times_us[side] / min(times_us.values())
+        yield f"The slowest total{place} is that of {side}, which takes {ratio:.2f}x as long as the fastest."
 
 
 def _listed(title: str, rows: Sequence[Any], naming: Sequence[str], column: str) -> list[Section]:

@@ -163,3 +163,26 @@ def test_export_gives_what_evaluate_recommended():
     judged = api.evaluate([SLOW | {"measured_us": 900}], best=True)
     (best,), (own,) = (json.loads(api.export(judged, "json", current=each).content) for each in (False, True))
     assert (best["time_us"], own["time_us"]) == (judged.best_us[0], judged.time_us[0])
+
+
+def test_max_loss_refuses_a_table_that_states_no_plan(tmp_path):
+    shape = {name: cell for name, cell in SLOW.items() if not name.startswith("base")}
+    outcome = tilesat("evaluate --max-loss 5", saved(api.shapes([shape]), tmp_path / "t.csv"))
+    assert (outcome.status, "no row states a plan" in outcome.err) == (2, True)
+    assert api.evaluate([shape], max_loss=5, pins="baseM=16,baseN=16").attrs["over_max_loss"]
+
+
+def test_a_sweep_names_its_slowest_case_and_marks_close_winners_without_room_for_speedups():
+    text = tilesat("batch minicpm5-1b --hw blackhole-p150a --tokens 32 --vary members=1..8").out
+    assert "The slowest total at 32 tokens is that of members=1, which takes" in text
+    (line,) = (line for line in text.splitlines() if line.startswith("mlp.gate_proj") and "->" not in line)
+    assert line.split()[-1].startswith("~")
+
+
+def test_a_size_that_differs_between_cases_is_left_empty():
+    (row,) = api.compare(api.batch([SLOW], vary="m=64,128")).fillna("").to_dict("records")
+    assert (row["m"], row["k"]) == ("", 4096)
+
+
+def test_vary_points_to_the_flags_that_take_several_values():
+    assert "--tokens takes several" in tilesat("batch minicpm5-1b --hw ascend-950pr --vary tokens=1,2").err
