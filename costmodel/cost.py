@@ -1,7 +1,7 @@
 """What a legal plan is predicted to cost, in the form that tables, explanations and pictures share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tilesat.costmodel.column import Cell
 
@@ -35,8 +35,6 @@ class Cost:
     utilization: float
     # The pipe or bandwidth limit that sets the time: a key of `busy_ps`.
     limited_by: str
-    # In plain words, what the plan leans on that was never measured, or else what covers it.
-    evidence: str
     # Time by pipe or bandwidth limit, and fixed costs. They overlap, so they do not add up to `time_ps`.
     busy_ps: Mapping[str, int]
     buffers: tuple[Buffer, ...]
@@ -44,3 +42,5 @@ class Cost:
     cells: Mapping[str, Cell]
     # Further lines for `solve`, as label and text: the plan in words, padded sizes, credits, warnings.
     notes: tuple[tuple[str, str], ...] = ()
+    # What bears on the time and shows in no field of the plan. Timings are counted by these too.
+    counts: Mapping[str, int] = field(default_factory=dict)

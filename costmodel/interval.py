@@ -1,14 +1,14 @@
 """The 80% prediction interval of a plan's time on silicon, looked up in a stored error model."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.query import Result
-from tilesat.costmodel.traits import Traits, traits_of, without_family
+from tilesat.costmodel.traits import Traits, name_of, traits_of, without_family
 from tilesat.hwprofiles.error_model import ErrorModel
 from tilesat.hwprofiles.loader import load_profile, shipped_error_model
 from tilesat.hwprofiles.profile import Profile
@@ -16,9 +16,8 @@ from tilesat.hwprofiles.profile import Profile
 COVERAGE = 0.8
 # In log time. Identical binaries vary by this much between runs.
 LEAST_HALF_WIDTH = 0.02
-# A trait that was never timed adds this to the squared width, as a multiple of that of a well-timed plan.
+# A major trait that was never timed adds this to the squared width, as a multiple of a well-timed plan's.
 UNTIMED_VARIANCE = 2.0
-# When new kinds of Ascend plan were first timed, their errors were about this multiple of the familiar ones'.
 MOST_WIDENING = 5.0
 # With this many minor traits that a user's own timings lack, the plan is left to the shipped ones.
 FAR_TRAITS = 4
@@ -34,40 +33,64 @@ class Interval(NamedTuple):
     basis: str
 
 
-def interval_of(result: Result) -> Interval:
-    """From the user's own timings where they cover the plan, and otherwise from the published ones."""
+class Coverage(NamedTuple):
+    """The timings that speak for a plan."""
+
+    model: ErrorModel
+    is_own: bool
+    traits: Traits
+    # In log time. None if they are of too few shapes.
+    half_width: float | None
+
+
+def coverage_of(result: Result) -> Coverage:
+    """The user's own timings where they cover the plan, and otherwise the published ones."""
     profile, target = result.query.problem.profile, result.query.target
     shipped, own = shipped_error_model(target.name), _current_models(profile).get(target.name)
     traits = traits_of(result)
-    if own and (distance := _distance(own, traits, result.query.problem.matmul)) < 1:
+    if own and (distance := _distance(own, known := _known_to(own, traits), result.query.problem.matmul)) < 1:
         # The farther from the user's timings, the less they may narrow the shipped interval.
-        least = distance * half_width(shipped, traits) if shipped else 0
-        width = max(half_width(own, traits), least)
-        return Interval(*bounds_us(result, width), _basis(own, "your own", traits))
-    if shipped is None:
-        return Interval(None, None, TOO_FEW_TIMINGS)
-    if not _has_checked_constants(profile):
-        traits = traits._replace(major=(_UNCHECKED_CONSTANTS, *traits.major))
+        return Coverage(own, True, known, max(half_width(own, known), distance * half_width(shipped, traits)))
+    if not _has_checked_constants(profile, shipped):
+        traits = traits._replace(major=(*traits.major, _UNCHECKED_CONSTANTS))
+    if shipped.half_width is None:
+        return Coverage(shipped, False, traits, None)
     # A card that the shipped interval is too narrow for stays so on plans that were not timed on it.
-    width = max(half_width(shipped, traits), own.half_width if own else 0)
-    return Interval(*bounds_us(result, width), _basis(shipped, "published", traits))
+    return Coverage(shipped, False, traits, max(half_width(shipped, traits), (own and own.half_width) or 0))
+
+
+def interval_from(coverage: Coverage, result: Result) -> Interval:
+    if coverage.half_width is None:
+        return Interval(None, None, TOO_FEW_TIMINGS)
+    basis = _basis(coverage.model, "your own" if coverage.is_own else "published", coverage.traits)
+    return Interval(*bounds_us(result, coverage.half_width), basis)
 
 
 def half_width(model: ErrorModel, traits: Traits) -> float:
-    """In log time."""
+    """In log time. 0 for a model that has no width."""
+    if model.half_width is None:
+        return 0
     timed = model.timed_shapes.get(traits.architecture, {})
     factor = math.prod(model.factors.get(trait, 1.0) for trait in traits.all)
     if _untimed(model, traits):
         # What made other plans easy to predict is not known to hold for this one.
         factor = max(factor, 1.0)
     near = max(model.half_width * factor, LEAST_HALF_WIDTH)
-    return near * widening(timed.get(trait, 0) for trait in traits.all)
+    return near * widening(traits, lambda trait: timed.get(trait, 0), model.minor_variance)
 
 
-def widening(shape_counts: Iterable[int]) -> float:
+def widening(traits: Traits, shapes_with: Callable[[str], int], minor_variance: float) -> float:
     """For a plan whose traits were timed on so many shapes each. A handful of shapes make one familiar."""
-    novelty = sum(1 / (1 + count) ** 2 for count in shape_counts)
-    return min(math.sqrt(1 + UNTIMED_VARIANCE * novelty), MOST_WIDENING)
+    major, minor = (
+        sum(1 / (1 + shapes_with(trait)) ** 2 for trait in some) for some in (traits.major, traits.minor)
+    )
+    return min(math.sqrt(1 + UNTIMED_VARIANCE * major + minor_variance * minor), MOST_WIDENING)
+
+
+def major_widening(model: ErrorModel, traits: Traits) -> float:
+    """For a chip, kernel, kind of plan or type that was never timed."""
+    untimed = set(_untimed(model, traits)).intersection(traits.major) - {_UNCHECKED_CONSTANTS}
+    return math.sqrt(1 + UNTIMED_VARIANCE) if untimed else 1.0
 
 
 def bounds_us(result: Result, width: float) -> tuple[float, float]:
@@ -87,10 +110,14 @@ def _current_models(profile: Profile) -> dict[str, ErrorModel]:
     return {target: model for target, model in models if model.timing_digest == profile.timing_digest}
 
 
-def _has_checked_constants(profile: Profile) -> bool:
+def _has_checked_constants(profile: Profile, shipped: ErrorModel) -> bool:
     if _current_models(profile):
         return True
-    return bool(profile.shipped_name) and profile.timing_digest == _shipped_digest(profile.shipped_name)
+    # A card may have been timed at another clock than its usual one.
+    clock = f"clock_mhz={profile.value_of('clock_mhz'):g}"
+    is_timed = clock in shipped.timed_shapes.get(profile.architecture, {})
+    spec = f"{profile.shipped_name}@{clock}" if is_timed else profile.shipped_name
+    return bool(profile.shipped_name) and profile.timing_digest == _shipped_digest(spec)
 
 
 @cache
@@ -101,6 +128,12 @@ def _shipped_digest(name: str) -> str:
 def _untimed(model: ErrorModel, traits: Traits) -> list[str]:
     timed = model.timed_shapes.get(traits.architecture, {})
     return [trait for trait in traits.all if trait not in timed]
+
+
+def _known_to(own: ErrorModel, traits: Traits) -> Traits:
+    """Without the traits that a later release added, of which a stored profile has no count."""
+    counted = {name_of(trait) for timed in own.timed_shapes.values() for trait in timed}
+    return traits._replace(minor=tuple(trait for trait in traits.minor if name_of(trait) in counted))
 
 
 def _distance(own: ErrorModel, traits: Traits, matmul: Matmul) -> float:

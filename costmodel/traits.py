@@ -1,7 +1,7 @@
 """What can be said of a plan of any family, as words that can be counted: `dtype=bf16`, `k=1025..4096`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -39,6 +39,17 @@ class Traits(NamedTuple):
     def all(self) -> tuple[str, ...]:
         return self.major + self.minor
 
+    def without(self, names: Collection[str]) -> "Traits":
+        return self._replace(minor=tuple(trait for trait in self.minor if name_of(trait) not in names))
+
+    @property
+    def family(self) -> str:
+        return next(trait for trait in self.major if name_of(trait) == "family").partition("=")[2]
+
+    @property
+    def of_any_family(self) -> tuple[str, ...]:
+        return tuple(trait for trait in self.all if trait == without_family(trait))
+
 
 def traits_of(result: Result) -> Traits:
     problem, target = result.query.problem, result.query.target
@@ -54,6 +65,10 @@ def traits_of(result: Result) -> Traits:
     return Traits(problem.profile.architecture, major, minor)
 
 
+def name_of(trait: str) -> str:
+    return trait.partition("=")[0]
+
+
 def without_family(trait: str) -> str:
     return trait.rpartition(": ")[2]
 
@@ -65,6 +80,7 @@ def _timed_as(dtype: str) -> str:
 def _of_problem(result: Result) -> Iterator[str]:
     problem = result.settled_problem
     yield f"out_dtype={_timed_as(problem.matmul.out_dtype)}"
+    yield f"clock_mhz={problem.chip.clock_mhz:g}"
     for name in ("trans_a", "trans_b", "bias"):
         yield f"{name}={int(getattr(problem.matmul, name))}"
     for column in result.query.target.option_columns:
@@ -85,6 +101,8 @@ def _of_plan(result: Result) -> Iterator[str]:
 def _of_cost(result: Result) -> Iterator[str]:
     percent_of_roofline = math.ceil(100 * result.time_ps / max(1, result.cost.roofline.lower_bound_ps))
     yield f"limited_by={result.cost.limited_by}"
+    for name, count in result.cost.counts.items():
+        yield f"{name}={_range_of(count, _FIELD_OCTAVES)}"
     yield f"time_us={_range_of(math.ceil(result.time_us), _SIZE_OCTAVES)}"
     yield f"percent_of_roofline={_range_of(percent_of_roofline, _BLOCK_OCTAVES)}"
 

@@ -17,8 +17,8 @@ class Chip(BaseModel):
     model_error: ModelError = None
 
     @property
-    def mean_error(self) -> float | None:
-        """Of this kernel's predicted times, on shapes left out of the fit. None if it is not known."""
+    def stated_error(self) -> float | None:
+        """A mean error that the profile states, in place of the one that the timings give."""
         return self.model_error
 
 

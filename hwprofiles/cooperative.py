@@ -53,7 +53,7 @@ class CooperativeChip(TensixChip):
     cooperative_model_error: ModelError = None
 
     @property
-    def mean_error(self) -> float | None:
+    def stated_error(self) -> float | None:
         return self.cooperative_model_error
 
     @model_validator(mode="after")

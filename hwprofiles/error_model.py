@@ -9,20 +9,26 @@ Trait = Annotated[str, Field(pattern="=")]
 
 
 class ErrorModel(BaseModel):
-    """What an 80% prediction interval needs. `make fit` and `calibrate` write it."""
+    """What a row's evidence, interval and `model_error` need. `make fit` and `calibrate` write it."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     source: str
-    shapes: Annotated[int, Field(ge=1)]
-    # In log time, for a plan of well-timed traits whose factors are 1.
-    half_width: Annotated[float, Field(ge=0, le=10)]
+    shapes: Annotated[int, Field(ge=0)]
+    # In log time, for a plan of well-timed traits whose factors are 1. None if too few shapes were timed.
+    half_width: Annotated[float, Field(ge=0, le=10)] | None = None
+    # What a minor trait that was never timed adds to the squared width, as a multiple of a well-timed plan's.
+    minor_variance: Annotated[float, Field(ge=0, le=100)] = 2.0
+    # The largest speedup that was published, where any was.
+    largest_speedup: Annotated[float, Field(gt=0)] | None = None
     # In a user's profile: the `timing_digest` of the constants that the errors were measured with.
     timing_digest: str = ""
     # If too few shapes were timed to speak for others: those that were, as MxKxN.
     only_shapes: tuple[str, ...] = ()
-    # How much larger the errors are with each trait.
-    factors: dict[Trait, Annotated[float, Field(ge=0.01, le=100)]]
+    # By architecture: the mean of abs(predicted / measured - 1).
+    mean_errors: dict[str, Annotated[float, Field(ge=0, le=100)]] = {}
+    # How much larger the errors are with each trait. Empty where one width does as well.
+    factors: dict[Trait, Annotated[float, Field(ge=0.01, le=100)]] = {}
     # By architecture: on how many shapes each trait was timed.
     timed_shapes: dict[str, dict[Trait, Annotated[int, Field(ge=0)]]]
 

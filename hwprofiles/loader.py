@@ -21,7 +21,7 @@ from tilesat.hwprofiles.names import (
     known_name,
     renamed_since_0_2,
 )
-from tilesat.hwprofiles.profile import Profile, build_profile, first_fault
+from tilesat.hwprofiles.profile import Profile, build_profile, first_fault, unqualified
 
 FORMAT_VERSION = 2
 FITTED_FOLDER = DATA_FOLDER / "fitted"
@@ -30,7 +30,8 @@ MEASUREMENTS_FOLDER = Path(__file__).parent / "measurements"
 # The key under which a calibrated profile holds an error model for each target.
 ERROR_MODELS_KEY = "intervals"
 _ERROR_MODELS = TypeAdapter(dict[str, ErrorModel])
-_FAULT_CONSTANTS = ("ttnn_split_bank_faulty", "ttnn_split_reuse_faulty")
+# Stored profiles may state these, which nothing reads.
+_RETIRED_CONSTANTS = ("ttnn_split_bank_faulty", "ttnn_split_reuse_faulty")
 _TTNN_DESIGNS = ("blackhole-p150a", "wormhole-n150")
 
 
@@ -87,10 +88,11 @@ def _with_error_models_kept(profile: Profile, later_keys: set[str]) -> Profile:
 
 
 @cache
-def shipped_error_model(target: str) -> ErrorModel | None:
-    """None for a target with too few published timings."""
+def shipped_error_model(target: str) -> ErrorModel:
     path = ERROR_MODELS_FOLDER / f"{target}.toml"
-    return ErrorModel.model_validate(_read(path)) if path.exists() else None
+    if not path.exists():
+        return ErrorModel(source="no published timings", shapes=0, timed_shapes={})
+    return ErrorModel.model_validate(_read(path))
 
 
 def profile_files(spec: str) -> list[Path]:
@@ -119,8 +121,17 @@ def _with_release_for_faults(stored: dict[str, Any]) -> dict[str, Any]:
     entry = stored.get("ttnn_split_reuse_faulty", True)
     value = entry.get("value", True) if isinstance(entry, dict) else entry
     is_mended = str(value).lower() in ("0", "0.0", "false", "no", "off")
-    kept = {key: entry for key, entry in stored.items() if key not in _FAULT_CONSTANTS}
+    kept = {key: entry for key, entry in stored.items() if key not in _RETIRED_CONSTANTS}
     return {"ttnn_release": "0.81.1", **kept} if is_mended else kept
+
+
+def _with_kernels_flat(table: dict[str, Any], kernels: tuple[str, ...]) -> dict[str, Any]:
+    """TOML reads `KERNEL.key = value` as a table for the kernel."""
+    flat: dict[str, Any] = {}
+    for key, entry in table.items():
+        is_kernel = key in kernels and isinstance(entry, dict)
+        flat |= {f"{key}.{name}": each for name, each in entry.items()} if is_kernel else {key: entry}
+    return flat
 
 
 def _lay_named(draft: _Draft, name: str, folder: Path, extended_by: tuple[Path, ...]) -> None:
@@ -200,7 +211,7 @@ def _lay(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
     draft.description = str(table.pop("description", draft.description))
     draft.kernels = _names(table.pop("kernels", []), "kernels", path) or draft.kernels
     draft.error_models |= _error_models(table.pop(ERROR_MODELS_KEY, {}), path)
-    _lay_constants(draft, _with_release_for_faults(table), path)
+    _lay_constants(draft, _with_release_for_faults(_with_kernels_flat(table, draft.kernels)), path)
     if path.parent == DATA_FOLDER:
         draft.shipped_name = path.stem
     elif path.parent == DATA_FOLDER / "parts":
@@ -250,7 +261,7 @@ def _lay_constants(draft: _Draft, table: dict[str, Any], path: Path) -> None:
         for attribute in stated:
             if attribute not in Constant.model_fields:
                 raise unknown(f"attribute of {key!r} in {path}:", attribute, Constant.model_fields)
-        earlier = draft.constants.get(key)
+        earlier = draft.constants.get(key) or draft.constants.get(unqualified(key))
         inherited = {"unit": earlier.unit, "spread": earlier.spread} if earlier else {"unit": ""}
         try:
             constant = Constant.model_validate(

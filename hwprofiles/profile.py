@@ -14,6 +14,8 @@ from tilesat.hwprofiles.error_model import ErrorModel
 from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.hwprofiles.schemas import schema_of
 
+_UNSTATED = Constant(value=None, unit="", basis="user", source="")
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -40,13 +42,27 @@ class Profile:
 
     def timing_digest_without(self, keys: Collection[str]) -> str:
         values = {
-            key: value
-            for chip in self.chips.values()
-            for key, value in chip.model_dump(mode="json").items()
-            if key == "clock_mhz"
-            or (key in self.constants and self.constants[key].spread and key not in keys)
+            key: self.value_of(key)
+            for key, constant in self.constants.items()
+            if unqualified(key) == "clock_mhz" or (constant.spread and key not in keys)
         }
         return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+    def key_for(self, kernel: str, name: str) -> str:
+        """The key of the constant that the kernel reads under this name: its own, or else the chip's."""
+        return own if (own := f"{kernel}.{name}") in self.constants else name
+
+    def readers_of(self, key: str) -> list[Chip]:
+        name = unqualified(key)
+        return [
+            chip
+            for kernel, chip in self.chips.items()
+            if name in type(chip).model_fields and self.key_for(kernel, name) == key
+        ]
+
+    def value_of(self, key: str) -> Any:
+        """As validated, so a number though it was typed as text. None if every kernel has its own."""
+        return next((getattr(chip, unqualified(key)) for chip in self.readers_of(key)), None)
 
     def kernel(self, name: str | None = None) -> str:
         """The kernel of that name, or the default one."""
@@ -63,11 +79,14 @@ class Profile:
         """A validated copy with some constants replaced."""
         constants = dict(self.constants)
         for key, value in values.items():
-            if key not in constants:
-                raise unknown(f"key in {self.name}:", key, constants)
-            constants[key] = constants[key].model_copy(
-                update={"value": value, "basis": basis, "source": source}
-            )
+            earlier = constants.get(key) or constants.get(unqualified(key), _UNSTATED)
+            constants[key] = earlier.model_copy(update={"value": value, "basis": basis, "source": source})
+        return self._rebuilt(constants)
+
+    def without(self, keys: Collection[str]) -> "Profile":
+        return self._rebuilt({key: each for key, each in self.constants.items() if key not in keys})
+
+    def _rebuilt(self, constants: Mapping[str, Constant]) -> "Profile":
         changed = build_profile(self.name, self.description, self.kernels, constants)
         return replace(self, constants=constants, chips=changed.chips, digest=changed.digest)
 
@@ -77,18 +96,29 @@ def build_profile(
 ) -> Profile:
     """Check the constants against the schema of each kernel."""
     schemas = {kernel: schema_of(kernel) for kernel in kernels}
-    known_keys = [key for schema in schemas.values() for key in schema.model_fields]
-    for key in constants:
-        if key not in known_keys:
-            raise unknown(f"key in {name}:", key, known_keys)
+    known_keys = {key: None for schema in schemas.values() for key in schema.model_fields}
     values = {key: constant.value for key, constant in constants.items()}
+    own: dict[str, dict[str, Any]] = {kernel: {} for kernel in kernels}
+    for key, value in values.items():
+        kernel, _, field_name = key.rpartition(".")
+        if kernel and kernel not in kernels:
+            raise InputError(f"{name}: {key} is for no kernel of this chip; it has {', '.join(kernels)}")
+        if field_name not in (fields := schemas[kernel].model_fields if kernel else known_keys):
+            raise unknown(f"key in {name}:", field_name, fields)
+        if kernel:
+            own[kernel][field_name] = value
     try:
-        chips = {kernel: schema.model_validate(values) for kernel, schema in schemas.items()}
+        chips = {kernel: schema.model_validate(values | own[kernel]) for kernel, schema in schemas.items()}
     except ValidationError as error:
         raise InputError(f"{name}: {first_fault(error)}") from None
     content = json.dumps({kernel: chip.model_dump(mode="json") for kernel, chip in chips.items()})
     digest = hashlib.sha256(content.encode()).hexdigest()
     return Profile(name, description, kernels, constants, chips, digest)
+
+
+def unqualified(key: str) -> str:
+    """`triton.launch_us` is the `launch_us` of one kernel."""
+    return key.rpartition(".")[2]
 
 
 def first_fault(error: ValidationError) -> str:

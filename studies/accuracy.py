@@ -13,67 +13,99 @@ from studies.common.pages import factor, markdown_table, percent, write_page
 from studies.common.parts import TITLES, parts_table
 from studies.common.runner import RESULTS
 from studies.common.tables import write_csv
-from tilesat.calibration.validation import families_table, held_out, predictions_table, summary_table
+from tilesat.calibration.validation import (
+    datasets_table,
+    families_table,
+    held_out,
+    predictions_table,
+    summary_table,
+)
 from tilesat.files import write_text
 
-# The manual shows the same tables, between two of these marks.
-DOC = RESULTS.parent / "docs" / "accuracy.md"
+# The README and the manual each show a passage of this study's, between two of these marks.
+README, DOC = RESULTS.parent / "README.md", RESULTS.parent / "docs" / "accuracy.md"
 DOC_MARK = "<!-- written by `make results` -->"
 
-TIMES = "predictions for shapes left out of the fit, against published measurements"
+TIMES = "predictions for sources left out of the fit, against published measurements"
 BAND = 1.1
+LARGE_DATASET_ROWS = 10
 SHARES = ["mean_error", "worst_error", "pairs_in_order", "first_pick_regret", "best_of_five_regret"]
 PUBLISHED = ["published_mean_error", "published_worst_error", "published_pairs_in_order"]
 PART_SHARES = ["mean_error", "median_error", "worst_error", "pairs_in_order", "first_pick_regret"]
 COVERAGES = ["interval_coverage", "interval_coverage_by_shape"]
-# The manual shows the intervals of each target, and of the parts where they do worst.
-INTERVAL_PARTS = ("Ascend", "910B2", "TT-NN", "Wormhole", "Reuse")
+BY_SHAPE = "mean_error_by_shape"
+FORMATS: dict[str, Any] = {
+    **dict.fromkeys([*PART_SHARES, *COVERAGES, BY_SHAPE, "mean_gain_error"], percent),
+    **dict.fromkeys(["interval_ratio", "measured_gain", "predicted_gain"], factor),
+}
 
 
 def build(folder: Path) -> None:
-    predictions = held_out()
+    predictions, by_shape = held_out(hold_out="source"), held_out(hold_out="shape")
     summary, rows = summary_table(predictions).to_frame(), predictions_table(predictions).to_frame()
-    parts, pairs = parts_table(predictions), l0c_pairs.summary(l0c_pairs.pairs_of(predictions))
+    parts = parts_table(predictions).assign(**{BY_SHAPE: parts_table(by_shape).mean_error})
+    datasets = datasets_table(predictions).to_frame()
     write_csv(folder / "summary.csv", summary)
     write_csv(folder / "families.csv", families_table(predictions).to_frame())
+    write_csv(folder / "datasets.csv", datasets)
     write_csv(folder / "parts.csv", parts)
-    write_csv(folder / "pairs.csv", pairs)
-    short_lists.write(folder, predictions)
+    write_csv(folder / "pairs.csv", l0c_pairs.summary(l0c_pairs.pairs_of(by_shape)))
+    short_lists.write(folder, by_shape)
     # The plans and their sources are in hwprofiles/measurements, under the same names.
     write_csv(folder / "predictions.csv", rows[["hw", "m", "k", "n", *rows.loc[:, :"error"].columns]])
     _draw(folder / "predicted_against_measured.png", rows)
-    tables = manual_tables(folder)
     write_page(
         folder,
         "Accuracy of the cost models",
-        _finding(parts),
+        _finding(datasets),
         "![Predicted against measured times](predicted_against_measured.png)",
-        tables,
+        "## By source and dataset",
+        markdown_table(datasets[["source", "dataset", "rows", *PART_SHARES]], FORMATS, times=TIMES),
         "## By chip",
         *_chip_tables(summary),
-        "The method and its limits are in [docs/accuracy.md](../../docs/accuracy.md). "
-        "[predictions.csv](predictions.csv) has every row, [families.csv](families.csv) each plan family, "
-        "and [parts.csv](parts.csv), [pairs.csv](pairs.csv) and [summary.csv](summary.csv) these tables. "
-        "[l0c_pairs](../l0c_pairs/README.md) shows each pair.",
+        "The totals, the method and its limits are in [the manual](../../docs/accuracy.md), which shows "
+        "[parts.csv](parts.csv) and [pairs.csv](pairs.csv). [predictions.csv](predictions.csv) has each row, "
+        "[families.csv](families.csv) each plan family, and [datasets.csv](datasets.csv) and "
+        "[summary.csv](summary.csv) these tables. [l0c_pairs](../l0c_pairs/README.md) shows each pair.",
     )
     if folder.resolve().is_relative_to(RESULTS.resolve()):
-        before, _, after = DOC.read_text(encoding="utf-8").split(DOC_MARK)
-        write_text(DOC, [before, DOC_MARK, f"\n\n{tables}\n", DOC_MARK, after])
+        for path, passage in generated_passages(folder).items():
+            before, _, after = path.read_text(encoding="utf-8").split(DOC_MARK)
+            write_text(path, [before, DOC_MARK, f"\n\n{passage}\n", DOC_MARK, after])
 
 
-def manual_tables(folder: Path) -> str:
-    """From the study's CSV files, so that a test can hold the manual against them."""
-    parts, pairs = pd.read_csv(folder / "parts.csv"), pd.read_csv(folder / "pairs.csv")
-    intervals = parts.loc[parts.part.isin(INTERVAL_PARTS), ["part", *COVERAGES, "interval_ratio"]]
-    formats: dict[str, Any] = dict.fromkeys([*PART_SHARES, *COVERAGES, "mean_gain_error"], percent)
-    formats |= dict.fromkeys(["interval_ratio", "measured_gain", "predicted_gain"], factor)
-    return "\n".join(
+def generated_passages(folder: Path) -> dict[Path, str]:
+    """From the study's CSV files, so that a test can hold the README and the manual against them."""
+    parts, pairs, datasets = (pd.read_csv(folder / f"{name}.csv") for name in ("parts", "pairs", "datasets"))
+    targets = parts[parts.part.isin(TITLES.values())]
+    intervals = targets.loc[targets.interval_ratio.notna(), ["part", *COVERAGES, "interval_ratio"]]
+    tables = [
+        markdown_table(parts[["part", "rows", *PART_SHARES, BY_SHAPE]], FORMATS, times=TIMES),
+        markdown_table(intervals, FORMATS, times="measured times inside the 80% interval"),
+        markdown_table(pairs, FORMATS, times="median gains of Ascend's two overlaps, on shapes left out"),
+    ]
+    return {README: _headline(targets, datasets), DOC: "\n".join(tables)}
+
+
+def _headline(targets: pd.DataFrame, datasets: pd.DataFrame) -> str:
+    worst = _worst_datasets(datasets)
+    rows = [
         [
-            markdown_table(parts[["part", "rows", *PART_SHARES]], formats, times=TIMES),
-            markdown_table(pairs, formats, times="median gains of Ascend's two overlaps"),
-            markdown_table(intervals, formats, times="measured times inside the 80% interval"),
+            row["part"],
+            row["rows"],
+            "each source" if row["hold_out"] == "source" else "each shape (there is one source)",
+            percent(row["mean_error"]),
+            percent(worst.mean_error[row["target"]]),
         ]
-    )
+        for row in targets.to_dict("records")
+    ]
+    header = ["Target", "Timings", "Left out of the fit", "Mean error", "On the worst dataset"]
+    return pd.DataFrame(rows, columns=header).to_markdown(index=False) + "\n"
+
+
+def _worst_datasets(datasets: pd.DataFrame) -> pd.DataFrame:
+    large = datasets[(datasets.dataset != "*") & (datasets.rows >= LARGE_DATASET_ROWS)]
+    return large.sort_values("mean_error").groupby("target").last()
 
 
 def _chip_tables(summary: pd.DataFrame) -> list[str]:
@@ -88,13 +120,16 @@ def _chip_tables(summary: pd.DataFrame) -> list[str]:
     ]
 
 
-def _finding(parts: pd.DataFrame) -> str:
-    errors = parts.set_index("part").mean_error.map(percent)
-    overall = ", ".join(f"{errors[title]} for {title}" for title in TITLES.values())
+def _finding(datasets: pd.DataFrame) -> str:
+    worst = _worst_datasets(datasets)
+    named = ", ".join(
+        f"`{worst.dataset[target]}` for {title} ({percent(worst.mean_error[target])})"
+        for target, title in TITLES.items()
+    )
     return (
-        f"On shapes left out of the fit, the mean error against all published timings is {overall}. "
-        f"On Ascend it is {errors['basic, usual block']} with the chip's usual block, "
-        f"{errors['basic, other blocks']} with other blocks and {errors['split-K']} for split-K."
+        "Each source of published timings is predicted by a fit to the others. The cooperative driver has "
+        f"one source, so its shapes are left out. Of the datasets of {LARGE_DATASET_ROWS} rows or more, the "
+        f"mean error is largest on {named}."
     )
 
 
@@ -104,7 +139,7 @@ def _draw(path: Path, rows: pd.DataFrame) -> None:
     with figure(
         path,
         "Predicted against measured",
-        times="shapes left out of the fit",
+        times="sources left out of the fit",
         size=(11, 6.4),
         nrows=2,
         ncols=len(targets),

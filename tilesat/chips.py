@@ -61,7 +61,7 @@ def _value_and_source(row: Row) -> str:
 def _validated(profile: Profile, key: str) -> Any:
     """An override arrives as text; the chip has it as a number."""
     stated = profile.constants[key].value
-    value = next(getattr(chip, key) for chip in profile.chips.values() if hasattr(chip, key))
+    value = profile.value_of(key)
     return value if isinstance(stated, str) and isinstance(value, int | float) else stated
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from tilesat.batches.solving import Goal, baseline_of, best_of
 from tilesat.costmodel.algebra import PS_PER_US, round_up
 from tilesat.costmodel.cost import Cost
-from tilesat.costmodel.interval import interval_of
+from tilesat.costmodel.evidence import evidence_of
 from tilesat.costmodel.problem import AnyProblem
 from tilesat.costmodel.query import Query, Result
 from tilesat.costmodel.target import WhatIf
@@ -65,8 +65,8 @@ def _lines(result: Result, goal: Goal) -> Iterator[Line]:
         yield "Fastest", f"{fastest}; this plan is {_slower(cost.time_ps, best.time_ps)}"
     yield from _free_optimum(query, best.time_ps)
     yield from _what_ifs(best)
-    if cost.evidence:
-        yield "Evidence", cost.evidence
+    baseline = baseline_of(query.problem, query.pins)
+    yield "Evidence", evidence_of(result, baseline.time_ps / result.time_ps if baseline else None).words
 
 
 def _status(result: Result, goal: Goal) -> str:
@@ -88,7 +88,7 @@ def _limits(query: Query) -> str:
 
 
 def _interval(result: Result) -> str:
-    low_us, high_us, basis = interval_of(result)
+    low_us, high_us, basis = evidence_of(result).interval
     if low_us is None or high_us is None:
         return basis
     return f"{time_text(low_us)} to {time_text(high_us)} us on silicon, with a chance of 80%; from {basis}"
@@ -137,7 +137,7 @@ def _baseline(result: Result) -> str:
     if baseline is None:
         return str(stated or "the usual rule gives no legal plan here")
     speedup = baseline.time_ps / result.time_ps
-    remark = error_remark(speedup, result.query.problem.chip.mean_error)
+    remark = error_remark(speedup, evidence_of(result).model_error)
     return f"{_time(baseline.time_ps)} ({stated or headline_text(baseline)}); speedup {speedup:.2f}x{remark}"
 
 

@@ -7,7 +7,6 @@ from typing import TypeVar
 from tilesat.costmodel.algebra import PS_PER_US, ps_per_byte, round_up, scale
 from tilesat.costmodel.ascend import single_core_time, split_k, split_k_time
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES, ps_of
-from tilesat.costmodel.ascend.evidence import evidence, split_k_evidence
 from tilesat.costmodel.ascend.groups import total_rows
 from tilesat.costmodel.ascend.kernels import as_run
 from tilesat.costmodel.ascend.operands import footprint_of
@@ -48,9 +47,9 @@ def breakdown(problem: AscendProblem, plan: Plan) -> Cost:
             reduction=reduction_ps(problem, run, work.walk),
         ),
     }
-    words = evidence(problem, run, work.walk), _work_in_words(plan, work)
+    words = _work_in_words(plan, work)
     return _cost(
-        problem, run, lambda each: total_ps(problem, each, work), busy_ps, buffer_rules(problem, plan), *words
+        problem, run, lambda each: total_ps(problem, each, work), busy_ps, buffer_rules(problem, plan), words
     )
 
 
@@ -92,7 +91,6 @@ def split_k_breakdown(problem: AscendProblem, plan: SplitKPlan) -> Cost:
         lambda each: split_k_time.total_ps(problem, each, work),
         busy_ps,
         split_k.buffer_rules(problem, plan),
-        split_k_evidence(problem, plan),
         work_words,
     )
 
@@ -113,7 +111,6 @@ def single_core_breakdown(problem: AscendProblem, plan: SingleCorePlan) -> Cost:
         lambda each: single_core_time.total_ps(problem, each, work),
         busy_ps,
         split_k.buffer_rules(problem, plan),
-        "unmeasured: single-core split-K",
         work_words,
     )
 
@@ -133,7 +130,6 @@ def _cost(
     price: Callable[[PlanT], int],
     busy_ps: dict[str, int],
     buffers: list[Rule],
-    evidence_words: str,
     work_words: str,
 ) -> Cost:
     """With the plan's time, the two credits add up to its time with one L0C buffer and no UnitFlag."""
@@ -148,7 +144,6 @@ def _cost(
         roofline=roofline,
         utilization=roofline.compute_ps / time_ps,
         limited_by=max(busy_ps, key=busy_ps.__getitem__),
-        evidence=evidence_words,
         busy_ps=busy_ps,
         buffers=tuple(Buffer(rule.name, rule.needed, rule.available) for rule in buffers if rule.applies),
         cells={

@@ -1,4 +1,4 @@
-"""The full account of a legal plan: time by cause, loads, evidence, and the plan in words."""
+"""The full account of a legal plan: time by cause, loads, and the plan in words."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -13,16 +13,20 @@ from tilesat.costmodel.cooperative.time import GroupTime, Rates, busiest_by_reso
 from tilesat.costmodel.cooperative.traffic import RESOURCES, loads_by_resource, streams_of
 from tilesat.costmodel.cooperative.work import Work, work_of
 from tilesat.costmodel.cost import Buffer, Cost, Roofline
-from tilesat.costmodel.tensix import FIDELITIES, PADDED_COLUMNS, TILE, padded_cells
+from tilesat.costmodel.tensix import PADDED_COLUMNS, TILE, padded_cells
 from tilesat.hwprofiles.cooperative import CooperativeChip
 
-COST_COLUMNS = ("member_columns", "distinct_endpoints", "row_collisions", "l1_bytes", *PADDED_COLUMNS)
+COST_COLUMNS = (
+    "member_columns",
+    "distinct_endpoints",
+    "row_collisions",
+    "l1_bytes",
+    *PADDED_COLUMNS,
+    "warning",
+)
 
-# The bounds of what the shipped single-op timings cover.
-MEASURED_CLOCK_MHZ = 800
-MEASURED_DEPTH = 48
-MEASURED_SPLIT_MEMBERS = 8
-MEASURED_COOPERATIVE_MEMBERS = 4
+# The most cores that a multicast has reached without harm.
+SAFE_MULTICAST_CORES = 4
 # The card that the driver is built for (Foundry tt/ft_tt_memmap.h).
 STOCK_CORES, STOCK_BANKS = 140, 8
 
@@ -73,14 +77,13 @@ def cost(problem: CooperativeProblem, plan: Plan) -> Cost:
         "stagger": group.stagger_ps,
         "launch": group.launch_ps,
     }
-    critical = _critical_path(busy_ps)
+    critical, warnings = _critical_path(busy_ps), list(_warnings(problem, plan))
     total_ps, l1_bytes = time_ps(problem, plan), rates.work.l1_bytes(plan.depth)
     return Cost(
         time_ps=total_ps,
         roofline=_roofline(rates, matmul.batch),
         utilization=matmul.macs / TILE**3 * _peak_product_ps(rates) / total_ps,
         limited_by=max(busy_ps, key=busy_ps.__getitem__),
-        evidence=_evidence(problem, plan, outline),
         busy_ps={name: matmul.batch * busy for name, busy in busy_ps.items() if busy},
         buffers=(Buffer("L1 arena", l1_bytes, problem.chip.arena_bytes),),
         cells={
@@ -89,8 +92,14 @@ def cost(problem: CooperativeProblem, plan: Plan) -> Cost:
             "row_collisions": row_collisions(problem.chip, outline.used),
             "l1_bytes": l1_bytes,
             **padded_cells(matmul),
+            "warning": "; ".join(text for _, text in warnings) or None,
         },
-        notes=(*_plan_notes(rates.work, plan), ("sum", " + ".join(critical)), *_warnings(problem, plan)),
+        notes=(*_plan_notes(rates.work, plan), ("sum", " + ".join(critical)), *warnings),
+        counts={
+            "a_ports": len(outline.a_endpoints.used),
+            "b_ports": len(outline.b_endpoints.used),
+            "row_collisions": row_collisions(problem.chip, outline.used),
+        },
     )
 
 
@@ -124,32 +133,6 @@ def _critical_path(busy_ps: dict[str, int]) -> list[str]:
     return [term for term in (*slowest, "multicast", "output", "A copies", "launch") if busy_ps[term]]
 
 
-def _evidence(problem: CooperativeProblem, plan: Plan, outline: Outline) -> str:
-    chip, matmul, used = problem.chip, problem.matmul, outline.used
-    cooperative = plan.mode == Mode.COOPERATIVE
-    unmeasured = {
-        f"{chip.clock_mhz:g} MHz (scaled from {MEASURED_CLOCK_MHZ})": chip.clock_mhz != MEASURED_CLOCK_MHZ,
-        "operands spread over banks or ports (plain read tests only)": (
-            len(outline.a_endpoints.used) > 1 or len(outline.b_endpoints.used) > 1
-        ),
-        "shared rows": row_collisions(chip, used) > 0,
-        f"depth {plan.depth}": plan.depth != MEASURED_DEPTH,
-        f"{plan.members} members": (
-            plan.members != MEASURED_COOPERATIVE_MEMBERS
-            if cooperative
-            else plan.members > MEASURED_SPLIT_MEMBERS
-        ),
-        "independent mode": plan.mode == Mode.INDEPENDENT,
-        FIDELITIES[problem.options.fidelity]: FIDELITIES[problem.options.fidelity] != "HiFi4",
-        "these types": (matmul.dtype, matmul.out_dtype) != ("bf16", "bf16") or matmul.b_dtype == "fp32",
-    }
-    leans_on = [effect for effect, applies in unmeasured.items() if applies]
-    words = f"unmeasured: {', '.join(leans_on)}" if leans_on else "like the plans timed on a p150a"
-    if driver_warning(chip):
-        words += "; the driver must be rebuilt for this card"
-    return words + ("; the bias needs a separate op, which is not priced" if matmul.bias else "")
-
-
 def _plan_notes(work: Work, plan: Plan) -> Iterator[tuple[str, str]]:
     yield "tiles", f"Mt={work.rows}, Kt={work.inner}, Nt={work.columns}; K in blocks of {plan.depth}"
     shares = Counter(work.member_columns(plan.mode, plan.members))
@@ -178,12 +161,14 @@ def driver_warning(chip: CooperativeChip) -> str:
 def _warnings(problem: CooperativeProblem, plan: Plan) -> Iterator[tuple[str, str]]:
     if warning := driver_warning(problem.chip):
         yield "warning", warning
+    if problem.matmul.bias:
+        yield "warning", "the bias needs a separate op, which is not priced"
     if plan.mode == Mode.INDEPENDENT:
         yield (
             "warning",
             "every member computes the whole matmul: this mode measures the card and gains nothing",
         )
-    if plan.mode == Mode.COOPERATIVE and plan.members > MEASURED_COOPERATIVE_MEMBERS + 1:
+    if plan.mode == Mode.COOPERATIVE and plan.members > SAFE_MULTICAST_CORES + 1:
         yield "warning", "a multicast to more than 4 cores has left cores unable to boot"
     fullest_bytes, bank_bytes = max(weight_bytes_by_bank(problem, plan).values()), problem.chip.bank_bytes
     if fullest_bytes > bank_bytes:

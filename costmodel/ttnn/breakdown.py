@@ -1,8 +1,7 @@
-"""The full account of one legal plan, of any family: its limits, what it rests on, and the plan in words."""
+"""The full account of one legal plan, of any family: its limits, and the plan in words."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from tilesat.costmodel.algebra import PS_PER_US, ps_per_byte, round_up
 from tilesat.costmodel.cost import Buffer, Cost, Roofline
@@ -14,21 +13,12 @@ from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work, is_in_l1
 
 
-@dataclass(frozen=True)
-class Description:
-    """A family's own words about a plan."""
-
-    evidence: str
-    # Lines for `solve`, by their label. Empty ones are dropped.
-    notes: Mapping[str, str]
-
-
-def account(problem: TtnnProblem, work: Work, timing: Timing, use: L1Use, description: Description) -> Cost:
+def account(problem: TtnnProblem, work: Work, timing: Timing, use: L1Use, words: Mapping[str, str]) -> Cost:
     chip, roofline, warning = problem.chip, _roofline(problem, work), accuracy_warning(problem)
     busy_ps = {name: time_ps for name, time_ps in timing.busy_ps.items() if time_ps}
     tensor_bytes = use.shard_bytes + work.interleaved_l1_bytes
     notes = {
-        **description.notes,
+        **words,
         "warning": "; ".join(filter(None, [warning, _capacity_note(problem, roofline)])),
     }
     return Cost(
@@ -36,7 +26,6 @@ def account(problem: TtnnProblem, work: Work, timing: Timing, use: L1Use, descri
         roofline=roofline,
         utilization=_peak_ps(problem, work, problem.matmul.macs / TILE**3) / timing.total_ps,
         limited_by=max(busy_ps, key=busy_ps.__getitem__),
-        evidence=description.evidence,
         busy_ps=busy_ps,
         buffers=(Buffer("L1", use.buffer_bytes + tensor_bytes, work.l1_capacity_bytes),),
         cells={

@@ -10,7 +10,7 @@ from tilesat.costmodel.algebra import Value, all_of, minimum, where
 from tilesat.costmodel.cost import Cost
 from tilesat.costmodel.family import PlanFamily, PlanT
 from tilesat.costmodel.rule import Rule, broken, require
-from tilesat.costmodel.ttnn.breakdown import Description, account
+from tilesat.costmodel.ttnn.breakdown import account
 from tilesat.costmodel.ttnn.memory import L1Use, Shards
 from tilesat.costmodel.ttnn.options import Layout, Op, TtnnProblem, with_each_weight_layout, with_widest_b
 from tilesat.costmodel.ttnn.rules import layouts, tensors_fit
@@ -51,7 +51,8 @@ class TtnnFamily(PlanFamily[PlanT]):
     def timing(self, chip: TtnnChip, work: Work, plan: PlanT) -> Timing: ...
 
     @abstractmethod
-    def describe(self, problem: TtnnProblem, work: Work, plan: PlanT, timing: Timing) -> Description: ...
+    def describe(self, problem: TtnnProblem, work: Work, plan: PlanT, timing: Timing) -> dict[str, str]:
+        """Lines for `solve`, by their label. Empty ones are dropped."""
 
     def l1_shards(self, problem: TtnnProblem, plan: PlanT) -> Mapping[str, Shards]:
         """How the plan needs "a", "b" and "bias" to lie, if sharded in L1. The op shards its output."""

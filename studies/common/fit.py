@@ -29,7 +29,9 @@ from tilesat.tables.sections import Section, as_text
 HEADER = (
     "# Written by `make fit` from hwprofiles/measurements. The priors are in the data file of this name.\n"
 )
-ERROR_MODEL_HEADER = "# Written by `make fit`, for prediction intervals. error_model.py explains the keys.\n"
+ERROR_MODEL_HEADER = (
+    "# Written by `make fit`, for evidence and intervals. error_model.py explains the keys.\n"
+)
 # A constant that the rows neither move nor narrow by this fraction keeps its prior, basis included.
 NOTICEABLE = 0.01
 WORST_ROWS_SHOWN = 10
@@ -81,12 +83,8 @@ def file_texts(target: str, constants: Sequence[FittedConstant]) -> dict[str, st
     return {origin: HEADER + tomli_w.dumps(table) for origin, table in tables.items()}
 
 
-def _write_error_model(target: str, model: ErrorModel | None) -> None:
-    path = ERROR_MODELS_FOLDER / f"{target}.toml"
-    if model:
-        write_text(path, [ERROR_MODEL_HEADER, tomli_w.dumps(model.as_table())])
-    else:
-        path.unlink(missing_ok=True)
+def write_error_model(target: str, model: ErrorModel) -> None:
+    write_text(ERROR_MODELS_FOLDER / f"{target}.toml", [ERROR_MODEL_HEADER, tomli_w.dumps(model.as_table())])
 
 
 def _constant_section(constants: Sequence[FittedConstant]) -> Section:
@@ -134,7 +132,7 @@ def main(targets: tuple[str, ...], dry_run: bool, quick: bool, rows: str | None)
             validation = CrossValidation(predictor.timings, HoldOut.SOURCE)
             title, predictions = f"On {validation.hold_out}s left out of the fit", validation.predictions()
             if not dry_run:
-                _write_error_model(target, validation.error_model())
+                write_error_model(target, validation.error_model())
         write_text(None, as_text([_constant_section(constants), *_score_sections(title, predictions)]))
         scored += predictions
     if rows:

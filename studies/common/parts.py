@@ -34,10 +34,9 @@ PARTS: dict[str, dict[str, Callable[[Timing], bool]]] = {
         "DRAM-sharded": lambda timing: timing.case.family.name == "dram_sharded",
         "minimal": lambda timing: timing.case.family.name == "minimal",
         "Reuse": lambda timing: timing.case.family.name == "reuse",
-        "Reuse, weight above 0": lambda timing: timing.case.family.name == "reuse" and timing.weight > 0,
         "bfp4 weights": lambda timing: timing.case.problem.matmul.b_dtype == "bfp4_b",
         "Wormhole": lambda timing: "wormhole" in chip_name(timing),
-        "Blackhole, weight above 0": lambda timing: "blackhole" in chip_name(timing) and timing.weight > 0,
+        "Blackhole": lambda timing: "blackhole" in chip_name(timing),
     },
     "cooperative": {},
 }

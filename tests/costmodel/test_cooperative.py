@@ -137,7 +137,7 @@ def test_split_beats_cooperative_with_two_banks_and_loses_with_one(b_endpoints, 
 def test_the_account_names_the_wall_and_stays_above_the_roofline():
     problem = problem_of(hw=AT_800)
     cost = TARGET.cost(problem, plan_of(problem, members=7))
-    assert (cost.limited_by, cost.evidence) == ("port", "like the plans timed on a p150a")
+    assert cost.limited_by == "port"
     assert cost.cells["member_columns"] == "21;21;21;21;20;20;20"
     assert sum(cost.busy_ps[term] for term in dict(cost.notes)["sum"].split(" + ")) == cost.time_ps
     assert cost.roofline.lower_bound_ps < cost.time_ps
@@ -148,7 +148,7 @@ def test_the_account_names_the_wall_and_stays_above_the_roofline():
 def test_a_bias_and_a_weight_too_large_for_its_bank_are_owned_up_to():
     problem = problem_of(kt=48, nt=50_000, bias=True)
     cost = TARGET.cost(problem, plan_of(problem))
-    assert "bias" in cost.evidence
+    assert "bias" in cost.cells["warning"]
     assert f"B needs {48 * 50_000 * 2048} B" in dict(cost.notes)["warning"]
 
 

@@ -1,5 +1,4 @@
 import csv
-from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 from itertools import product
@@ -8,12 +7,7 @@ import pytest
 
 from support.ttnn import TARGET, best, pins, plan, problem, profile
 from tilesat.calibration.measurements import measurement_files, read_measurements
-from tilesat.costmodel.ttnn.dram_sharded import breakdown as dram_sharded
-from tilesat.costmodel.ttnn.evidence import traits
-from tilesat.costmodel.ttnn.minimal import breakdown as minimal
-from tilesat.costmodel.ttnn.multicast import breakdown as multicast
 from tilesat.costmodel.ttnn.options import with_options
-from tilesat.costmodel.ttnn.reuse import breakdown as reuse
 
 # One cycle is 1000 ps, and every rate is round. A bf16 tile takes 32 cycles of a link or of a bank.
 ROUND_CONSTANTS = {
@@ -289,32 +283,6 @@ def test_no_row_is_fitted_whose_time_an_unknown_cell_decides():
             for fp32, packer in product((0, 1), repeat=2)
         ]
         assert max(times) < 1.2 * min(times)
-
-
-@pytest.mark.parametrize("breakdown", [multicast, dram_sharded, reuse, minimal])
-def test_evidence_claims_what_the_shipped_sweeps_have(breakdown):
-    runs = defaultdict(set)
-    for each in timings():
-        if each.weight and each.case.family.describe is breakdown.describe:
-            runs[each.group, each.shape].add(each.case)
-    swept = [case for run in runs.values() if len(run) >= 3 for case in run]
-    found = {trait for case in swept for trait in traits(case.problem, case.family.work(case.problem))}
-    assert found == set(breakdown.SWEPT)
-
-
-@pytest.mark.parametrize(
-    ("cells", "gap"),
-    [
-        ({"dtype": "bfp8_b", "out_dtype": "bf16"}, "bfp8_b A"),
-        ({"fidelity": "HiFi3"}, "HiFi3"),
-        ({"hw": "wormhole-n150"}, "Wormhole"),
-        ({"hw": "blackhole-p100a"}, "7 DRAM banks"),
-        ({"bias": 1, "fused_activation": "gelu"}, "a bias, gelu"),
-    ],
-)
-def test_evidence_names_what_no_sweep_covers(cells, gap):
-    assert TARGET.cost(problem(256, 256, 256), plan()).evidence.startswith("card sweeps")
-    assert TARGET.cost(problem(256, 256, 256, **cells), plan()).evidence == f"no card sweep covers {gap}"
 
 
 def test_tensors_that_outgrow_the_card_get_a_warning():

@@ -138,7 +138,7 @@ def test_ttnn_is_offered_with_its_flag():
 def test_a_card_that_the_stock_driver_refuses_is_warned_of(hw, is_warned):
     cost = solved(problem_of(hw=hw)).cost
     assert any("TT_NUM_L1_BANKS" in text for _, text in cost.notes) == is_warned
-    assert ("rebuilt" in cost.evidence) == is_warned
+    assert ("rebuild" in (cost.cells["warning"] or "")) == is_warned
 
 
 def test_presolve_settles_a_packing_on_shared_rows():

@@ -11,7 +11,7 @@ from tilesat.batches.settings import Settings
 from tilesat.batches.solving import Goal, Outcome
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.costmodel.capacity import device_bytes, memory_warning
-from tilesat.costmodel.interval import interval_of
+from tilesat.costmodel.evidence import evidence_of
 from tilesat.costmodel.query import Query, Result
 from tilesat.tables.changes import changes_text
 from tilesat.tables.columns import BEST_COLUMNS
@@ -88,18 +88,14 @@ def _best_cells(query: Query, outcome: Outcome, best: Result) -> Row:
 
 def result_cells(result: Result, baseline_ps: int | None = None, baseline_cells: Cells | None = None) -> Row:
     """The plan and cost columns, and the answer columns that do not depend on a proof."""
-    cost, interval = result.cost, interval_of(result)
+    cost = result.cost
     warning = memory_warning("the tensors", cost.roofline.memory_bytes, device_bytes(result.query.problem))
     return {
         **({"memory_warning": warning} if warning else {}),
         "time_us": result.time_us,
-        "time_low_us": interval.low_us,
-        "time_high_us": interval.high_us,
-        "interval_basis": interval.basis,
         "lower_bound_us": cost.roofline.lower_bound_ps / PS_PER_US,
         "utilization": ratio(cost.utilization),
         "limited_by": cost.limited_by,
-        "evidence": cost.evidence or None,
         **speedup_cells(result, baseline_ps),
         "changes": changes_text(baseline_cells, result.setting_cells) if baseline_cells else None,
         "cores_used": result.cores,
@@ -112,9 +108,14 @@ def result_cells(result: Result, baseline_ps: int | None = None, baseline_cells:
 
 
 def speedup_cells(result: Result, baseline_ps: int | None) -> Row:
+    """The gain, and how far it and the time can be trusted."""
     speedup = baseline_ps and ratio(baseline_ps / result.time_ps)
-    model_error = result.query.problem.chip.mean_error
+    words, interval, model_error = evidence_of(result, speedup)
     return {
+        "time_low_us": interval.low_us,
+        "time_high_us": interval.high_us,
+        "interval_basis": interval.basis,
+        "evidence": words,
         "baseline_us": baseline_ps and baseline_ps / PS_PER_US,
         "speedup": speedup,
         "model_error": model_error,

@@ -8,8 +8,8 @@ from itertools import compress
 import numpy as np
 
 from tilesat.calibration.fit import Predictor, folds_of
-from tilesat.calibration.intervals import Residual, fit_error_model, priced_on
-from tilesat.calibration.parameters import Scaling, constant_parameters
+from tilesat.calibration.intervals import Residual, counted_model, fit_error_model, priced_on, with_widenings
+from tilesat.calibration.parameters import Scaling, constant_parameters, significant
 from tilesat.calibration.regression import Mask
 from tilesat.calibration.timings import Case, Prediction, Timing
 from tilesat.costmodel.interval import bounds_us, half_width
@@ -22,6 +22,8 @@ from tilesat.hwprofiles.profile import Profile
 MIN_SHAPES = 10
 # An untuned value is known to within about a factor of two.
 UNTUNED_SPREAD = 0.7
+# Errors on another source are already those of unfamiliar plans, and grow little with one more minor trait.
+MINOR_VARIANCE = 0.25
 
 
 class HoldOut(StrEnum):
@@ -42,32 +44,45 @@ class CrossValidation:
         for fold in np.unique(self._folds).tolist():
             found |= self._left_out(fold)
         self._predictions, self._results = zip(*(found[row] for row in range(len(timings))), strict=True)
-        self._residuals = [
-            Residual.of(each, traits_of(result), each.timing.shape, self._left_out_with(each.timing))
+        residuals = [
+            Residual.of(
+                each,
+                traits_of(result).without(each.timing.unstated),
+                each.timing.shape,
+                self._left_out_with(each.timing),
+            )
             for each, result in zip(self._predictions, self._results, strict=True)
         ]
+        self._residuals = with_widenings(residuals, MINOR_VARIANCE)
 
     def predictions(self) -> list[Prediction]:
         """Each has the interval that the errors of the other folds give it."""
         models = {fold: self.error_model(self._folds != fold) for fold in np.unique(self._folds)}
         return [
             replace(each, interval_us=bounds_us(result, half_width(model, residual.traits)))
-            if (model := models[fold]) and not each.timing.reference
+            if (model := models[fold]).half_width is not None and not each.timing.reference
             else each
             for each, result, residual, fold in zip(
                 self._predictions, self._results, self._residuals, self._folds, strict=True
             )
         ]
 
-    def error_model(self, rows: Mask | bool = True) -> ErrorModel | None:
-        """From times alone, since a speedup hides their error."""
-        times = np.array([timing.reference is None for timing in self._timings]) & rows
-        shapes = len({timing.shape for timing in compress(self._timings, times)})
-        if shapes < MIN_SHAPES:
-            return None
+    def error_model(self, rows: Mask | None = None) -> ErrorModel:
+        """Of these rows, or all. The width comes from times alone, since a speedup hides their error."""
+        every = list(zip(self._timings, self._residuals, strict=True))
+        seen = [pair for pair in (every if rows is None else compress(every, rows)) if pair[0].shows_error]
+        times = [residual for timing, residual in seen if timing.reference is None]
         target = self._timings[0].case.target.name
         source = f"measurements/{target}.csv: errors on {self.hold_out}s left out of the fit"
-        return fit_error_model(list(compress(self._residuals, times)), source, shapes)
+        model = counted_model(
+            [residual for _, residual in seen], source, len({each.shape for each, _ in seen})
+        )
+        speedups = [significant(1 / timing.measured) for timing, _ in seen if timing.reference]
+        found = {"minor_variance": MINOR_VARIANCE, "largest_speedup": max(speedups, default=None)}
+        if len({each.unit for each in times}) < MIN_SHAPES:
+            return model.model_copy(update=found)
+        widths = fit_error_model(times, source, model.shapes).model_dump(include={"half_width", "factors"})
+        return model.model_copy(update=found | widths)
 
     def _left_out_with(self, timing: Timing) -> object:
         return timing.source if self.hold_out == HoldOut.SOURCE else timing.shape

@@ -42,7 +42,8 @@ def _timings(row: Cells, cases: Mapping[str, Case], is_reference: bool) -> Itera
     def timing(measured: float, group: str, reference: Case | None, host_us: float = 0.0) -> Timing:
         credit = {column: row.get(column, "") for column in CREDIT_COLUMNS}
         weight = read_amount(row, "weight", 1.0)
-        return Timing(name, cases[name], measured, group, reference, host_us, weight, credit)
+        unstated = tuple(str(row.get("unstated", "")).split())
+        return Timing(name, cases[name], measured, group, reference, host_us, weight, unstated, credit)
 
     if measured_us := read_time_us(row.get("measured_us"), "measured_us"):
         yield timing(measured_us, row.get("group") or name, None, read_amount(row, "host_us", 0.0))

@@ -4,11 +4,11 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tilesat.calibration.intervals import Residual, fit_error_model, priced_on
-from tilesat.calibration.parameters import significant
+from tilesat.calibration.intervals import Residual, fit_error_model, priced_on, with_widenings
 from tilesat.calibration.scores import grouped
 from tilesat.calibration.timings import Prediction
-from tilesat.costmodel.interval import LEAST_HALF_WIDTH, interval_of, shape_text
+from tilesat.costmodel.evidence import evidence_of
+from tilesat.costmodel.interval import UNTIMED_VARIANCE, shape_text
 from tilesat.costmodel.query import Result
 from tilesat.costmodel.traits import traits_of
 from tilesat.hwprofiles.error_model import ErrorModel
@@ -22,22 +22,13 @@ def with_own_errors(profile: Profile, held_out: Sequence[Prediction]) -> tuple[P
     """Also says what the intervals are now. Earlier error models go, since the constants have moved."""
     by_target = grouped(held_out, lambda timing: timing.case.target.name)
     models = {}
+    # An error that was stated for the old constants would hide those found now.
+    profile = profile.without([key for key in profile.constants if key.endswith("model_error")])
     for target, predictions in by_target.items():
-        profile = _with_mean_error(profile, target, predictions)
         if model := _error_model(profile, predictions):
             models[target] = model
     profile = replace(profile, error_models=models)
     return profile, tuple(_remark(profile, target, each) for target, each in by_target.items())
-
-
-def _with_mean_error(profile: Profile, target: str, predictions: Sequence[Prediction]) -> Profile:
-    """The constant that speedups are judged by. A few shapes do not speak for the others."""
-    keys = [key for key in (f"{target}_model_error", "model_error") if key in profile.constants]
-    if not keys or len({each.timing.shape for each in predictions}) < MIN_UNITS:
-        return profile
-    error = max(statistics.fmean(abs(each.error) for each in predictions), LEAST_HALF_WIDTH)
-    source = "tilesat calibrate: the mean error on shapes left out of the fit"
-    return profile.with_values({keys[0]: significant(error)}, basis="measured", source=source)
 
 
 def _error_model(profile: Profile, predictions: Sequence[Prediction]) -> ErrorModel | None:
@@ -53,7 +44,11 @@ def _error_model(profile: Profile, predictions: Sequence[Prediction]) -> ErrorMo
     ]
     if len({each.unit for each in residuals}) < MIN_UNITS:
         return None
-    model = fit_error_model(residuals, f"tilesat calibrate, {len(predictions)} timings", len(shapes))
+    model = fit_error_model(
+        with_widenings(residuals, UNTIMED_VARIANCE),
+        f"tilesat calibrate, {len(predictions)} timings",
+        len(shapes),
+    )
     limits = {"timing_digest": profile.timing_digest, "only_shapes": () if by_shape else tuple(shapes)}
     return model.model_copy(update=limits)
 
@@ -70,5 +65,5 @@ def _remark(profile: Profile, target: str, predictions: Sequence[Prediction]) ->
 
 
 def _median_ratio(results: Sequence[Result]) -> str:
-    ratios = [high / low for low, high, _ in map(interval_of, results) if low and high]
+    ratios = [high / low for low, high, _ in (evidence_of(each).interval for each in results) if low and high]
     return f"{statistics.median(ratios):.2f}" if ratios else "none"

@@ -9,7 +9,7 @@ import numpy as np
 
 from tilesat.calibration.regression import Floats
 from tilesat.calibration.timings import Timing
-from tilesat.hwprofiles.profile import Profile
+from tilesat.hwprofiles.profile import Profile, unqualified
 
 # No parameter moves a constant by more than this factor.
 MAX_FACTOR = 1000.0
@@ -33,7 +33,8 @@ def constant_parameters(timings: Iterable[Timing]) -> list[Parameter]:
     """One for each constant with a `spread` that the timings' kernels read."""
     found: dict[tuple[str, str], Parameter] = {}
     for profile, kernel in dict.fromkeys((t.case.problem.profile, t.case.problem.kernel) for t in timings):
-        for key in type(profile.chips[kernel]).model_fields:
+        for name in type(profile.chips[kernel]).model_fields:
+            key = profile.key_for(kernel, name)
             constant = profile.constants.get(key)
             if constant and constant.spread and (number := number_of(profile, key)):
                 least, most = np.clip(np.divide(_range(profile, key), number), 1 / MAX_FACTOR, MAX_FACTOR)
@@ -54,7 +55,7 @@ def slowdown_parameter(profile: Profile, spread: float) -> Parameter:
 
 def number_of(profile: Profile, key: str) -> float | None:
     """A constant's validated value, if it is a number."""
-    value = next(getattr(chip, key) for chip in profile.chips.values() if key in type(chip).model_fields)
+    value = profile.value_of(key)
     return value if type(value) in (int, float) else None
 
 
@@ -86,9 +87,8 @@ class Scaling:
 def _range(profile: Profile, key: str) -> tuple[float, float]:
     """The range that the profile's schemas give a constant."""
     least, most = 0.0, math.inf
-    for chip in profile.chips.values():
-        field = type(chip).model_fields.get(key)
-        for limit in field.metadata if field else ():
+    for chip in profile.readers_of(key):
+        for limit in type(chip).model_fields[unqualified(key)].metadata:
             least = max(least, getattr(limit, "ge", 0), getattr(limit, "gt", 0) * 1.001)
             most = min(most, getattr(limit, "le", math.inf), getattr(limit, "lt", math.inf) * 0.999)
     return least, most

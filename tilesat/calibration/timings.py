@@ -42,6 +42,8 @@ class Timing:
     # Host time that is inside `measured` and is no part of the model's time.
     host_us: float = 0.0
     weight: float = 1.0
+    # Options that the publisher does not give. They are priced at a guess, and are no evidence for it.
+    unstated: tuple[str, ...] = ()
     # Where the figure was published.
     credit: Mapping[str, str] = field(default_factory=dict, compare=False)
 

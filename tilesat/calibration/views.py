@@ -61,7 +61,7 @@ def _left_out(table: Table) -> str:
 
 
 def _legend(table: Table) -> Section:
-    targets = {row["target"]: row["hold_out"] for row in table.rows}
+    targets = {str(row["target"]): row["hold_out"] for row in table.rows}
     methods = [
         f"{', '.join(names)}: {method}"
         for hold_out, method in _METHODS.items()

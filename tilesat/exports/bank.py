@@ -9,6 +9,7 @@ from typing import Any
 
 from tilesat.batches.solving import baseline_of
 from tilesat.costmodel.ascend.kernels import MATMUL_V3, is_950
+from tilesat.costmodel.evidence import evidence_of
 from tilesat.costmodel.query import Query, Result
 from tilesat.exports.bank_entry import bank_entry, bank_path, exact_k
 from tilesat.exports.bank_file import BankFile
@@ -157,7 +158,7 @@ def _gain_notes(rows: Sequence[BankRow]) -> Iterator[str]:
     compared = [(row, row.baseline_ps) for row in rows if row.baseline_ps]
     if not compared:
         return
-    errors = [row.result.query.problem.chip.mean_error for row, _ in compared]
+    errors = [evidence_of(row.result).model_error for row, _ in compared]
     faster = sum(
         speedup_verdict(baseline_ps / row.result.time_ps, error) == FASTER
         for (row, baseline_ps), error in zip(compared, errors, strict=True)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from tilesat.costmodel.evidence import UNMEASURED, is_extrapolation
 from tilesat.costmodel.registry import target_for
 from tilesat.costmodel.ttnn.release import MENDED, release_text
 from tilesat.hwprofiles.errors import InputError
@@ -22,7 +23,7 @@ from tilesat.tables.grids import (
     varies,
 )
 from tilesat.tables.numbers import counted, percent_text, time_text
-from tilesat.tables.queries import plan_text
+from tilesat.tables.queries import Row, plan_text
 from tilesat.tables.sections import Section
 from tilesat.tables.speedups import WITHIN_ERROR, error_remark
 from tilesat.tables.table import UNANSWERED, Table
@@ -104,6 +105,7 @@ def _closing_lines(table: Table) -> list[str]:
     proof = f"Proven optimal in the model: {statuses['optimal']} of {counted(searched, 'plan')}."
     # The status of a plan that was chosen with others is that of the whole choice, which `joint` tells.
     lines = [proof] if searched and "joint_loss" not in table.columns else []
+    lines += _extrapolation_lines(table.rows)
     return [*lines, *[WEIGHTS_ONLY] * is_filled(table.rows, "tokens"), PREDICTED]
 
 
@@ -113,7 +115,7 @@ def _answers(group: Group) -> Section:
     has_names = "m" not in naming_columns(group.rows)
     spare = ("limited_by", *("b_dtype", "dtype", "batch", "k", "n", "m") * has_names, INTERVAL)
     section = fitted_grid(_title(group), group.rows, [*leading, *answers], spare)
-    section = _with_small_gains_marked(replace(section, footer=list(_group_footer(group))), group)
+    section = _with_doubts_marked(replace(section, footer=list(_group_footer(group))), group)
     rows, width = list(section.rows), section.header.index("time_us")
     for position, row in enumerate(group.rows):
         if row["status"] in UNANSWERED:
@@ -135,17 +137,31 @@ def _plans(group: Group) -> list[Section]:
     return [replace(grid("", labelled, [*naming, "plan"]), wrapped=True)]
 
 
-def _with_small_gains_marked(section: Section, group: Group) -> Section:
-    marked = [row.get("speedup_verdict") == WITHIN_ERROR for row in group.rows]
-    if "speedup" not in section.header or not any(marked):
-        return section
-    at = section.header.index("speedup")
+def _with_doubts_marked(section: Section, group: Group) -> Section:
+    is_small = [row.get("speedup_verdict") == WITHIN_ERROR for row in group.rows]
+    at = section.header.index("speedup" if "speedup" in section.header else "time_us")
+    shows_small = section.header[at] == "speedup" and any(is_small)
+    marks = [
+        "?" * is_extrapolation(row.get("evidence")) + "~" * (small and shows_small)
+        for row, small in zip(group.rows, is_small, strict=True)
+    ]
     rows = [
-        (*cells[:at], "~" * is_marked + cells[at], *cells[at + 1 :])
-        for cells, is_marked in zip(section.rows, marked, strict=True)
+        (*cells[:at], mark + cells[at], *cells[at + 1 :])
+        for cells, mark in zip(section.rows, marks, strict=True)
     ]
     key = f"~: within the model's error of {percent_text(group.model_error or 0)}, so time both plans first."
-    return replace(section, rows=rows, footer=[*section.footer, key])
+    return replace(section, rows=rows, footer=[*section.footer, *[key] * shows_small])
+
+
+def _extrapolation_lines(rows: Sequence[Row]) -> Iterator[str]:
+    answered = [row for row in rows if row.get("time_us") is not None]
+    if found := [row for row in answered if is_extrapolation(row.get("evidence"))]:
+        heaviest = max(found, key=lambda row: float(row.get("count") or 1) * float(row["time_us"] or 0))
+        untimed = str(heaviest["evidence"]).partition(";")[0].removeprefix(UNMEASURED)
+        yield (
+            f"Extrapolated (?): {len(found)} of {counted(len(answered), 'plan')}; see `evidence`. "
+            f"The one that takes most time has what nobody timed: {untimed}."
+        )
 
 
 def _page_columns(group: Group) -> list[str]:

@@ -1,23 +1,16 @@
 """A DRAM-sharded config in words."""
 
-from tilesat.costmodel.ttnn.breakdown import Description, padding_note
+from tilesat.costmodel.ttnn.breakdown import padding_note
 from tilesat.costmodel.ttnn.dram_sharded.plan import Plan, used_banks
-from tilesat.costmodel.ttnn.evidence import BF16_ON_BLACKHOLE, evidence
 from tilesat.costmodel.ttnn.options import TtnnProblem
 from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work
 
-SWEPT = (
-    *BF16_ON_BLACKHOLE,
-    *("bfp8_b B", "bfp4_b B", "LoFi", "HiFi2"),
-    *("l1_width_sharded A", "dram_width_sharded B", "l1_width_sharded output"),
-)
 
-
-def describe(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> Description:
+def describe(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> dict[str, str]:
     computed_tiles = plan.cores(work) * plan.padded_worker_tiles(work)
     padding = [f"the workers compute {computed_tiles} tiles of N for {work.nt}"] * (computed_tiles > work.nt)
-    notes = {
+    return {
         "cores": f"{plan.cores(work)} compute, {plan.num_workers_per_dram_bank} beside each of "
         f"{used_banks(work)} banks; A lies on {plan.in0_shard_cores} "
         f"and the output on {plan.output_cores(work)}",
@@ -25,5 +18,3 @@ def describe(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> De
         "K block(s), and A's blocks are multicast to all",
         "padding": padding_note(problem, computed_tiles * work.kt, *padding),
     }
-    unswept = {"a K block of several shards": plan.in0_block_w > plan.shard_k_tiles(work)}
-    return Description(evidence(problem, work, SWEPT, unswept), notes)

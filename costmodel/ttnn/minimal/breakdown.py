@@ -3,21 +3,14 @@
 import math
 
 from tilesat.costmodel.algebra import round_up
-from tilesat.costmodel.ttnn.breakdown import Description, padding_note
-from tilesat.costmodel.ttnn.evidence import ALL_IN_DRAM, BF16_ON_BLACKHOLE, evidence
+from tilesat.costmodel.ttnn.breakdown import padding_note
 from tilesat.costmodel.ttnn.minimal.plan import Plan
 from tilesat.costmodel.ttnn.options import TtnnProblem
 from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work
 
-SWEPT = (
-    *BF16_ON_BLACKHOLE,
-    *ALL_IN_DRAM,
-    *("Wormhole", "bf16 B", "HiFi2", "HiFi4", "l1_interleaved output", "a bias"),
-)
 
-
-def describe(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> Description:
+def describe(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> dict[str, str]:
     tiles = {
         "M": (work.mt, plan.cores_m(work) * plan.share_m(work)),
         "K": (work.kt, round_up(work.kt, plan.K_block_size)),
@@ -26,15 +19,10 @@ def describe(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> De
     padding = [
         f"{name} runs as {padded} tiles for {own}" for name, (own, padded) in tiles.items() if padded > own
     ]
-    notes = {
+    return {
         "cores": f"{plan.grid_x * plan.grid_y} of {math.prod(problem.chip.grid)}, "
         f"{plan.cores_m(work)} along M by {plan.cores_n(work)} along N; A and B pass from core to core",
         "blocks": f"{plan.blocks_m(work)}x{plan.blocks_n(work)} output blocks a core, each in "
         f"{work.k_blocks(plan.K_block_size)} K block(s)",
         "padding": padding_note(problem, math.prod(padded for _, padded in tiles.values()), *padding),
     }
-    unswept = {
-        "a grid smaller than the chip's": (plan.grid_x, plan.grid_y) != problem.chip.grid,
-        "m up to n on Blackhole": problem.chip.ttnn_swept and work.mt <= work.nt,
-    }
-    return Description(evidence(problem, work, SWEPT, unswept), notes)

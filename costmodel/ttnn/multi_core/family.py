@@ -6,9 +6,8 @@ from dataclasses import replace
 from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.rule import Rule
 from tilesat.costmodel.ttnn import rules
-from tilesat.costmodel.ttnn.breakdown import Description, padding_note
+from tilesat.costmodel.ttnn.breakdown import padding_note
 from tilesat.costmodel.ttnn.default.baseline import falls_back
-from tilesat.costmodel.ttnn.evidence import evidence
 from tilesat.costmodel.ttnn.family import TtnnFamily
 from tilesat.costmodel.ttnn.memory import L1Use
 from tilesat.costmodel.ttnn.multi_core import time
@@ -67,12 +66,11 @@ class MultiCore(TtnnFamily[Plan]):
     def cores(self, problem: TtnnProblem, plan: Plan) -> Value:
         return busy_cores(problem.chip, Work.of(problem))
 
-    def describe(self, problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> Description:
+    def describe(self, problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> dict[str, str]:
         chip = problem.chip
-        notes = {
+        return {
             "cores": f"{busy_cores(chip, work)} of {math.prod(chip.grid)}; each reads its own A and B",
             "blocks": f"{core_tiles(chip, work)} single tiles on the busiest core; "
             f"A is read {work.nt}x and B {work.mt}x",
             "padding": padding_note(problem, output_tiles(work) * work.kt),
         }
-        return Description(evidence(problem, work, (), {}), notes)

@@ -1,42 +1,21 @@
-"""A 1D or 2D config in words, and what its time rests on."""
+"""A 1D or 2D config in words."""
 
 import math
 
-from tilesat.costmodel.ttnn.breakdown import Description, padding_note
-from tilesat.costmodel.ttnn.evidence import ALL_IN_DRAM, BF16_ON_BLACKHOLE, evidence
+from tilesat.costmodel.ttnn.breakdown import padding_note
 from tilesat.costmodel.ttnn.multicast.plan import Plan
 from tilesat.costmodel.ttnn.options import TtnnProblem
 from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work
 
-SWEPT = (
-    *BF16_ON_BLACKHOLE,
-    *ALL_IN_DRAM,
-    *("bf16 B", "bfp8_b B", "bfp4_b B", "LoFi", "HiFi2", "HiFi4", "trans_b", "silu"),
-    *("l1_interleaved A", "l1_interleaved B", "l1_interleaved output"),
-    *("dram_width_sharded B", "l1_width_sharded output"),
-)
 
-
-def describe(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> Description:
-    notes = {
+def describe(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> dict[str, str]:
+    return {
         "cores": _cores_note(problem, work, plan),
         "blocks": _blocks_note(work, plan),
         "padding": _padding_note(problem, work, plan),
     }
-    return Description(_evidence(problem, work, plan, timing), notes)
-
-
-def _evidence(problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> str:
-    several_blocks = plan.per_core_M * plan.per_core_N > plan.out_block_h * plan.out_block_w
-    write_bound = several_blocks and timing.busy_ps["output writes"] > timing.busy_ps["compute"]
-    unswept = {
-        "transpose_mcast": plan.transpose_mcast,
-        "2d in several blocks whose writes outlast compute": plan.is_kind(Kind.MCAST_2D) and write_bound,
-        "a core's block past the matrix": plan.per_core_M > work.mt or plan.per_core_N > work.nt,
-    }
-    return evidence(problem, work, SWEPT, unswept)
 
 
 def _cores_note(problem: TtnnProblem, work: Work, plan: Plan) -> str:

@@ -162,19 +162,6 @@ def test_a_full_load_reads_its_operand_once_a_core():
     assert streamed.b_l2_bytes == kept.b_l2_bytes
 
 
-def test_evidence_names_what_no_timing_covers():
-    case = problem(1024, 4096, 2560)
-    assert TARGET.cost(case, plan()).evidence == "like the measured plans"
-    assert TARGET.cost(case, plan(baseN=128, dbL0C=2)).evidence == (
-        "unmeasured: a 256x128 block on this chip, two L0C buffers"
-    )
-    assert "StreamK" in TARGET.cost(case, plan(strategy="streamk", skSingleCoreK=1024)).evidence
-    assert (
-        "this chip"
-        in TARGET.cost(problem(1024, 4096, 2560, "ascend-950pr-28"), plan(usedCoreNum=28)).evidence
-    )
-
-
 def test_padding_of_k_is_shown():
     cost = TARGET.cost(problem(64, 80, 128, dtype="int8"), plan(baseM=64, baseN=128))
     assert cost.cells["padded_k"] == 96

@@ -30,7 +30,6 @@ def test_nz_weights_cost_their_padded_bytes_and_no_more():
     tiling = plan(**USUAL, baseN=48)
     assert core_work(nz, tiling).traffic.b_l2_bytes == 1008 * 6160 * 2
     assert core_work(nd, tiling).traffic.b_l2_bytes > 3 * 1008 * 6160 * 2
-    assert "NZ weights (derived" in TARGET.cost(nz, tiling).evidence
 
 
 def test_the_layout_gains_most_for_the_block_that_cuts_lines():
@@ -60,7 +59,7 @@ def test_a_plain_int8_nz_weight_is_cut_only_between_its_strips():
 )
 def test_who_dequantises(out_dtype, dequant, on_vector_cores):
     found = cost(problem(1024, 1024, 4096, "ascend-910b3", out_dtype=out_dtype, dequant=dequant, **W8A8))
-    assert ("vector" in found.busy_ps) == on_vector_cores == ("dequantisation" in found.evidence)
+    assert ("vector" in found.busy_ps) == on_vector_cores
 
 
 def test_for_the_vector_cores_fixpipe_writes_the_int32_sums():

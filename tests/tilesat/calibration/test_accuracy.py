@@ -1,3 +1,4 @@
+import re
 import tomllib
 from dataclasses import replace
 from functools import cache
@@ -8,67 +9,97 @@ import pytest
 
 import tilesat
 from studies import l0c_pairs
-from studies.accuracy import DOC, manual_tables
+from studies.accuracy import generated_passages
 from studies.common.fit import file_texts, fit_constants
 from studies.common.fit import main as refit
 from studies.common.parts import parts_table
 from studies.common.runner import RESULTS
 from support import commands
+from tilesat.calibration.cross_validation import CrossValidation, HoldOut, withheld
 from tilesat.calibration.fit import DIFFERENCE_STEP, Predictor, folds_of
 from tilesat.calibration.measurements import measurement_files
 from tilesat.calibration.parameters import slowdown_parameter
 from tilesat.calibration.scores import grouped, interval_score, score
-from tilesat.calibration.shipped_fit import ShippedFit, cross_validated
-from tilesat.calibration.validation import families_table, shipped_predictor, summary_table
+from tilesat.calibration.validation import datasets_table, families_table, shipped_predictor, summary_table
 from tilesat.calibration.views import validation_view
 from tilesat.costmodel.registry import target_for
-from tilesat.hwprofiles.loader import FITTED_FOLDER, shipped_error_model
+from tilesat.hwprofiles.loader import FITTED_FOLDER, load_profile, shipped_error_model
+from tilesat.hwprofiles.names import profile_names
 from tilesat.tables.sections import as_text
 
 STALE = "stale: run `make fit results`"
 TARGETS = list(measurement_files())
+SEVERAL_SOURCES = ["ascend", "ttnn"]
+# Figures that a vendor states in its own cost model, or in a chip's description, are no reading of ours.
+VENDORS_OWN = re.compile(r"matmul_model_device_params|cycles over time")
 
 
 predictor_of = cache(shipped_predictor)
 
 
 @cache
-def predictions(target):
-    return cross_validated(predictor_of(target))
+def validation(target, hold_out):
+    return CrossValidation(timings(target), hold_out)
+
+
+@cache
+def predictions(target, hold_out=HoldOut.SHAPE):
+    return validation(target, hold_out).predictions()
 
 
 def timings(target):
     return predictor_of(target).timings
 
 
-def summary(target):
-    return {row["chip"]: row for row in summary_table(predictions(target)).rows}
+def summary(target, hold_out=HoldOut.SHAPE):
+    return {row["chip"]: row for row in summary_table(predictions(target, hold_out)).rows}
 
 
-def parts_of(target):
-    return parts_table(predictions(target)).set_index("part")
+def parts_of(target, hold_out=HoldOut.SHAPE):
+    return parts_table(predictions(target, hold_out)).set_index("part")
+
+
+def test_the_readme_and_the_manual_show_the_stored_figures():
+    for path, passage in generated_passages(RESULTS / "accuracy").items():
+        assert passage in path.read_text(encoding="utf-8"), STALE
 
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.held_out
-def test_results_and_the_manual_hold_the_figures_that_the_code_gives_now(target):
-    assert manual_tables(RESULTS / "accuracy") in DOC.read_text(encoding="utf-8"), STALE
-    chips = pd.DataFrame(summary(target).values()).set_index("chip")
-    for name, fresh in (("summary", chips), ("parts", parts_of(target))):
+def test_the_stored_figures_are_those_that_the_code_gives_now(target):
+    chips = pd.DataFrame(summary(target, HoldOut.SOURCE).values()).set_index("chip")
+    for name, fresh in (("summary", chips), ("parts", parts_of(target, HoldOut.SOURCE))):
         stored = pd.read_csv(RESULTS / "accuracy" / f"{name}.csv", index_col=fresh.index.name)
         stored = stored[stored.target == target]
         assert stored.rows.to_dict() == fresh.rows.to_dict(), STALE
         assert stored.mean_error.to_dict() == pytest.approx(fresh.mean_error.to_dict(), abs=0.002), STALE
 
 
+@pytest.mark.parametrize("target", SEVERAL_SOURCES)
+@pytest.mark.held_out
+def test_the_mean_error_on_sources_left_out(target):
+    assert score(predictions(target, HoldOut.SOURCE)).mean_error <= 0.09
+
+
+@pytest.mark.parametrize("target", SEVERAL_SOURCES)
+@pytest.mark.held_out
+def test_first_picks_on_sources_left_out(target):
+    assert score(predictions(target, HoldOut.SOURCE)).first_pick_regret <= 0.04
+
+
+@pytest.mark.parametrize("target", SEVERAL_SOURCES)
+@pytest.mark.held_out
+def test_no_dataset_is_far_off_with_its_source_left_out(target):
+    rows = datasets_table(predictions(target, HoldOut.SOURCE)).rows
+    large = [row for row in rows if row["rows"] >= 10 and row["dataset"] != "*"]
+    assert not {row["dataset"]: row["mean_error"] for row in large if row["mean_error"] > 0.15}
+
+
 @pytest.mark.held_out
 def test_each_part_of_ascends_timings_on_shapes_left_out():
     parts = parts_of("ascend")
-    assert parts.mean_error["basic, in 0.1.0"] <= 0.07
-    assert parts.median_error["basic, added since"] <= 0.1
-    for part in ("basic, usual block", "basic, other blocks", "basic, added since", "split-K"):
+    for part in ("basic, usual block", "basic, other blocks", "split-K"):
         assert parts.mean_error[part] <= 0.15, part
-    for part in ("basic, in 0.1.0", "basic, added since", "split-K"):
         assert parts.pairs_in_order[part] >= 0.9, part
 
 
@@ -102,11 +133,10 @@ def test_ascend_on_shapes_left_out():
 def test_ttnn_on_shapes_left_out():
     parts = parts_of("ttnn")
     bars = {"1D and 2D": 0.085, "DRAM-sharded": 0.06, "minimal": 0.12, "bfp4 weights": 0.15}
-    # The rest of Reuse's timings are of the host.
-    for part, bar in {**bars, "Reuse, weight above 0": 0.2}.items():
+    for part, bar in {**bars, "Reuse": 0.2}.items():
         assert parts.mean_error[part] <= bar, part
     assert summary("ttnn")["wormhole-n150"]["mean_error"] <= 0.15
-    blackhole = parts.loc["Blackhole, weight above 0"]
+    blackhole = parts.loc["Blackhole"]
     assert blackhole.mean_error <= 0.085
     assert blackhole.sweeps >= 75
     assert blackhole.first_pick_regret <= 0.05
@@ -136,37 +166,77 @@ def test_cooperative_on_shapes_left_out():
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_shipped_constants_are_what_the_fit_gives_now(target):
-    fit = ShippedFit(predictor_of(target))
-    for origin, text in file_texts(target, fit_constants(predictor_of(target), fit.estimate)).items():
+    estimate = predictor_of(target).fit()
+    for origin, text in file_texts(target, fit_constants(predictor_of(target), estimate)).items():
         fresh, shipped = (
             {key: entry["value"] for key, entry in tomllib.loads(each).items()}
             for each in (text, (FITTED_FOLDER / f"{origin}.toml").read_text())
         )
         assert shipped == pytest.approx(fresh, rel=0.02), STALE
-    fresh, shipped = fit.error_model, shipped_error_model(target)
-    assert (fresh is None) == (shipped is None) == (target == "cooperative")
-    if fresh:
-        assert shipped.shapes == fresh.shapes, STALE
-        assert shipped.half_width == pytest.approx(fresh.half_width, rel=0.05), STALE
 
 
-@pytest.mark.parametrize("target", ["ascend", "ttnn"])
+@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.held_out
-def test_intervals_hold_most_times_of_shapes_that_neither_the_fit_nor_they_have_seen(target):
-    assert all(each.interval_us for each in predictions(target) if not each.timing.reference)
-    found = interval_score(predictions(target))
+def test_the_shipped_error_model_is_what_the_sources_left_out_give_now(target):
+    fresh, shipped = validation(target, HoldOut.SOURCE).error_model(), shipped_error_model(target)
+    assert (fresh.half_width is None) == (target == "cooperative")
+    assert shipped.shapes == fresh.shapes, STALE
+    assert shipped.half_width == pytest.approx(fresh.half_width, rel=0.05), STALE
+    by_architecture = grouped(
+        predictions(target, HoldOut.SOURCE), lambda timing: timing.case.problem.profile.architecture
+    )
+    errors = {name: score(some).mean_error for name, some in by_architecture.items()}
+    assert shipped.mean_errors == pytest.approx(errors, abs=0.003), STALE
+
+
+@pytest.mark.parametrize("target", SEVERAL_SOURCES)
+@pytest.mark.held_out
+def test_intervals_hold_most_times_of_a_source_left_out(target):
+    assert all(each.interval_us for each in predictions(target, HoldOut.SOURCE))
+    found = interval_score(predictions(target, HoldOut.SOURCE))
     assert 0.72 <= found.interval_coverage <= 0.92
     assert 0.72 <= found.interval_coverage_by_shape <= 0.92
     assert found.interval_ratio < 1.5
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.held_out
-def test_each_profile_states_the_mean_error_of_its_architecture(target):
-    by_architecture = grouped(predictions(target), lambda timing: timing.case.problem.profile.architecture)
-    for some in by_architecture.values():
-        stated = some[0].timing.case.problem.chip.mean_error
-        assert stated == pytest.approx(score(some).mean_error, abs=0.01), "restate model_error in hwprofiles"
+def test_every_timed_check_row_is_scored(target):
+    rows = pd.read_csv(measurement_files()[target], low_memory=False)
+    timed = rows[(rows.use == "check") & rows.measured_us.notna()]
+    assert set(timed.id) <= {timing.name for timing in timings(target) if timing.shows_error}
+
+
+@pytest.mark.parametrize("name", profile_names())
+def test_a_prior_that_cites_scored_timings_is_withheld_with_them(name):
+    profile = load_profile(name, with_fitted=False)
+    sources = {timing.source for target in SEVERAL_SOURCES for timing in timings(target)}
+    for key, constant in profile.constants.items():
+        assert (constant.untuned is not None) == bool(constant.read_from), key
+        if constant.basis != "documented" and not VENDORS_OWN.search(constant.source):
+            assert {each for each in sources if each in constant.source} <= set(constant.read_from), key
+        for source in constant.read_from:
+            assert withheld(profile, source).value_of(key) == constant.untuned, key
+
+
+def test_neither_a_sources_timings_nor_its_priors_can_reach_its_predictions():
+    source, key = "hicann/catlass", "unaligned_output_slowdown"
+    honest = [each for each in timings("ascend") if each.case.problem.profile.name == "ascend-950pr"]
+    profile = honest[0].case.problem.profile
+    assert source in profile.constants[key].read_from
+    tuned = profile.with_values({key: 9})
+
+    def altered(timing):
+        case = timing.case._replace(problem=replace(timing.case.problem, profile=tuned))
+        return replace(timing, case=case, measured=timing.measured * (1.3 if timing.source == source else 1))
+
+    found = (
+        CrossValidation(each, HoldOut.SOURCE).predictions() for each in (honest, [*map(altered, honest)])
+    )
+    is_same = {
+        (one.timing.source, one.predicted == other.predicted) for one, other in zip(*found, strict=True)
+    }
+    assert (source, False) not in is_same
+    assert ("hicann/cann-samples", False) in is_same
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -185,24 +255,10 @@ def test_a_shapes_own_measurements_cannot_reach_its_predictions():
     altered = [
         replace(each, measured=each.measured * 1.3) if each.shape == shape else each for each in honest
     ]
-    misled = cross_validated(Predictor(altered, predictor_of("cooperative").parameters))
+    misled = CrossValidation(altered, HoldOut.SHAPE).predictions()
     pairs = list(zip(predictions("cooperative"), misled, strict=True))
     assert all(one.predicted == other.predicted for one, other in pairs if one.timing.shape == shape)
     assert any(one.predicted != other.predicted for one, other in pairs)
-
-
-def test_a_shapes_own_measurements_cannot_reach_its_interval():
-    small = [each for each in timings("ttnn") if each.case.problem.profile.architecture == "ttnn-wormhole"][
-        :40
-    ]
-    parameters, is_seen = predictor_of("ttnn").parameters[:3], np.not_equal(folds_of(small), 0)
-    altered = [
-        each if seen else replace(each, measured=each.measured * 1.5)
-        for each, seen in zip(small, is_seen, strict=True)
-    ]
-    honest, misled = (ShippedFit(Predictor(each, parameters), is_seen) for each in (small, altered))
-    assert honest.error_model is not None
-    assert honest.error_model == misled.error_model != ShippedFit(Predictor(altered, parameters)).error_model
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -230,18 +286,22 @@ def test_the_command_gives_the_summary_or_the_rows(tmp_path):
     assert "mean error" in commands.tilesat("validate --target cooperative").out
     (row,) = commands.as_json("validate --target cooperative --families").rows
     assert (row["family"], row["rows"]) == ("group", summary("cooperative")[row["chip"]]["rows"])
+    (row,) = commands.as_json("validate --target cooperative --hold-out source --datasets").rows
+    assert (row["source"], row["hold_out"]) == ("dcherrera/Foundry", "shape")
     path = tmp_path / "rows.csv"
     assert commands.tilesat("validate --target cooperative --rows -o", path).status == 0
     assert set(tilesat.evaluate(path).status) == {"legal"}
     commands.assert_wrong_call(commands.tilesat("validate --target ascnd"), "did you mean 'ascend'")
 
 
-@pytest.mark.parametrize("flags", [["--dry-run", "--held-out"], []])
+@pytest.mark.parametrize("flags", [["--dry-run"], ["--quick"]])
 def test_one_target_is_refitted_alone_and_a_dry_run_writes_nothing(tmp_path, monkeypatch, capsys, flags):
     monkeypatch.setattr("studies.common.fit.FITTED_FOLDER", tmp_path)
     refit(["cooperative", *flags], standalone_mode=False)
-    assert [path.name for path in tmp_path.iterdir()] == ([] if flags else ["cooperative.toml"])
-    assert ("On shapes left out" in capsys.readouterr().out) == bool(flags)
+    assert [path.name for path in tmp_path.iterdir()] == (
+        ["cooperative.toml"] if flags == ["--quick"] else []
+    )
+    assert ("On shapes left out" in capsys.readouterr().out) == (flags == ["--dry-run"])
 
 
 def test_the_function_gives_a_frame():

@@ -9,7 +9,7 @@ import pytest
 import tilesat
 from support import commands
 from support.synthetic import TIMED, planned_rows, slower_us, with_times
-from tilesat.calibration.intervals import Residual, fit_error_model
+from tilesat.calibration.intervals import Residual, fit_error_model, with_widenings
 from tilesat.costmodel.interval import half_width
 from tilesat.costmodel.traits import Traits
 from tilesat.hwprofiles.errors import InputError
@@ -25,23 +25,34 @@ def traits(kind):
     return Traits("design", (f"kind={kind}",), ())
 
 
+def residual(error, its_traits, shape):
+    return Residual(error, its_traits, shape, shape, error)
+
+
 def fitted(residuals):
-    return fit_error_model(residuals, "a test", len({each.unit for each in residuals}))
+    return fit_error_model(with_widenings(residuals, 2), "a test", len({each.unit for each in residuals}))
 
 
 def test_each_kind_of_plan_gets_the_width_of_its_own_errors():
     noise, scatter = random.Random(0), {"easy": 0.04, "hard": 0.16}
     kinds = [*scatter] * 300
-    model = fitted([Residual(noise.gauss(0, scatter[k]), traits(k), shape) for shape, k in enumerate(kinds)])
+    model = fitted([residual(noise.gauss(0, scatter[k]), traits(k), shape) for shape, k in enumerate(kinds)])
     for kind, deviation in scatter.items():
         coverage = 2 * statistics.NormalDist(0, deviation).cdf(half_width(model, traits(kind))) - 1
         assert coverage == pytest.approx(0.8, abs=0.1)
     assert half_width(model, traits("new")) > half_width(model, traits("easy")) * 2
 
 
+def test_one_width_serves_where_the_kinds_of_plan_err_alike():
+    noise, kinds = random.Random(0), list("abcdefgh") * 20
+    assert not fitted(
+        [residual(noise.gauss(0, 0.1), traits(k), shape) for shape, k in enumerate(kinds)]
+    ).factors
+
+
 def test_one_long_sweep_that_fits_well_does_not_vouch_for_other_shapes():
-    alone = [Residual(0.01 * shape, traits("a"), shape) for shape in range(1, 21)]
-    sweep = [Residual(0.001, traits("a"), 0)] * 500
+    alone = [residual(0.01 * shape, traits("a"), shape) for shape in range(1, 21)]
+    sweep = [residual(0.001, traits("a"), 0)] * 500
     assert half_width(fitted(alone + sweep), traits("a")) >= 0.13
 
 
@@ -64,7 +75,6 @@ def on_950(**changes):
         ({"dtype": "int8"}, "types=int8*int8"),
         ({"hw": "ascend-950dt"}, "chip=ascend-950dt"),
         ({"hw": "ascend-950pr@clock_mhz=1500"}, "these constants"),
-        ({"pins": {**TIMED_BLOCK, "baseM": 80}}, "baseM=65..90"),
         ({"pins": {**TIMED_BLOCK, "strategy": "streamk"}, "m": 256, "k": 32768, "n": 256}, "streamk"),
     ],
 )
@@ -73,6 +83,12 @@ def test_what_was_never_timed_widens_the_interval_and_is_named(changes, named):
     assert math.log(upward(strange)) > 1.2 * math.log(upward(familiar))
     assert named in strange.interval_basis
     assert named not in familiar.interval_basis
+
+
+def test_a_block_that_was_never_timed_widens_it_less():
+    familiar, strange = on_950(), on_950(pins={**TIMED_BLOCK, "baseM": 80})
+    assert upward(familiar) < upward(strange)
+    assert "baseM=65..90" in strange.interval_basis
 
 
 def test_a_choice_that_only_limits_the_search_leaves_a_plans_interval_alone():

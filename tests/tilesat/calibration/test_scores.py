@@ -19,10 +19,10 @@ def sweep(*measured_and_predicted, m=32, group="run"):
     ]
 
 
-def test_errors_are_relative_to_the_measurement_and_leave_out_rows_of_much_host_time():
-    plain, *hosted = sweep((100, 110), (200, 140), (100, 900))
+def test_errors_are_relative_to_the_measurement_and_of_every_row():
+    plain, *hosted = sweep((100, 110), (200, 140), (100, 120))
     found = score([plain, *(replace(each, timing=replace(each.timing, host_us=30)) for each in hosted)])
-    assert (found.rows, found.error_rows) == (3, 2)
+    assert (found.rows, found.error_rows) == (3, 3)
     assert (found.mean_error, found.worst_error) == pytest.approx((0.2, 0.3))
 
 

@@ -61,7 +61,7 @@ def test_a_chosen_row_shows_its_account_and_every_mark_of_its_pictures(show):
     page = show(named(*CALLS))
     for number, name in enumerate(CALLS, 1):
         detail, item = choose(page, number), priced(name)
-        words = [name, item.cost.evidence, *item.cost.busy_ps, *(each.name for each in item.cost.buffers)]
+        words = [name, *item.cost.busy_ps, *(each.name for each in item.cost.buffers)]
         text = detail.text_content()
         assert all(word in text for word in [*words, "predicted"])
         pictures = pictures_of(item)

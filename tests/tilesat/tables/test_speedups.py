@@ -3,7 +3,8 @@
 import pytest
 
 from support.commands import TARGETS, as_json, table_file, tilesat
-from tilesat.hwprofiles.loader import load_profile
+from tilesat.costmodel.registry import target_for
+from tilesat.hwprofiles.loader import load_profile, shipped_error_model
 from tilesat.hwprofiles.names import profile_names
 from tilesat.tables.speedups import speedup_verdict
 from tilesat.tables.table import Table
@@ -31,8 +32,11 @@ def test_there_is_no_verdict_without_a_baseline_or_an_error():
 
 
 @pytest.mark.parametrize("name", profile_names())
-def test_every_shipped_kernel_states_its_error(name):
-    assert all(0.02 < chip.mean_error < 0.2 for chip in load_profile(name).chips.values())
+def test_every_shipped_kernel_takes_its_error_from_the_timings(name):
+    profile = load_profile(name)
+    for kernel, chip in profile.chips.items():
+        assert chip.stated_error is None
+        assert 0.02 < shipped_error_model(target_for(kernel).name).mean_errors[profile.architecture] < 0.2
 
 
 @pytest.mark.parametrize("flags", TARGETS)
