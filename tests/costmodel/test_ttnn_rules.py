@@ -16,7 +16,9 @@ def broken_names(problem, plan):
 
 def test_legality_agrees_with_the_card_on_every_row():
     verdicts = {(row["outcome"], *broken_names(problem, plan)) for row, problem, plan in card_rows()}
-    assert verdicts == {("ok",), ("ok", "split products"), ("ok", "bank width"), ("l1_overflow", "L1")}
+    ran = {("ok",), ("ok", "split products"), ("ok", "bank width")}
+    wrong = {("wrong_result", "whole width"), ("wrong_result", "bank width")}
+    assert verdicts == ran | wrong | {("l1_overflow", "L1")}
 
 
 def test_the_baseline_is_the_config_of_every_row_that_ran_without_one():

@@ -36,7 +36,8 @@ def best(problem, **cells):
 
 @cache
 def card_rows():
-    """Each published row, with its problem and plan."""
+    """Each published row that has a config, with its problem and plan."""
     with (MEASUREMENTS_FOLDER / "ttnn.csv").open(newline="") as file:
-        queries = [(row, read_query(row, profile(row["hw"]))) for row in csv.DictReader(file)]
+        rows = [row for row in csv.DictReader(file) if row["measured_plan"] != "default"]
+    queries = [(row, read_query(row, profile(row["hw"]))) for row in rows]
     return [(row, *case_of(query)) for row, query in queries]

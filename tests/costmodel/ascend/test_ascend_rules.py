@@ -8,7 +8,7 @@ from tilesat.costmodel.rule import broken
 from tilesat.hwprofiles.errors import InputError
 
 SQUARE = (4096, 4096, 4096)
-V3, API, CATLASS = (problem(*SQUARE, kernel=kernel) for kernel in TARGET.kernels)
+V3, API, CATLASS = (problem(*SQUARE, kernel=kernel) for kernel in ("matmul-v3", "matmul-api", "catlass"))
 HALF = {"baseN": 128}
 ON_910B = {"usedCoreNum": 20, "baseM": 128}
 # Forty tiles: a whole round, and eight left over.
@@ -110,7 +110,7 @@ EDGES = [
             {"baseK": 128, "stepKa": 3, "stepKb": 3, "unit_flag": 0},
             {"stepKa": 4, "stepKb": 4},
         )
-        for kernel in TARGET.kernels
+        for kernel in ("matmul-v3", "matmul-api", "catlass")
     ),
     (
         "L1 stages",
