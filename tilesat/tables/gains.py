@@ -37,7 +37,16 @@ class Gain:
 
     @property
     def is_beyond_error(self) -> bool:
-        return speedup_verdict(self.speedup, self.row.get("model_error") or LEAST_GAIN) == FASTER
+        speedup = self.speedup
+        # A timing within the best plan's interval may differ from its prediction by the model's error alone.
+        if self.is_from_timing and self.before_us <= (self.row.get("time_high_us") or 0):
+            speedup = min(speedup, (self.row.get("baseline_us") or 0) / self.after_us)
+        return speedup_verdict(speedup, self.row.get("model_error") or LEAST_GAIN) == FASTER
+
+    @property
+    def is_from_timing(self) -> bool:
+        """Whether `before_us` is a measured time, for want of the plan that ran."""
+        return bool(self.row.get("measured_plan") and self.row.get("best_us") and self.row.get("saving_us"))
 
 
 def gain_of(row: Any) -> Gain | None:

@@ -11,6 +11,7 @@ from tilesat.tables.numbers import counted, percent_text, time_text
 from tilesat.tables.queries import Row
 from tilesat.tables.sections import Section
 from tilesat.tables.table import UNANSWERED, Table
+from tilesat.tables.timed import has_failed
 from tilesat.tables.totals import Group, groups
 
 _MOST_ROWS = 10
@@ -35,6 +36,7 @@ def verdict_view(table: Table) -> list[Section]:
     gaining.sort(key=lambda pair: -_speedup(pair[1]))
     for group, own in gaining[:_MOST_GROUPS_EXPLAINED]:
         lines += _remarks(own, group.place_among(found))
+    lines += _timing_remarks(found, gains)
     if is_retuning:
         return [Section(footer=lines), *_changes_section("Retune first", rows_to_retune(found), found)]
     worthwhile = sorted(
@@ -67,28 +69,66 @@ def _headline(found: Sequence[Group], gains: Sequence[Sequence[Gain]], against: 
     worth = sum(len(_worth_changing(own)) for own in gains)
     group, most = max(compared, key=lambda pair: _speedup(pair[1]))
     if not worth:
-        return (
-            f"{opening}Nothing{' else' * bool(illegal)} is worth changing: no matmul gains more than the "
-            f"model's error over {against}, and no total more than a predicted {_speedup(most):.2f}x."
-        )
-    opening += f"Worth changing: {worth} of {counted(len(rows), 'matmul')}, "
+        return opening + _no_gain(most, against, has_other_changes=bool(illegal))
+    opening += f"Worth changing: {worth} of {counted(len(rows), 'matmul')}"
+    is_all = all(_rest_is_slight(own) for _, own in compared)
+    opening += ", for a predicted" if is_all else ". All the plans together give a predicted"
     if len(compared) > 1:
         least = min(_speedup(own) for _, own in compared)
         span = f"{least:.2f}x to {_speedup(most):.2f}x over {against}"
-        return f"{opening}for a predicted {span}; most with {group.place_among(found)}."
+        return f"{opening} {span}; most with {group.place_among(found)}."
     times = " to ".join(f"{time_text(total_us(most, side))} us" for side in ("before_us", "after_us"))
     part = f", on the {len(most)} that can be compared" * (len(most) < len(rows))
-    return f"{opening}for a predicted {_speedup(most):.2f}x over {against} ({times}{part})."
+    return f"{opening} {_speedup(most):.2f}x over {against} ({times}{part})."
+
+
+def _no_gain(most: Sequence[Gain], against: str, *, has_other_changes: bool) -> str:
+    """`most` are the gains of the total that gains most."""
+    is_dispatch = any(gain.row.get("m_to") for gain in most)
+    subject = f"Nothing{' else' * has_other_changes} is worth changing{' at the largest m' * is_dispatch}"
+    if (slowdown := 1 / _speedup(most)) > 1 + LEAST_GAIN:
+        return f"{subject}: these plans total at least {slowdown:.2f}x the time of {against}."
+    return (
+        f"{subject}: no matmul gains more than the model's error over {against}, "
+        f"and no total more than a predicted {_speedup(most):.2f}x."
+    )
+
+
+def _rest_is_slight(gains: Sequence[Gain]) -> bool:
+    """Whether the matmuls that are worth changing give the total's speedup by themselves."""
+    before_us = total_us(gains, "before_us")
+    alone = before_us / (before_us - sum(gain.saving_us for gain in _worth_changing(gains)))
+    return abs(alone - _speedup(gains)) < LEAST_GAIN / 2
 
 
 def _remarks(gains: Sequence[Gain], place: str) -> Iterator[str]:
     before_us, opening = total_us(gains, "before_us"), f"With {place}, most" if place else "Most"
-    if found := main_change(gains):
+    if _speedup(gains) > 1 + LEAST_GAIN and (found := main_change(gains)):
         change, saving_us = found
         alone = before_us / (before_us - saving_us)
         yield f"{opening} of the {_speedup(gains):.2f}x is one change: {change} alone gives {alone:.2f}x."
     if share := _share_of_log(gains):
         yield f"The saving is {percent_text(share)} of all the device time in the log."
+
+
+def _timing_remarks(found: Sequence[Group], gains: Sequence[Sequence[Gain]]) -> Iterator[str]:
+    if unknown := sum(gain.is_from_timing for own in gains for gain in own):
+        yield (
+            f"For {counted(unknown, 'matmul')} the plan that ran is unknown, so the gain is from a measured "
+            "time to a predicted one, and may be the model's error."
+        )
+    if beaten := sum(_has_faster_timing(rows) for group in found for rows in group.alternatives):
+        yield (
+            f"For {counted(beaten, 'matmul')} another row was measured faster than the one counted here; "
+            "export --fastest goes by the timings."
+        )
+
+
+def _has_faster_timing(alternatives: Sequence[Any]) -> bool:
+    first, *others = alternatives
+    timed = (row for row in others if not has_failed(row) and not row.get("m_to"))
+    times_us = [cell for row in timed if isinstance(cell := row.get("measured_us"), int | float)]
+    return isinstance(own_us := first.get("measured_us"), int | float) and any(t < own_us for t in times_us)
 
 
 def _share_of_log(gains: Sequence[Gain]) -> float | None:

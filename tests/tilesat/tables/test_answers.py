@@ -6,6 +6,8 @@ import pytest
 
 import tilesat as api
 from support.commands import as_json, tilesat
+from tilesat.tables.table import Table
+from tilesat.tables.verdict import verdict_view
 
 DECODE = "batch qwen3-32b --hw blackhole-p150a --preset tt-transformers --tp 4 --tokens 32"
 SLOW = {"name": "up", "m": 2048, "k": 4096, "n": 4096, "hw": "ascend-910b3", "kernel": "catlass"}
@@ -186,3 +188,44 @@ def test_a_size_that_differs_between_cases_is_left_empty():
 
 def test_vary_points_to_the_flags_that_take_several_values():
     assert "--tokens takes several" in tilesat("batch minicpm5-1b --hw ascend-950pr --vary tokens=1,2").err
+
+
+def verdict_of(*command):
+    return " ".join(tilesat(*command).out.partition("\n\n")[0].split())
+
+
+def judged_row(name, time_us, **cells):
+    row = {"name": name, "m": 1, "k": 1, "n": 1, "count": 1, "status": "optimal", "model_error": 0.06}
+    return row | {"time_us": time_us, "baseline_us": 100} | cells
+
+
+def verdict_of_rows(*rows):
+    return " ".join(verdict_view(Table(tuple(rows[0]), rows))[0].footer)
+
+
+def test_the_headline_credits_the_worthwhile_changes_with_no_more_than_they_give():
+    alone = verdict_of_rows(judged_row("a", 50), judged_row("b", 100))
+    assert alone.startswith("Worth changing: 1 of 2 matmuls, for a predicted 1.33x")
+    helped = verdict_of_rows(judged_row("a", 50), judged_row("b", 96))
+    assert helped.startswith("Worth changing: 1 of 2 matmuls. All the plans together give a predicted 1.37x")
+
+
+def test_a_loss_is_called_one():
+    assert verdict_of_rows(judged_row("a", 200)).endswith("total at least 2.00x the time of the baseline.")
+    command = "joint minicpm5-1b --hw ascend-910b3 --kernel triton --tokens 64,512 --max-configs 2"
+    assert "of the 0." not in verdict_of(command)
+
+
+@pytest.mark.parametrize(("measured_us", "is_worth"), [(120, False), (140, True)])
+def test_a_timing_of_an_unknown_plan_shows_a_gain_only_beyond_the_best_plans_interval(measured_us, is_worth):
+    timing = {"measured_us": measured_us, "measured_plan": "unknown", "saving_us": measured_us - 100}
+    text = verdict_of_rows(judged_row("a", 100, best_us=100, time_high_us=130, **timing))
+    assert text.startswith("Worth changing") == is_worth
+    assert "from a measured time to a predicted one" in text
+
+
+def test_the_verdict_says_when_the_timings_prefer_another_plan(tmp_path):
+    top = api.batch([SLOW], top=2)
+    for times_us, is_said in (([300, 200], True), ([200, 300], False)):
+        table = saved(top.assign(measured_us=times_us), tmp_path / "timed.csv")
+        assert ("export --fastest" in verdict_of("evaluate --best", table)) == is_said
