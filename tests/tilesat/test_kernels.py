@@ -160,3 +160,10 @@ def test_the_hook_lets_an_empty_launch_through_and_refuses_wrong_arguments_at_on
     for wrong in ({"hw": None}, {"hw": "ascend-910b3", "top": 0}):
         with pytest.raises(tilesat.InputError):
             tilesat.early_config_prune(**wrong)
+
+
+def test_the_block_names_of_tritons_tutorial_are_read_in_tables_and_pins():
+    shape = {"m": 2048, "k": 4096, "n": 4096, "hw": "ascend-910b3", "kernel": "triton"}
+    blocks = {"BLOCK_SIZE_M": 64, "BLOCK_SIZE_N": 32, "BLOCK_SIZE_K": 128}
+    for rows in (tilesat.evaluate([shape | blocks]), tilesat.batch([shape], pins=blocks)):
+        assert (rows.baseM[0], rows.baseN[0], rows.baseK[0] * rows.stepKa[0]) == (64, 32, 128)

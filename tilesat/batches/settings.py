@@ -180,7 +180,7 @@ def _split_pins(texts: Iterable[object]) -> Iterator[tuple[str, str]]:
 
 
 def _field_named(given: str, fields: Mapping[str, str]) -> str:
-    folded = given.strip().lower().replace("-", "_")
+    folded = given.strip().lower().replace("-", "_").replace("block_size_", "block_")
     if folded in fields:
         return fields[folded]
     if folded in SHAPE_COLUMNS or any(folded in option_names(target) for target in TARGETS):

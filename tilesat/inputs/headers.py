@@ -32,6 +32,7 @@ _ALIASES = {
     "bias": ("has bias",),
     "count": ("calls",),
     "measured_us": ("us", "measured (us)"),
+    **{f"BLOCK_{size}": (f"BLOCK_SIZE_{size}",) for size in "MNK"},
 }
 _SIZE_NAME = re.compile(r"(?:dim|size)?([mkn])(?:dim|size|\(.*\)|\[.*\])?")
 

@@ -72,7 +72,7 @@ def _headline(found: Sequence[Group], gains: Sequence[Sequence[Gain]], against: 
         return opening + _no_gain(most, against, has_other_changes=bool(illegal))
     opening += f"Worth changing: {worth} of {counted(len(rows), 'matmul')}"
     is_all = all(_rest_is_slight(own) for _, own in compared)
-    opening += ", for a predicted" if is_all else ". All the plans together give a predicted"
+    opening += ", for a predicted" if is_all else ". All changes together give a predicted"
     if len(compared) > 1:
         least = min(_speedup(own) for _, own in compared)
         span = f"{least:.2f}x to {_speedup(most):.2f}x over {against}"

@@ -207,7 +207,7 @@ def test_the_headline_credits_the_worthwhile_changes_with_no_more_than_they_give
     alone = verdict_of_rows(judged_row("a", 50), judged_row("b", 100))
     assert alone.startswith("Worth changing: 1 of 2 matmuls, for a predicted 1.33x")
     helped = verdict_of_rows(judged_row("a", 50), judged_row("b", 96))
-    assert helped.startswith("Worth changing: 1 of 2 matmuls. All the plans together give a predicted 1.37x")
+    assert helped.startswith("Worth changing: 1 of 2 matmuls. All changes together give a predicted 1.37x")
 
 
 def test_a_loss_is_called_one():
