@@ -48,7 +48,7 @@ class Striped(PlanFamily):
         return plan.stripes
 
     def cost(self, problem, plan):
-        return Cost(self.time_ps(problem, plan), Roofline(1, 1, 1), 0.5, "stripes", "", {}, (), {})
+        return Cost(self.time_ps(problem, plan), Roofline(1, 1, 1), 0.5, "stripes", {}, (), {})
 
 
 class StripedModel(PlanModel):
