@@ -38,7 +38,7 @@ def build(folder: Path) -> None:
         _finding(plans),
         "Both sides are priced by our model, and our side is that model's optimum, so every flaw in the "
         "model counts in our favour. `gain` is `1 - time_us / vendor_us`. The model's error is its mean over "
-        "the published timings of this chip, each predicted by a fit that never saw its shape. `evidence` "
+        "the published timings of this chip, each predicted by a fit that never saw its source. `evidence` "
         "says what those timings do not cover; there the error is unknown. Take a large gain as a plan worth "
         "timing, not as a result.",
         proof_text(plans),
@@ -111,7 +111,7 @@ def _finding(plans: pd.DataFrame) -> str:
         f"On {len(plans)} shapes, our best plan is predicted to take a median "
         f"{percent(plans.gain.median())} less time than the vendor tiler's choice, and never more. "
         f"**{small} of the gains are within the model's own held-out error of "
-        f"{percent(plans.model_error.max())}, and show nothing.** The other {len(plans) - small} reach "
+        f"{percent(plans.model_error.min())} or more, and show nothing.** The other {len(plans) - small} reach "
         f"{percent(plans.gain.max())}; in {counts.get(UNMEASURED, 0)} of them, one of the two plans leans on "
         "an effect that no published timing covers. None has been measured."
     )
@@ -135,7 +135,7 @@ def _draw(path: Path, plans: pd.DataFrame) -> None:
     with figure(
         path, f"Time saved against the vendor's tiling, {len(plans)} shapes on the 950PR", size=(9, 4.5)
     ) as axes:
-        axes.axhspan(0, 100 * plans.model_error.max(), color=PALE, lw=0)
+        axes.axhspan(0, 100 * plans.model_error.min(), color=PALE, lw=0)
         for verdict, colour in zip(VERDICTS, (GREY, ORANGE, BLUE), strict=True):
             rows = plans[plans.verdict == verdict]
             axes.scatter(
