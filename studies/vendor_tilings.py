@@ -111,7 +111,8 @@ def _finding(plans: pd.DataFrame) -> str:
         f"On {len(plans)} shapes, our best plan is predicted to take a median "
         f"{percent(plans.gain.median())} less time than the vendor tiler's choice, and never more. "
         f"**{small} of the gains are within the model's own held-out error of "
-        f"{percent(plans.model_error.min())} or more, and show nothing.** The other {len(plans) - small} reach "
+        f"{percent(plans.model_error.min())} or more, and show nothing.** "
+        f"The other {len(plans) - small} reach "
         f"{percent(plans.gain.max())}; in {counts.get(UNMEASURED, 0)} of them, one of the two plans leans on "
         "an effect that no published timing covers. None has been measured."
     )
