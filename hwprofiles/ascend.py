@@ -64,8 +64,8 @@ class AscendChip(Chip):
     least_row_bytes: RowBytes
     tiny_row_slowdown: Slowdown
     tiny_row_queue: Annotated[int, Field(ge=0, le=65535)] = 0
-    straddling_row_us: Latency = 0
     miss_gb_s: GigabytesPerSecond
+    shared_miss_slowdown: Slowdown = 1
     cold_start_us: Latency
 
     fixpipe_gb_s: GigabytesPerSecond
@@ -84,6 +84,8 @@ class AscendChip(Chip):
     l2_sharing_limit: Annotated[float, Field(ge=0.01, le=10)]
 
     hbm_gb_s: GigabytesPerSecond
+    # Of HBM's nominal rate, which only the lower bound may count on.
+    hbm_sustained_share: Annotated[float, Field(ge=0.1, le=1)] = 1
     # Zero where it is not known.
     hbm_gib: Annotated[float, Field(ge=0, le=2**20)] = 0
     hbm_row_bytes: RowBytes
@@ -97,6 +99,7 @@ class AscendChip(Chip):
     streamk_sync_us: Annotated[float, Field(ge=0, le=1000)]
     split_k_start_us: Latency = 7
     split_k_copy_us: Latency = 0.6
+    split_k_sum_exposed_share: Share = 0
     api_call_us: Latency = 0
     single_core_call_us: Latency = 1
     cast_gb_s: GigabytesPerSecond = 85

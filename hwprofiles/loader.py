@@ -31,7 +31,7 @@ MEASUREMENTS_FOLDER = Path(__file__).parent / "measurements"
 ERROR_MODELS_KEY = "intervals"
 _ERROR_MODELS = TypeAdapter(dict[str, ErrorModel])
 # Stored profiles may state these, which nothing reads.
-_RETIRED_CONSTANTS = ("ttnn_split_bank_faulty", "ttnn_split_reuse_faulty")
+_RETIRED_CONSTANTS = ("ttnn_split_bank_faulty", "ttnn_split_reuse_faulty", "straddling_row_us")
 _TTNN_DESIGNS = ("blackhole-p150a", "wormhole-n150")
 
 
@@ -49,6 +49,8 @@ class _Draft:
     files: list[Path] = field(default_factory=list)
     # The constants that a user's file states.
     own_keys: set[str] = field(default_factory=set)
+    # The retired constants among them that `calibrate` could move.
+    retired_values: dict[str, Any] = field(default_factory=dict)
 
 
 def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
@@ -70,14 +72,14 @@ def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
         error_models=draft.error_models,
     )
     if profile.error_models:
-        profile = _with_error_models_kept(profile, draft.constants.keys() - draft.own_keys)
+        profile = _with_error_models_kept(profile, draft)
     return profile.with_values(overrides) if overrides else profile
 
 
-def _with_error_models_kept(profile: Profile, later_keys: set[str]) -> Profile:
+def _with_error_models_kept(profile: Profile, draft: _Draft) -> Profile:
     """`calibrate` states every constant, so the others came with a later release. They void no interval."""
     as_calibrated, current = (
-        profile.timing_digest_without(later_keys),
+        profile.timing_digest_without(draft.constants.keys() - draft.own_keys, draft.retired_values),
         {"timing_digest": profile.timing_digest},
     )
     models = {
@@ -210,6 +212,9 @@ def _lay(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
         _lay_named(draft, parent, path.parent, (*extended_by, path.resolve()))
     draft.description = str(table.pop("description", draft.description))
     draft.kernels = _names(table.pop("kernels", []), "kernels", path) or draft.kernels
+    for key in _RETIRED_CONSTANTS:
+        if isinstance(entry := table.get(key), dict) and isinstance(entry.get("value"), float):
+            draft.retired_values[key] = entry["value"]
     draft.error_models |= _error_models(table.pop(ERROR_MODELS_KEY, {}), path)
     _lay_constants(draft, _with_release_for_faults(_with_kernels_flat(table, draft.kernels)), path)
     if path.parent == DATA_FOLDER:

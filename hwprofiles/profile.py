@@ -38,15 +38,17 @@ class Profile:
     @cached_property
     def timing_digest(self) -> str:
         """Of the constants that a fit may move: the clock, and those with a `spread`."""
-        return self.timing_digest_without(())
+        return self.timing_digest_without((), {})
 
-    def timing_digest_without(self, keys: Collection[str]) -> str:
+    def timing_digest_without(self, keys: Collection[str], retired_values: Mapping[str, float]) -> str:
         values = {
             key: self.value_of(key)
             for key, constant in self.constants.items()
             if unqualified(key) == "clock_mhz" or (constant.spread and key not in keys)
         }
-        return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+        return hashlib.sha256(json.dumps({**values, **retired_values}, sort_keys=True).encode()).hexdigest()[
+            :16
+        ]
 
     def key_for(self, kernel: str, name: str) -> str:
         """The key of the constant that the kernel reads under this name: its own, or else the chip's."""

@@ -7,23 +7,20 @@ import math
 from dataclasses import replace
 
 from tilesat.costmodel.algebra import ceil_div, round_up
-from tilesat.costmodel.ascend import split_k
 from tilesat.costmodel.ascend.baseline_block import Block, block_count, filling_block, usual_block
+from tilesat.costmodel.ascend.baseline_split_k import stock_split_k_plan
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES, OUTPUT_BYTES, l0c_bytes
 from tilesat.costmodel.ascend.kernels import abilities
 from tilesat.costmodel.ascend.plan import AscendProblem, BlockPlan, Output, Plan, Strategy
 from tilesat.costmodel.ascend.rules import allows_flag, l1_bytes
-from tilesat.costmodel.ascend.split_k import SplitKPlan
 from tilesat.costmodel.ascend.tiles import scheduled_split
-from tilesat.costmodel.rule import broken
 
 # A row of A this long repays the sum of partial results.
 _LONG_K_BYTES = 8192
-_VERY_LONG_K_BYTES = 4 * _LONG_K_BYTES
 # A row of A this short leaves no time to hide slow output.
 _SHORT_K_BYTES = 512
 # Longer loads only delay the first MMAD.
-_MOST_STEPS = 4
+_USUAL_STEPS = 4
 
 
 def baseline_plan(problem: AscendProblem) -> BlockPlan:
@@ -33,7 +30,7 @@ def baseline_plan(problem: AscendProblem) -> BlockPlan:
     left_over = block_count(problem, usual) % cores
     if is_long and Strategy.STREAMK in kernel.strategies and 0 < left_over <= cores // 2:
         return _streamk_plan(problem, usual, cores // left_over)
-    if is_long and kernel.splits_k and (plan := _split_k_plan(problem)):
+    if kernel.splits_k and (plan := stock_split_k_plan(problem)):
         return plan
     if Strategy.BASIC not in kernel.strategies:
         return _full_load_plan(problem)
@@ -80,11 +77,17 @@ def _longest_base_k(problem: AscendProblem, block: Block) -> int:
 def _with_l1_filled(problem: AscendProblem, plan: Plan) -> Plan:
     kernel = abilities(problem)
     room_bytes = problem.chip.l1_bytes - kernel.reserved_l1_bytes
-    most = min(_MOST_STEPS, ceil_div(problem.matmul.k, plan.baseK)) if kernel.loads_many_steps else 1
-    choices = [(steps, steps) for steps in range(most, 0, -1)]
-    if kernel.independent_steps and most == _MOST_STEPS:
+    # A load along K is a whole line of L2, if there is room.
+    step_bytes = INPUT_TYPES[problem.matmul.dtype].bytes_of(plan.baseK)
+    usual = max(_USUAL_STEPS, problem.chip.l2_line_bytes // step_bytes)
+    most = min(usual, ceil_div(problem.matmul.k, plan.baseK)) if kernel.loads_many_steps else 1
+    choices = [(steps, steps) for steps in range(min(most, _USUAL_STEPS), 0, -1)]
+    if most > _USUAL_STEPS:
+        choices.insert(0, (most, most))
+    if kernel.independent_steps and most >= _USUAL_STEPS:
         # The narrower operand's loads may be twice as long.
-        choices.insert(0, (2 * most, most) if plan.baseM <= plan.baseN else (most, 2 * most))
+        longer = (2 * _USUAL_STEPS, _USUAL_STEPS)
+        choices.insert(most > _USUAL_STEPS, longer if plan.baseM <= plan.baseN else longer[::-1])
     plans = (replace(plan, stepKa=a_steps, stepKb=b_steps) for a_steps, b_steps in choices)
     filled = next((each for each in plans if l1_bytes(problem, each) <= room_bytes), None)
     if filled or plan.baseK == kernel.base_k_multiple:
@@ -110,28 +113,6 @@ def _with_last_round_split(problem: AscendProblem, plan: Plan) -> Plan:
 def _streamk_plan(problem: AscendProblem, block: Block, slices: int) -> Plan:
     plan = _tiled_plan(problem, block, Strategy.STREAMK)
     return replace(plan, usedCoreNum=problem.chip.cores, skSingleCoreK=ceil_div(problem.matmul.k, slices))
-
-
-def _split_k_plan(problem: AscendProblem) -> SplitKPlan | None:
-    """Only for an output so small that the kernel's blocks leave cores idle."""
-    chip, matmul, block = problem.chip, problem.matmul, split_k.fixed_block(problem)
-    # The longer K is, the fewer idle cores it takes.
-    k_share = min(1, INPUT_TYPES[matmul.dtype].bytes_of(matmul.k) / _VERY_LONG_K_BYTES)
-    if block_count(problem, Block(block["baseM"], block["baseN"])) >= k_share * chip.cores:
-        return None
-    holds_a = matmul.m <= matmul.n <= split_k.SUM_PIECE_FLOATS
-    plan = SplitKPlan(
-        strategy=split_k.STRATEGY,
-        usedCoreNum=min(chip.cores, ceil_div(matmul.k, split_k.MOST_STEPS * block["baseK"])),
-        **block,
-        stepKa=split_k.MOST_STEPS,
-        stepKb=split_k.MOST_STEPS,
-        dbL0C=2,
-        unit_flag=0,
-        stepM=split_k.MOST_STEPS if holds_a else 1,
-        stepN=1 if holds_a else split_k.MOST_STEPS,
-    )
-    return None if broken(split_k.rules(problem, plan)) else plan
 
 
 def _full_load_plan(problem: AscendProblem) -> Plan:

@@ -7,10 +7,15 @@ from tilesat.costmodel.algebra import ceil_div, round_up
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES
 from tilesat.costmodel.ascend.groups import product_count, products_by_rows
 from tilesat.costmodel.ascend.kernels import abilities
+from tilesat.costmodel.ascend.pipes import rows_are_aligned
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Layout
 
 # With more rounds than this, the idle cores of the last one matter little.
 _FEW_ROUNDS = 3
+# The 910B's stock times for linear layers show balanced rounds up to here.
+_FEW_LINEAR_ROUNDS = 8
+# For less, the usual block stays: its loads are whole lines, and its K steps long.
+_LEAST_GAIN = 0.04
 # No side is so long that half of L0A or L0B holds less of K than this.
 _LEAST_STEP_BYTES = 64
 
@@ -29,9 +34,7 @@ def usual_block(problem: AscendProblem) -> Block:
     """As many blocks as the usual size makes, all about as large."""
     chip, matmul = problem.chip, problem.matmul
     m_grain, n_grain = _grains(problem)
-    if not chip.fixpipe_reaches_ub:
-        # Output has only the direct way, on which unaligned rows are slow.
-        n_grain = math.lcm(n_grain, chip.row_alignment_bytes // OUTPUT_BYTES[matmul.out_dtype])
+    n_grain = _output_grain(problem, n_grain)
     height, width = chip.usual_base_m, chip.usual_base_n
     # The usual size may be too much for a template, or for a chip with smaller buffers.
     while not _fits(problem, Block(height, width)) and max(height, width) > max(m_grain, n_grain):
@@ -46,24 +49,58 @@ def filling_block(problem: AscendProblem) -> Block:
     """Of the grids that give every core the same few blocks, the one with the least work on a core."""
     matmul, cores, usual = problem.matmul, problem.chip.cores, usual_block(problem)
     rounds = ceil_div(block_count(problem, usual), cores)
-    if rounds > _FEW_ROUNDS:
+    has_tail_split = problem.chip.splits_last_round
+    is_balanced = is_linear_layer(problem) and not has_tail_split
+    if rounds > (_FEW_LINEAR_ROUNDS if is_balanced else _FEW_ROUNDS):
         return usual
     m_grain, n_grain = _grains(problem)
-    places = max(1, rounds * cores // product_count(problem))
+    # Where the last round cannot be split, somewhat larger blocks may save it.
+    round_counts = (rounds,) if has_tail_split else (rounds, rounds - 1)
     grids = [
-        Block(_side(problem, matmul.m, rows, m_grain), _side(problem, matmul.n, places // rows, n_grain))
+        Block(_side(problem, matmul.m, rows, m_grain), _side(problem, matmul.n, places // rows, grain))
+        for places in (max(1, count * cores // product_count(problem)) for count in round_counts)
         for rows in range(1, min(places, ceil_div(matmul.m, m_grain)) + 1)
+        for grain in (_output_grain(problem, n_grain), n_grain)
     ]
-    fitting = [block for block in grids if _fits(problem, block)]
-    return min([usual, *fitting], key=lambda block: _rough_cycles(problem, block))
+    fitting = [block for block in grids if _fits(problem, block) and _loads_whole_lines(problem, block)]
+    best = min([usual, *fitting], key=lambda block: _rough_cycles(problem, block))
+    gain = _rough_cycles(problem, usual) / _rough_cycles(problem, best) - 1
+    return best if has_tail_split or gain >= _LEAST_GAIN else usual
+
+
+def is_linear_layer(problem: AscendProblem) -> bool:
+    """A is plain and B transposed."""
+    return problem.matmul.trans_b and not problem.matmul.trans_a
 
 
 def _grains(problem: AscendProblem) -> Block:
-    """Along an axis that is contiguous in memory, a block starts on an aligned address."""
+    """Along an axis that is contiguous in memory, a block starts on half a line of L2, where that fits."""
+    chip = problem.chip
+    grains = _aligned_grains(problem, max(chip.row_alignment_bytes, chip.l2_line_bytes // 2))
+    least = Block(max(grains), max(grains))
+    return grains if _fits(problem, least) else _aligned_grains(problem, chip.row_alignment_bytes)
+
+
+def _aligned_grains(problem: AscendProblem, aligned_bytes: int) -> Block:
     matmul, kind, least = problem.matmul, INPUT_TYPES[problem.matmul.dtype], abilities(problem).block_multiple
-    aligned = round_up(int(problem.chip.row_alignment_bytes / max(1, kind.data_bytes)), least)
+    aligned = round_up(int(aligned_bytes / max(1, kind.data_bytes)), least)
     plain_b = max(kind.strip, least) if problem.options.b_layout == Layout.NZ else aligned
     return Block(aligned if matmul.trans_a else least, least if matmul.trans_b else plain_b)
+
+
+def _output_grain(problem: AscendProblem, n_grain: int) -> int:
+    """Where output has only the direct way, unaligned rows are slow."""
+    chip = problem.chip
+    if chip.fixpipe_reaches_ub:
+        return n_grain
+    return math.lcm(n_grain, chip.row_alignment_bytes // OUTPUT_BYTES[problem.matmul.out_dtype])
+
+
+def _loads_whole_lines(problem: AscendProblem, block: Block) -> bool:
+    """Whether two L1 stages hold a line of L2 for each row that runs along K."""
+    chip, matmul = problem.chip, problem.matmul
+    rows = block.height * (not matmul.trans_a) + block.width * matmul.trans_b
+    return 2 * rows * chip.l2_line_bytes <= chip.l1_bytes
 
 
 def _side(problem: AscendProblem, size: int, parts: int, grain: int) -> int:
@@ -88,7 +125,7 @@ def _fits(problem: AscendProblem, block: Block) -> bool:
 
 
 def _rough_cycles(problem: AscendProblem, block: Block) -> float:
-    """Of the busiest core, for each element of K: its arithmetic and its loads."""
+    """Of the busiest core, for each element of K: its arithmetic, its loads and any slow output."""
     chip, matmul, kind = problem.chip, problem.matmul, INPUT_TYPES[problem.matmul.dtype]
     # A short row takes as long to load as the least one.
     least_row = chip.least_row_bytes / kind.data_bytes
@@ -98,4 +135,18 @@ def _rough_cycles(problem: AscendProblem, block: Block) -> float:
     cube_cycles = block.height * block.width / kind.macs_per_cycle(chip)
     load_cycles = (height + width) * kind.data_bytes / core_bytes_per_cycle
     rounds = ceil_div(block_count(problem, block), chip.cores)
-    return float(rounds * (cube_cycles + load_cycles))
+    return float(rounds * (cube_cycles + load_cycles + _unaligned_output_cycles(problem, block) / matmul.k))
+
+
+def _unaligned_output_cycles(problem: AscendProblem, block: Block) -> float:
+    chip = problem.chip
+    row_bytes = block.width * OUTPUT_BYTES[problem.matmul.out_dtype]
+    if chip.fixpipe_reaches_ub or rows_are_aligned(problem, block.width):
+        return 0
+    bytes_per_cycle = chip.fixpipe_gb_s * 1000 / chip.clock_mhz
+    return (
+        min(block.height, problem.matmul.m)
+        * row_bytes
+        * (chip.unaligned_output_slowdown - 1)
+        / bytes_per_cycle
+    )

@@ -167,7 +167,7 @@ def _roofline(problem: AscendProblem) -> Roofline:
     chip, matmul, footprint = problem.chip, problem.matmul, footprint_of(problem)
     macs_per_ps = INPUT_TYPES[matmul.dtype].macs_per_cycle(chip) * chip.cores / chip.cycle_ps
     levels = (
-        (footprint.least_hbm_bytes, chip.hbm_gb_s),
+        (footprint.least_hbm_bytes, chip.hbm_gb_s / chip.hbm_sustained_share),
         (footprint.a.size_bytes + footprint.b.size_bytes, chip.l2_gb_s),
     )
     memory_ps, memory_bytes = max((scale(size, ps_per_byte(gb_s)), size) for size, gb_s in levels)

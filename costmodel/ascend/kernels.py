@@ -47,6 +47,8 @@ class Abilities:
     splits_k: bool = False
     # Its vector cores first rewrite an operand as NZ if the rows suit MTE2 badly.
     converts_odd_rows: bool = False
+    # It finishes a part of C whose operands fit L2 before it starts the next.
+    tiles_l2: bool = False
     bias_slots: int = 1
     # How often it allocates each L0C buffer.
     l0c_copies: int = 1
@@ -127,6 +129,7 @@ def _matmul_v3(problem: AscendProblem) -> Abilities:
             always_flags=True,
             splits_k=is_own,
             converts_odd_rows=is_own,
+            tiles_l2=is_own,
             has_one_ub_core=has_one_ub_core,
         )
     return Abilities(

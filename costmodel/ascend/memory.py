@@ -15,7 +15,13 @@ from tilesat.costmodel.algebra import (
     tabulate,
     where,
 )
-from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, DATA_BLOCK_BYTES, INPUT_TYPES, ps_of
+from tilesat.costmodel.ascend.dtypes import (
+    ACCUMULATOR_BYTES,
+    DATA_BLOCK_BYTES,
+    INPUT_TYPES,
+    OUTPUT_BYTES,
+    ps_of,
+)
 from tilesat.costmodel.ascend.groups import product_count, total_rows
 from tilesat.costmodel.ascend.kernels import abilities
 from tilesat.costmodel.ascend.operands import MIB, Operand, footprint_of, spilled_share
@@ -88,15 +94,15 @@ def partial_line_bytes(chip: AscendChip, operand: Operand, segments: RowSegments
     line_bits, block_bits = _alignment_bits(chip.l2_line_bytes), _alignment_bits(DATA_BLOCK_BYTES)
     pitch_bits = min(max(_alignment_bits(operand.pitch_bytes), block_bits), line_bits)
     best_bits = line_bits if operand.pitch_bytes % chip.row_alignment_bytes == 0 else pitch_bits
-    pieces = where(
-        segments.count > 1,
-        maximum(segments.count, 2)
-        * (line_bits - minimum(maximum(segments.alignment_bits, block_bits), best_bits)),
-        line_bits - pitch_bits,
-    )
-    # Along K the same core reads the rest of the line next, and along M the next core reads it at once.
-    share = chip.partial_line_share * (1 if operand.is_plain_b else chip.near_line_share)
-    return scale(pieces, operand.rows * chip.l2_line_bytes / 2 * share)
+    is_cut = segments.count > 1
+    bits = where(is_cut, minimum(maximum(segments.alignment_bits, block_bits), best_bits), pitch_bits)
+    count = where(is_cut, maximum(segments.count, 2), 1)
+    piece_bytes = operand.rows * chip.l2_line_bytes / 2 * chip.partial_line_share
+    if operand.is_plain_b:
+        return scale(count * (line_bits - bits), piece_bytes)
+    # Along K the same core reads the other half of a line next, and along M the next core reads it at once.
+    halves, smaller = minimum(1, line_bits - bits), maximum(0, line_bits - 1 - bits)
+    return scale(count * halves, piece_bytes * chip.near_line_share) + scale(count * smaller, piece_bytes)
 
 
 def short_row_bytes(chip: AscendChip, operand: Operand, segments: RowSegments, miss_share: float) -> Value:
@@ -107,19 +113,21 @@ def short_row_bytes(chip: AscendChip, operand: Operand, segments: RowSegments, m
     return scale(lacking, operand.rows * chip.hbm_short_row_share * miss_share)
 
 
-def pitch_slowdown(chip: AscendChip, operand: Operand) -> float:
-    """HBM is slow with long rows that start inside a data block, and with rows that share a channel."""
-    if operand.is_nz:
-        return 1
-    pitch = operand.pitch_bytes
-    if pitch > chip.hbm_row_bytes and pitch % DATA_BLOCK_BYTES:
-        return chip.unaligned_pitch_slowdown
-    is_aliased = pitch % chip.aliased_pitch_bytes == 0 and operand.size_bytes > chip.l2_mib * MIB
-    return chip.aliased_pitch_slowdown if is_aliased else 1
+def missed_bytes(chip: AscendChip, operand: Operand, spilled: float) -> float:
+    """What one read costs HBM when this share has left L2. Rows that share a channel queue for it."""
+    is_aliased = not operand.is_nz and operand.pitch_bytes % chip.aliased_pitch_bytes == 0
+    return operand.size_bytes * spilled * (chip.aliased_pitch_slowdown if is_aliased else 1)
 
 
-def first_read_bytes(chip: AscendChip, operand: Operand, miss_share: float) -> int:
-    return math.ceil(operand.size_bytes * miss_share * pitch_slowdown(chip, operand))
+def first_read_bytes(problem: AscendProblem, operand: Operand) -> int:
+    """HBM is slow with long rows that start inside a data block."""
+    chip, footprint, pitch = problem.chip, footprint_of(problem), operand.pitch_bytes
+    spilled = footprint.write_back_share
+    # Aliasing has been timed only on data that overflows L2, so the rest of a cold read does not pay it.
+    cold_bytes = operand.size_bytes * (footprint.first_miss_share - spilled)
+    is_unaligned = not operand.is_nz and pitch > chip.hbm_row_bytes and pitch % DATA_BLOCK_BYTES
+    slowdown = chip.unaligned_pitch_slowdown if is_unaligned else 1
+    return math.ceil((cold_bytes + missed_bytes(chip, operand, spilled)) * slowdown)
 
 
 def b_reread_bytes(problem: AscendProblem, b: Operand, walk: Walk) -> Value:
@@ -127,7 +135,21 @@ def b_reread_bytes(problem: AscendProblem, b: Operand, walk: Walk) -> Value:
     chip = problem.chip
     rounds = ceil_div(walk.block_rows * walk.block_columns, chip.cores)
     bands = minimum(maximum(1, walk.block_rows // WINDOW_ROWS), rounds)
-    return scale(bands - 1, b.size_bytes * spilled_share(chip, b.size_bytes / product_count(problem)))
+    spilled = spilled_share(chip, b.size_bytes / product_count(problem))
+    window_bytes = scale(bands - 1, missed_bytes(chip, b, spilled))
+    if not (spilled and abilities(problem).tiles_l2):
+        return window_bytes
+    return minimum(window_bytes, l2_tile_reread_bytes(problem))
+
+
+def l2_tile_reread_bytes(problem: AscendProblem) -> int:
+    """With C cut into the largest squares that L2 holds with their operands, whatever the block is."""
+    chip, matmul, footprint = problem.chip, problem.matmul, footprint_of(problem)
+    row_bytes, out_bytes = matmul.k * footprint.a.kind.stored_bytes, OUTPUT_BYTES[matmul.out_dtype]
+    room_bytes = chip.l2_spill_start * chip.l2_mib * MIB
+    side = (math.sqrt(row_bytes**2 + out_bytes * room_bytes) - row_bytes) / out_bytes
+    a_bytes, b_bytes = (missed_bytes(chip, each, 1) for each in (footprint.a, footprint.b))
+    return round(max(0, matmul.n / side - 1) * a_bytes + max(0, matmul.m / side - 1) * b_bytes)
 
 
 def a_reread_bytes(problem: AscendProblem, a: Operand, walk: Walk) -> Value:
@@ -139,7 +161,7 @@ def a_reread_bytes(problem: AscendProblem, a: Operand, walk: Walk) -> Value:
     round_bytes = (window_height + window_width) * matmul.k * a.kind.stored_bytes
     drift = min(1, round_bytes / (chip.l2_sharing_limit * chip.l2_mib * MIB))
     lost_share = drift * spilled_share(chip, a.size_bytes / product_count(problem))
-    return scale(minimum(walk.block_columns, WINDOW_ROWS) - 1, a.size_bytes * lost_share)
+    return scale(minimum(walk.block_columns, WINDOW_ROWS) - 1, missed_bytes(chip, a, lost_share))
 
 
 def ring_bytes(problem: AscendProblem, plan: Plan) -> Value:
@@ -188,7 +210,7 @@ def traffic_of(problem: AscendProblem, plan: Plan, walk: Walk) -> Traffic:
     a_l2_bytes = a_reads * (a.size_bytes + partial_line_bytes(chip, a, a_segments))
     b_l2_bytes = b_reads * ceil_div(b.size_bytes + partial_line_bytes(chip, b, b_segments), products)
     miss_bytes = (
-        (first_read_bytes(chip, a, miss_share) + first_read_bytes(chip, b, miss_share))
+        (first_read_bytes(problem, a) + first_read_bytes(problem, b))
         + (a_reread_bytes(problem, a, walk) + b_reread_bytes(problem, b, walk))
         + (
             short_row_bytes(chip, a, a_segments, miss_share)

@@ -175,16 +175,6 @@ def load_ps(problem: AscendProblem, operand: Operand, outer: Value, depth: Value
     return loads * load_latency_ps(problem) + scale(elements, element_ps)
 
 
-def shared_load_ps(
-    problem: AscendProblem, operand: Operand, outer: Value, depth: Value, loads: Value
-) -> Value:
-    """As `load_ps`, where other cores fetch the same rows. Short ones that straddle L2 lines then collide."""
-    chip = problem.chip
-    straddles = chip.l2_line_bytes // 2 < operand.pitch_bytes < chip.l2_line_bytes
-    collides = straddles and not operand.is_nz and not operand.k_is_contiguous
-    return load_ps(problem, operand, outer, depth, loads) + depth * ps_of(collides * chip.straddling_row_us)
-
-
 def streamed_ps(
     problem: AscendProblem,
     plan: Plan,
@@ -194,8 +184,8 @@ def streamed_ps(
 ) -> tuple[Value, Value]:
     """The loads of A and of B; none for an operand that stays in L1."""
     footprint = footprint_of(problem)
-    a_ps = shared_load_ps(problem, footprint.a, extent.height, depths[0], loads[0])
-    b_ps = shared_load_ps(problem, footprint.b, extent.width, depths[1], loads[1])
+    a_ps = load_ps(problem, footprint.a, extent.height, depths[0], loads[0])
+    b_ps = load_ps(problem, footprint.b, extent.width, depths[1], loads[1])
     return where(plan.keeps_a, 0, a_ps), where(plan.keeps_b, 0, b_ps)
 
 

@@ -21,10 +21,10 @@ from tilesat.costmodel.ascend.pipes import (
     fixpipe_ps,
     handshake_ps,
     issue_ps,
+    load_ps,
     mac_ps,
     mmad_head_ps,
     mte1_ps,
-    shared_load_ps,
 )
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
 from tilesat.costmodel.ascend.schedule import Pass, passes_of
@@ -159,7 +159,7 @@ class _Core:
 
     def _load(self, stream: _Stream, outer: int, depth: int, block: int, step: int) -> None:
         start_ps = max(self.free_ps[Pipe.MTE2], stream.slots_free_ps.popleft(), self._issue(0, 1))
-        stream.loaded_ps = start_ps + shared_load_ps(self.problem, stream.operand, outer, depth, 1)
+        stream.loaded_ps = start_ps + load_ps(self.problem, stream.operand, outer, depth, 1)
         stream.slots_free_ps.append(stream.loaded_ps)
         self._record(Event(Pipe.MTE2, block, step, start_ps, stream.loaded_ps, operand=stream.name))
 

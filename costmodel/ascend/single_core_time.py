@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, ps_per_byte, round_up, scale
-from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES, ps_of
-from tilesat.costmodel.ascend.memory import cold_start_ps, memory_times_ps
+from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, ps_per_byte, scale
+from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, OUTPUT_BYTES, ps_of
+from tilesat.costmodel.ascend.memory import cold_start_ps, first_read_bytes, memory_times_ps, missed_bytes
 from tilesat.costmodel.ascend.operands import Operand, footprint_of, spilled_share
 from tilesat.costmodel.ascend.pipes import issue_ps, load_ps, rows_are_aligned
 from tilesat.costmodel.ascend.plan import AscendProblem
@@ -13,7 +13,7 @@ from tilesat.costmodel.ascend.split_k import BLOCK_SIDE
 from tilesat.costmodel.ascend.split_k_time import (
     PARTS,
     Sweep,
-    compute_ps,
+    blockwise_compute_ps,
     partial_sums_ps,
     read_bytes,
     spilled_parts,
@@ -45,16 +45,17 @@ def _sweep_of(
 
     def once_ps(operand: Operand, size: Value, loads: Value) -> Value:
         """The cores that share a piece ask for it together, so each of them waits for its misses."""
-        element_ps = operand.kind.stored_bytes * footprint.first_miss_share * ps_per_byte(chip.miss_gb_s)
+        miss_share = first_read_bytes(problem, operand) / operand.size_bytes
+        missed_byte_ps = ps_per_byte(chip.miss_gb_s) * chip.shared_miss_slowdown
+        element_ps = operand.kind.stored_bytes * miss_share * missed_byte_ps
         piece_ps = load_ps(problem, operand, ceil_div(size, loads), depth, 1)
         return loads * piece_ps + scale(size * depth, element_ps)
 
-    padded_k = round_up(depth, INPUT_TYPES[problem.matmul.dtype].k_grain)
     b_ps = bands * once_ps(footprint.b, width, b_loads)
     # A load several blocks wide has no second buffer, so the cube waits for it, as it does for A.
     waited_b_ps = (plan.stepN > 1) * b_ps
     return Sweep(
-        *compute_ps(problem, plan, height, width, padded_k, steps),
+        *blockwise_compute_ps(problem, plan, height, width, depth),
         fixpipe_ps=partial_sums_ps(problem, block_rows * block_columns, height * width),
         streamed_load_ps=(plan.stepN == 1) * b_ps,
         held_load_ps=once_ps(footprint.a, height, bands) + waited_b_ps,
@@ -74,7 +75,7 @@ def work_of(problem: AscendProblem, plan: SingleCorePlan, rectangles: Rectangles
     b_bytes, b_miss_bytes = read_bytes(problem, plan, footprint.b, chunks, matmul.n, plan.baseN, plan.stepN)
     b_reads = (rectangles.rows - 1) * bands + edge_bands
     # The cores move along K together, so only a further band finds that B has left L2.
-    b_spilled = round(footprint.b.size_bytes * spilled_share(chip, footprint.b.size_bytes))
+    b_spilled = round(missed_bytes(chip, footprint.b, spilled_share(chip, footprint.b.size_bytes)))
     # Every chunk adds all of C as fp32. The sums of the bands under way must stay in L2 meanwhile.
     partial_bytes = ACCUMULATOR_BYTES * matmul.m * matmul.n * chunks
     live_bytes = ACCUMULATOR_BYTES * matmul.n * rectangles.rows * minimum(band_rows, height)

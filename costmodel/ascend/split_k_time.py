@@ -18,11 +18,12 @@ from tilesat.costmodel.ascend.memory import (
     cold_start_ps,
     first_read_bytes,
     memory_times_ps,
+    missed_bytes,
     partial_line_bytes,
     row_segments,
     short_row_bytes,
 )
-from tilesat.costmodel.ascend.operands import MIB, Operand, footprint_of, spilled_share
+from tilesat.costmodel.ascend.operands import MIB, Operand, footprint_of
 from tilesat.costmodel.ascend.pipes import handshake_ps, issue_ps, load_ps, mac_ps, mmad_head_ps, mte1_ps
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
 from tilesat.costmodel.ascend.split_k import ChunkPlan, SplitKPlan
@@ -106,6 +107,24 @@ def compute_ps(
     return cube_ps, feed_ps, maximum(cube_ps, feed_ps, ceil_div(round_trips_ps, 2))
 
 
+def blockwise_compute_ps(
+    problem: AscendProblem, plan: ChunkPlan, height: Value, width: Value, depth: Value
+) -> tuple[Value, Value, Value]:
+    """As `compute_ps`. A thin edge block waits for MTE1, and the whole blocks cannot make up for that."""
+    padded_k, steps = round_up(depth, INPUT_TYPES[problem.matmul.dtype].k_grain), ceil_div(depth, plan.baseK)
+
+    def kinds(size: Value, base: Value) -> tuple[tuple[Value, Value], ...]:
+        return (base, (size - 1) // base), ((size - 1) % base + 1, 1)
+
+    blocks = [
+        [rows * columns * each for each in compute_ps(problem, plan, tall, wide, padded_k, steps)]
+        for tall, rows in kinds(height, plan.baseM)
+        for wide, columns in kinds(width, plan.baseN)
+    ]
+    cube_ps, feed_ps, both_ps = map(sum, zip(*blocks, strict=True))
+    return cube_ps, feed_ps, both_ps
+
+
 def partial_sums_ps(problem: AscendProblem, blocks: Value, elements: Value) -> Value:
     """Fixpipe's time to write these as fp32."""
     chip = problem.chip
@@ -127,9 +146,8 @@ def sweep_of(problem: AscendProblem, plan: SplitKPlan, grid: Grid, depth: Value,
     a_ps = once_ps(footprint.a, matmul.m, where(plan.holds_a, grid.slabs, grid.block_rows))
     b_ps = once_ps(footprint.b, matmul.n, where(plan.holds_a, grid.block_columns, grid.slabs))
     streamed_loads = grid.slabs * where(plan.holds_a, grid.block_columns, grid.block_rows)
-    padded_k = round_up(depth, INPUT_TYPES[matmul.dtype].k_grain)
     return Sweep(
-        *compute_ps(problem, plan, matmul.m, matmul.n, padded_k, steps),
+        *blockwise_compute_ps(problem, plan, matmul.m, matmul.n, depth),
         fixpipe_ps=_fixpipe_ps(problem, grid),
         streamed_load_ps=grid.slabs * where(plan.holds_a, b_ps, a_ps) + miss_ps,
         held_load_ps=where(plan.holds_a, a_ps, b_ps),
@@ -160,7 +178,7 @@ def read_bytes(
     segments = row_segments(operand, *(along_k if operand.k_is_contiguous else across))
     return (
         operand.size_bytes + partial_line_bytes(chip, operand, segments),
-        first_read_bytes(chip, operand, miss_share) + short_row_bytes(chip, operand, segments, miss_share),
+        first_read_bytes(problem, operand) + short_row_bytes(chip, operand, segments, miss_share),
     )
 
 
@@ -176,10 +194,11 @@ def work_of(problem: AscendProblem, plan: SplitKPlan) -> SplitKWork:
     reread_bytes = (grid.slabs - 1) * where(plan.holds_a, b_bytes, a_bytes)
     # Every chunk writes all of C as fp32, and every core's copy is read back.
     partial_bytes = ACCUMULATOR_BYTES * matmul.m * matmul.n * (grid.chunks + plan.usedCoreNum)
-    a_spilled, b_spilled = (
-        round(each.size_bytes * spilled_share(chip, each.size_bytes)) for each in (footprint.a, footprint.b)
-    )
-    miss_bytes = a_miss_bytes + b_miss_bytes + (grid.slabs - 1) * where(plan.holds_a, b_spilled, a_spilled)
+    # Between two reads of the streamed operand, the held one and every core's slab pass through L2 as well.
+    passing_bytes = footprint.a.size_bytes + footprint.b.size_bytes + plan.usedCoreNum * grid.slab_bytes
+    a_part, b_part = (round(missed_bytes(chip, each, 1 / PARTS)) for each in (footprint.a, footprint.b))
+    lost_bytes = where(plan.holds_a, b_part, a_part) * spilled_parts(problem, passing_bytes)
+    miss_bytes = a_miss_bytes + b_miss_bytes + (grid.slabs - 1) * lost_bytes
     # Each core has two slabs.
     slab_parts = spilled_parts(problem, 2 * plan.usedCoreNum * grid.slab_bytes)
     # A slab that has left L2 goes to HBM and comes back; further chunks add to it while it is fresh.
@@ -209,10 +228,15 @@ def sweep_ps(problem: AscendProblem, plan: ChunkPlan, sweep: Sweep, adds: Value)
 
 
 def reduction_ps(problem: AscendProblem, plan: SplitKPlan, grid: Grid) -> Value:
-    """The sum of the last slab, which nothing hides. A vector core fetches the copies one after another."""
-    chip = problem.chip
-    copy_ps = ps_of(chip.split_k_copy_us) + scale(grid.last_slab_bytes, ps_per_byte(chip.l2_gb_s))
-    return ps_of(chip.split_k_start_us) + plan.usedCoreNum * copy_ps
+    """Nothing hides the sum of the last slab, for which a vector core fetches the copies one after another.
+
+    The sums of the others run beside the cube's work, and hold up its loads.
+    """
+    chip, byte_ps = problem.chip, ps_per_byte(problem.chip.l2_gb_s)
+    share = chip.split_k_sum_exposed_share
+    all_bytes = ACCUMULATOR_BYTES * problem.matmul.m * problem.matmul.n
+    sum_ps = scale(all_bytes, byte_ps * share) + scale(grid.last_slab_bytes, byte_ps * (1 - share))
+    return ps_of(chip.split_k_start_us) + plan.usedCoreNum * (ps_of(chip.split_k_copy_us) + sum_ps)
 
 
 def least_sweeps_ps(problem: AscendProblem, plan: SplitKPlan, grid: Grid) -> Value:

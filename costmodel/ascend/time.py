@@ -16,7 +16,7 @@ from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, OUTPUT_BYTES, l0c
 from tilesat.costmodel.ascend.kernels import abilities, as_run
 from tilesat.costmodel.ascend.memory import Traffic, cold_start_ps, traffic_of
 from tilesat.costmodel.ascend.operands import footprint_of
-from tilesat.costmodel.ascend.pipes import Block, block_of, fixpipe_ps, shared_load_ps, stage_load_ps, unit_ps
+from tilesat.costmodel.ascend.pipes import Block, block_of, fixpipe_ps, load_ps, stage_load_ps, unit_ps
 from tilesat.costmodel.ascend.plan import AscendProblem, Plan
 from tilesat.costmodel.ascend.tiles import Walk, walk_of
 from tilesat.costmodel.ascend.vector import conversion_ps, dequantises_on_vector_cores
@@ -44,8 +44,8 @@ class CoreWork:
 def resident_load_ps(problem: AscendProblem, plan: Plan, walk: Walk) -> Value:
     """A full load comes before the first MMAD, and again whenever a core moves on to another batch."""
     matmul, footprint = problem.matmul, footprint_of(problem)
-    a_ps = shared_load_ps(problem, footprint.a, matmul.m, matmul.k, 1)
-    b_ps = shared_load_ps(problem, footprint.b, matmul.n, matmul.k, 1)
+    a_ps = load_ps(problem, footprint.a, matmul.m, matmul.k, 1)
+    b_ps = load_ps(problem, footprint.b, matmul.n, matmul.k, 1)
     return where(plan.keeps_a, a_ps, where(plan.keeps_b, b_ps, 0)) * minimum(matmul.batch, walk.rounds)
 
 

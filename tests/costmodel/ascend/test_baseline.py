@@ -114,3 +114,24 @@ def test_a_long_k_with_a_tiny_output_is_split(chip, strategy):
 @pytest.mark.parametrize("shape", [{"m": 4096, "k": 4096, "n": 4096}, {"m": 32, "k": 65536, "n": 32}])
 def test_it_shrinks_to_a_smaller_chip(override, shape):
     assert baseline(f"ascend-910b3@{override}", **shape)
+
+
+@pytest.mark.parametrize(
+    ("cells", "strategy"),
+    [
+        ({"m": 1, "k": 8192, "n": 256}, "deterministic_split_k"),
+        ({"m": 1, "k": 7168, "n": 256}, "basic"),
+        ({"m": 1, "k": 8192, "n": 256, "trans_b": 1}, "basic"),
+        ({"m": 64, "k": 6144, "n": 64, "trans_b": 1}, "deterministic_split_k"),
+        ({"m": 2048, "k": 27392, "n": 2048}, "single_core_split_k"),
+        ({"m": 2048, "k": 27392, "n": 256}, "deterministic_split_k"),
+        ({"m": 2048, "k": 27264, "n": 2048}, "basic"),
+        ({"m": 2048, "k": 27392, "n": 2048, "dtype": "fp32"}, "basic"),
+    ],
+)
+def test_it_splits_k_where_the_910bs_stock_tiler_does(cells, strategy):
+    assert baseline(**cells).plan_cells["strategy"] == strategy
+
+
+def test_it_cuts_a_plain_b_at_half_lines_of_l2():
+    assert baseline(m=32768, k=1536, n=384).plan.baseN == 256

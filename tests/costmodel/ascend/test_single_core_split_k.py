@@ -6,7 +6,7 @@ import random
 import pytest
 
 import tilesat
-from support.ascend_plans import TARGET, best, parsed, problem
+from support.ascend_plans import TARGET, best, measured_rows, parsed, predicted_us, problem
 from tilesat.costmodel.ascend.single_core_split_k import SingleCorePlan, rectangles_of
 from tilesat.costmodel.rule import broken
 
@@ -122,3 +122,34 @@ def test_the_bank_entry_is_one_that_has_run(steps, depths, order):
     expected = {"tilingEnable": 2, "singleCoreM": 256, "singleCoreN": 1024, "singleCoreK": 128 * steps[0]}
     expected |= {"depthA1": depths[0], "depthB1": depths[1], "iterateOrder": order}
     assert expected.items() <= knowledge.items()
+
+
+def test_the_two_split_kernels_rank_as_they_were_timed():
+    """The single-core timings state no steps, so the quicker of the operator's two usual plans stands in."""
+    timed = {}
+    for row in measured_rows("ascend.csv").values():
+        if row["dataset"] == "splits-fp16":
+            timed.setdefault(tuple(int(row[size]) for size in "mkn"), {})[row["strategy"]] = row
+    in_order = {}
+    for shape, rows in timed.items():
+        deterministic, single = rows["deterministic_split_k"], rows["single_core_split_k"]
+        measured = float(single["measured_us"]) / float(deterministic["measured_us"])
+        case = on_910b3(*shape, dtype="fp16", l2="warm")
+        single_us = (
+            min(TARGET.time_ps(case, each) for each in (plan(), plan(stepKa=3, stepKb=3, stepM=3))) / 1e6
+        )
+        if abs(measured - 1) > 0.05:
+            in_order[shape] = (single_us < predicted_us(deterministic)) == (measured < 1)
+    assert in_order[3072, 32768, 3584]
+    assert len(in_order) == 12 and sum(in_order.values()) >= 9, in_order
+
+
+def test_the_best_single_core_plan_wins_on_a_large_output_and_loses_on_a_small_one():
+    def ratio(*shape):
+        case = on_910b3(*shape, dtype="fp16", l2="warm")
+        single, deterministic = (
+            best(case, strategy=f"{kind}_split_k") for kind in ("single_core", "deterministic")
+        )
+        return single.time_us / deterministic.time_us
+
+    assert ratio(3072, 32768, 3584) < 1 < ratio(1792, 27392, 768)
