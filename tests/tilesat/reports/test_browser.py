@@ -7,7 +7,6 @@ import pytest
 import tilesat
 from support.browser import choose, copied, expect
 from support.reports import CALLS, Report, priced, report_of, solved
-from tilesat.batches.rows import outcome_rows
 from tilesat.reports import details
 from tilesat.reports.drawing.marks import Box, Text
 from tilesat.reports.drawing.pictures import pictures_of
@@ -252,15 +251,12 @@ def test_each_hidden_time_says_what_it_covers(show):
     assert set(covers) == {"of", "in"}
 
 
-def test_an_interval_and_a_speedup_within_the_error_are_shown(show, monkeypatch):
-    def with_interval(*asked):
-        return [{**row, "time_low_us": 11.0, "time_high_us": 99.0} for row in outcome_rows(*asked)]
-
-    monkeypatch.setattr("tilesat.reports.rows.outcome_rows", with_interval)
+def test_an_interval_and_a_speedup_within_the_error_are_shown(show):
     row = solved("ascend").row
     page = show([{**row, "baseline_us": 1.01 * row["time_us"]}])
-    expect(page.locator("#rows td.time_us")).to_contain_text(re.compile(r"11.00 . 99.00"))
-    expect(page.locator("#detail")).to_contain_text("80% prediction interval: 11.00 µs")
+    low, high = f"{row['time_low_us']:.2f}", f"{row['time_high_us']:.2f}"
+    expect(page.locator("#rows td.time_us")).to_contain_text(re.compile(f"{low} . {high}"))
+    expect(page.locator("#detail")).to_contain_text(f"80% prediction interval: {low} µs")
     for place in ("#rows", "#totals", "#detail"):
         expect(page.locator(f"{place} .unsure")).to_contain_text("~1.01")
     expect(page.locator(".measured")).to_have_count(0)
