@@ -31,7 +31,15 @@ MEASUREMENTS_FOLDER = Path(__file__).parent / "measurements"
 ERROR_MODELS_KEY = "intervals"
 _ERROR_MODELS = TypeAdapter(dict[str, ErrorModel])
 # Stored profiles may state these, which nothing reads.
-_RETIRED_CONSTANTS = ("ttnn_split_bank_faulty", "ttnn_split_reuse_faulty", "straddling_row_us")
+_RETIRED_CONSTANTS = (
+    "ttnn_split_bank_faulty",
+    "ttnn_split_reuse_faulty",
+    "straddling_row_us",
+    "ttnn_swept",
+    "ttnn_write_lag",
+    "ttnn_write_issue_cycles",
+    "ttnn_matched_stage_penalty",
+)
 _TTNN_DESIGNS = ("blackhole-p150a", "wormhole-n150")
 
 

@@ -18,8 +18,6 @@ class TtnnChip(TensixChip):
     # The defaults of the options of these names.
     l1_reserved: L1Bytes
     ttnn_release: str = ""
-    # Whether published sweeps compare configs on this architecture.
-    ttnn_swept: bool
     # Whether HiFi4 with fp32 accumulation gives wrong elements.
     ttnn_hifi4_fp32_faulty: bool = False
     # The most cores that the DRAM-sharded config puts beside a bank.
@@ -27,6 +25,8 @@ class TtnnChip(TensixChip):
     ttnn_launch_us: Annotated[float, Field(ge=0, le=10_000)]
 
     ttnn_phase_cycles: Annotated[float, Field(ge=1, le=1000)]
+    # How many tiles of one operand the matrix unit holds while the other streams past.
+    ttnn_held_tiles: Annotated[int, Field(ge=1, le=8)] = 2
     ttnn_unpack_bytes_per_cycle: Rate
     ttnn_pack_bytes_per_cycle: Rate
     ttnn_subblock_cycles: Cycles
@@ -37,17 +37,22 @@ class TtnnChip(TensixChip):
     ttnn_copy_cycles: Cycles
     ttnn_activation_cycles: Cycles
     ttnn_fp32_activation_cycles: Cycles
+    ttnn_gelu_cycles: Cycles = 2200
+    ttnn_gelu_approx_cycles: Cycles = 250
 
     ttnn_link_bytes_per_cycle: Rate
     ttnn_issue_cycles: Cycles
     ttnn_sharded_issue_cycles: Cycles
-    ttnn_write_issue_cycles: Cycles
+    ttnn_shard_address_cycles: Cycles = 60
+    ttnn_store_cycles: Cycles = 4
     ttnn_read_cycles: Cycles
     ttnn_l1_read_cycles: Cycles
     ttnn_write_cycles: Cycles
     ttnn_multicast_cycles: Cycles
     ttnn_receiver_cycles: Cycles
     ttnn_multicast_bytes_per_cycle: Rate
+    # Whether a sender waits for its multicast to leave before it fetches the next K block.
+    ttnn_sender_flushes: bool = True
     ttnn_column_bytes_per_cycle: Rate
 
     # These are for one DRAM bank, so that they follow `banks`.
@@ -73,7 +78,6 @@ class TtnnChip(TensixChip):
     ttnn_request_backlog: Penalty
     ttnn_l1_jam: Penalty
     ttnn_queue_exposure: Fraction
-    ttnn_write_lag: Fraction
     ttnn_load_exposure: Fraction
 
     # The DRAM-sharded config.
@@ -81,7 +85,6 @@ class TtnnChip(TensixChip):
     ttnn_shard_multicast_cycles: Cycles
     ttnn_shard_multicast_bytes_per_cycle: Rate
     ttnn_shared_bank_penalty: Penalty
-    ttnn_matched_stage_penalty: Fraction
 
     # minimal_matmul. The rates are for one DRAM bank.
     ttnn_minimal_noc0_bytes_per_cycle: Rate

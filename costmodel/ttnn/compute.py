@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass
 
-from tilesat.costmodel.algebra import Value, any_of, known_at_least, maximum, minimum, where
+from tilesat.costmodel.algebra import Value, known_at_least, maximum, minimum, where
 from tilesat.costmodel.ttnn.options import ACTIVATIONS
 from tilesat.costmodel.ttnn.timing import bytes_ps, cycles_ps
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.hwprofiles.ttnn import TtnnChip
-
-# The packer applies ReLU as it goes. These run on the vector unit.
-_VECTOR_ACTIVATIONS = tuple(map(ACTIVATIONS.index, ("silu", "gelu", "gelu_approx")))
 
 
 @dataclass(frozen=True)
@@ -25,9 +22,23 @@ class CoreShare:
     unpack_bytes: Value
 
 
-def unpack_bytes(work: Work, subblock_h: Value, subblock_w: Value) -> Value:
-    """A tile of A serves a row of the subblock, and a tile of B a column."""
-    return work.a_tile_bytes // subblock_w + work.b_tile_bytes // subblock_h
+def unpack_bytes(chip: TtnnChip, work: Work, subblock_h: Value, subblock_w: Value) -> Value:
+    """The matrix unit holds tiles of the subblock's shorter side, and the other operand streams past them."""
+    return where(subblock_w >= subblock_h, *_unpack_bytes_each_way(chip, work, subblock_h, subblock_w))
+
+
+def least_unpack_bytes(chip: TtnnChip, work: Work, tallest: Value, widest: Value) -> Value:
+    """Of any subblock within these sides."""
+    return minimum(*_unpack_bytes_each_way(chip, work, tallest, widest))
+
+
+def _unpack_bytes_each_way(chip: TtnnChip, work: Work, height: Value, width: Value) -> tuple[Value, Value]:
+    """If A is held, and if B is."""
+    a_bytes, b_bytes, held = work.a_tile_bytes, work.b_tile_bytes, chip.ttnn_held_tiles
+    return (
+        a_bytes // width + b_bytes // minimum(height, held),
+        b_bytes // height + a_bytes // minimum(width, held),
+    )
 
 
 def subblock_count(work: Work, tiles: Value, subblock_h: Value, subblock_w: Value) -> Value:
@@ -60,13 +71,21 @@ def compute_ps(chip: TtnnChip, work: Work, share: CoreShare) -> Value:
         bytes_ps(chip, partial_bytes, chip.ttnn_reload_bytes_per_cycle),
         bytes_ps(chip, partial_bytes, chip.ttnn_unpack_bytes_per_cycle),
     )
-    reload = share.tiles * tile_reload + share.subblocks * cycles_ps(chip, 1, chip.ttnn_reload_cycles)
+    # The exact way goes straight to the registers, which unpacker and math must hand to each other.
+    reload_start = where(
+        work.reloads_exactly,
+        cycles_ps(chip, 1, chip.ttnn_reload_cycles),
+        cycles_ps(chip, 1, chip.ttnn_subblock_cycles),
+    )
+    reload = share.tiles * tile_reload + share.subblocks * reload_start
     bias = share.tiles * where(work.bias, copy_ps(chip), 0)
     # Partial sums come back from L1 after every K block. If the packer adds them there, they come back
     # just once, at the end, and any bias is added in that pass.
     between_blocks = where(work.packer_l1_acc, 0, (share.k_blocks - 1) * reload)
     last_pass = where(work.packer_l1_acc, maximum(minimum(share.k_blocks - 1, 1) * reload, bias), bias)
-    return products_ps(chip, work, share, partial_bytes, between_blocks) + last_pass
+    # With one K block and no bias there are no partial sums, and tiles are packed as the output.
+    packed_bytes = where(work.bias | (share.k_blocks > 1), partial_bytes, work.out_tile_bytes)
+    return products_ps(chip, work, share, packed_bytes, between_blocks) + last_pass
 
 
 def copy_ps(chip: TtnnChip) -> Value:
@@ -81,9 +100,16 @@ def transposing_ps(chip: TtnnChip, work: Work, a_tiles: Value) -> Value:
 
 
 def activation_ps(chip: TtnnChip, work: Work, tiles: Value) -> Value:
-    tile_ps = where(
-        work.fp32_dest_acc,
-        cycles_ps(chip, 1, chip.ttnn_fp32_activation_cycles),
-        cycles_ps(chip, 1, chip.ttnn_activation_cycles),
+    """On the vector unit. The packer applies ReLU as it goes, at no cost."""
+    tile_ps = {
+        "silu": where(
+            work.fp32_dest_acc,
+            cycles_ps(chip, 1, chip.ttnn_fp32_activation_cycles),
+            cycles_ps(chip, 1, chip.ttnn_activation_cycles),
+        ),
+        "gelu": cycles_ps(chip, 1, chip.ttnn_gelu_cycles),
+        "gelu_approx": cycles_ps(chip, 1, chip.ttnn_gelu_approx_cycles),
+    }
+    return tiles * sum(
+        where(work.activation == ACTIVATIONS.index(name), ps, 0) for name, ps in tile_ps.items()
     )
-    return tiles * where(any_of(work.activation == each for each in _VECTOR_ACTIVATIONS), tile_ps, 0)

@@ -23,6 +23,9 @@ from tilesat.costmodel.algebra import (
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 from tilesat.hwprofiles.ttnn import TtnnChip
 
+# Shares of a time are counted in this many parts.
+_PARTS = 64
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -56,6 +59,11 @@ def bias_op_ps(chip: TtnnChip, work: Work) -> Value:
     return where(work.adds_bias_apart, launch_ps(chip) + output_ps, 0)
 
 
+def restarts_ps(chip: TtnnChip, work: Work, out_blocks: Value) -> Value:
+    """Each output block ends with a round trip to memory, unless it is packed in place."""
+    return out_blocks * where(is_l1_sharded(work.out_mem), 0, cycles_ps(chip, 1, chip.ttnn_block_cycles))
+
+
 def overlapped(first_ps: Value, second_ps: Value, exposure: float) -> Value:
     """Two things that go on at once, and now and then wait for each other."""
     return maximum(first_ps, second_ps) + scale(minimum(first_ps, second_ps), exposure)
@@ -76,6 +84,8 @@ class Pipeline:
     writer_loads: Value
     other_loads: Value
     writes: Value
+    # The writer's wait between output blocks, during which the other processor can load.
+    restarts: Value = 0
 
     def time_ps(self, chip: TtnnChip, dram: Value = 0) -> Value:
         """The path through compute, overlapped with the paths through each processor and through DRAM."""
@@ -83,14 +93,20 @@ class Pipeline:
         last_k_blocks = self.compute // self.k_blocks
         earlier_k_blocks = known_at_least(self.compute - last_k_blocks, last_k_blocks * (self.k_blocks - 1))
         finishing = last_k_blocks + self.finish
-        endings = maximum(finishing, self.writes + scale(finishing, chip.ttnn_write_lag))
+        endings = self.restarts + maximum(finishing, self.writes + scale(finishing, chip.ttnn_load_exposure))
         # The writer loads only after it has written, so compute waits for it in every output block.
         waits = self.writer_loads // self.k_blocks
         first_wait = maximum(self.other_loads - self.writer_loads, 0) // (self.out_blocks * self.k_blocks)
-        through_compute = known_at_least(earlier_k_blocks + endings, self.compute + self.finish)
+        through_compute = known_at_least(
+            earlier_k_blocks + endings, self.compute + self.finish + self.restarts
+        )
         through_loads = overlapped(
             self.writer_loads + endings,
             maximum(self.other_loads, dram) + endings // self.out_blocks,
             chip.ttnn_load_exposure,
         )
-        return overlapped(through_compute + waits + first_wait, through_loads, chip.ttnn_load_exposure)
+        through_compute = through_compute + waits + first_wait
+        # The first step is loaded with nothing to compute beside it, so it holds nothing up.
+        overlap = _PARTS - _PARTS // (self.out_blocks * self.k_blocks)
+        exposed = scale(minimum(through_compute, through_loads), chip.ttnn_load_exposure / _PARTS) * overlap
+        return maximum(through_compute, through_loads) + exposed

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from tilesat.costmodel.algebra import Value, maximum, ps_per_byte, scale, where
-from tilesat.costmodel.tensix import divisors
+from tilesat.costmodel.tensix import TILE, divisors
 from tilesat.costmodel.ttnn.options import Layout
 from tilesat.costmodel.ttnn.timing import bytes_ps, cycles_ps, dram_ps
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
@@ -75,6 +75,17 @@ class Stream:
         return where(self.layout == int(Layout.DRAM_INTERLEAVED), interleaved, otherwise)
 
 
+def k_padding_ps(chip: TtnnChip, work: Work, rows: Value) -> Value:
+    """Where K ends inside a tile, A's reader waits for each row's last tile and zeroes the rest of it."""
+    wait = where(
+        work.in0_mem == int(Layout.L1_INTERLEAVED),
+        cycles_ps(chip, 1, chip.ttnn_l1_read_cycles),
+        cycles_ps(chip, 1, chip.ttnn_read_cycles),
+    )
+    row = wait + cycles_ps(chip, TILE * work.k_padding, chip.ttnn_store_cycles)
+    return rows * where((work.k_padding > 0) & (is_l1_sharded(work.in0_mem) == 0), row, 0)
+
+
 def tile_transfer_ps(chip: TtnnChip, tile_bytes: Value, issue_cycles: float) -> Value:
     """A core issues one request a tile, and has one link."""
     return maximum(
@@ -98,7 +109,7 @@ def bank_period(chip: TtnnChip, row_tiles: Value, core_tiles: Value = 0) -> Valu
 def writer_ps(chip: TtnnChip, work: Work, tiles: Value, barriers: Value) -> Value:
     """One core, were it alone. A sharded output is packed in place."""
     is_written = is_l1_sharded(work.out_mem) == 0
-    tile = where(is_written, tile_transfer_ps(chip, work.out_tile_bytes, chip.ttnn_write_issue_cycles), 0)
+    tile = where(is_written, tile_transfer_ps(chip, work.out_tile_bytes, chip.ttnn_issue_cycles), 0)
     return tiles * tile + barriers * where(is_written, cycles_ps(chip, 1, chip.ttnn_write_cycles), 0)
 
 
@@ -110,9 +121,9 @@ def written_tile_ps(chip: TtnnChip, work: Work, bank_bytes_per_cycle: float) -> 
 
 
 def missed_banks_ps(chip: TtnnChip, work: Work, write_ps: Value, run: Value, period: Value) -> Value:
-    """Rows of `run` tiles are written to only some of the banks, and each bank missed slows them."""
+    """Rows of `run` tiles reach only some of the banks, and slow down by the share that they miss."""
     missed = maximum(period - run, 0) * writes_to_dram(work)
-    return scale(write_ps * missed, chip.ttnn_write_bank_penalty / chip.banks)
+    return scale(write_ps * missed // period, chip.ttnn_write_bank_penalty)
 
 
 def dram_writes_ps(chip: TtnnChip, work: Work, tiles: Value) -> Value:

@@ -20,6 +20,8 @@ class Work:
     mt: Value
     kt: Value
     nt: Value
+    # The columns of the last tile along K that lie past `k`.
+    k_padding: Value
     # The products that are computed one after another; a fused batch is in `mt` instead.
     batch: Value
     # Whether each of them has a B of its own.
@@ -62,6 +64,7 @@ class Work:
             mt=mt * stacked,
             kt=kt,
             nt=nt,
+            k_padding=kt * TILE - matmul.k,
             batch=matmul.batch // stacked,
             batched_b=batched_b,
             shared_a=batched_b and bool(options.shared_a),

@@ -15,14 +15,14 @@ ROUND_CONSTANTS = {
     **{"reload_cycles": 50, "reload_bytes_per_cycle": 32, "copy_cycles": 40},
     **{"unpack_bytes_per_cycle": 128, "pack_bytes_per_cycle": 64},
     **{"link_bytes_per_cycle": 64, "multicast_bytes_per_cycle": 64, "column_bytes_per_cycle": 64},
-    **{"issue_cycles": 40, "write_issue_cycles": 40, "read_cycles": 500, "write_cycles": 200},
+    **{"issue_cycles": 40, "read_cycles": 500, "write_cycles": 200},
     **{"multicast_cycles": 100, "receiver_cycles": 10, "request_cycles": 8, "request_backlog": 1},
     **{"dram_gbps": 64, "dram_peak_gbps": 64, "bank_efficiency": 1},
     **{f"{name}_bytes_per_cycle": 32 for name in ("in0", "in1", "write_2d", "write_noc1")},
     **{f"{name}_bytes_per_cycle": 32 for name in ("minimal_noc0", "minimal_noc1", "shard_multicast")},
     **{"shard_multicast_cycles": 800, "shard_start_cycles": 2000, "shared_bank_penalty": 0.25},
-    **{"write_bank_penalty": 0, "read_bank_penalty": 0, "write_lag": 0.5, "load_exposure": 0.125},
-    **{"queue_exposure": 0.5, "minimal_queue_exposure": 0.5, "matched_stage_penalty": 0},
+    **{"write_bank_penalty": 0, "read_bank_penalty": 0, "load_exposure": 0.125},
+    **{"queue_exposure": 0.5, "minimal_queue_exposure": 0.5},
 }
 ROUND_CHIP = "blackhole-p150a-140@clock_mhz=1000" + "".join(
     f"@ttnn_{k}={v}" for k, v in ROUND_CONSTANTS.items()
@@ -54,7 +54,7 @@ def time_ps(problem, plan):
 
 def assert_cycles(problem, plan, total, busy):
     cost = TARGET.cost(problem, plan)
-    assert time_ps(problem, plan) == pytest.approx(1000 * total, abs=2)
+    assert time_ps(problem, plan) == pytest.approx(1000 * total, abs=64)
     assert cost.busy_ps == {name: 1000 * cycles for name, cycles in busy.items()}
 
 
@@ -88,15 +88,15 @@ def minimal_plan(grid, blocks, subblock):
 
 def test_worked_example_of_2d():
     """4x8x4 tiles on 2x2 cores at HiFi4: one 2x2 block a core, in two K blocks."""
-    compute = 32 * 64 + 2 * 100 + 2 * 200 + (4 * 16 + 50)
+    compute = 32 * 64 + 2 * 100 + 2 * 200 + (4 * 16 + 100)
     sender, noc = 2 * (500 + 100 + 10) + 16 * (40 + 32), 32 * 8
     load, write = sender + noc / 2, 4 * 40 + 200
     # The first K block of B and then all the compute, beside either input and then the last K block.
-    through_compute, through_a_load = load / 2 + compute, load + compute / 2
+    through_compute, through_load = 500 + load / 2 + compute, 500 + load + compute / 2
     assert_cycles(
         problem(128, 256, 128, ROUND_CHIP, fidelity="HiFi4"),
         plan(k_block=4, per_core=(2, 2), subblock=(2, 2)),
-        1000 + 500 + through_a_load * 1.125 + through_compute / 8,
+        1000 + through_load * 1.125 + through_compute / 16,
         {"compute": compute, "in0 loads": load, "in1 loads": load, "output writes": write}
         | {"dram": 64 * 4, "launch": 1000},
     )
@@ -104,7 +104,7 @@ def test_worked_example_of_2d():
 
 def test_worked_example_of_dram_sharded():
     """1x32x64 tiles at HiFi2: two workers a bank with 4 columns each, in eight K blocks."""
-    compute = 128 * 32 + 8 * (100 + 200) + (4 * 16 + 50)
+    compute = 128 * 32 + 8 * (100 + 200) + (4 * 16 + 100)
     dram, multicasts = 256 * 32 * 1.25, 8 * 800 + 32 * 64
     assert_cycles(
         problem(32, 1024, 2048, ROUND_CHIP, **SHARDED_DECODE),
@@ -117,8 +117,7 @@ def test_worked_example_of_dram_sharded():
 def test_worked_example_of_reuse():
     """16 products of 2x4x2 tiles at HiFi4: one a core, in one K block. Ten cores share the first column."""
     compute, load, write = 16 * 64 + 100 + 200, 500 + 8 * 40, 4 * 40 + 200
-    path = load + compute
-    alone, column = 500 + path * 1.125 + path / 8, 10 * (8 + 4) * 32
+    alone, column = (500 + load + compute) * 1.125, 10 * (8 + 4) * 32
     cells = {"per_core_M": 2, "per_core_N": 2, "out_subblock_h": 2, "out_subblock_w": 2}
     assert_cycles(
         problem(64, 128, 64, ROUND_CHIP, batch=16, fidelity="HiFi4"),
@@ -137,7 +136,7 @@ def test_worked_example_of_minimal():
     assert_cycles(
         problem(128, 256, 128, ROUND_CHIP, fidelity="HiFi4", fp32_dest_acc=0, op="minimal"),
         minimal_plan((2, 2), (2, 4, 2), (2, 2)),
-        1000 + fill + through_a_load * 1.125 + through_compute / 8,
+        1000 + fill + through_a_load * 1.125 + through_compute / 16,
         {"compute": products + copies, "in0 loads": load, "in1 loads": load, "output writes": write}
         | {"dram": 64 * 4, "chain fill": fill, "launch": 1000},
     )
@@ -212,11 +211,11 @@ def test_short_runs_of_a_transposed_b_load_few_banks():
 
 def test_activations_on_the_vector_unit_cost_time_and_relu_none():
     config = plan(k_block=8, per_core=(8, 8), subblock=(2, 2))
-    plain, relu, silu, gelu = (
+    plain, relu, approximate, silu, gelu = (
         time_ps(problem(2048, 256, 2048, fused_activation=name), config)
-        for name in ("", "relu", "silu", "gelu")
+        for name in ("", "relu", "gelu_approx", "silu", "gelu")
     )
-    assert plain == relu < silu == gelu
+    assert plain == relu < approximate < silu < gelu
 
 
 def test_a_tensor_in_l1_spares_dram_and_a_sharded_one_the_noc_too():
@@ -247,14 +246,52 @@ def test_a_second_worker_helps_where_compute_limits_and_a_third_does_not():
     assert two < three
 
 
-def test_stages_of_one_pace_take_longer_than_either():
-    plans = [dram_sharded_plan(k_block=1, workers=2), dram_sharded_plan(k_block=8, workers=2)]
-    exact, jittery = (
-        [time_ps(problem(32, 4096, 14336, hw, b_dtype="bfp8_b", **SHARDED_DECODE), each) for each in plans]
-        for hw in (f"blackhole-p150a-140@ttnn_matched_stage_penalty={penalty}" for penalty in (0, 0.1))
+@pytest.mark.parametrize("m", [128, 512])
+def test_2d_beats_minimal_on_a_few_rows_and_a_sharded_weight(m):
+    """On a p300, the best minimal config ran about 60% slower than the best 2D config."""
+    cells = {"b_dtype": "bfp8_b", "fidelity": "LoFi", "in1_mem": "dram_width_sharded"}
+    matmul, minimal, either = (
+        problem(m, 6656, 4608, "blackhole-p300@grid=11x10", op=op, **cells)
+        for op in ("matmul", "minimal", "any")
     )
-    assert jittery[0] > 1.02 * exact[0]
-    assert jittery[1] == exact[1]
+    assert time_ps(minimal, best(minimal).plan) > 1.3 * time_ps(matmul, best(matmul).plan)
+    assert best(either).plan == best(matmul).plan
+
+
+def test_a_k_that_ends_inside_a_tile_slows_the_reader():
+    """On a p300, 16 products of 298x298x24 took 46 us, and of 320x320x32 took 22."""
+    cells = {"per_core_M": 10, "per_core_N": 1, "out_subblock_h": 2, "out_subblock_w": 1}
+    config = stated(config_kind="reuse", grid_x=11, grid_y=10, in0_block_w=1, **cells)
+    ragged, whole = (
+        time_ps(problem(320, k, 32, "blackhole-p300", batch=16, fidelity="HiFi4", fp32_dest_acc=1), config)
+        for k in (298, 320)
+    )
+    assert ragged > 1.6 * whole
+
+
+def test_a_tall_subblock_streams_a_through_the_unpacker():
+    """So on Blackhole it is the slower shape if A is of the wider type."""
+    case = problem(2048, 4096, 2048, b_dtype="bfp8_b", fidelity="LoFi")
+    tall, wide = (
+        TARGET.cost(case, plan(k_block=16, per_core=(8, 8), subblock=each)).busy_ps["compute"]
+        for each in ((4, 2), (2, 4))
+    )
+    assert tall > 1.1 * wide
+
+
+def test_exact_gelu_adds_what_a_card_showed():
+    """On a p300 it added 209 us."""
+    config = plan(grid=(11, 8), k_block=8, per_core=(16, 8), subblock=(1, 4))
+    plain, gelu = (
+        time_ps(
+            problem(
+                4096, 1024, 2816, "blackhole-p300", b_dtype="bfp8_b", fidelity="HiFi3", fused_activation=name
+            ),
+            config,
+        )
+        for name in ("", "gelu")
+    )
+    assert gelu - plain == pytest.approx(209e6, rel=0.2)
 
 
 def test_a_short_last_block_of_minimal_waits_for_its_loads():

@@ -16,18 +16,14 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
         out_blocks=1,
         k_tiles=work.kt,
         k_blocks=work.k_blocks(plan.in0_block_w),
-        unpack_bytes=unpack_bytes(work, 1, plan.subblock_tiles(work)),
+        unpack_bytes=unpack_bytes(chip, work, 1, plan.subblock_tiles(work)),
     )
     compute, in0 = compute_ps(chip, work, share), _multicasts_ps(chip, work, plan, share.k_blocks)
     # Workers that share a bank break up one another's runs of addresses.
     alone = bank_stream_ps(chip, work.kt * work.bank_tiles * work.b_tile_bytes)
     dram = alone + (plan.num_workers_per_dram_bank - 1) * scale(alone, chip.ttnn_shared_bank_penalty)
-    loads = maximum(dram, in0, _evenly_matched_ps(chip, dram, in0))
-    pipeline = maximum(
-        loads + compute // share.k_blocks,
-        compute + loads // share.k_blocks,
-        _evenly_matched_ps(chip, loads, compute),
-    )
+    loads = maximum(dram, in0)
+    pipeline = maximum(loads + compute // share.k_blocks, compute + loads // share.k_blocks)
     apart = {
         "activation": activation_ps(chip, work, share.tiles),
         "output writes": share.tiles * bytes_ps(chip, work.out_tile_bytes, chip.ttnn_link_bytes_per_cycle),
@@ -36,11 +32,6 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
     return Timing(
         pipeline + sum(apart.values()), {"compute": compute, "in0 loads": in0, "dram": dram, **apart}
     )
-
-
-def _evenly_matched_ps(chip: TtnnChip, first_ps: Value, second_ps: Value) -> Value:
-    """Stages of about one pace cannot make up for each other's delays. Otherwise this is under the slower."""
-    return scale(first_ps + second_ps, (1 + chip.ttnn_matched_stage_penalty) / 2)
 
 
 def _multicasts_ps(chip: TtnnChip, work: Work, plan: Plan, k_blocks: Value) -> Value:

@@ -26,7 +26,7 @@ from tilesat.costmodel.ttnn.compute import (
 )
 from tilesat.costmodel.ttnn.minimal.plan import Plan
 from tilesat.costmodel.ttnn.options import Layout
-from tilesat.costmodel.ttnn.timing import Pipeline, Timing, bytes_ps, launch_ps, overlapped
+from tilesat.costmodel.ttnn.timing import Pipeline, Timing, bytes_ps, cycles_ps, launch_ps, overlapped
 from tilesat.costmodel.ttnn.traffic import (
     Stream,
     bank_period,
@@ -72,11 +72,15 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
         out_blocks=m.blocks * n.blocks,
         k_tiles=round_up(work.kt, plan.K_block_size),
         k_blocks=work.k_blocks(plan.K_block_size),
-        unpack_bytes=unpack_bytes(work, m.subblock, n.subblock),
+        unpack_bytes=unpack_bytes(chip, work, m.subblock, n.subblock),
     )
     a, b = _streams(chip, work, plan, share, m, n)
     is_tall = work.mt > work.nt
-    in0, in1 = _load_ps(chip, a, on_noc0=is_tall), _load_ps(chip, b, on_noc0=is_tall == 0)
+    # For each tile of a sharded B, the reader works out the shard, its bank and the place in it.
+    is_sharded = work.in1_mem == int(Layout.DRAM_WIDTH_SHARDED)
+    addressing = where(is_sharded, cycles_ps(chip, 1, chip.ttnn_shard_address_cycles), 0)
+    in0 = _load_ps(chip, a, on_noc0=is_tall)
+    in1 = _load_ps(chip, b, on_noc0=is_tall == 0, addressing_ps=addressing)
     # The packer always adds the partial sums. They are then copied to the output, a whole block at a time.
     partial_bytes = where(work.fp32_dest_acc, TILE_BYTES["fp32"], TILE_BYTES["bf16"])
     buffered_tiles = m.buffered_tiles * n.buffered_tiles
@@ -116,7 +120,10 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
 def _streams(
     chip: TtnnChip, work: Work, plan: Plan, share: CoreShare, m: Side, n: Side
 ) -> tuple[Stream, Stream]:
-    """K is walked back and forth, so each N block after the first finds one K block of A still in L1."""
+    """K is walked back and forth, so each N block after the first finds one K block of A still in L1.
+
+    B's chain makes each reader of A lag the one before, so together they reach every bank.
+    """
     a_k_blocks = n.blocks * (share.k_blocks - 1) + 1
     a_k_tiles = known_at_least(
         a_k_blocks * plan.K_block_size, work.kt + (n.blocks - 1) * maximum(work.kt - plan.K_block_size, 0)
@@ -130,9 +137,6 @@ def _streams(
         fetch_tiles=m.block * plan.K_block_size,
         reader_tiles=m.share * a_k_tiles,
         chip_tiles=work.mt * a_k_tiles,
-        # Needless padding does not count.
-        run=ceil_div(work.kt, share.k_blocks),
-        bank_period=bank_period(chip, work.kt),
     )
     b = Stream(
         # It addresses a weight that is sharded in DRAM tile by tile, as any other.
@@ -154,13 +158,13 @@ def _forward_ps(chip: TtnnChip, stream: Stream) -> Value:
     return bytes_ps(chip, stream.tile_bytes, chip.ttnn_link_bytes_per_cycle)
 
 
-def _load_ps(chip: TtnnChip, stream: Stream, on_noc0: Value) -> Value:
+def _load_ps(chip: TtnnChip, stream: Stream, on_noc0: Value, addressing_ps: Value = 0) -> Value:
     noc = where(
         on_noc0,
         stream.noc_ps(chip, chip.ttnn_minimal_noc0_bytes_per_cycle, chip.ttnn_l1_in1_bytes_per_cycle),
         stream.noc_ps(chip, chip.ttnn_minimal_noc1_bytes_per_cycle, chip.ttnn_l1_in0_bytes_per_cycle),
     )
-    first_core = stream.fetch_ps(chip) + stream.reader_tiles * _forward_ps(chip, stream)
+    first_core = stream.fetch_ps(chip) + stream.reader_tiles * (addressing_ps + _forward_ps(chip, stream))
     return overlapped(first_core, noc, chip.ttnn_minimal_queue_exposure)
 
 

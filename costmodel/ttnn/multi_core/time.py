@@ -24,7 +24,7 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
         )
         for layout, tile_bytes in ((work.in0_mem, work.a_tile_bytes), (work.in1_mem, work.b_tile_bytes))
     )
-    share = CoreShare(tiles, tiles, tiles, work.kt, k_blocks=1, unpack_bytes=unpack_bytes(work, 1, 1))
+    share = CoreShare(tiles, tiles, tiles, work.kt, k_blocks=1, unpack_bytes=unpack_bytes(chip, work, 1, 1))
     # One processor reads both inputs, on the faster NoC, and waits for each tile before it asks for the next.
     round_trips = a.fetch_ps(chip) + b.fetch_ps(chip)
     noc = sum(

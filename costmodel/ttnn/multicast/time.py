@@ -12,7 +12,14 @@ from tilesat.costmodel.algebra import (
     scale,
     where,
 )
-from tilesat.costmodel.ttnn.compute import CoreShare, activation_ps, compute_ps, transposing_ps, unpack_bytes
+from tilesat.costmodel.ttnn.compute import (
+    CoreShare,
+    activation_ps,
+    compute_ps,
+    least_unpack_bytes,
+    transposing_ps,
+    unpack_bytes,
+)
 from tilesat.costmodel.ttnn.multicast.buffers import Buffers
 from tilesat.costmodel.ttnn.multicast.plan import Plan
 from tilesat.costmodel.ttnn.plan import Kind
@@ -24,11 +31,13 @@ from tilesat.costmodel.ttnn.timing import (
     cycles_ps,
     launch_ps,
     overlapped,
+    restarts_ps,
 )
 from tilesat.costmodel.ttnn.traffic import (
     Stream,
     bank_period,
     dram_writes_ps,
+    k_padding_ps,
     missed_banks_ps,
     writer_ps,
     writes_to_dram,
@@ -59,7 +68,7 @@ class Side:
 
 def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
     m, n = _sides(work, plan)
-    share = _share(work, plan, m, n)
+    share = _share(chip, work, plan, m, n)
 
     def stream(
         layout: Value, tile_bytes: Value, own: Side, other: Side, along_k: Value, matrices: Value
@@ -90,23 +99,24 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
     b_noc = b.noc_ps(chip, chip.ttnn_in1_bytes_per_cycle, chip.ttnn_l1_in1_bytes_per_cycle)
     # Compute turns A anew for each product, even one that stays in L1.
     turned_tiles = m.per_core * (n.blocks * (work.kt * work.batch))
+    a_padding = k_padding_ps(chip, work, m.per_core * (n.blocks * work.a_matrices))
     pipeline = Pipeline(
         out_blocks=share.out_blocks,
         k_blocks=share.k_blocks,
         compute=compute_ps(chip, work, share) + transposing_ps(chip, work, turned_tiles),
         finish=activation_ps(chip, work, share.tiles),
         writer_loads=overlapped(_sender_ps(chip, b, m.cores - 1), b_noc, chip.ttnn_queue_exposure),
-        other_loads=overlapped(_sender_ps(chip, a, n.cores - 1), a_noc, chip.ttnn_queue_exposure),
+        other_loads=overlapped(_sender_ps(chip, a, n.cores - 1) + a_padding, a_noc, chip.ttnn_queue_exposure),
         writes=maximum(
             writer_ps(chip, work, share.tiles, share.subblocks),
             _noc_writes_ps(chip, work, plan, n, out_tiles, midway_tiles),
         ),
+        restarts=restarts_ps(chip, work, share.out_blocks),
     )
     dram = a.dram_ps(chip) + b.dram_ps(chip) + dram_writes_ps(chip, work, midway_tiles)
     jams = a.l1_jam_ps(chip, chip.ttnn_l1_in0_bytes_per_cycle) + b.l1_jam_ps(
         chip, chip.ttnn_l1_in1_bytes_per_cycle
     )
-    restarts = share.out_blocks * cycles_ps(chip, 1, chip.ttnn_block_cycles)
     apart = {"launch": launch_ps(chip), "bias op": bias_op_ps(chip, work), "L1 jam": jams}
     busy = {
         "compute": pipeline.compute,
@@ -116,7 +126,7 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
         "output writes": pipeline.writes,
         "dram": dram,
     }
-    return Timing(sum(apart.values()) + restarts + pipeline.time_ps(chip, dram), {**busy, **apart})
+    return Timing(sum(apart.values()) + pipeline.time_ps(chip, dram), {**busy, **apart})
 
 
 def _sides(work: Work, plan: Plan) -> tuple[Side, Side]:
@@ -133,7 +143,7 @@ def _sides(work: Work, plan: Plan) -> tuple[Side, Side]:
     )
 
 
-def _share(work: Work, plan: Plan, m: Side, n: Side) -> CoreShare:
+def _share(chip: TtnnChip, work: Work, plan: Plan, m: Side, n: Side) -> CoreShare:
     tiles = m.per_core * n.per_core * work.batch
     height, width = plan.out_subblock_h, plan.out_subblock_w
     tallest, widest = longest_subblock(m.block), longest_subblock(n.block)
@@ -145,7 +155,9 @@ def _share(work: Work, plan: Plan, m: Side, n: Side) -> CoreShare:
         out_blocks=m.blocks * n.blocks * work.batch,
         k_tiles=work.kt,
         k_blocks=work.k_blocks(plan.in0_block_w),
-        unpack_bytes=known_at_least(unpack_bytes(work, height, width), unpack_bytes(work, tallest, widest)),
+        unpack_bytes=known_at_least(
+            unpack_bytes(chip, work, height, width), least_unpack_bytes(chip, work, tallest, widest)
+        ),
     )
 
 
@@ -154,9 +166,9 @@ def _sender_ps(chip: TtnnChip, stream: Stream, receivers: Value) -> Value:
     handshake = cycles_ps(chip, 1, chip.ttnn_multicast_cycles)
     handshake = handshake + receivers * cycles_ps(chip, 1, chip.ttnn_receiver_cycles)
     tile = bytes_ps(chip, stream.tile_bytes, chip.ttnn_multicast_bytes_per_cycle)
-    return stream.fetch_ps(chip) + where(
-        receivers > 0, stream.fetches * handshake + stream.reader_tiles * tile, 0
-    )
+    fetching, sending = stream.fetch_ps(chip), where(receivers > 0, stream.reader_tiles * tile, 0)
+    moving = fetching + sending if chip.ttnn_sender_flushes else maximum(fetching, sending)
+    return moving + where(receivers > 0, stream.fetches * handshake, 0)
 
 
 def _noc_writes_ps(

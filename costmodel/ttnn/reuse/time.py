@@ -15,11 +15,11 @@ from tilesat.costmodel.ttnn.timing import (
     Timing,
     bias_op_ps,
     bytes_ps,
-    cycles_ps,
     launch_ps,
     overlapped,
+    restarts_ps,
 )
-from tilesat.costmodel.ttnn.traffic import Stream, bank_period, writer_ps, written_tile_ps
+from tilesat.costmodel.ttnn.traffic import Stream, bank_period, k_padding_ps, writer_ps, written_tile_ps
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 from tilesat.hwprofiles.ttnn import TtnnChip
 
@@ -33,7 +33,7 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
         out_blocks=plan.core_blocks(work) * plan.block_passes(work),
         k_tiles=work.kt,
         k_blocks=work.k_blocks(plan.in0_block_w),
-        unpack_bytes=unpack_bytes(work, plan.out_subblock_h, plan.out_subblock_w),
+        unpack_bytes=unpack_bytes(chip, work, plan.out_subblock_h, plan.out_subblock_w),
     )
     a, b = _streams(chip, work, plan, share, rows)
     pipeline = Pipeline(
@@ -42,15 +42,16 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
         compute=compute_ps(chip, work, share) + transposing_ps(chip, work, a.reader_tiles),
         finish=activation_ps(chip, work, share.tiles),
         writer_loads=b.fetch_ps(chip),
-        other_loads=a.fetch_ps(chip),
+        other_loads=a.fetch_ps(chip) + k_padding_ps(chip, work, rows),
         writes=writer_ps(chip, work, share.tiles, share.subblocks),
+        restarts=restarts_ps(chip, work, share.out_blocks),
     )
-    alone = pipeline.time_ps(chip) + share.out_blocks * cycles_ps(chip, 1, chip.ttnn_block_cycles)
+    alone = pipeline.time_ps(chip)
     writes = all_rows * work.nt * written_tile_ps(chip, work, chip.ttnn_write_noc1_bytes_per_cycle)
     memory = a.dram_ps(chip) + a.idle_banks_ps(chip) + b.dram_ps(chip) + writes
     column = _column_ps(chip, work, a, b, share.tiles)
-    # Here it is B that travels on the slower NoC.
-    b_noc = b.noc_ps(chip, chip.ttnn_in0_bytes_per_cycle, chip.ttnn_l1_in0_bytes_per_cycle)
+    # Here it is B that travels on the slower NoC. From L1 it goes from all cores to all, as writes to L1 do.
+    b_noc = b.noc_ps(chip, chip.ttnn_in0_bytes_per_cycle, chip.ttnn_l1_write_bytes_per_cycle)
     apart = {"launch": launch_ps(chip), "bias op": bias_op_ps(chip, work)}
     busy = {
         "compute": pipeline.compute,
