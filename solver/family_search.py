@@ -4,7 +4,7 @@ import heapq
 import importlib
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.family import AnyFamily
@@ -17,6 +17,9 @@ from tilesat.solver.engine.optimize import optimize
 from tilesat.solver.engine.ranking import best_of_each_class
 from tilesat.solver.engine.space import Space
 from tilesat.solver.search import Search, class_of
+
+if TYPE_CHECKING:
+    from tilesat.solver.engine.whole_model import WholeModel
 
 # A tenth of a second: plans a hundred times as slow still have exact bounds.
 SHARED_RANKING_BELOW_PS = 10**11
@@ -103,10 +106,11 @@ class FamilySearch(Search):
 
         return family_conflict(query, self.models(query))
 
-    def model_text(self, query: Query) -> str:
-        from tilesat.solver.engine.whole_model import model_text
+    def whole_model(self, query: Query) -> "WholeModel | None":
+        from tilesat.solver.engine.whole_model import whole_model
 
-        return model_text(query, self.models(query))
+        models = self.models(query)
+        return whole_model(models) if models else None
 
 
 def _capped(model: PlanModel, most_cores: int) -> Space:

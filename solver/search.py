@@ -4,11 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tilesat.costmodel.query import Conflict, Query, Result
 from tilesat.costmodel.target import Target
+from tilesat.hwprofiles.errors import InputError
 from tilesat.solver.engine.errors import SearchError, UndecidedError
+
+if TYPE_CHECKING:
+    from tilesat.solver.engine.whole_model import WholeModel
 
 
 def class_of(result: Result) -> tuple[Any, ...]:
@@ -77,8 +81,16 @@ class Search(ABC):
         """Why `best` found no plan."""
 
     @abstractmethod
+    def whole_model(self, query: Query) -> "WholeModel | None":
+        """The CP-SAT model with no cut or hint from the bounds; None if no kind of plan fits the query."""
+
     def model_text(self, query: Query) -> str:
-        """The whole CP-SAT model as a text proto, with no cut or hint from the bounds."""
+        """The whole model as a text proto."""
+        from tilesat.solver.engine.whole_model import text_of
+
+        if (whole := self.whole_model(query)) is None:
+            raise InputError("no kind of plan fits this matmul and these pins, so there is no model to write")
+        return text_of(whole.model, query)
 
     def checked(self, query: Query, plan: Any, bound_ps: int | None = None) -> Result:
         """Check and price a solver's answer in Python integers. No bound means that it is proven best."""

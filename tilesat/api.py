@@ -44,6 +44,7 @@ def solve(
     pins: PinsLike = None,
     top: int | None = None,
     within: float | None = None,
+    search: str | None = None,
     require: Requirements = None,
     **columns: object,
 ) -> Solution:
@@ -51,10 +52,10 @@ def solve(
 
     `pins` holds plan fields fixed, and `require` sets conditions on them, such as "baseN % 128 == 0". `top`
     asks for that many plans that differ, and `within` for the fewest cores within that percentage of the best
-    time. Any shape or option column is a keyword.
+    time. `search="cp-sat"` solves with CP-SAT alone. Any shape or option column is a keyword.
     """
     settings = Settings.read(hw, kernel, pins, {"m": m, "k": k, "n": n, **columns}, require)
-    return Solution(settings, Goal.read(top, within))
+    return Solution(settings, Goal.read(top, within, search))
 
 
 def batch(
@@ -69,6 +70,7 @@ def batch(
     pins: PinsLike = None,
     top: int | None = None,
     within: float | None = None,
+    search: str | None = None,
     vary: Vary = None,
     jobs: int = 1,
     cache: PathLike | None = None,
@@ -79,7 +81,7 @@ def batch(
 ) -> "pd.DataFrame":
     """The best plan for every row of the sources, on each chip. The keywords are the command's flags."""
     shown = _shown(columns)
-    settings, goal = Settings.read(hw, kernel, pins, columns, require), Goal.read(top, within)
+    settings, goal = Settings.read(hw, kernel, pins, columns, require), Goal.read(top, within, search)
     runner = Runner(jobs, cache, scheduler)
     flags = SourceFlags(encoding, tokens, tp, fuse, head_rows, ep)
     workload = _workload(sources, settings, runner.listener, flags)

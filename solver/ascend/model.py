@@ -3,12 +3,27 @@
     minimise    launch + the rounds of the busiest core + the last block's way out
     over        strategy, usedCoreNum, baseM, baseN, baseK, the L1 steps and stages, dbL0C, unit_flag,
                 the cut of the last round and the output path
-    subject to  the capacity of L0A, L0B, L0C, L1, UB and the bias table; alignment; what the kernel can run;
-                what UnitFlag excludes; and the user's pins and requirements
 
-From one block to the next the cube stalls while Fixpipe empties L0C. `dbL0C=2` removes that stall at the
-price of half of L0C, and `unit_flag=1` hides a part of it for nothing: the two credits of `cube_stall_ps`.
-The rules and the time are the cost model's own functions, run on these variables.
+The hard constraints are `rules` in costmodel/ascend/rules.py. The main ones, under the names that an illegal
+row gives:
+
+    [L0C]                 baseM * baseN * 4 B * dbL0C <= the capacity of L0C
+    [L0A], [L0B]          baseM (or baseN) * baseK * element size * 2 halves <= the buffer's capacity
+    [L1]                  (baseM * stepKa + baseN * stepKb) * baseK * element size * l1BufferNum, with the
+                          bias and scales, <= the capacity of L1
+    [UB], [bias table]    the block's output and its bias fit their buffers
+    [baseM alignment]     baseM, and likewise baseN and baseK, is a whole number of the cube's fractals
+    [cores]               usedCoreNum <= the chip's cube cores
+    [last round]          the pieces of a cut last round have a core each
+    [UnitFlag and dbL0C]  unit_flag = 1 excludes dbL0C = 2, unless the kernel can stack them
+
+The kernel adds rules for what it can run, and the user's pins and requirements are constraints too.
+
+The objective is `time_ps` in costmodel/ascend/time.py. Between two blocks the cube stalls while Fixpipe
+empties L0C. `cube_stall_ps` gives the two ways to hide that stall a credit each:
+
+    double buffering      dbL0C = 2 removes the stall, but leaves a block half of L0C
+    UnitFlag              unit_flag = 1 hides as much as the last MMAD and the next block's first one take
 """
 
 from dataclasses import replace
@@ -19,9 +34,8 @@ from tilesat.costmodel.ascend.kernel_rules import scheduler_rules
 from tilesat.costmodel.ascend.kernels import abilities
 from tilesat.costmodel.ascend.operands import footprint_of
 from tilesat.costmodel.ascend.plan import Plan
-from tilesat.costmodel.ascend.rules import allows_flag, rules
+from tilesat.costmodel.ascend.rules import allows_flag
 from tilesat.costmodel.ascend.tiles import walk_of
-from tilesat.costmodel.ascend.time import time_ps
 from tilesat.solver.ascend.space import CUT_FIELDS, STEP_FIELDS, TileSpace
 from tilesat.solver.engine.model import Domains, Variables
 
@@ -68,10 +82,7 @@ class Model(TileSpace):
             fields[name] = tabulate(column.__getitem__, cut)
         return Plan(**fields)
 
-    # Constraints
-
-    def constraints(self, plan: Plan) -> list[Value]:
-        return [rule.holds for rule in rules(self.problem, plan)]
+    # Constraints, beside the family's rules
 
     def dominance(self, variables: Variables, plan: Plan) -> list[Value]:
         """Each plan that these cut has a twin of the same time, with no idle core or no step beyond K."""
@@ -102,8 +113,3 @@ class Model(TileSpace):
             # This follows from the line above and the rules, but is known before the pieces are.
             (plan.usedCoreNum <= walk.tiles + 1) | (plan.usedCoreNum % walk.tiles == 0),
         ]
-
-    # Objective
-
-    def objective(self, plan: Plan) -> Value:
-        return time_ps(self.problem, plan)

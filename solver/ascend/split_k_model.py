@@ -58,7 +58,7 @@ class Model(ChunkModel):
     # Nearly every measured plan has the most steps.
     k_steps = steps_across = range(MOST_STEPS, 0, -1)
 
-    # Constraints: the family's rules, and these
+    # Constraints, beside the family's rules
 
     def dominance(self, variables: Variables, plan: SplitKPlan) -> list[Value]:
         """Each plan that these cut has a twin of the same time, with no step beyond the matrix."""
@@ -71,5 +71,3 @@ class Model(ChunkModel):
         if not constrains("stepN"):
             conditions.append((plan.stepN <= 2) | (plan.stepN <= ceil_div(matmul.n, plan.baseN)))
         return conditions
-
-    # Objective: the family's time

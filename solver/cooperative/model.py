@@ -1,6 +1,19 @@
 """The CP-SAT model of a cooperative plan: variables, constraints, objective. Imports OR-Tools.
 
-It is right on any domains. `whole_domains` holds every plan; the search passes what its bounds leave.
+    minimise    the time of one launch, in which the busiest port, NoC row or bank sets the pace of the reads
+    over        mode, members, depth, placement, the rectangle of cores, and each member's DRAM ports
+
+The hard constraints are `rules` in costmodel/cooperative/rules.py. The main ones, under the names that an
+illegal row gives:
+
+    [Nt divisibility]                      in cooperative mode, members divides the tile columns of N
+    [Kt divisibility]                      depth divides the tiles of K
+    [filled rectangle]                     in cooperative mode, the members fill a rectangle of cores
+    [rectangle width], [rectangle height]  that rectangle lies within adjacent live columns and rows
+    [row collisions]                       ports that share a NoC row <= max_row_collisions, 0 by default
+    [L1 arena]                             the buffers of `depth` tiles fit the driver's arena
+
+The model is right on any domains. `whole_domains` holds every plan; the search passes what its bounds leave.
 """
 
 from collections.abc import Mapping, Sequence

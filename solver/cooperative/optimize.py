@@ -13,7 +13,7 @@ from tilesat.solver.cooperative.bounds import Bounds, Rank
 from tilesat.solver.cooperative.group import Group
 from tilesat.solver.cooperative.model import Model, highest, lowest, whole_domains
 from tilesat.solver.engine.cpsat import MAX_OBJECTIVE, new_solver, solve
-from tilesat.solver.engine.whole_model import OBJECTIVE, text_of
+from tilesat.solver.engine.whole_model import OBJECTIVE, WholeModel
 
 # The ceiling on the time starts at the least lower bound. Each that holds no plan widens the margin above it.
 LEAST_MARGIN = 0.001
@@ -109,7 +109,7 @@ def _minimize(model: Model, least_ps: int, ceiling_ps: int) -> Attempt:
     return Attempt(None, least_ps, work)
 
 
-def model_text(query: Query) -> str:
+def whole_model(query: Query) -> WholeModel:
     """The model on its whole domains, with a variable named for each scalar field and for the time."""
     plan = Model(query, whole_domains(query))
     time_ps = query.problem.matmul.batch * plan.launch_ps
@@ -117,4 +117,4 @@ def model_text(query: Query) -> str:
         variable = plan.model.new_int_var(max(lowest(value), 0), highest(value), name)
         plan.model.add(variable == plan.term(value))
     plan.model.minimize(variable)
-    return text_of(plan.model, query)
+    return WholeModel(plan.model, plan.plan)

@@ -1,8 +1,13 @@
 """The cooperative target's side of the search protocol."""
 
+from typing import TYPE_CHECKING
+
 from tilesat.costmodel.query import Conflict, Query, Result
 from tilesat.solver.cooperative.group import groups_of
 from tilesat.solver.search import Search
+
+if TYPE_CHECKING:
+    from tilesat.solver.engine.whole_model import WholeModel
 
 
 class CooperativeSearch(Search):
@@ -22,7 +27,7 @@ class CooperativeSearch(Search):
 
         return find_conflict(query)
 
-    def model_text(self, query: Query) -> str:
-        from tilesat.solver.cooperative.optimize import model_text
+    def whole_model(self, query: Query) -> "WholeModel":
+        from tilesat.solver.cooperative.optimize import whole_model
 
-        return model_text(query)
+        return whole_model(query)

@@ -1,7 +1,8 @@
-"""A query's whole CP-SAT model, for stock OR-Tools. Importing it imports OR-Tools."""
+"""A query's whole CP-SAT model, with no cut or hint from the bounds. Importing it imports OR-Tools."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 from ortools.sat.python import cp_model
 
@@ -19,22 +20,32 @@ MAX_VALUE = 2**50
 OBJECTIVE = "time_ps"
 
 
-def model_text(query: Query, models: Sequence[PlanModel]) -> str:
-    """A field is 0 in a solution whose family lacks it."""
-    if not models:
-        raise InputError("no kind of plan fits this matmul and these pins, so there is no model to write")
+class WholeModel(NamedTuple):
+    model: cp_model.CpModel
+    # Reads the plan from a solver that has found a solution.
+    plan: Callable[[cp_model.CpSolver], Any]
+
+
+def whole_model(models: Sequence[PlanModel]) -> WholeModel:
+    """One family is chosen. A field is 0 in a solution whose family lacks it."""
     model = cp_model.CpModel()
     is_chosen = [model.new_bool_var(f"family_{each.family.name}") for each in models]
     model.add_exactly_one(is_chosen)
     traced = [_post(model, each, literal) for each, literal in zip(models, is_chosen, strict=True)]
+    named = {}
     for name in dict.fromkeys(name for _, outputs in traced for name in outputs):
         values = [outputs.get(name, 0) for _, outputs in traced]
-        variable = model.new_int_var_from_domain(_domain(values), name)
+        variable = named[name] = model.new_int_var_from_domain(_domain(values), name)
         for (lowering, _), value, literal in zip(traced, values, is_chosen, strict=True):
             model.add(variable == lowering.term(value)).only_enforce_if(literal)
-        if name == OBJECTIVE:
-            model.minimize(variable)
-    return text_of(model, query)
+    model.minimize(named[OBJECTIVE])
+
+    def plan(solver: cp_model.CpSolver) -> Any:
+        own = next(each for each, literal in zip(models, is_chosen, strict=True) if solver.value(literal))
+        fields = own.query.target.fields_of(own.family)
+        return own.family.plan_type(**{name: solver.value(named[name]) for name in fields})
+
+    return WholeModel(model, plan)
 
 
 def text_of(model: cp_model.CpModel, query: Query) -> str:

@@ -3,11 +3,21 @@
     minimise    launch + the busiest core's output blocks, each a pipeline of reads, compute and writes
     over        config_kind, transpose_mcast, the cores along M and N, in0_block_w, the output block
                 and the subblock
-    subject to  L1 and the registers; subblock | block | a core's share; in0_block_w | Kt; the grid;
-                and the user's pins and requirements
 
-per_core_M, per_core_N and the grid follow from the numbers of cores, unless the user constrains them. The
-rules and the time are the cost model's own functions, run on these variables.
+The hard constraints are `plan_rules` in costmodel/ttnn/multicast/rules.py. The main ones, under the names
+that an illegal row gives:
+
+    [L1]                                 the circular buffers and the tensors in L1 <= a core's L1
+    [K block]                            in0_block_w divides the tiles of K
+    [block height], [block width]        the output block divides per_core_M x per_core_N
+    [subblock height], [subblock width]  the subblock divides the output block
+    [registers]                          the subblock's tiles <= those of the destination registers
+    [grid width], [grid height]          the grid lies within the chip's
+    [core rows], [core columns]          a 2D config's rectangle of cores lies within the grid
+    [whole M], [whole N], [cores]        a 1D config cuts one axis only, over no more cores than the grid has
+
+The user's pins and requirements are constraints too. The objective is `timing` in time.py, beside the rules.
+per_core_M, per_core_N and the grid follow from the numbers of cores, unless the user constrains them.
 """
 
 from collections.abc import Sequence
@@ -82,10 +92,7 @@ class Model(PlanModel):
             **{name: variables[name] for name in self.family.variant_fields},
         }
 
-    # Constraints
-
-    def constraints(self, plan: Plan) -> list[Value]:
-        return [rule.holds for rule in self.family.rules(self.problem, plan)]
+    # Constraints, beside the family's rules
 
     def dominance(self, variables: Variables, plan: Plan) -> list[Value]:
         m, n = self.axes
@@ -96,11 +103,6 @@ class Model(PlanModel):
             fits_upright = (cores_m <= rows) & (cores_n <= columns)
             conditions.append((variables["transpose_mcast"] == 0) | negate(fits_upright))
         return conditions
-
-    # Objective
-
-    def objective(self, plan: Plan) -> Value:
-        return self.family.time_ps(self.problem, plan)
 
     # Domains for other questions
 

@@ -11,12 +11,14 @@ from tilesat.costmodel.column import Cell
 from tilesat.costmodel.problem import AnyProblem, Pins
 from tilesat.costmodel.query import Query, Result
 from tilesat.costmodel.registry import target_for
-from tilesat.hwprofiles.errors import InputError
+from tilesat.hwprofiles.errors import InputError, unknown
+from tilesat.solver.cpsat_search import CpSatSearch
 from tilesat.solver.engine.errors import SearchError
 from tilesat.solver.registry import search_for
 from tilesat.tables.queries import fault_cells, read_count
 
 MOST_PLANS = 1000
+SEARCHES = ("bounds", "cp-sat")
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,21 @@ class Goal:
     top: int | None = None
     # A fraction of the best time.
     within: float | None = None
+    # Solve the whole model with CP-SAT, without the bounds.
+    cpsat_alone: bool = False
 
     @classmethod
-    def read(cls, top: object = None, within: object = None) -> "Goal":
-        """From `--top N` and `--within PCT`."""
-        count = read_count(top, "top", MOST_PLANS)
-        return cls(top=count, within=None if within is None else read_percent(within, "within"))
+    def read(cls, top: object = None, within: object = None, search: object = None) -> "Goal":
+        """From `--top N`, `--within PCT` and `--search NAME`."""
+        if search is not None and search not in SEARCHES:
+            raise unknown("search", str(search), SEARCHES)
+        if search == "cp-sat" and within is not None:
+            raise InputError("--within needs the default search; leave out --search cp-sat")
+        return cls(
+            top=read_count(top, "top", MOST_PLANS),
+            within=None if within is None else read_percent(within, "within"),
+            cpsat_alone=search == "cp-sat",
+        )
 
 
 @dataclass(frozen=True)
@@ -140,6 +151,8 @@ def _outcome(query: Query, goal: Goal) -> Outcome:
 
 def _searched(query: Query, goal: Goal) -> list[Result]:
     search = search_for(query.problem.kernel)
+    if goal.cpsat_alone:
+        return CpSatSearch(search).ranked(query, goal.top or 1)
     if goal.top and goal.within is None:
         return search.ranked(query, goal.top)
     best = best_of(query)

@@ -37,7 +37,7 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
       tilesat batch minicpm5-1b --hw ascend-950pr --hw blackhole-p150a --tokens 1,32,2048 -o plans.csv
     """
     output = options.output_of(flags)
-    goal = Goal.read(flags["top"], flags["within"])
+    goal = Goal.read(flags["top"], flags["within"], flags["search"])
     cases = read_cases(flags["vary"], options.settings_of(flags), options.source_flags_of(flags))
     if not cases:
         inputs = options.inputs_of(sources, flags, output, replans=True)

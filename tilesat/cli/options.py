@@ -117,6 +117,7 @@ goal_options = together(
     click.option(
         "--within", metavar="PCT", help="Give up at most PCT% in time, to use as few cores as possible"
     ),
+    click.option("--search", metavar="NAME", help="bounds (default), or cp-sat for CP-SAT alone: far slower"),
 )
 source_options = together(
     click.option(

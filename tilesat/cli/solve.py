@@ -34,7 +34,7 @@ def command(plot: str | None, write_model: str | None, **flags: Any) -> int:
     model_path = None if write_model is None else checked_model_path(write_model)
     settings = options.settings_of(flags)
     check_overwrites([output.path, plot_path, model_path], Workload(), settings)
-    solution = Solution(settings, Goal.read(flags["top"], flags["within"]))
+    solution = Solution(settings, Goal.read(flags["top"], flags["within"], flags["search"]))
     status = deliver_results(solution._table, output, lambda _: solution._sections)
     if plot_path and solution.plan is None:
         Console().note(f"There is no plan to draw, so {plot} was not written.")
