@@ -1,6 +1,6 @@
 """The time of a deterministic split-K plan. Every core sweeps all of C, so edge blocks count as they are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilesat.costmodel.algebra import (
     Value,
@@ -26,7 +26,7 @@ from tilesat.costmodel.ascend.memory import (
 from tilesat.costmodel.ascend.operands import MIB, Operand, footprint_of
 from tilesat.costmodel.ascend.pipes import handshake_ps, issue_ps, load_ps, mac_ps, mmad_head_ps, mte1_ps
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
-from tilesat.costmodel.ascend.split_k import ChunkPlan, SplitKPlan
+from tilesat.costmodel.ascend.split_k import BLOCK_SIDE, ChunkPlan, SplitKPlan
 from tilesat.costmodel.ascend.vector import conversion_ps
 
 # A share that depends on the plan is counted in these parts.
@@ -113,13 +113,16 @@ def blockwise_compute_ps(
     """As `compute_ps`. A thin edge block waits for MTE1, and the whole blocks cannot make up for that."""
     padded_k, steps = round_up(depth, INPUT_TYPES[problem.matmul.dtype].k_grain), ceil_div(depth, plan.baseK)
 
-    def kinds(size: Value, base: Value) -> tuple[tuple[Value, Value], ...]:
-        return (base, (size - 1) // base), ((size - 1) % base + 1, 1)
+    # The rules allow no other block, and a constant one keeps the solver's model small.
+    plan = replace(plan, baseM=BLOCK_SIDE, baseN=BLOCK_SIDE)
+
+    def kinds(size: Value) -> tuple[tuple[Value, Value], ...]:
+        return (BLOCK_SIDE, (size - 1) // BLOCK_SIDE), ((size - 1) % BLOCK_SIDE + 1, 1)
 
     blocks = [
         [rows * columns * each for each in compute_ps(problem, plan, tall, wide, padded_k, steps)]
-        for tall, rows in kinds(height, plan.baseM)
-        for wide, columns in kinds(width, plan.baseN)
+        for tall, rows in kinds(height)
+        for wide, columns in kinds(width)
     ]
     cube_ps, feed_ps, both_ps = map(sum, zip(*blocks, strict=True))
     return cube_ps, feed_ps, both_ps
