@@ -177,7 +177,7 @@ def test_the_output_is_an_input_that_gives_the_same_baseline(tmp_path):
     path = tmp_path / "plans.csv"
     first = commands.tilesat(f"batch llama-3.1-8b --hw {P150} --preset {PRESET} --tokens 32,2048 -o", path)
     assert first.status == 0
-    assert "over the baseline" in first.err
+    assert "over the baseline" in " ".join(first.err.split())
     again = commands.tilesat("batch --format csv", path)
     assert again.out == path.read_text(encoding="utf-8")
     judged = commands.as_json("evaluate", path)
