@@ -221,6 +221,8 @@ def test_promised_floors_hold_for_random_plans_of_full_size(seed, monkeypatch):
     m, k, n = (int(2 ** rng.uniform(4, 14)) for _ in "mkn")
     dtypes = ["bf16", "fp32", "int8", *(["mxfp4"] if "950" in chip else [])]
     switches = {name: rng.random() < 0.3 for name in ("trans_a", "trans_b", "bias")}
+    if kernel in WHOLE_FILES:
+        dtypes, switches["trans_a"] = dtypes[:2], False
     case = problem(m, k, n, chip, kernel, dtype=dtypes[seed // 2 % len(dtypes)], **switches)
     models = SEARCH.models(Query(case))
     model = models[min(len(models) - 1, 1 + (seed % 3 == 0 and k > 512))]

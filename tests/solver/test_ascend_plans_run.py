@@ -129,6 +129,8 @@ def check_any_pins(seed):
     hw = rng.choice(["ascend-950pr", "ascend-910b3"])
     dtype = rng.choice(["bf16", "fp32", "int8", *(["mxfp8", "mxfp4"] if "950" in hw else [])])
     kernel = rng.choice(problem(1, 1, 1, hw).profile.kernels)
+    # These two take no narrow types.
+    dtype = "bf16" if kernel in ("triton", "cannbot") and dtype != "fp32" else dtype
     template = rng.choice(["mdl", "mdl", "norm", "ibshare", "basic-block", "special-mdl"])
     sizes = (size(rng, 9) for _ in "mkn")
     case = problem(*sizes, hw, kernel, dtype=dtype, template=template, bias=rng.random() < 0.3)
