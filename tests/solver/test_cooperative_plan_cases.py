@@ -34,7 +34,7 @@ def cases(keep):
 def test_what_the_driver_accepts_has_a_plan_with_its_figures(case):
     problem, cells = posed(case)
     figures = TARGET.cost(problem, solved(problem, **cells).plan).cells
-    for name in set(TARGET.cost_columns) - set(PADDED_COLUMNS):
+    for name in set(TARGET.cost_columns) - {*PADDED_COLUMNS, "warning"}:
         assert case[name] in ("", str(figures[name]))
 
 

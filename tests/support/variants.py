@@ -66,7 +66,7 @@ REQUIREMENTS = [
         ("catlass", "baseM == 2 * baseN"),
         ("catlass", "baseN * cores_used <= 64"),
         ("ttnn", "out_block_w in (2, 3) and cores_used <= 4"),
-        ("ttnn", "per_core_M == out_block_h and per_core_N % 2 == 0"),
+        ("ttnn", "per_core_M == out_block_h and per_core_N % 3 == 0"),
     ]
 ]
 
@@ -107,7 +107,7 @@ def _legal_plans(problem):
 def variant_times(problem, requirements=()):
     """The least time under each variant of the small domains; infinite where it has no plan."""
     query, domains = Query(problem, {}, requirements), SMALL[problem.kernel][3]
-    shared = [name for name in domains if name in query.target.variant_fields]
+    shared = [name for name in domains if name in query.target.families[0].variant_fields]
     least = np.full([len(domains[name]) for name in shared], np.inf)
     for values, times in _legal_plans(problem):
         is_met = all_of(query.requirements_met(_plan(problem, values)).values())

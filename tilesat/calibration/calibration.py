@@ -16,6 +16,7 @@ from tilesat.calibration.fit import Predictor, folds_of
 from tilesat.calibration.own_errors import with_own_errors
 from tilesat.calibration.own_timings import OwnTimings
 from tilesat.calibration.parameters import (
+    LAUNCH_SUFFIX,
     Parameter,
     Scaling,
     constant_parameters,
@@ -44,7 +45,7 @@ MOST_SLOWDOWN = 20
 # A card may also run at another clock while its memory does not.
 CLOCK, CLOCK_SPREAD = "clock_mhz", 0.1
 # Launch costs vary with the driver and the way of timing, by several times.
-LAUNCH_SUFFIX, LAUNCH_SPREAD = "launch_us", 1.0
+LAUNCH_SPREAD = 1.0
 # In log value. A rate that is hidden behind a slower one has no slope, so it is also tried this far away.
 JUMPS = (-0.6, -0.3, 0.3, 0.6)
 # The timings determine a constant if they narrow its prior to this share, or move it by over one spread.
@@ -212,9 +213,9 @@ def _parameters(own: OwnTimings) -> tuple[list[Parameter], list[Parameter]]:
     """The broad ones (the slowdown, the clock, launch costs, in that order), and all other constants."""
     clock = Parameter(CLOCK, {(own.profile.constants[CLOCK].origin, CLOCK): 1}, CLOCK_SPREAD)
     broad, detailed = [slowdown_parameter(own.profile, SLOWDOWN_SPREAD), clock], []
-    for each in constant_parameters(own.timings):
+    for each in constant_parameters(own.timings, LAUNCH_SPREAD):
         if each.name.endswith(LAUNCH_SUFFIX):
-            broad.append(replace(each, spread=LAUNCH_SPREAD))
+            broad.append(each)
         elif each.name != CLOCK:
             detailed.append(replace(each, spread=max(each.spread * SPREAD_SHARE, LEAST_SPREAD)))
     return broad, detailed

@@ -13,6 +13,7 @@ from tilesat.hwprofiles.profile import Profile, unqualified
 
 # No parameter moves a constant by more than this factor.
 MAX_FACTOR = 1000.0
+LAUNCH_SUFFIX = "launch_us"
 _TIME_UNIT = re.compile(r"(ps|ns|us|ms)\b")
 _RATE_UNIT = re.compile(r"\S+/(s|us)\b|[MG]Hz\b")
 
@@ -29,16 +30,20 @@ class Parameter:
     factor_range: tuple[float, float] = (1 / MAX_FACTOR, MAX_FACTOR)
 
 
-def constant_parameters(timings: Iterable[Timing]) -> list[Parameter]:
-    """One for each constant with a `spread` that the timings' kernels read."""
+def constant_parameters(timings: Iterable[Timing], launch_spread: float | None = None) -> list[Parameter]:
+    """One for each constant with a `spread` that the timings' kernels read.
+
+    `launch_spread` frees every launch cost, whatever spread its profile gives it.
+    """
     found: dict[tuple[str, str], Parameter] = {}
     for profile, kernel in dict.fromkeys((t.case.problem.profile, t.case.problem.kernel) for t in timings):
         for name in type(profile.chips[kernel]).model_fields:
             key = profile.key_for(kernel, name)
             constant = profile.constants.get(key)
-            if constant and constant.spread and (number := number_of(profile, key)):
+            spread = (key.endswith(LAUNCH_SUFFIX) and launch_spread) or (constant and constant.spread)
+            if constant and spread and (number := number_of(profile, key)):
                 least, most = np.clip(np.divide(_range(profile, key), number), 1 / MAX_FACTOR, MAX_FACTOR)
-                parameter = Parameter(key, {(constant.origin, key): 1}, constant.spread, (least, most))
+                parameter = Parameter(key, {(constant.origin, key): 1}, spread, (least, most))
                 found.setdefault((constant.origin, key), parameter)
     return [found[origin_and_key] for origin_and_key in sorted(found)]
 
