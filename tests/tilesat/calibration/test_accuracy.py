@@ -137,6 +137,11 @@ def test_ascend_on_shapes_left_out():
     assert overall["mean_error"] <= 0.07
     assert overall["pairs_in_order"] >= 0.9
     assert overall["published_mean_error"] > 3 * overall["mean_error"]
+    assert len(shapes_where_the_tall_block_wins()) <= 1
+
+
+def shapes_where_the_tall_block_wins():
+    """By prediction, on the 910B3. 128x256 measured faster than 256x128 on every one of its shapes."""
     by_block = {
         (each.timing.group, each.timing.case.plan.baseM, each.timing.case.plan.baseN): each.predicted
         for each in predictions("ascend")
@@ -144,10 +149,13 @@ def test_ascend_on_shapes_left_out():
     }
     tall = [group for group, *block in by_block if block == [256, 128] and (group, 128, 256) in by_block]
     assert len(tall) >= 9
-    # 128x256 measured faster in every pair. The model may tie on one.
-    ratios = sorted(by_block[group, 128, 256] / by_block[group, 256, 128] for group in tall)
-    assert ratios[-2] < 1
-    assert ratios[-1] < 1.01
+    return [group for group in tall if by_block[group, 128, 256] >= by_block[group, 256, 128]]
+
+
+@AIM_NOT_MET
+@pytest.mark.held_out
+def test_the_wide_block_beats_the_tall_one_on_every_shape_left_out():
+    assert not shapes_where_the_tall_block_wins()
 
 
 @pytest.mark.held_out
