@@ -7,8 +7,8 @@ from tilesat.costmodel.algebra import PS_PER_US, ps_per_byte, round_up
 from tilesat.costmodel.cost import Buffer, Cost, Roofline
 from tilesat.costmodel.tensix import TILE, padded_cells
 from tilesat.costmodel.ttnn.kernel_config import accuracy_warning
-from tilesat.costmodel.ttnn.memory import L1Use
 from tilesat.costmodel.ttnn.options import TtnnProblem
+from tilesat.costmodel.ttnn.rules import L1Use
 from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work, is_in_l1
 

@@ -11,9 +11,9 @@ from tilesat.costmodel.cost import Cost
 from tilesat.costmodel.family import PlanFamily, PlanT
 from tilesat.costmodel.rule import Rule, broken, require
 from tilesat.costmodel.ttnn.breakdown import account
-from tilesat.costmodel.ttnn.memory import L1Use, Shards
+from tilesat.costmodel.ttnn.layouts import Shards
 from tilesat.costmodel.ttnn.options import Layout, Op, TtnnProblem, with_each_weight_layout, with_widest_b
-from tilesat.costmodel.ttnn.rules import layouts, tensors_fit
+from tilesat.costmodel.ttnn.rules import L1Use, layouts, tensors_fit
 from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.hwprofiles.profile import Profile

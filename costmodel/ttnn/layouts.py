@@ -1,13 +1,27 @@
-"""How a tensor lies in memory: the kind of layout, the cores that hold it, and the width of a shard."""
+"""How a tensor lies in memory, and the time of an op that converts it from one layout to another."""
 
 import re
 from dataclasses import dataclass
 
 from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.ttnn.options import Layout
+from tilesat.costmodel.ttnn.timing import bytes_ps, cycles_ps
 from tilesat.hwprofiles.errors import InputError
+from tilesat.hwprofiles.ttnn import TtnnChip
 
 _CORES = re.compile(r"([1-9]\d{0,3})(x|in)([1-9]\d{0,3})")
+
+
+@dataclass(frozen=True)
+class Shards:
+    """One on each of the first `cores` cores, or DRAM banks, counted in rows of `row_length`."""
+
+    cores: int
+    row_length: int
+    # In tiles.
+    height: int
+    width: int
+    column_major: bool = False
 
 
 @dataclass(frozen=True, order=True)
@@ -65,3 +79,32 @@ class TensorLayout:
 
 L1_INTERLEAVED = TensorLayout(Layout.L1_INTERLEAVED)
 DRAM_INTERLEAVED = TensorLayout(Layout.DRAM_INTERLEAVED)
+
+
+def conversion_ps(
+    chip: TtnnChip, source: TensorLayout, destination: TensorLayout, tiles: int, tile_bytes: int
+) -> int:
+    """The library skips a conversion only if both the cores and the shards are equal."""
+    if source == destination:
+        return 0
+    shard_tiles = max(source.shard_tiles, destination.shard_tiles)
+    return moving_ps(chip, (source.kind, destination.kind), tiles * tile_bytes, shard_tiles * tile_bytes)
+
+
+def moving_ps(chip: TtnnChip, kinds: tuple[Layout, Layout], tensor_bytes: int, shard_bytes: int) -> int:
+    """The op starts, the tensor crosses the NoC or the DRAM banks, and one core moves the largest shard.
+
+    A core makes a request for each tile of an interleaved tensor, whereas a reshard moves whole runs at the
+    link's speed. docs/layer.md has the fit and its error.
+    """
+    if Layout.DRAM_INTERLEAVED in kinds:
+        rates = chip.ttnn_convert_dram_bytes_per_cycle * chip.banks, chip.ttnn_convert_core_bytes_per_cycle
+    elif Layout.L1_INTERLEAVED in kinds:
+        rates = chip.ttnn_convert_l1_bytes_per_cycle, chip.ttnn_convert_core_bytes_per_cycle
+    else:
+        rates = chip.ttnn_reshard_bytes_per_cycle, chip.ttnn_link_bytes_per_cycle
+    return start_ps(chip) + bytes_ps(chip, tensor_bytes, rates[0]) + bytes_ps(chip, shard_bytes, rates[1])
+
+
+def start_ps(chip: TtnnChip) -> int:
+    return cycles_ps(chip, 1, chip.ttnn_convert_start_cycles)

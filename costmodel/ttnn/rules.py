@@ -2,17 +2,23 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilesat.costmodel.algebra import Value, ceil_div
 from tilesat.costmodel.rule import Rule, require
 from tilesat.costmodel.tensix import TILE_BYTES
-from tilesat.costmodel.ttnn.memory import L1Use
 from tilesat.costmodel.ttnn.options import L1_SHARDED, LAYOUTS, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.work import Work, bias_dtype, is_in_l1, is_l1_sharded, spread_bytes
 
 # How a rule ends if the library does not check it.
 WRONG_NUMBERS = "it gives wrong numbers, without an error"
+
+
+class L1Use(NamedTuple):
+    """On one core. A tensor takes the same addresses on every core, so shards add up wherever they lie."""
+
+    buffer_bytes: Value
+    shard_bytes: Value = 0
 
 
 def layouts(problem: TtnnProblem, config: str, taken: Mapping[str, Sequence[Layout]]) -> list[Rule]:

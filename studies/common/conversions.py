@@ -11,7 +11,7 @@ from scipy.optimize import least_squares
 
 from tilesat.calibration.parameters import significant
 from tilesat.costmodel.algebra import PS_PER_US
-from tilesat.costmodel.ttnn.conversion import moving_ps
+from tilesat.costmodel.ttnn.layouts import moving_ps
 from tilesat.costmodel.ttnn.options import Layout
 from tilesat.hwprofiles.loader import MEASUREMENTS_FOLDER, load_profile
 from tilesat.hwprofiles.ttnn import TtnnChip

@@ -7,7 +7,7 @@ from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.problem import UnsupportedError
 from tilesat.costmodel.ttnn.default.baseline import as_run, default_plan
 from tilesat.costmodel.ttnn.default.sharded import shards_of_a
-from tilesat.costmodel.ttnn.memory import Shards
+from tilesat.costmodel.ttnn.layouts import Shards
 from tilesat.costmodel.ttnn.options import L1_SHARDED, Layout
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.exports.ttnn import unconfigured_call

@@ -11,9 +11,8 @@ from real_ttnn.__main__ import CHIPS, verdicts_of
 from support.layers import DATA, QWEN3_8B, config_of, layer_rows, planned_rows, stack_data
 from tilesat.costmodel.algebra import PS_PER_US, ceil_div
 from tilesat.costmodel.tensix import TILE, TILE_BYTES
-from tilesat.costmodel.ttnn.conversion import conversion_ps
 from tilesat.costmodel.ttnn.layer.l1 import setup_bytes
-from tilesat.costmodel.ttnn.layouts import Cores, TensorLayout
+from tilesat.costmodel.ttnn.layouts import Cores, TensorLayout, conversion_ps
 from tilesat.costmodel.ttnn.options import Layout
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.joint_plans.layer_rows import layer_of

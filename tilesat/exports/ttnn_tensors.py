@@ -6,7 +6,7 @@ from typing import Any
 
 from tilesat.costmodel.registry import target_for
 from tilesat.costmodel.tensix import TILE
-from tilesat.costmodel.ttnn.memory import Shards
+from tilesat.costmodel.ttnn.layouts import Shards
 from tilesat.costmodel.ttnn.options import LAYOUTS, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.work import Work, bias_dtype

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tilesat.costmodel.tensix import TILE_BYTES, divisors
-from tilesat.costmodel.ttnn.memory import Shards
+from tilesat.costmodel.ttnn.layouts import Shards
 from tilesat.costmodel.ttnn.options import Layout, TtnnProblem, with_options
 from tilesat.costmodel.ttnn.work import Work, spread_bytes
 

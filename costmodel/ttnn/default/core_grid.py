@@ -5,7 +5,7 @@ import math
 from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.tensix import TILE, divisors
 from tilesat.costmodel.ttnn.default.blocks import L1Estimate, is_narrow, subblocks
-from tilesat.costmodel.ttnn.memory import Shards
+from tilesat.costmodel.ttnn.layouts import Shards
 from tilesat.costmodel.ttnn.multicast.plan import Plan, ShardedPlan
 from tilesat.costmodel.ttnn.options import TtnnProblem
 from tilesat.costmodel.ttnn.plan import Kind

@@ -7,7 +7,7 @@ from tilesat.costmodel.problem import Pins, UnsupportedError
 from tilesat.costmodel.tensix import divisors
 from tilesat.costmodel.ttnn.default.blocks import L1Estimate, subblocks
 from tilesat.costmodel.ttnn.default.core_grid import core_grid_default
-from tilesat.costmodel.ttnn.memory import Shards
+from tilesat.costmodel.ttnn.layouts import Shards
 from tilesat.costmodel.ttnn.multicast.plan import Plan, ShardedPlan
 from tilesat.costmodel.ttnn.options import INTERLEAVED, L1_SHARDED, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.plan import Kind

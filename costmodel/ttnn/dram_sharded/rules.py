@@ -8,9 +8,9 @@ from tilesat.costmodel.rule import Rule, require
 from tilesat.costmodel.tensix import TILE
 from tilesat.costmodel.ttnn import rules
 from tilesat.costmodel.ttnn.dram_sharded.plan import Plan
-from tilesat.costmodel.ttnn.memory import L1Use
 from tilesat.costmodel.ttnn.options import Layout, TtnnProblem
 from tilesat.costmodel.ttnn.release import BANK_WORKERS, UNSTATED, once_mended, release_text
+from tilesat.costmodel.ttnn.rules import L1Use
 from tilesat.costmodel.ttnn.work import Work
 
 _LAYOUTS = {"in1_mem": (Layout.DRAM_WIDTH_SHARDED,), "out_mem": (Layout.L1_WIDTH_SHARDED,)}

@@ -8,10 +8,15 @@ from typing import Any, NamedTuple
 from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.tensix import TILE, TILE_BYTES
 from tilesat.costmodel.ttnn import tt_transformers
-from tilesat.costmodel.ttnn.conversion import conversion_ps
 from tilesat.costmodel.ttnn.dram_sharded.family import DramSharded
 from tilesat.costmodel.ttnn.family import TtnnFamily
-from tilesat.costmodel.ttnn.layouts import DRAM_INTERLEAVED, L1_INTERLEAVED, Cores, TensorLayout
+from tilesat.costmodel.ttnn.layouts import (
+    DRAM_INTERLEAVED,
+    L1_INTERLEAVED,
+    Cores,
+    TensorLayout,
+    conversion_ps,
+)
 from tilesat.costmodel.ttnn.multicast.family import ShardedMulticast
 from tilesat.costmodel.ttnn.options import Role, TtnnProblem
 from tilesat.costmodel.ttnn.plan import Kind

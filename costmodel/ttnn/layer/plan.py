@@ -7,11 +7,10 @@ from typing import Any
 
 from tilesat.costmodel.rule import broken
 from tilesat.costmodel.tensix import divisors
-from tilesat.costmodel.ttnn.conversion import start_ps
 from tilesat.costmodel.ttnn.dram_sharded.family import DramSharded
 from tilesat.costmodel.ttnn.layer import chain, l1, rules
 from tilesat.costmodel.ttnn.layer.chain import Layer, Step
-from tilesat.costmodel.ttnn.layouts import Cores, TensorLayout
+from tilesat.costmodel.ttnn.layouts import Cores, TensorLayout, start_ps
 from tilesat.costmodel.ttnn.options import TtnnProblem
 
 # A predicted gain of less is not worth leaving a config that is known to run.

@@ -1,13 +1,16 @@
 """`minimal_matmul` as a family."""
 
+import math
 from dataclasses import replace
 
-from tilesat.costmodel.algebra import Value
+from tilesat.costmodel.algebra import Value, round_up
+from tilesat.costmodel.ttnn.breakdown import padding_note
 from tilesat.costmodel.ttnn.family import TtnnFamily
-from tilesat.costmodel.ttnn.minimal import breakdown, rules, time
+from tilesat.costmodel.ttnn.minimal import rules, time
 from tilesat.costmodel.ttnn.minimal.plan import Plan
 from tilesat.costmodel.ttnn.options import INTERLEAVED, Op, TtnnProblem
 from tilesat.costmodel.ttnn.plan import columns_of
+from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work
 
 _BLOCK_FIELDS = ("M_block_size", "K_block_size", "N_block_size")
@@ -28,7 +31,6 @@ class Minimal(TtnnFamily[Plan]):
     plan_rules = staticmethod(rules.plan_rules)
     l1_use = staticmethod(rules.l1_use)
     timing = staticmethod(time.timing)
-    describe = staticmethod(breakdown.describe)
 
     def work(self, problem: TtnnProblem) -> Work:
         """It always folds A's batch into M."""
@@ -37,3 +39,22 @@ class Minimal(TtnnFamily[Plan]):
 
     def cores(self, problem: TtnnProblem, plan: Plan) -> Value:
         return plan.grid_x * plan.grid_y
+
+    def describe(self, problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> dict[str, str]:
+        tiles = {
+            "M": (work.mt, plan.cores_m(work) * plan.share_m(work)),
+            "K": (work.kt, round_up(work.kt, plan.K_block_size)),
+            "N": (work.nt, plan.cores_n(work) * plan.share_n(work)),
+        }
+        padding = [
+            f"{name} runs as {padded} tiles for {own}"
+            for name, (own, padded) in tiles.items()
+            if padded > own
+        ]
+        return {
+            "cores": f"{plan.grid_x * plan.grid_y} of {math.prod(problem.chip.grid)}, "
+            f"{plan.cores_m(work)} along M by {plan.cores_n(work)} along N; A and B pass from core to core",
+            "blocks": f"{plan.blocks_m(work)}x{plan.blocks_n(work)} output blocks a core, each in "
+            f"{work.k_blocks(plan.K_block_size)} K block(s)",
+            "padding": padding_note(problem, math.prod(padded for _, padded in tiles.values()), *padding),
+        }

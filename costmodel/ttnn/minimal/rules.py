@@ -4,9 +4,9 @@ from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.rule import Rule, require
 from tilesat.costmodel.tensix import TILE_BYTES
 from tilesat.costmodel.ttnn import rules
-from tilesat.costmodel.ttnn.memory import L1Use
 from tilesat.costmodel.ttnn.minimal.plan import Plan
 from tilesat.costmodel.ttnn.options import INTERLEAVED, Layout, TtnnProblem
+from tilesat.costmodel.ttnn.rules import L1Use
 from tilesat.costmodel.ttnn.work import Work
 
 LEAST_GRID_SIDE = 2

@@ -9,11 +9,11 @@ from tilesat.costmodel.ttnn import rules
 from tilesat.costmodel.ttnn.breakdown import padding_note
 from tilesat.costmodel.ttnn.default.baseline import falls_back
 from tilesat.costmodel.ttnn.family import TtnnFamily
-from tilesat.costmodel.ttnn.memory import L1Use
 from tilesat.costmodel.ttnn.multi_core import time
-from tilesat.costmodel.ttnn.multi_core.plan import busy_cores, core_tiles, output_tiles
+from tilesat.costmodel.ttnn.multi_core.time import busy_cores, core_tiles, output_tiles
 from tilesat.costmodel.ttnn.options import INTERLEAVED, Layout, TtnnProblem, with_options
 from tilesat.costmodel.ttnn.plan import MultiCorePlan as Plan
+from tilesat.costmodel.ttnn.rules import L1Use
 from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work, spread_bytes
 

@@ -1,13 +1,27 @@
 """The time of the MultiCore kernel. Nothing is reused: each tile product fetches both of its tiles."""
 
-from tilesat.costmodel.algebra import Value, maximum, where
+import math
+
+from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, where
 from tilesat.costmodel.ttnn.compute import CoreShare, activation_ps, products_ps, unpack_bytes
-from tilesat.costmodel.ttnn.multi_core.plan import busy_cores, core_tiles, output_tiles
 from tilesat.costmodel.ttnn.plan import MultiCorePlan as Plan
 from tilesat.costmodel.ttnn.timing import Timing, bias_op_ps, dram_ps, launch_ps, overlapped
 from tilesat.costmodel.ttnn.traffic import Stream, dram_writes_ps, writer_ps
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.hwprofiles.ttnn import TtnnChip
+
+
+def output_tiles(work: Work) -> Value:
+    return work.batch * work.mt * work.nt
+
+
+def busy_cores(chip: TtnnChip, work: Work) -> Value:
+    return minimum(output_tiles(work), math.prod(chip.grid))
+
+
+def core_tiles(chip: TtnnChip, work: Work) -> Value:
+    """The output tiles of the busiest core. They are dealt evenly over the whole chip."""
+    return ceil_div(output_tiles(work), math.prod(chip.grid))
 
 
 def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from tilesat.costmodel.algebra import Value, maximum, where
-from tilesat.costmodel.ttnn.memory import L1Use
 from tilesat.costmodel.ttnn.multicast.plan import Plan
 from tilesat.costmodel.ttnn.options import Layout
 from tilesat.costmodel.ttnn.plan import Kind
+from tilesat.costmodel.ttnn.rules import L1Use
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 
 

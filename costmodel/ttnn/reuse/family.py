@@ -1,15 +1,18 @@
 """The Reuse config as a family."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
 from tilesat.costmodel.algebra import Value
+from tilesat.costmodel.ttnn.breakdown import padding_note
 from tilesat.costmodel.ttnn.family import TtnnFamily
-from tilesat.costmodel.ttnn.memory import Shards
+from tilesat.costmodel.ttnn.layouts import Shards
 from tilesat.costmodel.ttnn.options import TtnnProblem
 from tilesat.costmodel.ttnn.plan import columns_of
-from tilesat.costmodel.ttnn.reuse import breakdown, rules, time
+from tilesat.costmodel.ttnn.reuse import rules, time
 from tilesat.costmodel.ttnn.reuse.plan import Plan
+from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 
 
@@ -27,7 +30,6 @@ class Reuse(TtnnFamily[Plan]):
     plan_rules = staticmethod(rules.plan_rules)
     l1_use = staticmethod(rules.l1_use)
     timing = staticmethod(time.timing)
-    describe = staticmethod(breakdown.describe)
 
     def work(self, problem: TtnnProblem) -> Work:
         """A second op adds any bias."""
@@ -49,4 +51,12 @@ class Reuse(TtnnFamily[Plan]):
             operand: Shards(plan.cores(work), plan.grid_x, height, width)
             for operand, (layout, height, width) in sizes.items()
             if is_l1_sharded(layout)
+        }
+
+    def describe(self, problem: TtnnProblem, work: Work, plan: Plan, timing: Timing) -> dict[str, str]:
+        return {
+            "cores": f"{plan.cores(work)} of {math.prod(problem.chip.grid)}; each reads its own A and B",
+            "blocks": f"{plan.blocks(work)} blocks, {plan.core_blocks(work)} on the busiest core, each in "
+            f"{work.k_blocks(plan.in0_block_w)} K block(s); B is read {work.mt // plan.pass_rows(work)}x",
+            "padding": padding_note(problem, work.batch * work.mt * work.kt * work.nt),
         }

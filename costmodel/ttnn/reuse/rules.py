@@ -3,10 +3,10 @@
 from tilesat.costmodel.algebra import where
 from tilesat.costmodel.rule import Rule, require
 from tilesat.costmodel.ttnn import rules
-from tilesat.costmodel.ttnn.memory import L1Use
 from tilesat.costmodel.ttnn.options import INTERLEAVED, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.release import once_mended
 from tilesat.costmodel.ttnn.reuse.plan import Plan
+from tilesat.costmodel.ttnn.rules import L1Use
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 
 # Of each tensor.

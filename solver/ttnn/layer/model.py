@@ -12,11 +12,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from ortools.sat.python import cp_model
 
-from tilesat.costmodel.ttnn.conversion import moving_ps
 from tilesat.costmodel.ttnn.layer import l1, rules
 from tilesat.costmodel.ttnn.layer.chain import RESIDUAL, Conversion, Step
 from tilesat.costmodel.ttnn.layer.plan import Config, LayerPlan, LayerQuery
-from tilesat.costmodel.ttnn.layouts import TensorLayout
+from tilesat.costmodel.ttnn.layouts import TensorLayout, moving_ps
 from tilesat.solver.engine.cpsat import new_solver, solve
 from tilesat.solver.engine.errors import SearchError
 
