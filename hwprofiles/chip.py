@@ -1,11 +1,25 @@
 """The base of every chip schema, and the provenance that each constant carries."""
 
+import pkgutil
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from tilesat.hwprofiles.errors import unknown
+
 Basis = Literal["documented", "measured", "fitted", "inferred", "user"]
 ModelError = Annotated[float, Field(ge=0, le=10)] | None
+
+# By name, so that a schema is imported only when a profile needs it.
+_SCHEMA_OF_KERNEL = {
+    "matmul-v3": "tilesat.hwprofiles.ascend:AscendChip",
+    "matmul-api": "tilesat.hwprofiles.ascend:AscendChip",
+    "catlass": "tilesat.hwprofiles.ascend:AscendChip",
+    "triton": "tilesat.hwprofiles.ascend:AscendChip",
+    "cannbot": "tilesat.hwprofiles.ascend:AscendChip",
+    "cooperative": "tilesat.hwprofiles.cooperative:CooperativeChip",
+    "ttnn": "tilesat.hwprofiles.ttnn:TtnnChip",
+}
 
 
 class Chip(BaseModel):
@@ -20,6 +34,14 @@ class Chip(BaseModel):
     def stated_error(self) -> float | None:
         """A mean error that the profile states, in place of the one that the timings give."""
         return self.model_error
+
+
+def schema_of(kernel: str) -> type[Chip]:
+    """The class that validates a profile's constants for the kernel."""
+    if kernel not in _SCHEMA_OF_KERNEL:
+        raise unknown("kernel", kernel, _SCHEMA_OF_KERNEL)
+    schema: type[Chip] = pkgutil.resolve_name(_SCHEMA_OF_KERNEL[kernel])
+    return schema
 
 
 class Constant(BaseModel):

@@ -9,10 +9,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tilesat.hwprofiles.chip import Basis, Chip, Constant
+from tilesat.hwprofiles.chip import Basis, Chip, Constant, schema_of
 from tilesat.hwprofiles.error_model import ErrorModel
 from tilesat.hwprofiles.errors import InputError, unknown
-from tilesat.hwprofiles.schemas import schema_of
 
 _UNSTATED = Constant(value=None, unit="", basis="user", source="")
 

@@ -10,7 +10,7 @@ from studies.common.figures import BLUE, GREY, figure
 from studies.common.pages import markdown_table, write_page
 from studies.common.tables import answered, write_csv
 from tilesat.costmodel.registry import target_for
-from tilesat.tables.numbers import fine_percent_text
+from tilesat.tables.cells import fine_percent_text
 
 TITLE = "Plans chosen together"
 LLAMA, ASCEND, LLAMA_TOKENS = "llama-3.1-8b", "ascend-950pr", "1,8,32,128,512,1024,2048,4096"

@@ -8,7 +8,7 @@ from studies.common.figures import BLUE, GREY, ORANGE, figure, shared_legend
 from studies.common.pages import markdown_table, percent, proof_text, write_page
 from studies.common.tables import solved, write_csv
 from tilesat.hwprofiles.loader import MEASUREMENTS_FOLDER
-from tilesat.tables.speedups import FASTER
+from tilesat.tables.cells import FASTER
 
 TIMINGS = MEASUREMENTS_FOLDER / "operators" / "ascend.csv"
 # Their operators, layouts and L2 states are on record.

@@ -10,7 +10,7 @@ import tilesat
 from studies.common.figures import BLUE, GREY, ORANGE, PALE, figure, shared_legend
 from studies.common.pages import factor, markdown_table, percent, proof_text, write_page
 from studies.common.tables import answered, geometric_mean, solved, write_csv
-from tilesat.tables.speedups import FASTER, speedup_verdict
+from tilesat.tables.cells import FASTER, speedup_verdict
 
 TILINGS = Path(str(files("tilesat.hwprofiles") / "vendor" / "matmul-v3-tilings.csv"))
 SHAPE = ["name", "hw", "kernel", "m", "k", "n", "dtype", "out_dtype", "trans_a", "trans_b", "bias"]

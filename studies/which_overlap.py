@@ -8,8 +8,8 @@ import tilesat
 from studies.common.commands import shown_run
 from studies.common.figures import GREY, figure
 from studies.common.pages import factor, write_page
+from tilesat.tables.cells import FASTER
 from tilesat.tables.comparison import time_column
-from tilesat.tables.speedups import FASTER
 
 FLAG, BUFFERS = "baseN=256 dbL0C=1 unit_flag=1", "baseN=128 dbL0C=2 unit_flag=0"
 BATCH = (

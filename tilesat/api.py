@@ -9,11 +9,10 @@ from tilesat.batches.batch import shapes_table
 from tilesat.batches.best_plans import check_states_plans, losses_over
 from tilesat.batches.cases import Vary, cases_table, read_cases
 from tilesat.batches.comparing import comparison_of
-from tilesat.batches.listener import Listener
 from tilesat.batches.overwrites import check_overwrites
 from tilesat.batches.reading import SourceFlags, Workload, read_workload
 from tilesat.batches.rows import batch_table, evaluate_table
-from tilesat.batches.run import Runner
+from tilesat.batches.run import Listener, Runner
 from tilesat.batches.settings import Chips, Kernels, PinsLike, Requirements, Settings, read_percent
 from tilesat.batches.solving import Goal
 from tilesat.chips import constants_table, profiles_table

@@ -13,12 +13,11 @@ from tilesat.costmodel.query import Query, Result
 from tilesat.costmodel.target import WhatIf
 from tilesat.hwprofiles.errors import InputError
 from tilesat.solver.engine.errors import SearchError
+from tilesat.tables.cells import counted, error_remark, percent_text, time_text
 from tilesat.tables.gains import LEAST_GAIN
 from tilesat.tables.grids import interval_columns
-from tilesat.tables.numbers import counted, percent_text, time_text
 from tilesat.tables.queries import SIZES, headline_text, matmul_text, plan_text
 from tilesat.tables.sections import Section
-from tilesat.tables.speedups import error_remark
 from tilesat.tables.table import Table
 from tilesat.tables.views import NEAR_ROOFLINE, plain_view
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tilesat.batches.batch import batch_to_search
-from tilesat.batches.listener import Listener
 from tilesat.batches.overwrites import check_overwrites
 from tilesat.batches.reading import Workload
 from tilesat.batches.rows import outcomes_table
+from tilesat.batches.run import Listener
 from tilesat.batches.settings import Settings
 from tilesat.batches.solving import Goal, solve_query
 from tilesat.costmodel.column import Cell

@@ -11,7 +11,7 @@ from studies.common.figures import BLUE, GREY, figure, shared_legend
 from studies.common.pages import factor, markdown_table, proof_text, write_page
 from studies.common.tables import solved, write_csv
 from tilesat.costmodel.registry import target_for
-from tilesat.tables.speedups import WITHIN_ERROR, speedup_verdict
+from tilesat.tables.cells import WITHIN_ERROR, speedup_verdict
 
 TOKENS = (1, 32, 2048)
 CHIPS = ("ascend-950pr", "blackhole-p150a")

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from tilesat.files import write_text
-from tilesat.tables.numbers import cell_text
+from tilesat.tables.cells import cell_text
 from tilesat.tables.sections import Section, as_markdown
 
 PAGE = "README.md"

@@ -10,8 +10,8 @@ import tilesat
 from studies.common.models import US_PER_MS, draw_times, totals_of
 from studies.common.pages import factor, markdown_table, percent, proof_text, write_page
 from studies.common.tables import answered, write_csv
+from tilesat.tables.cells import WITHIN_ERROR
 from tilesat.tables.queries import plan_text, read_query
-from tilesat.tables.speedups import WITHIN_ERROR
 
 PRESET = "tt-transformers"
 TOKENS = (32, 128, 2048)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import tilesat
 from tilesat.batches.batch import batch_to_judge
-from tilesat.batches.listener import Listener
 from tilesat.batches.reading import SourceFlags, read_workload
+from tilesat.batches.run import Listener
 from tilesat.batches.settings import Settings
 from tilesat.costmodel.ttnn import tt_transformers
 from tilesat.exports.ttnn import config_call

@@ -8,11 +8,11 @@ from typing import Any
 from tilesat.batches.capacity import mark_oversized_models
 from tilesat.batches.changes import changed_columns, is_resized, retire_timing
 from tilesat.batches.failures import FailedPlans
-from tilesat.batches.listener import Listener
 from tilesat.batches.notes import flag_cautions, ignored_plans
 from tilesat.batches.reading import Workload
 from tilesat.batches.repeats import is_our_ranking, mark_alternatives, number_repeats, one_for_each_occurrence
 from tilesat.batches.requests import Request, RequestMaker, faulty_row_cells, query_columns
+from tilesat.batches.run import Listener
 from tilesat.batches.settings import Settings
 from tilesat.costmodel.cells import parse_float
 from tilesat.costmodel.query import Query
@@ -20,6 +20,7 @@ from tilesat.costmodel.registry import TARGETS
 from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs import ROW_CHIP, ROW_FAULT, ROW_WORKERS
+from tilesat.tables.cells import counted, has_failed
 from tilesat.tables.columns import (
     ANSWER_COLUMNS,
     CHIP_COLUMNS,
@@ -34,7 +35,6 @@ from tilesat.tables.columns import (
     cost_names,
     in_order,
 )
-from tilesat.tables.numbers import counted
 from tilesat.tables.queries import (
     MATMUL_PARSERS,
     Cells,
@@ -48,7 +48,6 @@ from tilesat.tables.queries import (
     read_time_us,
 )
 from tilesat.tables.table import Table
-from tilesat.tables.timed import has_failed
 from tilesat.version import __version__
 
 # For any other type, the usual result depends on the target.

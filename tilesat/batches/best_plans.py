@@ -8,12 +8,10 @@ from tilesat.batches.reading import Workload
 from tilesat.batches.settings import Settings
 from tilesat.costmodel.registry import TARGETS
 from tilesat.hwprofiles.errors import InputError
-from tilesat.tables.changes import read_changes, read_pairs
+from tilesat.tables.cells import is_default, percent_text, read_changes, read_pairs
 from tilesat.tables.columns import TIMING_COLUMNS, alias_names, all_plan_names, columns_in
-from tilesat.tables.numbers import percent_text
 from tilesat.tables.queries import Cells, with_name
 from tilesat.tables.table import Table
-from tilesat.tables.timed import is_default
 
 
 def check_states_plans(workload: Workload, settings: Settings) -> None:

@@ -7,15 +7,14 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, TypeAlias
 
-from tilesat.batches.listener import Listener
 from tilesat.batches.reading import SourceFlags, Workload, read_workload
 from tilesat.batches.rows import batch_table
-from tilesat.batches.run import Runner
+from tilesat.batches.run import Listener, Runner
 from tilesat.batches.settings import Settings, listed
 from tilesat.batches.solving import Goal
 from tilesat.costmodel.registry import TARGETS, target_for
 from tilesat.hwprofiles.errors import InputError, unknown
-from tilesat.tables.changes import read_pairs
+from tilesat.tables.cells import read_pairs
 from tilesat.tables.columns import alias_names, in_order, option_names, plan_names
 from tilesat.tables.queries import MATMUL_PARSERS, plan_text
 from tilesat.tables.table import Table

@@ -7,9 +7,9 @@ from typing import Any
 from tilesat.batches.settings import Settings
 from tilesat.costmodel.registry import TARGETS
 from tilesat.hwprofiles.errors import InputError
+from tilesat.tables.cells import has_plan_fault
 from tilesat.tables.columns import TIMING_COLUMNS
 from tilesat.tables.queries import EXTENTS, MATMUL_PARSERS, Cells, Row, is_empty
-from tilesat.tables.timed import has_plan_fault
 
 # These options choose the baseline or limit the search. A given plan runs the same whatever they say.
 _NO_PART_OF_A_RUN = ("preset", "l1_reserved", "other_b_dtype", "max_row_collisions", "ttnn_release")

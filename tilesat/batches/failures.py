@@ -9,8 +9,8 @@ from typing import NamedTuple
 from tilesat.batches.requests import Request
 from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.alternatives import LABEL_COLUMNS, cell_texts, problem_key
+from tilesat.tables.cells import has_plan_fault, is_default, timing_status
 from tilesat.tables.queries import Cells, is_empty, read_columns
-from tilesat.tables.timed import has_plan_fault, is_default, timing_status
 
 
 class _Failure(NamedTuple):

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from tilesat.hwprofiles.names import renamed_since_0_2
 from tilesat.inputs.source import Row, Source
+from tilesat.tables.cells import is_default
 from tilesat.tables.queries import Cells, is_empty
-from tilesat.tables.timed import is_default
 
 _UP_TO_0_2 = re.compile(r"0\.[12]\.\d")
 _RENAMED = (

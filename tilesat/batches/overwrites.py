@@ -20,6 +20,7 @@ from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import profile_files
 from tilesat.inputs import ROW_FAULT, Source
 from tilesat.tables.alternatives import LABEL_COLUMNS
+from tilesat.tables.cells import is_default, timing_status
 from tilesat.tables.columns import (
     CHIP_COLUMNS,
     COMPUTED_COLUMNS,
@@ -29,7 +30,6 @@ from tilesat.tables.columns import (
     plan_names,
 )
 from tilesat.tables.queries import UNKNOWN_PLAN, Cells, Row, is_empty, kernel_name
-from tilesat.tables.timed import is_default, timing_status
 
 _CALIBRATED_HEADING = re.compile(r"\A# Written by `tilesat calibrate`.*\n# `extends` .*\n")
 

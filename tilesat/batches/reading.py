@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilesat.batches.listener import Listener
 from tilesat.batches.migrations import migrated
+from tilesat.batches.run import Listener
 from tilesat.batches.settings import Settings, listed
 from tilesat.costmodel.cells import parse_flag
 from tilesat.hwprofiles.errors import InputError

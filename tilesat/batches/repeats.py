@@ -7,9 +7,9 @@ from itertools import chain
 
 from tilesat.batches.requests import Request
 from tilesat.tables.alternatives import LABEL_COLUMNS, cell_texts, matmul_key, occurrences, rank_of
+from tilesat.tables.cells import is_default
 from tilesat.tables.columns import CHIP_COLUMNS, all_plan_names
 from tilesat.tables.queries import MATMUL_PARSERS, Cells, is_empty
-from tilesat.tables.timed import is_default
 
 # A search drops these cells, but they say which rows it would answer alike.
 _MARKS = ("rank", "repeat_id", "measured_plan")

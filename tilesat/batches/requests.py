@@ -15,7 +15,7 @@ from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
 from tilesat.inputs import ROW_CHIP, ROW_FAULT, ROW_WORKERS
 from tilesat.inputs.logs.tensix_card import within_logged_workers
-from tilesat.tables.changes import case_of, read_pairs
+from tilesat.tables.cells import DEFAULT_PLAN, case_of, read_pairs
 from tilesat.tables.columns import (
     CHIP_COLUMNS,
     COMMON_COLUMNS,
@@ -40,7 +40,6 @@ from tilesat.tables.queries import (
     read_kernel,
     read_query,
 )
-from tilesat.tables.timed import DEFAULT_PLAN
 
 # Where `measured_plan` says one of these, the row's plan is not the one that was timed.
 _OTHER_PLANS = (UNKNOWN_PLAN, DEFAULT_PLAN)

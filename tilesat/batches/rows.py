@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from tilesat.batches.batch import Batch, batch_to_judge, batch_to_search
+from tilesat.batches.capacity import device_bytes, memory_warning
 from tilesat.batches.known_plans import with_plans_of_rows
 from tilesat.batches.reading import Workload
 from tilesat.batches.requests import Request
@@ -10,15 +11,12 @@ from tilesat.batches.run import Runner
 from tilesat.batches.settings import Settings
 from tilesat.batches.solving import Goal, Outcome
 from tilesat.costmodel.algebra import PS_PER_US
-from tilesat.costmodel.capacity import device_bytes, memory_warning
 from tilesat.costmodel.evidence import evidence_of
 from tilesat.costmodel.query import Query, Result
-from tilesat.tables.changes import changes_text
+from tilesat.tables.cells import DEFAULT_PLAN, changes_text, is_default, speedup_verdict
 from tilesat.tables.columns import BEST_COLUMNS
 from tilesat.tables.queries import UNKNOWN_PLAN, Cells, Row, plan_text
-from tilesat.tables.speedups import speedup_verdict
 from tilesat.tables.table import Table
-from tilesat.tables.timed import DEFAULT_PLAN, is_default
 
 
 def batch_table(workload: Workload, settings: Settings, runner: Runner, goal: Goal) -> Table:

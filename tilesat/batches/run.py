@@ -1,16 +1,30 @@
 """Solves a run's distinct queries: from the cache, or here, in processes or on a cluster."""
 
 import os
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from typing import TypeVar
 
-from tilesat.batches.listener import Listener
 from tilesat.batches.solving import Goal, Outcome, solve_query
 from tilesat.costmodel.query import Query
 from tilesat.tables.queries import read_count
 
 MOST_PROCESSES = 1024
+Item = TypeVar("Item")
+
+
+@dataclass
+class Listener:
+    """Receives a run's notes and progress. This base class keeps the notes and shows nothing."""
+
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+
+    def track(self, items: Iterable[Item], total: int) -> Iterator[Item]:
+        return iter(items)
 
 
 @dataclass

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tilesat.batches.listener import Listener
 from tilesat.batches.overwrites import check_overwrites
 from tilesat.batches.reading import SourceFlags, read_workload
+from tilesat.batches.run import Listener
 from tilesat.batches.settings import PinsLike, Settings, listed
 from tilesat.calibration.calibration import Calibration, calibrate_profile, profile_path
 from tilesat.calibration.own_timings import read_own_timings

@@ -31,7 +31,7 @@ from tilesat.files import write_text
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import ERROR_MODELS_KEY, FORMAT_VERSION
 from tilesat.hwprofiles.profile import Profile
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 from tilesat.tables.sections import Section, as_text
 
 MIN_PLANS = 8

@@ -14,8 +14,8 @@ from tilesat.costmodel.rule import broken
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
+from tilesat.tables.cells import has_failed, is_default, timing_status
 from tilesat.tables.queries import Cells, is_empty, read_time_us
-from tilesat.tables.timed import has_failed, is_default, timing_status
 
 
 @dataclass(frozen=True)

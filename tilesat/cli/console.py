@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from tilesat.batches.listener import Item, Listener
+from tilesat.batches.run import Item, Listener
 from tilesat.files import has_content
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 from tilesat.tables.output import Output, View
 from tilesat.tables.queries import Row, with_name
 from tilesat.tables.sections import Section, as_text, printable

@@ -11,7 +11,7 @@ from tilesat.files import write_text
 from tilesat.hwprofiles.errors import InputError
 from tilesat.reports.html import checked_page_path, page_text, title_of
 from tilesat.reports.rows import report_rows
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 
 
 @click.command("report", cls=options.Command)

@@ -14,8 +14,7 @@ from tilesat.costmodel.query import Query, Result
 from tilesat.exports.bank_entry import bank_entry, bank_path, exact_k
 from tilesat.exports.bank_file import BankFile
 from tilesat.exports.exporter import RefusedError
-from tilesat.tables.numbers import counted
-from tilesat.tables.speedups import FASTER, error_remark, speedup_verdict
+from tilesat.tables.cells import FASTER, counted, error_remark, speedup_verdict
 
 _MOST_ROWS_NAMED = 8
 _ROUTING_NOTE = (

@@ -13,7 +13,7 @@ from typing import Any
 from tilesat.exports.bank_entry import BANK_SUFFIX, OPERATOR, exact_k
 from tilesat.files import has_content, replacing
 from tilesat.hwprofiles.errors import InputError
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 
 
 @dataclass

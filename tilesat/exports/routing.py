@@ -28,11 +28,10 @@ from tilesat.exports.selection import Choice, every_plan, fastest_plans
 from tilesat.exports.timing.jobs import TimingJobs
 from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.tables.alternatives import occurrences, rank_of
+from tilesat.tables.cells import DEFAULT_PLAN, fault_text, has_plan_fault, time_text
 from tilesat.tables.columns import RANGE_COLUMNS
 from tilesat.tables.folders import folder_remover, without_folders
-from tilesat.tables.numbers import time_text
 from tilesat.tables.queries import Cells, matmul_text
-from tilesat.tables.timed import DEFAULT_PLAN, fault_text, has_plan_fault
 from tilesat.version import __version__
 
 LANGUAGES: tuple[Language, ...] = get_args(Language)

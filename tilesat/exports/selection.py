@@ -7,8 +7,15 @@ from dataclasses import dataclass, field, replace
 
 from tilesat.batches.requests import Request
 from tilesat.tables.alternatives import matmul_key, occurrences, rank_of
-from tilesat.tables.numbers import counted, time_text
-from tilesat.tables.timed import UNCHECKED, has_failed, has_plan_fault, is_default, timing_status
+from tilesat.tables.cells import (
+    UNCHECKED,
+    counted,
+    has_failed,
+    has_plan_fault,
+    is_default,
+    time_text,
+    timing_status,
+)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from tilesat.inputs.sheet import (
 )
 from tilesat.inputs.source import Source
 from tilesat.inputs.tables import read_table
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 from tilesat.tables.queries import SIZES, is_empty
 
 _LOG_FORMATS: tuple[type[LogFormat], ...] = (

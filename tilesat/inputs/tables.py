@@ -21,7 +21,7 @@ from tilesat.inputs.source import ROW_FAULT, Row, Source
 from tilesat.inputs.split_numbers import SplitNumbers
 from tilesat.inputs.summaries import drop_summaries
 from tilesat.inputs.type_columns import take_type_columns
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 from tilesat.tables.queries import SIZES, is_empty
 
 _FREE_TEXT = frozenset({"name", "reason"})

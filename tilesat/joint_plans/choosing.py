@@ -8,11 +8,10 @@ from functools import cache
 from typing import Any
 
 from tilesat.batches.batch import Batch, batch_to_search
-from tilesat.batches.listener import Listener
 from tilesat.batches.reading import Workload
 from tilesat.batches.requests import Request
 from tilesat.batches.rows import answer_rows, proof_cells, refusal_cells, result_cells
-from tilesat.batches.run import Runner
+from tilesat.batches.run import Listener, Runner
 from tilesat.batches.settings import Settings
 from tilesat.batches.solving import Goal, Outcome
 from tilesat.costmodel.algebra import PS_PER_US
@@ -25,8 +24,8 @@ from tilesat.joint_plans.tables import CURVE_COLUMNS, JointTables, loss, variant
 from tilesat.solver.engine.errors import SearchError
 from tilesat.solver.joint.choose import joint_plans
 from tilesat.solver.joint.plans import CurvePoint, JointPlans, JointRow
+from tilesat.tables.cells import fine_percent_text, time_text
 from tilesat.tables.columns import LAYER_COLUMNS
-from tilesat.tables.numbers import fine_percent_text, time_text
 from tilesat.tables.queries import Row, read_count
 from tilesat.tables.table import Table
 

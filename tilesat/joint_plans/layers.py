@@ -21,7 +21,7 @@ from tilesat.joint_plans.layer_search import LayerSearch
 from tilesat.joint_plans.options import JointOptions
 from tilesat.joint_plans.tables import loss
 from tilesat.solver.engine.errors import SearchError
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 from tilesat.tables.queries import Row
 
 _LEAST_TOLD_GAIN = 0.01

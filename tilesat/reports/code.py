@@ -9,7 +9,7 @@ from tilesat.exports import exporter_for
 from tilesat.exports.bank import BankRow, Banks
 from tilesat.exports.exporter import Language, RefusedError, comment
 from tilesat.exports.routing import rendered
-from tilesat.tables.numbers import time_text
+from tilesat.tables.cells import time_text
 from tilesat.tables.queries import Cells, matmul_text, with_name
 
 # What can be pasted into a program comes first. Every exporter offers the last.

@@ -7,10 +7,9 @@ from typing import Any
 from tilesat.batches.reading import Workload
 from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.alternatives import cell_texts
-from tilesat.tables.changes import case_of, read_pairs
+from tilesat.tables.cells import case_of, counted, read_pairs
 from tilesat.tables.comparison import Comparison, time_column
 from tilesat.tables.comparison_view import verdicts
-from tilesat.tables.numbers import counted
 from tilesat.tables.queries import shape_text
 from tilesat.tables.table import Table
 

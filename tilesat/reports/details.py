@@ -12,9 +12,9 @@ from tilesat.reports.drawing.marks import Layer, Picture
 from tilesat.reports.drawing.pictures import drawings_of, pictures_of
 from tilesat.reports.rows import ReportRows
 from tilesat.reports.shelf import Shelf
+from tilesat.tables.cells import fault_text
 from tilesat.tables.columns import option_names
 from tilesat.tables.queries import SIZES, Row, problem_cells
-from tilesat.tables.timed import fault_text
 
 # The slow pictures get the effort that the rows leave over, and never less than the second figure. The unit
 # is the pricing of one plan. No clock decides, so a table always gives the same page.

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
 
-from tilesat.batches.listener import Listener
+from tilesat.batches.run import Listener
 from tilesat.files import checked_path
 from tilesat.reports.details import Details, drawn_in_full
 from tilesat.reports.drawing import palette
@@ -16,8 +16,8 @@ from tilesat.reports.overview import overview
 from tilesat.reports.rows import ReportRows
 from tilesat.reports.shelf import Shelf
 from tilesat.solver.engine.garbage import garbage_collection_paused
+from tilesat.tables.cells import counted
 from tilesat.tables.folders import folder_remover
-from tilesat.tables.numbers import counted
 from tilesat.version import __version__
 
 _STYLES = ("layout.css", "table.css", "charts.css")

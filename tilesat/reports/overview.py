@@ -9,10 +9,9 @@ from tilesat.costmodel.registry import TARGETS
 from tilesat.reports.comparison import comparison_data
 from tilesat.reports.labels import short_names, telling_shapes
 from tilesat.reports.rows import ReportRows
+from tilesat.tables.cells import WITHIN_ERROR, has_failed, speedup_verdict, timing_status
 from tilesat.tables.gains import LEAST_GAIN, rows_to_retune
 from tilesat.tables.queries import Row
-from tilesat.tables.speedups import WITHIN_ERROR, speedup_verdict
-from tilesat.tables.timed import has_failed, timing_status
 from tilesat.tables.totals import Group, groups
 
 _KERNELS = {kernel for target in TARGETS for kernel in target.kernels}

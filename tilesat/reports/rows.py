@@ -20,11 +20,10 @@ from tilesat.reports.comparison import with_tables_as_cases
 from tilesat.reports.stored import is_same_time, stored_best, stored_number
 from tilesat.solver.engine.garbage import garbage_collection_paused
 from tilesat.tables.alternatives import occurrences
+from tilesat.tables.cells import DEFAULT_PLAN, counted, is_default
 from tilesat.tables.columns import JOINT_COLUMNS, RANGE_COLUMNS, columns_in, in_order, plan_names
-from tilesat.tables.numbers import counted
 from tilesat.tables.queries import SIZES, Cells, Row, is_empty, plan_text
 from tilesat.tables.table import UNANSWERED, Table
-from tilesat.tables.timed import DEFAULT_PLAN, is_default
 from tilesat.tables.views import DISPATCH_TOTAL
 
 # What only a search can tell.

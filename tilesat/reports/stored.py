@@ -6,7 +6,7 @@ from tilesat.batches.solving import Goal, solve_query
 from tilesat.costmodel.cells import parse_float
 from tilesat.costmodel.query import Query, Result
 from tilesat.hwprofiles.errors import InputError
-from tilesat.tables.numbers import time_text
+from tilesat.tables.cells import time_text
 from tilesat.tables.queries import Cells, read_columns
 
 

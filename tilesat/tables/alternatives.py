@@ -10,11 +10,10 @@ from functools import cache
 
 from tilesat.costmodel.registry import TARGETS
 from tilesat.costmodel.ttnn.options import DRAM_LAYOUTS, LAYOUTS, Layout
-from tilesat.tables.changes import case_of
+from tilesat.tables.cells import case_of, has_failed, is_default
 from tilesat.tables.columns import CHIP_COLUMNS, known_columns, option_names
 from tilesat.tables.queries import MATMUL_PARSERS, Cells, is_empty
 from tilesat.tables.table import UNANSWERED
-from tilesat.tables.timed import has_failed, is_default
 
 # How a weight lies in DRAM is part of the way to run a matmul.
 _WEIGHT_IN_DRAM = {LAYOUTS[layout] for layout in (*DRAM_LAYOUTS, Layout.ANY)}

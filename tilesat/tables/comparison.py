@@ -10,12 +10,10 @@ from typing import Any
 from tilesat.costmodel.registry import target_for
 from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.alternatives import problem_key
-from tilesat.tables.changes import changes_text, read_pairs
+from tilesat.tables.cells import changes_text, is_default, read_pairs, speedup_verdict
 from tilesat.tables.columns import option_names, plan_names
 from tilesat.tables.queries import EXTENTS, MATMUL_PARSERS, Row
-from tilesat.tables.speedups import speedup_verdict
 from tilesat.tables.table import Table
-from tilesat.tables.timed import is_default
 from tilesat.tables.totals import groups
 
 MATMUL_COLUMNS = ("name", "tokens", *EXTENTS, "count")

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tilesat.tables.changes import read_changes, read_pairs
+from tilesat.tables.cells import FASTER, counted, read_changes, read_pairs, time_text
 from tilesat.tables.comparison import Comparison, time_column
 from tilesat.tables.grids import Figure, fitted_grid, grid, is_filled, naming_columns, varies
-from tilesat.tables.numbers import counted, time_text
 from tilesat.tables.sections import Section
-from tilesat.tables.speedups import FASTER
 from tilesat.tables.views import PREDICTED, WEIGHTS_ONLY
 
 _LONGEST_HEADER = 15

@@ -9,9 +9,8 @@ from typing import Any
 
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.hwprofiles.errors import InputError
-from tilesat.tables.changes import ABSENT, read_changes
+from tilesat.tables.cells import ABSENT, FASTER, read_changes, speedup_verdict
 from tilesat.tables.queries import Cells, Row, read_query
-from tilesat.tables.speedups import FASTER, speedup_verdict
 from tilesat.tables.totals import Group
 
 LEAST_GAIN = 0.01

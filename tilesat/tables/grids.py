@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from typing import Any
 
-from tilesat.tables.numbers import cell_text, range_text
+from tilesat.tables.cells import cell_text, range_text
 from tilesat.tables.queries import Row
 from tilesat.tables.sections import WIDTH, Section, text_width
 from tilesat.tables.table import UNANSWERED

@@ -8,10 +8,8 @@ from typing import Any
 
 from tilesat.costmodel.column import Cell
 from tilesat.tables.alternatives import occurrences
-from tilesat.tables.changes import case_of
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import case_of, counted, speedup_verdict
 from tilesat.tables.queries import Row
-from tilesat.tables.speedups import speedup_verdict
 from tilesat.tables.table import Table
 
 # In the table of a layer, the total of each of these also has the conversions beside its plans.

@@ -4,14 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tilesat.tables.changes import read_changes
+from tilesat.tables.cells import counted, has_failed, percent_text, read_changes, time_text
 from tilesat.tables.gains import LEAST_GAIN, Gain, gain_of, gains_of, main_change, rows_to_retune, total_us
 from tilesat.tables.grids import Figure, grid, naming_columns, varies
-from tilesat.tables.numbers import counted, percent_text, time_text
 from tilesat.tables.queries import Row
 from tilesat.tables.sections import Section
 from tilesat.tables.table import UNANSWERED, Table
-from tilesat.tables.timed import has_failed
 from tilesat.tables.totals import Group, groups
 
 _MOST_ROWS = 10

@@ -8,6 +8,16 @@ from tilesat.costmodel.evidence import UNMEASURED, is_extrapolation
 from tilesat.costmodel.registry import target_for
 from tilesat.costmodel.ttnn.release import MENDED, release_text
 from tilesat.hwprofiles.errors import InputError
+from tilesat.tables.cells import (
+    WITHIN_ERROR,
+    counted,
+    default_text,
+    error_remark,
+    has_failed,
+    is_default,
+    percent_text,
+    time_text,
+)
 from tilesat.tables.columns import SHAPE_COLUMNS
 from tilesat.tables.grids import (
     INTERVAL,
@@ -22,12 +32,9 @@ from tilesat.tables.grids import (
     types_text,
     varies,
 )
-from tilesat.tables.numbers import counted, percent_text, time_text
 from tilesat.tables.queries import Row, plan_text
 from tilesat.tables.sections import Section
-from tilesat.tables.speedups import WITHIN_ERROR, error_remark
 from tilesat.tables.table import UNANSWERED, Table
-from tilesat.tables.timed import default_text, has_failed, is_default
 from tilesat.tables.totals import Group, groups
 from tilesat.tables.verdict import verdict_view
 

@@ -8,7 +8,7 @@ from typing import IO
 
 from tilesat.costmodel.column import Cell
 from tilesat.hwprofiles.errors import InputError
-from tilesat.tables.formula_guard import guard
+from tilesat.tables.cells import guard
 from tilesat.tables.table import Table, cell_type
 from tilesat.tables.totals import totals
 

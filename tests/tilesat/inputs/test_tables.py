@@ -17,7 +17,7 @@ from support.sources import read, said, sizes
 from support.workbooks import workbook
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs import ROW_FAULT, ModelOptions, read_source
-from tilesat.tables.formula_guard import guard, unguard
+from tilesat.tables.cells import guard, unguard
 
 CLEAN = "name,m,k,n\n注意力,1,4096,1024\nup,32,1536,4608\n"
 NAMES, SIZES = ["注意力", "up"], [(1, 4096, 1024), (32, 1536, 4608)]

@@ -10,7 +10,7 @@ from support.commands import BLACKHOLE, as_json, assert_wrong_call, table_file, 
 from tilesat.batches import run
 from tilesat.files import replacing
 from tilesat.hwprofiles.errors import InputError
-from tilesat.tables.numbers import time_text
+from tilesat.tables.cells import time_text
 from tilesat.tables.output import Output
 from tilesat.tables.table import Table
 from tilesat.tables.writers import as_delimited

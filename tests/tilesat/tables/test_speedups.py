@@ -6,7 +6,7 @@ from support.commands import TARGETS, as_json, table_file, tilesat
 from tilesat.costmodel.registry import target_for
 from tilesat.hwprofiles.loader import load_profile, shipped_error_model
 from tilesat.hwprofiles.names import profile_names
-from tilesat.tables.speedups import speedup_verdict
+from tilesat.tables.cells import speedup_verdict
 from tilesat.tables.table import Table
 from tilesat.tables.totals import totals
 

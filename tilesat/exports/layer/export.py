@@ -8,8 +8,8 @@ from tilesat.exports.layer.module import NEW_CACHE, call_text, module_text, move
 from tilesat.exports.layer.settling import SettledLayer, settled_layer
 from tilesat.hwprofiles.errors import InputError
 from tilesat.joint_plans.layer_rows import LayerRow, NoLayerError, rows_by_chip
+from tilesat.tables.cells import counted
 from tilesat.tables.folders import folder_remover, without_folders
-from tilesat.tables.numbers import counted
 from tilesat.tables.queries import is_empty
 
 _ADVICE = "make the table with `tilesat joint MODEL --preset tt-transformers`"

@@ -18,8 +18,8 @@ from tilesat.costmodel.ttnn.tt_transformers import DECODE_ROWS
 from tilesat.hwprofiles.errors import InputError
 from tilesat.joint_plans.layer_rows import LayerRow, NoLayerError, has_decode, layer_of
 from tilesat.joint_plans.layer_search import PREFILL_KINDS
+from tilesat.tables.cells import PLAN_FAULTS, is_default, timing_status
 from tilesat.tables.queries import is_empty
-from tilesat.tables.timed import PLAN_FAULTS, is_default, timing_status
 
 # A step, and the rows that it multiplies.
 Call = tuple[Step, int]

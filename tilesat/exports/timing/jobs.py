@@ -18,6 +18,7 @@ from tilesat.exports.timing.listing import Listing
 from tilesat.exports.timing.script import script_text
 from tilesat.exports.ttnn import default_call, plan_call
 from tilesat.tables.alternatives import matmul_key
+from tilesat.tables.cells import DEFAULT_PLAN, counted, guard
 from tilesat.tables.columns import (
     COMPUTED_COLUMNS,
     MEASURED_COLUMNS,
@@ -26,10 +27,7 @@ from tilesat.tables.columns import (
     in_order,
     plan_names,
 )
-from tilesat.tables.formula_guard import guard
-from tilesat.tables.numbers import counted
 from tilesat.tables.queries import Cells, is_empty, shape_text
-from tilesat.tables.timed import DEFAULT_PLAN
 
 # Each is well above the rounding that its types should bring, and below the 1 of a tile left unwritten.
 _ASCEND_TOLERANCE = 0.03

@@ -15,7 +15,7 @@ from charset_normalizer import from_bytes
 from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.limits import CHUNK, MOST_CELLS, MOST_LINE_CHARACTERS, MOST_ROWS, check_limit, check_text
 from tilesat.inputs.sheet import EMPTY_SEARCH_ROWS, Header, Record, Sheet, has_no_numbers
-from tilesat.tables.formula_guard import unguard
+from tilesat.tables.cells import unguard
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252", "latin_1"]
 # charset-normalizer's score: a short table of odd names passes 1, and UTF-16 taken for UTF-8 passes 3.

@@ -16,7 +16,7 @@ from tilesat.hwprofiles.errors import InputError
 from tilesat.inputs.limits import MOST_LOGGED_MATMULS, check_limit
 from tilesat.inputs.sheet import Header, Record, cell_text, has_no_numbers
 from tilesat.inputs.source import Row, Source
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 from tilesat.tables.queries import EXTENTS, is_empty
 
 # One row of a log, by the keys of its format's `columns`. A missing cell is "".

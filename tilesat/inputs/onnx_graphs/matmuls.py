@@ -16,7 +16,7 @@ from tilesat.inputs.logs.broadcast import broadcast_sizes
 from tilesat.inputs.logs.log_format import Shape, SkipRowError, logged_dtype, shape_of
 from tilesat.inputs.onnx_graphs.shapes import Shapes
 from tilesat.inputs.source import ModelOptions, Row, Source
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 
 _MOST_NODES = 500_000
 

@@ -12,7 +12,7 @@ from tilesat.costmodel.cost import Cost
 from tilesat.hwprofiles.cooperative import CooperativeChip
 from tilesat.reports.drawing import palette
 from tilesat.reports.drawing.marks import Box, Layer, Lines, Mark, Picture, Text, bytes_text, frame, us_text
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 
 _LEFT, _TOP, _GRID_WIDTH, _ROW = 26, 38, 612, 30
 # Where the bars of the west ports, the east ports and the rows start.

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.reports.drawing.palette import BLUE, INK, MUTED, PALE_BLUE
-from tilesat.tables.numbers import time_text
+from tilesat.tables.cells import time_text
 
 WIDTH = 960
 # No sans-serif font in common use is wider, on average, for its size.

@@ -11,7 +11,7 @@ from tilesat.costmodel.query import Result
 from tilesat.files import checked_path, replacing
 from tilesat.reports.drawing import palette
 from tilesat.reports.drawing.marks import WIDTH, Box, Layer, Lines, Mark, Picture, Text, us_text
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 from tilesat.tables.queries import headline_text, matmul_text, problem_cells
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from tilesat.costmodel.ascend.split_k_time import Grid, grid_of
 from tilesat.costmodel.cost import Cost
 from tilesat.reports.drawing import palette
 from tilesat.reports.drawing.marks import Box, Mark, Picture, Text, bytes_text, cut_box
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 
 _TOP, _SIDE = 52, 150
 _CORES_WIDTH, _MOST_CORE_WIDTH = 500, 32

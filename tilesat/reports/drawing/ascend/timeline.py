@@ -14,7 +14,7 @@ from tilesat.costmodel.cost import Cost
 from tilesat.costmodel.rule import broken
 from tilesat.reports.drawing import palette
 from tilesat.reports.drawing.marks import Box, Lines, Mark, Picture, Text, frame, legend, us_text
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 
 # A longer K repeats the same steady state, too finely to be seen.
 MOST_STEPS = 256

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tilesat.costmodel.algebra import ceil_div
 from tilesat.reports.drawing import palette
 from tilesat.reports.drawing.marks import Mark, Text, cut_box
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 
 CAPTION = "Sizes are rows x columns in tiles of 32x32; each dark part is enlarged to its right."
 _PANEL_LEFTS, _PANEL_TOP, _PANEL_SIDE = (492, 654, 816), 100, 140

@@ -10,7 +10,7 @@ from tilesat.reports.drawing import palette
 from tilesat.reports.drawing.marks import Box, Lines, Mark, Picture, Text, arrow
 from tilesat.reports.drawing.ttnn.blocking import CAPTION, Cut, k_bar, panels
 from tilesat.reports.drawing.ttnn.grid import GRID_HEIGHT, HEIGHT, SENDS, TOP, CoreGrid, backdrop, row_by_row
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 
 _GRID_WIDTH = 260
 _BANK_LEFT, _BANK_WIDTH, _WORKER_LEFT, _WORKER_PITCH = 300, 54, 376, 26

@@ -8,7 +8,7 @@ from tilesat.reports.drawing import palette
 from tilesat.reports.drawing.marks import Mark, Picture
 from tilesat.reports.drawing.ttnn.blocking import CAPTION, Cut, k_bar, panels
 from tilesat.reports.drawing.ttnn.grid import HEIGHT, CoreGrid, backdrop, layouts_text, row_by_row
-from tilesat.tables.numbers import counted
+from tilesat.tables.cells import counted
 
 _KEYS = ((palette.BLUE, "has the most blocks"), (palette.SLATE, "has one fewer"))
 
