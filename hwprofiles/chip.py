@@ -10,13 +10,14 @@ from tilesat.hwprofiles.errors import unknown
 Basis = Literal["documented", "measured", "fitted", "inferred", "user"]
 ModelError = Annotated[float, Field(ge=0, le=10)] | None
 
+TARGET_OF_KERNEL = {
+    **dict.fromkeys(("matmul-v3", "matmul-api", "catlass", "triton", "cannbot"), "ascend"),
+    "cooperative": "cooperative",
+    "ttnn": "ttnn",
+}
 # By name, so that a schema is imported only when a profile needs it.
-_SCHEMA_OF_KERNEL = {
-    "matmul-v3": "tilesat.hwprofiles.ascend:AscendChip",
-    "matmul-api": "tilesat.hwprofiles.ascend:AscendChip",
-    "catlass": "tilesat.hwprofiles.ascend:AscendChip",
-    "triton": "tilesat.hwprofiles.ascend:AscendChip",
-    "cannbot": "tilesat.hwprofiles.ascend:AscendChip",
+_SCHEMA_OF_TARGET = {
+    "ascend": "tilesat.hwprofiles.ascend:AscendChip",
     "cooperative": "tilesat.hwprofiles.cooperative:CooperativeChip",
     "ttnn": "tilesat.hwprofiles.ttnn:TtnnChip",
 }
@@ -25,7 +26,8 @@ _SCHEMA_OF_KERNEL = {
 class Chip(BaseModel):
     """The constants that one target reads from a profile; a subclass states each one's type and range."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    # A validator takes milliseconds to build, so each is built on first use.
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
     clock_mhz: Annotated[float, Field(ge=10, le=100_000)]
     model_error: ModelError = None
@@ -36,11 +38,15 @@ class Chip(BaseModel):
         return self.model_error
 
 
+def target_name(kernel: str) -> str:
+    if kernel not in TARGET_OF_KERNEL:
+        raise unknown("kernel", kernel, TARGET_OF_KERNEL)
+    return TARGET_OF_KERNEL[kernel]
+
+
 def schema_of(kernel: str) -> type[Chip]:
     """The class that validates a profile's constants for the kernel."""
-    if kernel not in _SCHEMA_OF_KERNEL:
-        raise unknown("kernel", kernel, _SCHEMA_OF_KERNEL)
-    schema: type[Chip] = pkgutil.resolve_name(_SCHEMA_OF_KERNEL[kernel])
+    schema: type[Chip] = pkgutil.resolve_name(_SCHEMA_OF_TARGET[target_name(kernel)])
     return schema
 
 

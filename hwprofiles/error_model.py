@@ -11,7 +11,7 @@ Trait = Annotated[str, Field(pattern="=")]
 class ErrorModel(BaseModel):
     """What a row's evidence, interval and `model_error` need. `make fit` and `calibrate` write it."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     source: str
     shapes: Annotated[int, Field(ge=0)]

@@ -29,7 +29,6 @@ ERROR_MODELS_FOLDER = FITTED_FOLDER / "intervals"
 MEASUREMENTS_FOLDER = Path(__file__).parent / "measurements"
 # The key under which a calibrated profile holds an error model for each target.
 ERROR_MODELS_KEY = "intervals"
-_ERROR_MODELS = TypeAdapter(dict[str, ErrorModel])
 # Stored profiles may state these, which nothing reads.
 _RETIRED_CONSTANTS = (
     "ttnn_split_bank_faulty",
@@ -223,7 +222,8 @@ def _lay(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
     for key in _RETIRED_CONSTANTS:
         if isinstance(entry := table.get(key), dict) and isinstance(entry.get("value"), float):
             draft.retired_values[key] = entry["value"]
-    draft.error_models |= _error_models(table.pop(ERROR_MODELS_KEY, {}), path)
+    if (stored_models := table.pop(ERROR_MODELS_KEY, {})) != {}:
+        draft.error_models |= _error_models(stored_models, path)
     _lay_constants(draft, _with_release_for_faults(_with_kernels_flat(table, draft.kernels)), path)
     if path.parent == DATA_FOLDER:
         draft.shipped_name = path.stem
@@ -258,7 +258,7 @@ def _names(value: Any, key: str, path: Path) -> tuple[str, ...]:
 
 def _error_models(tables: Any, path: Path) -> dict[str, ErrorModel]:
     try:
-        return _ERROR_MODELS.validate_python(tables)
+        return TypeAdapter(dict[str, ErrorModel]).validate_python(tables)
     except ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, (ERROR_MODELS_KEY, *fault["loc"]))).removesuffix(".[key]")

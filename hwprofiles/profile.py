@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tilesat.hwprofiles.chip import Basis, Chip, Constant, schema_of
+from tilesat.hwprofiles.chip import Basis, Chip, Constant, schema_of, target_name
 from tilesat.hwprofiles.error_model import ErrorModel
 from tilesat.hwprofiles.errors import InputError, unknown
 
@@ -69,7 +69,7 @@ class Profile:
         """The kernel of that name, or the default one."""
         if not name:
             return self.kernels[0]
-        schema_of(name)
+        target_name(name)
         if name not in self.kernels:
             raise InputError(f"{self.name} has no kernel {name!r}; it has {', '.join(self.kernels)}")
         return name

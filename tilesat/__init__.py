@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from tilesat.version import __version__
 
 if TYPE_CHECKING:
-    from tilesat.api import batch, compare, evaluate, export, hw, joint, report, shapes, solve
+    from tilesat.api import batch, compare, evaluate, export, hw, joint, report, shapes
     from tilesat.calibration.api import calibrate, validate
     from tilesat.calibration.calibration import Calibration
     from tilesat.exports.routing import Export
     from tilesat.hwprofiles.errors import InputError
     from tilesat.pruning import early_config_prune, prune
-    from tilesat.solution import Solution
+    from tilesat.solution import Solution, solve
 
 __all__ = [
     "Calibration",
@@ -39,9 +39,11 @@ __all__ = [
 _MODULE_OF = {
     "Calibration": "calibration.calibration",
     "InputError": "hwprofiles.errors",
+    "Solution": "solution",
     "calibrate": "calibration.api",
     "early_config_prune": "pruning",
     "prune": "pruning",
+    "solve": "solution",
     "validate": "calibration.api",
 }
 

@@ -33,30 +33,6 @@ TableLike: TypeAlias = "SourceLike | Solution"
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
-def solve(
-    *,
-    m: int,
-    k: int,
-    n: int,
-    hw: PathLike,
-    kernel: str | None = None,
-    pins: PinsLike = None,
-    top: int | None = None,
-    within: float | None = None,
-    search: str | None = None,
-    require: Requirements = None,
-    **columns: object,
-) -> Solution:
-    """The best plan for C[m,n] = A[m,k] B[k,n].
-
-    `pins` holds plan fields fixed, and `require` sets conditions on them, such as "baseN % 128 == 0". `top`
-    asks for that many plans that differ, and `within` for the fewest cores within that percentage of the best
-    time. `search="cp-sat"` solves with CP-SAT alone. Any shape or option column is a keyword.
-    """
-    settings = Settings.read(hw, kernel, pins, {"m": m, "k": k, "n": n, **columns}, require)
-    return Solution(settings, Goal.read(top, within, search))
-
-
 def batch(
     *sources: TableLike,
     hw: Chips = None,

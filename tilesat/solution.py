@@ -1,4 +1,4 @@
-"""The answer for one matmul."""
+"""`tilesat.solve`, and its answer for one matmul."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -11,13 +11,12 @@ from tilesat.batches.overwrites import check_overwrites
 from tilesat.batches.reading import Workload
 from tilesat.batches.rows import outcomes_table
 from tilesat.batches.run import Listener
-from tilesat.batches.settings import Settings
+from tilesat.batches.settings import PinsLike, Requirements, Settings
 from tilesat.batches.solving import Goal, solve_query
 from tilesat.costmodel.column import Cell
 from tilesat.explain import explanation
 from tilesat.files import checked_path, write_text
 from tilesat.hwprofiles.errors import InputError
-from tilesat.reports.drawing.plot import checked_plot_path, save_plot
 from tilesat.solver.engine.errors import SearchError
 from tilesat.solver.registry import search_for
 from tilesat.tables.queries import read_matmul
@@ -25,6 +24,10 @@ from tilesat.tables.sections import Section, as_text
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def checked_plot_path(name: str | os.PathLike[str]) -> Path:
+    return checked_path(name, "a plot is a .png, .svg or .pdf", ".png", ".svg", ".pdf")
 
 
 def checked_model_path(name: str | os.PathLike[str]) -> Path:
@@ -79,6 +82,8 @@ class Solution(Mapping[str, Any]):
 
     def plot(self, path: str | os.PathLike[str]) -> Path:
         """Save the pictures of the best plan as PNG, SVG or PDF, by the suffix."""
+        from tilesat.reports.drawing.plot import save_plot
+
         checked = checked_plot_path(path)
         if not self._results:
             raise InputError(f"there is no plan to draw: {self.reason}")
@@ -127,3 +132,27 @@ class Solution(Mapping[str, Any]):
         outcome = ("reason",) if self.time_us is None else ("time_us", "limited_by")
         shown = ("m", "k", "n", "hw", "kernel", "status", *outcome)
         return f"Solution({', '.join(f'{name}={self.row[name]!r}' for name in shown)})"
+
+
+def solve(
+    *,
+    m: int,
+    k: int,
+    n: int,
+    hw: str | os.PathLike[str],
+    kernel: str | None = None,
+    pins: PinsLike = None,
+    top: int | None = None,
+    within: float | None = None,
+    search: str | None = None,
+    require: Requirements = None,
+    **columns: object,
+) -> Solution:
+    """The best plan for C[m,n] = A[m,k] B[k,n].
+
+    `pins` holds plan fields fixed, and `require` sets conditions on them, such as "baseN % 128 == 0". `top`
+    asks for that many plans that differ, and `within` for the fewest cores within that percentage of the best
+    time. `search="cp-sat"` solves with CP-SAT alone. Any shape or option column is a keyword.
+    """
+    settings = Settings.read(hw, kernel, pins, {"m": m, "k": k, "n": n, **columns}, require)
+    return Solution(settings, Goal.read(top, within, search))

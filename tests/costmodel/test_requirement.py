@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from tilesat.costmodel.registry import TARGETS, target_for
+from tilesat.costmodel.registry import all_targets, target_for
 from tilesat.costmodel.requirement import Requirement
 from tilesat.hwprofiles.errors import InputError
 
@@ -16,7 +16,7 @@ ASCEND = target_for("matmul-v3")
 
 def checked(text):
     requirement = Requirement.parse(text)
-    requirement.check(TARGETS)
+    requirement.check(all_targets())
     return requirement
 
 
@@ -145,8 +145,8 @@ def test_a_call_is_never_run(tmp_path):
 
 
 def test_it_applies_to_the_targets_that_have_its_fields():
-    assert [checked("baseM > 1").speaks_of(target) for target in TARGETS] == [True, False, False]
-    assert all(checked("cores_used <= 16").speaks_of(target) for target in TARGETS)
+    assert [checked("baseM > 1").speaks_of(target) for target in all_targets()] == [True, False, False]
+    assert all(checked("cores_used <= 16").speaks_of(target) for target in all_targets())
 
 
 def test_it_travels_to_another_process():

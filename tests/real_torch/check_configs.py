@@ -9,9 +9,9 @@ import transformers
 from support.models import MORE_MODELS, expected_weights, listed_weights
 from support.sources import MODELS, read, said
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs import ModelOptions
 from tilesat.inputs.models.rows import read_traced
 from tilesat.inputs.models.traced import shapes_only
+from tilesat.inputs.source import ModelOptions
 
 VARIATIONS = [json.loads(line) for line in (MODELS / "variations.jsonl").read_text().splitlines()]
 BUILT_IN = {path.stem: json.loads(path.read_text()) for path in sorted(MODELS.glob("*.json"))} | {

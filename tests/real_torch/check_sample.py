@@ -9,11 +9,11 @@ from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 
 from support.sources import said
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs import ModelOptions
 from tilesat.inputs.models.rows import read_traced
 from tilesat.inputs.models.traced.build import build, offline_and_quiet
 from tilesat.inputs.models.traced.examples import transformers_inputs
 from tilesat.inputs.models.traced.passes import furthest_pass
+from tilesat.inputs.source import ModelOptions
 
 TOKENS = 48
 SAMPLE = random.Random(1).sample(sorted(MODEL_MAPPING_NAMES), 80)

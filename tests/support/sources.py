@@ -4,7 +4,8 @@ import csv
 from pathlib import Path
 
 from tilesat.costmodel.cells import parse_dtype, parse_flag, parse_int
-from tilesat.inputs import ModelOptions, read_source
+from tilesat.inputs.read import read_source
+from tilesat.inputs.source import ModelOptions
 
 DATA = Path(__file__).parents[1] / "data"
 MODELS, SAMPLES = DATA / "models", DATA / "samples"

@@ -4,6 +4,8 @@ import importlib
 import inspect
 import json
 
+import click
+
 import tilesat
 from tilesat.cli import COMMANDS
 from tilesat.tables.columns import known_columns
@@ -24,7 +26,8 @@ def _members(public):
 
 def _flags(name):
     command = importlib.import_module(f"tilesat.cli.{name}").command
-    return sorted(flag for parameter in command.params for flag in parameter.opts if flag.startswith("-"))
+    parameters = command.get_params(click.Context(command, help_option_names=[]))
+    return sorted(flag for parameter in parameters for flag in parameter.opts if flag.startswith("-"))
 
 
 def surface():

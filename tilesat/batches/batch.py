@@ -16,10 +16,10 @@ from tilesat.batches.run import Listener
 from tilesat.batches.settings import Settings
 from tilesat.costmodel.cells import parse_float
 from tilesat.costmodel.query import Query
-from tilesat.costmodel.registry import TARGETS
+from tilesat.costmodel.registry import all_targets
 from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs import ROW_CHIP, ROW_FAULT, ROW_WORKERS
+from tilesat.inputs.source import ROW_CHIP, ROW_FAULT, ROW_WORKERS
 from tilesat.tables.cells import counted, has_failed
 from tilesat.tables.columns import (
     ANSWER_COLUMNS,
@@ -100,7 +100,7 @@ class Batch:
 
 def shapes_table(workload: Workload, settings: Settings, listener: Listener) -> Table:
     """The rows, with no search."""
-    settings.check_against(TARGETS)
+    settings.check_against(all_targets())
     keyed = query_columns(dict.fromkeys([*workload.columns, "hw"]))
     own_columns = _own_columns(workload, settings, ())
     shapes: dict[tuple[Any, ...], Row] = {}

@@ -6,7 +6,7 @@ from typing import Any
 
 from tilesat.batches.reading import Workload
 from tilesat.batches.settings import Settings
-from tilesat.costmodel.registry import TARGETS
+from tilesat.costmodel.registry import all_targets
 from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.cells import is_default, percent_text, read_changes, read_pairs
 from tilesat.tables.columns import TIMING_COLUMNS, alias_names, all_plan_names, columns_in
@@ -39,7 +39,7 @@ def with_best_plans(workload: Workload) -> Workload:
 
 
 def _plan_columns() -> set[str]:
-    return {*all_plan_names(), *(name for target in TARGETS for name in alias_names(target))}
+    return {*all_plan_names(), *(name for target in all_targets() for name in alias_names(target))}
 
 
 def _with_best_plan(row: Cells) -> Cells:

@@ -12,7 +12,7 @@ from tilesat.batches.rows import batch_table
 from tilesat.batches.run import Listener, Runner
 from tilesat.batches.settings import Settings, listed
 from tilesat.batches.solving import Goal
-from tilesat.costmodel.registry import TARGETS, target_for
+from tilesat.costmodel.registry import all_targets, target_for
 from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.tables.cells import read_pairs
 from tilesat.tables.columns import alias_names, in_order, option_names, plan_names
@@ -95,11 +95,11 @@ def _axis(names: str, values: object) -> list[dict[str, str]]:
 
 
 def _plan_fields() -> list[str]:
-    return [name for target in TARGETS for name in (*plan_names(target), *alias_names(target))]
+    return [name for target in all_targets() for name in (*plan_names(target), *alias_names(target))]
 
 
 def _known_name(given: str) -> str:
-    options = (name for target in TARGETS for name in option_names(target))
+    options = (name for target in all_targets() for name in option_names(target))
     names = {name.lower(): name for name in (*_plan_fields(), *options, *MATMUL_PARSERS, *_SOURCE_FLAGS)}
     folded = given.strip().lower().replace("-", "_")
     if folded in ("hw", "kernel", "tokens"):

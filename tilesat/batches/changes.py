@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Any
 
 from tilesat.batches.settings import Settings
-from tilesat.costmodel.registry import TARGETS
+from tilesat.costmodel.registry import all_targets
 from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.cells import has_plan_fault
 from tilesat.tables.columns import TIMING_COLUMNS
@@ -18,7 +18,7 @@ _NO_PART_OF_A_RUN = ("preset", "l1_reserved", "other_b_dtype", "max_row_collisio
 def changed_columns(given: Cells, settings: Settings) -> list[str]:
     """The shape and option cells that a flag replaces. A flag that fills an empty one describes the run."""
     flags = {**settings.shape, **settings.options}
-    stated = (name for name in flags if name in _parsers() and not is_empty(given.get(name)))
+    stated = (name for name in flags if not is_empty(given.get(name)) and name in _parsers())
     return [name for name in stated if not is_same_cell(_parsers()[name], given[name], flags[name])]
 
 
@@ -45,7 +45,7 @@ def is_same_cell(parse: Callable[[Any], Any], cell: object, flag: object) -> boo
 
 @cache
 def _parsers() -> Mapping[str, Callable[[Any], Any]]:
-    options = (column for target in TARGETS for column in target.option_columns)
+    options = (column for target in all_targets() for column in target.option_columns)
     return {
         **{name: partial(_named, parse, name) for name, parse in MATMUL_PARSERS.items()},
         **{column.name: column.parse for column in options if not column.name.startswith(_NO_PART_OF_A_RUN)},

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from tilesat.batches.reading import Workload
 from tilesat.batches.requests import Request
 from tilesat.batches.settings import DERIVED_TYPES, Settings, is_same_type
-from tilesat.costmodel.registry import TARGETS
+from tilesat.costmodel.registry import all_targets
 from tilesat.hwprofiles.profile import Profile
-from tilesat.inputs import ROW_CHIP, ROW_WORKERS
+from tilesat.inputs.source import ROW_CHIP, ROW_WORKERS
 from tilesat.tables.queries import is_empty
 
 
@@ -23,7 +23,7 @@ def flag_cautions(workload: Workload, settings: Settings, chips: Iterable[Profil
 
 def ignored_plans(requests: Iterable[Request]) -> Iterator[str]:
     distinct = {id(request.cells): request for request in requests if request.query}.values()
-    for target in TARGETS:
+    for target in all_targets():
         blocks = [set(family.block_fields) for family in target.families]
         for request in distinct:
             if request.target is not target and any(fields <= request.cells.keys() for fields in blocks):

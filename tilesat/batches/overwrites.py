@@ -14,11 +14,11 @@ from tilesat.batches.reading import Workload
 from tilesat.batches.repeats import is_our_ranking, one_for_each_occurrence
 from tilesat.batches.requests import RequestMaker
 from tilesat.batches.settings import Settings
-from tilesat.costmodel.registry import TARGETS
+from tilesat.costmodel.registry import all_targets
 from tilesat.files import is_same_file
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import profile_files
-from tilesat.inputs import ROW_FAULT, Source
+from tilesat.inputs.source import ROW_FAULT, Source
 from tilesat.tables.alternatives import LABEL_COLUMNS
 from tilesat.tables.cells import is_default, timing_status
 from tilesat.tables.columns import (
@@ -157,7 +157,9 @@ def _is_moved(row: Cells, maker: RequestMaker, settings: Settings) -> bool:
 
 
 def _is_repinned(row: Cells, settings: Settings) -> bool:
-    columns = (column for target in TARGETS for column in target.plan_columns if column.name in settings.pins)
+    columns = (
+        column for target in all_targets() for column in target.plan_columns if column.name in settings.pins
+    )
     stated = (column for column in columns if not is_empty(row.get(column.name)))
     return not all(is_same_cell(each.parse, row[each.name], settings.pins[each.name]) for each in stated)
 

@@ -11,7 +11,7 @@ from tilesat.batches.run import Listener
 from tilesat.batches.settings import Settings, listed
 from tilesat.costmodel.cells import parse_flag
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs import DEFAULT_TOKENS, ROW_CHIP, ROW_WORKERS, ModelOptions, Source, read_source
+from tilesat.inputs.source import DEFAULT_TOKENS, ROW_CHIP, ROW_WORKERS, ModelOptions, Source
 from tilesat.tables.columns import columns_in, known_columns
 from tilesat.tables.queries import Cells, read_count
 
@@ -43,6 +43,9 @@ class SourceFlags(NamedTuple):
 def read_workload(
     sources: Iterable[Any], listener: Listener, settings: Settings, flags: SourceFlags
 ) -> Workload:
+    # Late, since `solve` reads no source.
+    from tilesat.inputs.read import read_source
+
     counts = _token_counts(flags.tokens)
     options = ModelOptions(
         counts or DEFAULT_TOKENS,

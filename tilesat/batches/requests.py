@@ -8,13 +8,12 @@ from typing import Any
 from tilesat.batches.changes import changed_columns, is_resized
 from tilesat.batches.settings import Settings, shape_cell
 from tilesat.costmodel.query import Query
-from tilesat.costmodel.registry import TARGETS, target_for
+from tilesat.costmodel.registry import all_targets, target_for
 from tilesat.costmodel.target import Target
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
-from tilesat.inputs import ROW_CHIP, ROW_FAULT, ROW_WORKERS
-from tilesat.inputs.logs.tensix_card import within_logged_workers
+from tilesat.inputs.source import ROW_CHIP, ROW_FAULT, ROW_WORKERS
 from tilesat.tables.cells import DEFAULT_PLAN, case_of, read_pairs
 from tilesat.tables.columns import (
     CHIP_COLUMNS,
@@ -83,9 +82,10 @@ class Request:
 
 def query_columns(columns: Collection[str]) -> list[str]:
     """Those of `columns` that a query is made from; each row keeps the others to itself."""
-    of_targets = set(known_columns()) - set(COMMON_COLUMNS)
-    shared = {*MATMUL_PARSERS, *CHIP_COLUMNS, *of_targets, "case", "measured_plan", ROW_FAULT}
-    return [name for name in columns if name in shared]
+    common = {*MATMUL_PARSERS, *CHIP_COLUMNS, "case", "measured_plan", ROW_FAULT}
+    return [
+        name for name in columns if name in common or (name not in COMMON_COLUMNS and name in known_columns())
+    ]
 
 
 def faulty_row_cells(cells: Cells) -> Row:
@@ -149,6 +149,10 @@ class RequestMaker:
 
     def chip_for(self, row: Cells, profile: Profile) -> Profile:
         """`--hw` names a log's card. How many of its cores were free is still the log's to say."""
+        if ROW_WORKERS not in row:
+            return profile
+        from tilesat.inputs.logs.tensix_card import within_logged_workers
+
         spec = within_logged_workers(profile, row)
         return profile if spec == profile.name else self._profile_of({"hw": spec})
 
@@ -156,7 +160,7 @@ class RequestMaker:
         for kernel in self._settings.kernels:
             if self.chips and not any(kernel in profile.kernels for profile in self.chips.values()):
                 next(iter(self.chips.values())).kernel(kernel)
-        self._settings.check_against(list(self.targets.values()) or TARGETS)
+        self._settings.check_against(list(self.targets.values()) or all_targets())
 
     def on_each_kernel(self, given: Row, profile: Profile | None) -> Iterator[Request]:
         cells = self._settings.with_shape_flags(given) | ({"hw": profile.name} if profile else {})

@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 from tilesat.costmodel.cells import parse_dtype, parse_float
 from tilesat.costmodel.column import MAX_SIZE, Column
 from tilesat.costmodel.problem import UnsupportedError
-from tilesat.costmodel.registry import TARGETS, target_for
+from tilesat.costmodel.registry import all_targets, target_for, targets_starting_with
 from tilesat.costmodel.requirement import Requirement
 from tilesat.costmodel.target import Target
+from tilesat.hwprofiles.chip import target_name
 from tilesat.hwprofiles.errors import InputError, unknown
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.hwprofiles.profile import Profile
@@ -63,23 +64,24 @@ class Settings:
         """From flags or keywords. `columns` holds shape and option columns; None or NaN means not given."""
         cells = {name: scalar(cell) for name, cell in (columns or {}).items()}
         given = {name: cell for name, cell in cells.items() if cell is not None}
-        all_options = [name for target in TARGETS for name in option_names(target)]
-        for name in given:
-            if name not in SHAPE_COLUMNS and name not in all_options:
-                raise _unknown_keyword(name, [*SHAPE_COLUMNS, *all_options])
         kernels = tuple(dict.fromkeys(kernel_name(str(name)) for name in listed(kernel)))
         for name in kernels:
-            target_for(name)
+            target_name(name)
         if _preset(given):
             if set(kernels) - {"ttnn"}:
                 raise InputError(f"--preset is for the kernel ttnn, not for {', '.join(kernels)}")
             kernels = ("ttnn",)
+        profiles = tuple(load_profile(spec) for spec in dict.fromkeys(map(str, listed(hw))))
+        likely = (*kernels, *(name for profile in profiles for name in profile.kernels))
+        for name in given:
+            if not _is_input(name, likely):
+                raise _unknown_keyword(name)
         return cls(
-            tuple(load_profile(spec) for spec in dict.fromkeys(map(str, listed(hw)))),
+            profiles,
             kernels,
             {name: _shape_flag(name, cell) for name, cell in given.items() if name in SHAPE_COLUMNS},
             {name: cell for name, cell in given.items() if name not in SHAPE_COLUMNS},
-            _read_pins(pins),
+            _read_pins(pins, likely),
             tuple(dict.fromkeys(map(Requirement.parse, listed(require)))),
         )
 
@@ -101,9 +103,10 @@ class Settings:
             self.pins, "plan field", used, lambda target: (*target.plan_columns, *target.alias_columns)
         )
         for requirement in self.requirements:
-            owners = [target for target in TARGETS if requirement.speaks_of(target)]
-            requirement.check([target for target in owners if target in used] or TARGETS)
-            if not any(target in used for target in owners):
+            owners = [target for target in used if requirement.speaks_of(target)]
+            requirement.check(owners or all_targets())
+            if not owners:
+                owners = [target for target in all_targets() if requirement.speaks_of(target)]
                 raise _misplaced(f"a requirement on {', '.join(sorted(requirement.fields))}", owners, used)
 
 
@@ -138,16 +141,25 @@ def shape_cell(name: str, cell: Any) -> Any:
 
 
 def _preset(cells: Cells) -> int:
+    if "preset" not in cells:
+        return 0
     columns = (column for column in target_for("ttnn").option_columns if column.name == "preset")
     return int(read_columns(cells, columns).get("preset", 0))
 
 
-def _unknown_keyword(name: str, columns: Sequence[str]) -> InputError:
+def _is_input(name: str, likely_kernels: Sequence[str]) -> bool:
+    """Whether it is a shape column, or an option of any target."""
+    targets = targets_starting_with(likely_kernels)
+    return name in SHAPE_COLUMNS or any(name in option_names(target) for target in targets)
+
+
+def _unknown_keyword(name: str) -> InputError:
     if name in ("hw", "kernel", "pins", "require", "jobs"):
         return InputError(f"this function takes no `{name}`")
-    if any(name in plan_names(target) for target in TARGETS):
+    if any(name in plan_names(target) for target in all_targets()):
         return InputError(f"unknown keyword {name!r}; the plan field of that name goes in `pins`")
-    return unknown("keyword", name, [*columns, "hw", "kernel", "pins", "require", "jobs"])
+    options = (option for target in all_targets() for option in option_names(target))
+    return unknown("keyword", name, [*SHAPE_COLUMNS, *options, "hw", "kernel", "pins", "require", "jobs"])
 
 
 def _shape_flag(name: str, cell: object) -> Any:
@@ -157,13 +169,10 @@ def _shape_flag(name: str, cell: object) -> Any:
     return value
 
 
-def _read_pins(pins: PinsLike) -> dict[str, Any]:
-    fields = {
-        name.lower(): name for target in TARGETS for name in (*plan_names(target), *alias_names(target))
-    }
+def _read_pins(pins: PinsLike, likely_kernels: Sequence[str]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for given, value in pins.items() if isinstance(pins, Mapping) else _split_pins(listed(pins)):
-        name, cell = _field_named(str(given), fields), scalar(value)
+        name, cell = _field_named(str(given), likely_kernels), scalar(value)
         if is_empty(cell):
             raise InputError(f"the pin of {name} has no value")
         if found.setdefault(name, cell) != cell:
@@ -179,11 +188,14 @@ def _split_pins(texts: Iterable[object]) -> Iterator[tuple[str, str]]:
         yield name, value.strip()
 
 
-def _field_named(given: str, fields: Mapping[str, str]) -> str:
+def _field_named(given: str, likely_kernels: Sequence[str]) -> str:
     folded = given.strip().lower().replace("-", "_").replace("block_size_", "block_")
-    if folded in fields:
-        return fields[folded]
-    if folded in SHAPE_COLUMNS or any(folded in option_names(target) for target in TARGETS):
+    fields: dict[str, str] = {}
+    for target in targets_starting_with(likely_kernels):
+        fields |= {name.lower(): name for name in (*plan_names(target), *alias_names(target))}
+        if folded in fields:
+            return fields[folded]
+    if _is_input(folded, likely_kernels):
         raise InputError(
             f"{folded} is an input, not a field of the plan: set it with --{folded.replace('_', '-')}"
         )
@@ -199,7 +211,7 @@ def _check_cells(
     for name, cell in cells.items():
         columns = [column for target in used for column in columns_of(target) if column.name == name]
         if not columns:
-            owners = [target for target in TARGETS if any(c.name == name for c in columns_of(target))]
+            owners = [target for target in all_targets() if any(c.name == name for c in columns_of(target))]
             raise _misplaced(f"the {kind} {name}", owners, used)
         for column in columns:
             # What is well formed but not supported is for each row to say.

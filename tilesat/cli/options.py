@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
+from functools import cache
 from typing import Any, TypeAlias
 
 import click
@@ -14,7 +15,8 @@ from tilesat.cli import dashed
 from tilesat.cli.console import Console
 from tilesat.costmodel.cells import parse_flag
 from tilesat.costmodel.column import Column
-from tilesat.costmodel.registry import TARGETS
+from tilesat.costmodel.registry import all_targets
+from tilesat.hwprofiles.chip import TARGET_OF_KERNEL
 from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.columns import SHAPE_COLUMNS
 from tilesat.tables.output import Output
@@ -30,6 +32,8 @@ SOURCE_HELP = (
     "A SOURCE names a model (built in, or by its config.json, folder or Hugging Face id), an ONNX file, "
     "a table or a profiler log. Write - to read standard input."
 )
+_NEEDS_OPTIONS = "tilesat.needs_option_flags"
+_KEYWORD_PREFIX = "column_"
 
 
 class ColumnOption(click.Option):
@@ -41,11 +45,25 @@ class Switch(ColumnOption):
 
 
 class Command(click.Command):
-    """A command that may have column flags, and takes no value in place of another."""
+    """A command that refuses a second value for a flag.
+
+    If it has flags for the shape columns, it also has one for each option column of any target. Listing those
+    imports every target, so they are left out of a call that can be parsed without them.
+    """
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        params = super().get_params(ctx)
+        has_columns = any(isinstance(each, ColumnOption) for each in params)
+        return [*params, *_option_flags()] if has_columns and ctx.meta.get(_NEEDS_OPTIONS, True) else params
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own_flags = {name for option in self.params for name in option.opts}
+        given = (dashed(word.partition("=")[0]) for word in args if word.startswith("-") and word != "-")
+        ctx.meta[_NEEDS_OPTIONS] = not own_flags.issuperset(given)
         # click would take the source in `--bias shapes.csv` for the flag's value.
-        switches = {name for option in self.params if isinstance(option, Switch) for name in option.opts}
+        switches = {
+            name for option in self.get_params(ctx) if isinstance(option, Switch) for name in option.opts
+        }
         spelled = [
             f"{word}=1" if dashed(word) in switches and not _is_switch_value(following) else word
             for word, following in zip(args, [*args[1:], ""], strict=False)
@@ -96,8 +114,7 @@ chip_options = together(
         "--kernel",
         multiple=True,
         metavar="KERNEL",
-        help=", ".join(kernel for target in TARGETS for kernel in target.kernels)
-        + " (default: the chip's first)",
+        help=f"{', '.join(TARGET_OF_KERNEL)} (default: the chip's first)",
     ),
     click.option(
         "--pin", "pins", multiple=True, metavar="FIELD=VALUE", help="Hold a plan field fixed; repeatable"
@@ -137,21 +154,18 @@ runner_options = together(
 
 
 def column_options(without: Collection[str] = ()) -> Decorator:
-    """A flag for each shape column, and for each option column of any target."""
-    flags = [
-        _column_flag(name, text, is_switch=MATMUL_PARSERS.get(name) is parse_flag)
-        for name, text in SHAPE_COLUMNS.items()
-        if name not in without
-    ]
-    for name, owned in _option_columns().items():
-        owners = ", ".join(owner for owner, _ in owned)
-        text = f"({owners}) {' / '.join(dict.fromkeys(column.help for _, column in owned))}"
-        flags.append(_column_flag(name, text, is_switch=all(_is_switch(column) for _, column in owned)))
+    """A flag for each shape column. `Command` adds those of the targets' option columns."""
+    flags = []
+    for name, text in SHAPE_COLUMNS.items():
+        if name not in without:
+            kind, metavar = _kind_and_metavar(name, is_switch=MATMUL_PARSERS.get(name) is parse_flag)
+            flags.append(click.option(*_declarations(name), cls=kind, metavar=metavar, help=text))
     return together(*flags)
 
 
 def settings_of(flags: Flags) -> Settings:
-    columns = {name: flags.get(_keyword(name)) for name in (*SHAPE_COLUMNS, *_option_columns())}
+    keywords = (keyword for keyword in flags if keyword.startswith(_KEYWORD_PREFIX))
+    columns = {keyword.removeprefix(_KEYWORD_PREFIX): flags[keyword] for keyword in keywords}
     return Settings.read(
         flags.get("hw"), flags.get("kernel"), flags.get("pins"), columns, flags.get("require")
     )
@@ -195,22 +209,29 @@ def inputs_of(
     return workload, settings, runner
 
 
-def _option_columns() -> dict[str, list[tuple[str, Column]]]:
-    owned: dict[str, list[tuple[str, Column]]] = {}
-    for target in TARGETS:
+@cache
+def _option_flags() -> list[click.Option]:
+    """A flag for each option column. Targets may share one."""
+    owned: dict[str, dict[str, Column]] = {}
+    for target in all_targets():
         for column in target.option_columns:
-            owned.setdefault(column.name, []).append((target.name, column))
-    return owned
+            owned.setdefault(column.name, {})[target.name] = column
+    flags: list[click.Option] = []
+    for name, by_target in owned.items():
+        texts = dict.fromkeys(column.help for column in by_target.values())
+        kind, metavar = _kind_and_metavar(name, is_switch=all(map(_is_switch, by_target.values())))
+        help = f"({', '.join(by_target)}) {' / '.join(texts)}"
+        flags.append(kind(_declarations(name), metavar=metavar, help=help))
+    return flags
 
 
-def _column_flag(name: str, text: str, *, is_switch: bool) -> Decorator:
-    spellings = [*([f"-{name}"] if name in SIZES else []), dashed(f"--{name}")]
-    kind, metavar = (Switch, "[0|1]") if is_switch else (ColumnOption, "SIZE" if name in SIZES else "VALUE")
-    return click.option(*spellings, _keyword(name), cls=kind, metavar=metavar, help=text)
+def _declarations(column: str) -> list[str]:
+    """The flag's spellings, and then its keyword."""
+    return [*([f"-{column}"] if column in SIZES else []), dashed(f"--{column}"), _KEYWORD_PREFIX + column]
 
 
-def _keyword(column: str) -> str:
-    return f"column_{column}"
+def _kind_and_metavar(column: str, *, is_switch: bool) -> tuple[type[ColumnOption], str]:
+    return (Switch, "[0|1]") if is_switch else (ColumnOption, "SIZE" if column in SIZES else "VALUE")
 
 
 def _is_switch(column: Column) -> bool:

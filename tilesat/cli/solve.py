@@ -9,8 +9,7 @@ from tilesat.batches.reading import Workload
 from tilesat.batches.solving import Goal
 from tilesat.cli import options
 from tilesat.cli.console import Console, deliver_results
-from tilesat.reports.drawing.plot import checked_plot_path
-from tilesat.solution import Solution, checked_model_path
+from tilesat.solution import Solution, checked_model_path, checked_plot_path
 
 
 @click.command("solve", cls=options.Command)

@@ -18,7 +18,7 @@ from tilesat.costmodel.ttnn.layouts import Cores
 from tilesat.costmodel.ttnn.options import DRAM_LAYOUTS, Layout, Op, Role, with_options
 from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.tt_transformers import DECODE_ROWS
-from tilesat.inputs import ROW_CHIP
+from tilesat.inputs.source import ROW_CHIP
 from tilesat.joint_plans.layer_rows import LayerRow, NoLayerError, has_decode
 from tilesat.solver.ttnn.layer.listing import best_configs
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tilesat.costmodel.query import Result
-from tilesat.costmodel.registry import TARGETS
+from tilesat.hwprofiles.chip import TARGET_OF_KERNEL
 from tilesat.reports.comparison import comparison_data
 from tilesat.reports.labels import short_names, telling_shapes
 from tilesat.reports.rows import ReportRows
@@ -14,7 +14,6 @@ from tilesat.tables.gains import LEAST_GAIN, rows_to_retune
 from tilesat.tables.queries import Row
 from tilesat.tables.totals import Group, groups
 
-_KERNELS = {kernel for target in TARGETS for kernel in target.kernels}
 _MOST_NAMED_SHARES = 8
 _FLOP_PER_MAC = 2
 # Roofline times are whole picoseconds, so a shorter one does not tell the peak rate to 1%.
@@ -127,7 +126,7 @@ def _group(group: Group, label_of: Callable[[Row], str]) -> dict[str, Any]:
         **{name: _plain(cell) for name, cell in group.summary().items()},
         "measured_us": group.measured_us,
         "best_us": group.total("best_us"),
-        "isStray": group.kernel not in _KERNELS or isinstance(group.tokens, str),
+        "isStray": group.kernel not in TARGET_OF_KERNEL or isinstance(group.tokens, str),
         "byName": by_name,
         "byLimit": _shares(group, lambda row: str(row["limited_by"])),
     }

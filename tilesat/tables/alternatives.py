@@ -8,15 +8,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 
-from tilesat.costmodel.registry import TARGETS
-from tilesat.costmodel.ttnn.options import DRAM_LAYOUTS, LAYOUTS, Layout
+from tilesat.costmodel.registry import all_targets
 from tilesat.tables.cells import case_of, has_failed, is_default
 from tilesat.tables.columns import CHIP_COLUMNS, known_columns, option_names
 from tilesat.tables.queries import MATMUL_PARSERS, Cells, is_empty
 from tilesat.tables.table import UNANSWERED
 
-# How a weight lies in DRAM is part of the way to run a matmul.
-_WEIGHT_IN_DRAM = {LAYOUTS[layout] for layout in (*DRAM_LAYOUTS, Layout.ANY)}
 LABEL_COLUMNS = ("name", "tokens")
 
 
@@ -27,7 +24,7 @@ def cell_texts(row: Cells, columns: Sequence[str]) -> tuple[str, ...]:
 def problem_key(row: Cells) -> tuple[str, ...]:
     """The shape, chip, kernel and options of a row that has its defaults spelled out."""
     layout = row.get("in1_mem")
-    return (*cell_texts(row, _problem_columns()), "" if layout in _WEIGHT_IN_DRAM else str(layout))
+    return (*cell_texts(row, _problem_columns()), "" if layout in _dram_layouts() else str(layout))
 
 
 def matmul_key(row: Cells) -> tuple[str, ...]:
@@ -107,11 +104,21 @@ def _content(row: Cells) -> tuple[str, ...]:
 
 
 @cache
+def _dram_layouts() -> frozenset[str]:
+    """The values of `in1_mem` that are part of the way to run a matmul, and not of the problem."""
+    from tilesat.costmodel.ttnn.options import DRAM_LAYOUTS, LAYOUTS, Layout
+
+    return frozenset(LAYOUTS[layout] for layout in (*DRAM_LAYOUTS, Layout.ANY))
+
+
+@cache
 def _known_columns() -> frozenset[str]:
     return frozenset(known_columns())
 
 
 @cache
 def _problem_columns() -> tuple[str, ...]:
-    options = dict.fromkeys(name for target in TARGETS for name in option_names(target) if name != "in1_mem")
+    options = dict.fromkeys(
+        name for target in all_targets() for name in option_names(target) if name != "in1_mem"
+    )
     return (*CHIP_COLUMNS, *MATMUL_PARSERS, *options)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 
-from tilesat.costmodel.registry import TARGETS
+from tilesat.costmodel.registry import TARGET_CLASSES, all_targets
 from tilesat.costmodel.target import Target
 
 SHAPE_COLUMNS = {
@@ -104,20 +104,20 @@ def target_columns(target: Target) -> list[str]:
 
 @cache
 def all_plan_names() -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for target in TARGETS for name in plan_names(target)))
+    return tuple(dict.fromkeys(name for target in all_targets() for name in plan_names(target)))
 
 
 @cache
 def cost_names() -> frozenset[str]:
     """The cost columns of all targets."""
-    return frozenset(name for target in TARGETS for name in target.cost_columns)
+    return frozenset(name for target in all_targets() for name in target.cost_columns)
 
 
 @cache
 def known_columns() -> tuple[str, ...]:
     """Every column that tilesat reads or writes."""
-    own = (name for target in TARGETS for name in target_columns(target))
-    aliases = (name for target in TARGETS for name in alias_names(target))
+    own = (name for target in all_targets() for name in target_columns(target))
+    aliases = (name for target in all_targets() for name in alias_names(target))
     return tuple(dict.fromkeys((*COMMON_COLUMNS, *own, *aliases)))
 
 
@@ -129,7 +129,7 @@ def columns_in(rows: Iterable[Iterable[str]]) -> tuple[str, ...]:
 
 def in_order(names: Iterable[str], used_targets: Iterable[Target]) -> tuple[str, ...]:
     """`names` and the columns of the targets: the common ones, each target's, then the rest as they came."""
-    names, used = list(names), {target.name for target in used_targets}
+    names, used = list(names), {target.name: target for target in used_targets}
     common = (name for name in COMMON_COLUMNS if name in names)
-    own = (name for target in TARGETS if target.name in used for name in target_columns(target))
+    own = (name for target in TARGET_CLASSES if target in used for name in target_columns(used[target]))
     return tuple(dict.fromkeys((*common, *own, *names)))

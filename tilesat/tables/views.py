@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from tilesat.costmodel.evidence import UNMEASURED, is_extrapolation
 from tilesat.costmodel.registry import target_for
-from tilesat.costmodel.ttnn.release import MENDED, release_text
 from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.cells import (
     WITHIN_ERROR,
@@ -238,6 +237,8 @@ def _release_share(group: Group) -> float:
 
 def _release_lines(group: Group, found: Sequence[Group] = ()) -> Iterator[str]:
     if share := _release_share(group):
+        from tilesat.costmodel.ttnn.release import MENDED, release_text
+
         release, place = release_text(MENDED), group.place_among(found)
         saving = f"{time_text(group.later_release_saving_us)} us ({percent_text(share)})"
         total = f"the total with {place}" if place else "this total"

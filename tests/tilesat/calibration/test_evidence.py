@@ -5,10 +5,9 @@ import pytest
 import tilesat
 from support import commands
 from tilesat.calibration.measurements import measurement_files, read_measurements
-from tilesat.costmodel import registry
 from tilesat.costmodel.ascend import kernels
 from tilesat.costmodel.evidence import LIKE_THE_MEASURED
-from tilesat.hwprofiles import schemas
+from tilesat.hwprofiles.chip import TARGET_OF_KERNEL
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.loader import load_profile, shipped_error_model
 
@@ -50,8 +49,7 @@ def test_a_kernel_that_was_never_timed_says_so(hw, kernel):
 
 
 def test_an_invented_kernel_claims_no_evidence(monkeypatch, tmp_path):
-    monkeypatch.setitem(schemas._SCHEMA_OF_KERNEL, "invented", schemas._SCHEMA_OF_KERNEL["matmul-v3"])
-    for table in (registry._TARGET_OF_KERNEL, kernels._ABILITIES_OF_KERNEL):
+    for table in (TARGET_OF_KERNEL, kernels._ABILITIES_OF_KERNEL):
         monkeypatch.setitem(table, "invented", table["matmul-v3"])
     profile = tmp_path / "card.toml"
     profile.write_text('extends = "ascend-910b3"\nkernels = ["matmul-v3", "invented"]')

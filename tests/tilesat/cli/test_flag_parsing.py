@@ -4,12 +4,12 @@ from hypothesis import strategies as st
 
 from support.commands import ASCEND, BLACKHOLE, as_json, assert_wrong_call, table_file, tilesat
 from tilesat.batches.settings import Settings
-from tilesat.costmodel.registry import TARGETS
+from tilesat.costmodel.registry import all_targets
 from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.columns import plan_names
 
 SOLVE = "solve -m 64 -k 256 -n 256 --hw"
-FIELDS = [name for target in TARGETS for name in plan_names(target)]
+FIELDS = [name for target in all_targets() for name in plan_names(target)]
 PIECES = [*FIELDS, *"=;,- .e\n\0\u00b2\u0663", "0", "16", "9" * 5000, "b5p0", "3-2", "nan"]
 
 
@@ -41,7 +41,7 @@ def test_a_count_out_of_range_is_told_its_own_limit(flag, limit, value):
 def test_any_pin_is_read_or_refused_as_input(field, pieces):
     try:
         read = Settings.read(pins=f"{field}={''.join(pieces)}")
-        read.check_against(TARGETS)
+        read.check_against(all_targets())
     except InputError:
         return
     assert field in read.pins

@@ -2,13 +2,16 @@
 
 import os
 import pty
+import re
 import subprocess
 import sys
 
 import pytest
 
-from support.commands import BLACKHOLE, assert_wrong_call, many_shapes, start, tilesat
+from support.commands import ASCEND, BLACKHOLE, assert_wrong_call, many_shapes, start, tilesat
 from tilesat import __version__, cli
+from tilesat.costmodel.registry import all_targets
+from tilesat.hwprofiles.chip import TARGET_OF_KERNEL
 
 
 def test_help_imports_nothing_heavy():
@@ -18,6 +21,34 @@ def test_help_imports_nothing_heavy():
     ).stdout
     assert not {"numpy", "pydantic", "pandas", "ortools", "tabulate"} & set(printed.split())
     assert all(name in printed for name in cli.COMMANDS)
+
+
+@pytest.mark.parametrize(
+    ("flags", "other_targets"),
+    [
+        (f"--hw {ASCEND} --pin basem=64 --require baseN>16", "cooperative|ttnn|tensix"),
+        (f"--hw {BLACKHOLE} --kernel ttnn", r"ascend|(costmodel|solver)\.cooperative"),
+        (f"--hw {BLACKHOLE} --format json", r"ascend|(costmodel|solver)\.ttnn"),
+        # The explanation also tells what TT-NN would take on the same card.
+        (f"--hw {BLACKHOLE}", "ascend"),
+    ],
+)
+def test_solve_imports_no_other_target_and_no_reader(flags, other_targets):
+    script = (
+        "import sys, tilesat.cli; assert tilesat.cli.run(sys.argv[1:]) == 0; print(); print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", script, *f"solve -m 64 -k 64 -n 64 {flags}".split()]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    modules = printed.splitlines()[-1].split()
+    # `inputs.source` and `inputs.sheet` only say what a row and a cell are.
+    unused = r"inputs\.(?!source|sheet)|exports|reports|calibration|joint"
+    assert "tilesat.solution" in modules
+    assert [name for name in modules if re.match(rf"tilesat\..*({other_targets}|{unused})", name)] == []
+    assert not {"charset_normalizer", "jinja2", "matplotlib", "openpyxl", "scipy", "sqlite3"} & set(modules)
+
+
+def test_the_kernels_known_before_any_import_are_those_of_the_targets():
+    assert {kernel: target.name for target in all_targets() for kernel in target.kernels} == TARGET_OF_KERNEL
 
 
 @pytest.mark.parametrize("name", cli.COMMANDS)

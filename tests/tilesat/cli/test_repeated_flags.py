@@ -1,5 +1,6 @@
 """A flag is never overruled in silence, and labels no row that it did not change."""
 
+import click
 import pytest
 
 import tilesat
@@ -8,7 +9,10 @@ from tilesat.cli import COMMANDS, cli, run
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_flag_that_takes_one_value_is_refused_a_second(name, capsys):
-    options = [each for each in cli.get_command(None, name).params if each.param_type_name == "option"]
+    command = cli.get_command(None, name)
+    options = [
+        each for each in command.get_params(click.Context(command)) if each.param_type_name == "option"
+    ]
     single = [each for each in options if not (each.multiple or each.is_flag)]
     assert single
     for option in single:

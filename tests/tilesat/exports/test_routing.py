@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from support.commands import ASCEND, BLACKHOLE, assert_wrong_call, table_file, tilesat
-from tilesat.costmodel.registry import TARGETS
+from tilesat.costmodel.registry import all_targets
 from tilesat.exports import exporter_for
 from tilesat.exports.exporter import comment, identifier
 
@@ -38,7 +38,7 @@ def awkward(tmp_path):
     return path
 
 
-@pytest.mark.parametrize("kernel", [kernel for target in TARGETS for kernel in target.kernels])
+@pytest.mark.parametrize("kernel", [kernel for target in all_targets() for kernel in target.kernels])
 def test_every_kernel_has_an_exporter_that_offers_json(kernel):
     assert "json" in exporter_for(kernel).languages
 

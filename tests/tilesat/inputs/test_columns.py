@@ -10,7 +10,8 @@ from support.sources import COLUMNS, said, sizes
 from support.workbooks import workbook
 from tilesat.costmodel.cells import parse_dtype, parse_float
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs import ModelOptions, read_source
+from tilesat.inputs.read import read_source
+from tilesat.inputs.source import ModelOptions
 
 
 def times_us(source):

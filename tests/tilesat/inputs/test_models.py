@@ -10,7 +10,7 @@ import tilesat
 from support.models import MORE_MODELS, expected_weights, listed_weights
 from support.sources import MODELS, csv_rows, read, said
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs import builtin_models
+from tilesat.inputs.locate import builtin_models
 from tilesat.inputs.models.families import families
 
 WEIGHTS = csv_rows(MODELS / "weights.csv")
@@ -81,7 +81,8 @@ def test_the_indexer_stays_whole():
 
 def test_a_built_in_family_imports_nothing_that_traces():
     program = (
-        "import sys; from tilesat.inputs import *; read_source('deepseek-v3', ModelOptions(), ()); "
+        "import sys; from tilesat.inputs.read import ModelOptions, read_source; "
+        "read_source('deepseek-v3', ModelOptions(), ()); "
         "sys.exit(any('torch' in name or 'traced' in name for name in sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", program], cwd=MODELS.parents[2]).returncode == 0

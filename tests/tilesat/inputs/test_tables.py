@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from support.sources import read, said, sizes
 from support.workbooks import workbook
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs import ROW_FAULT, ModelOptions, read_source
+from tilesat.inputs.read import read_source
+from tilesat.inputs.source import ROW_FAULT, ModelOptions
 from tilesat.tables.cells import guard, unguard
 
 CLEAN = "name,m,k,n\n注意力,1,4096,1024\nup,32,1536,4608\n"
@@ -347,7 +348,7 @@ def test_a_table_may_lack_a_size_that_a_flag_gives():
 def test_csv_and_models_do_not_load_pandas(tmp_path):
     (tmp_path / "shapes.csv").write_text(CLEAN, encoding="utf-8")
     script = (
-        "import sys; from tilesat.inputs import ModelOptions, read_source\n"
+        "import sys; from tilesat.inputs.read import ModelOptions, read_source\n"
         "for source in (sys.argv[1], 'deepseek-v3'): read_source(source, ModelOptions(), ())\n"
         "sys.exit('pandas' in sys.modules)"
     )

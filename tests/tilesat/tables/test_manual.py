@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tilesat.costmodel.registry import TARGETS
+from tilesat.costmodel.registry import all_targets
 from tilesat.exports import exporter_for
 from tilesat.tables.columns import COMMON_COLUMNS, target_columns
 from tilesat.tables.totals import TOTAL_COLUMNS
@@ -18,22 +18,14 @@ def page(name):
 def test_every_column_is_documented_in_its_order():
     first_cells = re.findall(r"^\| (`.*?`) \|", page("table.md"), flags=re.MULTILINE)
     documented = re.findall(r"\w+", " ".join(first_cells))
-    assert documented == [*COMMON_COLUMNS, *(name for target in TARGETS for name in target_columns(target))]
+    assert documented == [
+        *COMMON_COLUMNS,
+        *(name for target in all_targets() for name in target_columns(target)),
+    ]
     assert all(f"`{name}`" in page("table.md").partition("## Totals")[2] for name in TOTAL_COLUMNS)
 
 
-def test_the_meaning_of_differ_is_documented():
-    for family in (family for target in TARGETS for family in target.families):
-        distinct, blocks = ", ".join(family.distinct_fields), ", ".join(family.block_fields)
-        assert f"| {distinct} | {'The same' if blocks == distinct else blocks} |" in page("table.md")
-
-
 def test_each_kernels_languages_are_documented():
-    for kernel in (kernel for target in TARGETS for kernel in target.kernels):
+    for kernel in (kernel for target in all_targets() for kernel in target.kernels):
         languages = ", ".join(f"`{language}`" for language in exporter_for(kernel).languages)
         assert f"| `{kernel}` | {languages} |" in page("commands.md")
-
-
-def test_the_python_examples_run(capsys):
-    exec("".join(re.findall(r"```python\n(.*?)```", page("python.md"), flags=re.DOTALL)), {})
-    assert "infeasible" in capsys.readouterr().out

@@ -1,6 +1,5 @@
 """Paints pictures into a PNG, SVG or PDF file."""
 
-import os
 import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tilesat.costmodel.query import Result
-from tilesat.files import checked_path, replacing
+from tilesat.files import replacing
 from tilesat.reports.drawing import palette
 from tilesat.reports.drawing.marks import WIDTH, Box, Layer, Lines, Mark, Picture, Text, us_text
 from tilesat.tables.cells import counted
@@ -26,10 +25,6 @@ _MARGIN, _LINE, _CAPTION_CHARACTERS = 20, 15, 176
 # A plan's fields and digits are wider than prose.
 _SUBHEADING_CHARACTERS = 160
 _ALIGNMENTS = {"start": "left", "middle": "center", "end": "right"}
-
-
-def checked_plot_path(name: str | os.PathLike[str]) -> Path:
-    return checked_path(name, "a plot is a .png, .svg or .pdf", ".png", ".svg", ".pdf")
 
 
 def save_plot(path: Path, result: Result) -> None:

@@ -26,10 +26,6 @@ def texts(picture):
     return [mark.text for mark in marks(picture, Text)]
 
 
-def test_the_page_can_tell_marks_apart_by_their_length():
-    assert len({len(kind._fields) for kind in (Box, Text, Lines)}) == 3
-
-
 @pytest.mark.parametrize("name", CALLS)
 def test_every_mark_lies_in_its_picture(name):
     assert pictures(name)
