@@ -23,10 +23,10 @@ from tilesat.costmodel.cost import Cost
 from tilesat.costmodel.family import PlanFamily
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.problem import Pins, Problem, UnsupportedError
+from tilesat.costmodel.registry import target_for
 from tilesat.costmodel.rule import Rule
 from tilesat.costmodel.target import Target, WhatIf
 from tilesat.costmodel.tensix import TILE, with_tile_types
-from tilesat.costmodel.ttnn.target import TtnnTarget
 from tilesat.hwprofiles.cooperative import PORTS_PER_BANK
 from tilesat.hwprofiles.errors import InputError
 from tilesat.hwprofiles.profile import Profile
@@ -101,7 +101,7 @@ def _with_ttnn(problem: CooperativeProblem) -> list[WhatIf]:
     if "ttnn" not in problem.profile.kernels:
         return []
     try:
-        other = TtnnTarget().problem(problem.matmul, problem.profile, "ttnn", {})
+        other = target_for("ttnn").problem(problem.matmul, problem.profile, "ttnn", {})
     except UnsupportedError:
         return []
     return [WhatIf("TT-NN on this card (--kernel ttnn)", other, always_told=True)]
