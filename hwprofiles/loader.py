@@ -3,7 +3,7 @@
 import re
 import tomllib
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,8 @@ _RETIRED_CONSTANTS = (
     "ttnn_matched_stage_penalty",
 )
 _TTNN_DESIGNS = ("blackhole-p150a", "wormhole-n150")
+# Chips share most of their files. The key is the text, so an edited file is parsed again.
+_parsed = lru_cache(maxsize=64)(tomllib.loads)
 
 
 @dataclass
@@ -197,7 +199,7 @@ def _lay_part(draft: _Draft, part: CannChip) -> None:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return dict(_parsed(path.read_text(encoding="utf-8-sig")))
     except OSError as error:
         raise InputError(f"cannot read the profile {str(path)!r}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:

@@ -30,7 +30,10 @@ WRONG_CALL = 2
 # As a shell reports a process that SIGINT or SIGPIPE has ended.
 INTERRUPTED = 130
 PIPE_CLOSED = 141
+# New objects between two searches for cyclic garbage. Imports and tables make many objects and few cycles.
 GC_THRESHOLD = 50_000
+# More than a usual `solve` makes, imports included.
+GC_THRESHOLD_OF_SOLVE = 300_000
 
 
 class _Commands(click.Group):
@@ -76,8 +79,9 @@ def cli() -> None:
 def main() -> NoReturn:
     # tilesat does no linear algebra that threads would speed up, and starting them slows every run.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports and tables make many objects and few cycles, so the default rate of collection is wasted.
-    gc.set_threshold(GC_THRESHOLD)
+    # To find its plugins, pydantic would read the metadata of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    gc.set_threshold(GC_THRESHOLD_OF_SOLVE if sys.argv[1:2] == ["solve"] else GC_THRESHOLD)
     status = run(sys.argv[1:])
     # Spares the interpreter a last search for garbage in all that the solver imported.
     gc.freeze()

@@ -36,9 +36,7 @@ def printable(text: str) -> str:
 
 def text_width(header: Sequence[str], rows: Iterable[Sequence[str]]) -> int:
     """The width of these cells as a grid."""
-    from wcwidth import wcswidth
-
-    widths = [max(map(wcswidth, set(cells))) for cells in zip(header, *rows, strict=True)]
+    widths = [max(map(_screen_width, set(cells))) for cells in zip(header, *rows, strict=True)]
     return sum(widths) + len(_GUTTER) * (len(widths) - 1)
 
 
@@ -74,20 +72,30 @@ def _tabulate(
 
 
 def _text_grid(section: Section) -> Iterator[str]:
-    from wcwidth import wcswidth
-
     # The header goes in as a row, since tabulate would widen its columns.
     rows = [list(map(printable, row)) for row in (section.header, *section.rows) if row]
     size = max(map(len, rows), default=0)
     remarks = {at: row.pop() for at, row in enumerate(rows) if section.wrapped or len(row) < size}
-    lines = _tabulate(section, rows, size, "plain").split("\n") if rows else []
-    widths = {at: wcswidth(lines[at]) for at in remarks}
+    if not rows or (section.wrapped and not section.right_aligned and {*map(len, rows)} == {1}):
+        # Only labels are left, which need no aligning. This spares `solve` the import of tabulate.
+        lines = [label.rstrip() for (label,) in rows]
+    else:
+        lines = _tabulate(section, rows, size, "plain").split("\n")
+    widths = {at: _screen_width(lines[at]) for at in remarks}
     indent = max(widths.values(), default=0) + len(_GUTTER)
     for at, line in enumerate(lines):
         if at in remarks:
             yield from _with_remark(line + " " * (indent - widths[at]), indent, remarks[at])
         else:
             yield line
+
+
+def _screen_width(text: str) -> int:
+    if text.isascii() and text.isprintable():
+        return len(text)
+    from wcwidth import wcswidth
+
+    return wcswidth(text)
 
 
 def _with_remark(start: str, indent: int, remark: str) -> Iterator[str]:

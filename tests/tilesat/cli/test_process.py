@@ -44,7 +44,15 @@ def test_solve_imports_no_other_target_and_no_reader(flags, other_targets):
     unused = r"inputs\.(?!source|sheet)|exports|reports|calibration|joint"
     assert "tilesat.solution" in modules
     assert [name for name in modules if re.match(rf"tilesat\..*({other_targets}|{unused})", name)] == []
-    assert not {"charset_normalizer", "jinja2", "matplotlib", "openpyxl", "scipy", "sqlite3"} & set(modules)
+    assert not {
+        "charset_normalizer",
+        "jinja2",
+        "matplotlib",
+        "openpyxl",
+        "scipy",
+        "sqlite3",
+        "tabulate",
+    } & set(modules)
 
 
 def test_the_kernels_known_before_any_import_are_those_of_the_targets():
