@@ -1,8 +1,13 @@
-"""Answers kept in an SQLite file, so that a killed run resumes and a repeated one is free."""
+"""Answers kept in an SQLite file, so that a killed run resumes and a repeated one is free.
+
+The table `answers` has the same two columns in every release. A key starts with the version of the code that
+made the answer, except in entries from before 0.3. The table `writers` lists those versions.
+"""
 
 import hashlib
 import json
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +25,7 @@ from tilesat.costmodel.cost import Cost
 from tilesat.costmodel.query import Query, Result
 from tilesat.hwprofiles.errors import InputError
 from tilesat.tables.queries import Cells, problem_cells, read_columns
+from tilesat.version import __version__
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"tsat")
@@ -34,10 +40,15 @@ def model_version() -> str:
     folders = [
         Path(str(resources.files(f"tilesat.{name}"))) for name in ("hwprofiles", "costmodel", "solver")
     ]
-    sources = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
+    sources = [path for folder in folders for path in sorted(folder.rglob("*"))]
+    sources = [path for path in sources if path.suffix in (".py", ".c")]
     for path in [*sources, Path(solving.__file__), Path(__file__)]:
         digest.update(path.read_text(encoding="utf-8").encode())
-    return digest.hexdigest()
+    return digest.hexdigest()[:16]
+
+
+def _release_numbers(release: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", release)[:3]]
 
 
 def _digest(*values: object) -> str:
@@ -48,7 +59,7 @@ def _key(query: Query, goal: Goal) -> str:
     problem = {**problem_cells(query.problem), "hw": query.problem.profile.digest}
     requirements = [requirement.text for requirement in query.requirements]
     pins = query.target.pin_cells(query.pins)
-    return _digest(model_version(), problem, pins, requirements, query.has_run, asdict(goal))
+    return f"{model_version()}:{_digest(problem, pins, requirements, query.has_run, asdict(goal))}"
 
 
 def _encoded(outcome: Outcome) -> str:
@@ -75,7 +86,7 @@ class Cache:
     """Each answer is its own transaction. Several runs may share one file."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._name = str(path)
+        self._name, self._has_written = str(path), False
         with self._reported():
             # An absolute path, since SQLite gives "" and ":memory:" meanings of its own.
             self._database = sqlite3.connect(Path(path).absolute(), _LOCK_WAIT_S, isolation_level=None)
@@ -97,11 +108,38 @@ class Cache:
         if outcome.is_final:
             key, text = _key(query, goal), _encoded(outcome)
             with self._reported():
+                if not self._has_written:
+                    self._drop_outdated()
+                    self._has_written = True
                 entry = (key, f"{_digest(key, text)} {text}")
                 self._database.execute("INSERT OR REPLACE INTO answers VALUES (?, ?)", entry)
 
     def close(self) -> None:
         self._database.close()
+
+    def _drop_outdated(self) -> None:
+        """Records this code as the latest writer, and drops the answers that no code in use can ask for.
+
+        The writer before it may still be in use, after a rollback or beside it, and so may any later release.
+        """
+        execute, code = self._database.execute, model_version()
+        with self._database:
+            execute("BEGIN IMMEDIATE")
+            execute("CREATE TABLE IF NOT EXISTS writers (code TEXT PRIMARY KEY, release TEXT NOT NULL)")
+            writers = execute("SELECT code, release FROM writers ORDER BY rowid").fetchall()
+            if writers and writers[-1][0] == code:
+                return
+            ours = _release_numbers(__version__)
+            earlier = [old for old, release in writers if old != code and _release_numbers(release) <= ours]
+            # A replaced row gets the highest rowid, so the table stays in the order of writing.
+            execute("INSERT OR REPLACE INTO writers VALUES (?, ?)", (code, __version__))
+            # With no earlier writer on record, the one before is a release that recorded none.
+            if earlier:
+                self._database.executemany("DELETE FROM writers WHERE code = ?", zip(earlier[:-1]))
+                execute(
+                    "DELETE FROM answers WHERE substr(key, 1, instr(key, ':') - 1) NOT IN "
+                    "(SELECT code FROM writers)"
+                )
 
     def _prepare(self) -> None:
         execute = self._database.execute

@@ -1,10 +1,12 @@
 """However the work is done, and however it is disturbed, the table is the same."""
 
 import os
+import shutil
 import signal
 import sqlite3
 import time
 from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 
@@ -135,6 +137,44 @@ def test_the_cache_follows_the_profiles_content_and_the_models_version(tmp_path,
     monkeypatch.setattr(cache, "model_version", lambda: "edited")
     time_at(900)
     assert len(solved) == 3
+
+
+@pytest.fixture
+def run_as(tmp_path, solved, monkeypatch):
+    """Runs one problem as some version of the code. Gives whether it hit, and the entries that are left."""
+    path, table = tmp_path / "cache", many_shapes(tmp_path, 1)
+
+    def run_version(code, release):
+        monkeypatch.setattr(cache, "model_version", lambda: code)
+        monkeypatch.setattr(cache, "__version__", release)
+        solved.clear()
+        assert tilesat(f"{BATCH} --cache", path, table).status == 0
+        return "miss" if solved else "hit", stored(path)
+
+    return run_version
+
+
+def test_the_cache_keeps_its_last_two_writers_and_drops_the_rest(run_as):
+    assert [run_as("a", "0.9.0"), run_as("b", "0.10.0")] == [("miss", 1), ("miss", 2)]
+    assert run_as("a", "0.9.0") == ("hit", 2)
+    assert [run_as("c", "0.11.0.dev0"), run_as("d", "0.11.0.dev0")] == [("miss", 2)] * 2
+    assert [run_as("c", "0.11.0.dev0"), run_as("d", "0.11.0.dev0")] == [("hit", 2)] * 2
+
+
+def test_the_cache_keeps_the_answers_of_a_later_release(run_as):
+    run_as("later", "0.10.0")
+    assert [run_as(code, "0.9.0")[1] for code in "abcd"] == [2, 3, 3, 3]
+    assert run_as("later", "0.10.0") == ("hit", 3)
+
+
+def test_the_answers_of_0_2_outlast_one_upgrade_and_it_can_still_store_more(run_as, tmp_path):
+    path = shutil.copy(Path(__file__).parents[2] / "data/released/0.2.0/answers.db", tmp_path / "cache")
+    old = stored(path)
+    assert old > 1 and run_as("a", "0.3.0") == ("miss", old + 1)
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (1,)
+        database.execute("INSERT OR REPLACE INTO answers VALUES (?, ?)", ("0" * 64, "[]"))
+    assert run_as("b", "0.4.0") == ("miss", 2)
 
 
 def test_a_file_that_is_no_cache_of_ours_is_refused_and_left_alone(tmp_path):
