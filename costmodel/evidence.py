@@ -25,7 +25,7 @@ def evidence_of(result: Result, speedup: float | None = None) -> Evidence:
     coverage = coverage_of(result)
     model, traits = coverage.model, coverage.traits
     model_error = result.query.problem.chip.stated_error
-    if model_error is None and (mean_error := model.mean_errors.get(traits.architecture)):
+    if model_error is None and (mean_error := model.mean_errors.get(traits.design)):
         model_error = round(mean_error * major_widening(model, traits), 3)
     return Evidence(_in_words(model, traits, speedup), interval_from(coverage, result), model_error)
 
@@ -36,7 +36,7 @@ def is_extrapolation(words: object) -> bool:
 
 
 def _in_words(model: ErrorModel, traits: Traits, speedup: float | None) -> str:
-    timed = model.timed_shapes.get(traits.architecture)
+    timed = model.timed_shapes.get(traits.design)
     if not timed:
         return f"{UNMEASURED}no chip of this design was ever timed"
     # An untimed family's fields are untimed too, and need no mention.

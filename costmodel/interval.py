@@ -70,7 +70,7 @@ def half_width(model: ErrorModel, traits: Traits) -> float:
     """In log time. 0 for a model that has no width."""
     if model.half_width is None:
         return 0
-    timed = model.timed_shapes.get(traits.architecture, {})
+    timed = model.timed_shapes.get(traits.design, {})
     factor = math.prod(model.factors.get(trait, 1.0) for trait in traits.all)
     if _untimed(model, traits):
         # What made other plans easy to predict is not known to hold for this one.
@@ -115,7 +115,7 @@ def _has_checked_constants(profile: Profile, shipped: ErrorModel) -> bool:
         return True
     # A card may have been timed at another clock than its usual one.
     clock = f"clock_mhz={profile.value_of('clock_mhz'):g}"
-    is_timed = clock in shipped.timed_shapes.get(profile.architecture, {})
+    is_timed = clock in shipped.timed_shapes.get(profile.design, {})
     spec = f"{profile.shipped_name}@{clock}" if is_timed else profile.shipped_name
     return bool(profile.shipped_name) and profile.timing_digest == _shipped_digest(spec)
 
@@ -126,7 +126,7 @@ def _shipped_digest(name: str) -> str:
 
 
 def _untimed(model: ErrorModel, traits: Traits) -> list[str]:
-    timed = model.timed_shapes.get(traits.architecture, {})
+    timed = model.timed_shapes.get(traits.design, {})
     return [trait for trait in traits.all if trait not in timed]
 
 

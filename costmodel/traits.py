@@ -29,8 +29,8 @@ _TIMED_AS = {"fp16": "bf16"}
 
 
 class Traits(NamedTuple):
-    # A trait counts as timed only if it was timed on this architecture.
-    architecture: str
+    # A trait counts as timed only if it was timed on a chip of this design.
+    design: str
     # Timings that lack one of these say little about the plan: its chip, kernel, kind and types.
     major: tuple[str, ...]
     minor: tuple[str, ...]
@@ -62,7 +62,7 @@ def traits_of(result: Result) -> Traits:
         f"types={_timed_as(problem.matmul.dtype)}*{_timed_as(problem.matmul.b_dtype)}",
     )
     minor = (*_of_problem(result), *_of_plan(result), *_of_cost(result))
-    return Traits(problem.profile.architecture, major, minor)
+    return Traits(problem.profile.design, major, minor)
 
 
 def name_of(trait: str) -> str:

@@ -1,6 +1,6 @@
 """The constants of an Ascend cube core and of the memory that feeds it."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -25,6 +25,7 @@ class AscendChip(Chip):
     A constant with a default may be left out of a profile. The defaults are nothing, or the 910B's figures.
     """
 
+    architecture: Literal["ascend-910b", "ascend-950"] = "ascend-910b"
     # CANN's name for the chip. It names a folder, so it holds no path.
     soc_version: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{0,40}$")] = ""
     cores: Annotated[int, Field(ge=1, le=128)]

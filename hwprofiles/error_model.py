@@ -25,11 +25,11 @@ class ErrorModel(BaseModel):
     timing_digest: str = ""
     # If too few shapes were timed to speak for others: those that were, as MxKxN.
     only_shapes: tuple[str, ...] = ()
-    # By architecture: the mean of abs(predicted / measured - 1).
+    # By `Profile.design`: the mean of abs(predicted / measured - 1).
     mean_errors: dict[str, Annotated[float, Field(ge=0, le=100)]] = {}
     # How much larger the errors are with each trait. Empty where one width does as well.
     factors: dict[Trait, Annotated[float, Field(ge=0.01, le=100)]] = {}
-    # By architecture: on how many shapes each trait was timed.
+    # By `Profile.design`: on how many shapes each trait was timed.
     timed_shapes: dict[str, dict[Trait, Annotated[int, Field(ge=0)]]]
 
     def as_table(self) -> dict[str, Any]:

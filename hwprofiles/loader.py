@@ -50,7 +50,7 @@ class _Draft:
 
     with_fitted: bool
     shipped_name: str = ""
-    architecture: str = ""
+    design: str = ""
     description: str = ""
     kernels: tuple[str, ...] = ()
     constants: dict[str, Constant] = field(default_factory=dict)
@@ -75,14 +75,28 @@ def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
     if "ttnn" in draft.kernels and not draft.shipped_name:
         _supply_ttnn_constants(draft)
     profile = replace(
-        build_profile(spec, draft.description, draft.kernels, draft.constants),
+        _with_architecture(build_profile(spec, draft.description, draft.kernels, draft.constants)),
         shipped_name=draft.shipped_name,
-        architecture=draft.architecture,
+        design=draft.design,
         error_models=draft.error_models,
     )
     if profile.error_models:
         profile = _with_error_models_kept(profile, draft)
     return profile.with_values(overrides) if overrides else profile
+
+
+def _with_architecture(profile: Profile) -> Profile:
+    """A file from before 0.3 that extends no shipped chip states none. It keeps the one that it had then."""
+    if "architecture" in profile.constants:
+        return profile
+    chip: Any = profile.chips[profile.kernel()]
+    if hasattr(chip, "banks"):
+        architecture, key = {7: "blackhole", 8: "blackhole", 12: "wormhole"}.get(chip.banks, ""), "banks"
+    else:
+        architecture, key = "ascend-950" if chip.fixpipe_reaches_ub else "ascend-910b", "fixpipe_reaches_ub"
+    return profile.with_values(
+        {"architecture": architecture}, basis="inferred", source=f"the profile's {key}"
+    )
 
 
 def _with_error_models_kept(profile: Profile, draft: _Draft) -> Profile:
@@ -186,7 +200,7 @@ def _lay_part(draft: _Draft, part: CannChip) -> None:
     for key in ("soc_version", "cores", "clock_mhz", "l2_mib"):
         restate(key, value=getattr(part, key), basis="documented", source=CANN_SOURCE)
     # CANN's table has no memory sizes, so a sibling is given at least what its design usually has.
-    usual = _read(DATA_FOLDER / "parts" / f"{draft.architecture}.toml")["hbm_gib"]
+    usual = _read(DATA_FOLDER / "parts" / f"{draft.design}.toml")["hbm_gib"]
     if usual["value"] > draft.constants["hbm_gib"].value:
         restate("hbm_gib", **usual)
     if part.ddr_rate != shipped.ddr_rate:
@@ -230,7 +244,7 @@ def _lay(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
     if path.parent == DATA_FOLDER:
         draft.shipped_name = path.stem
     elif path.parent == DATA_FOLDER / "parts":
-        draft.architecture = path.stem
+        draft.design = path.stem
     fitted_path = FITTED_FOLDER / path.name
     if draft.with_fitted and path.is_relative_to(DATA_FOLDER) and fitted_path.exists():
         _lay_constants(draft, _read(fitted_path), fitted_path)

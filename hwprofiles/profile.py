@@ -29,8 +29,8 @@ class Profile:
     digest: str
     # The shipped profile that this one is or extends; empty if it stands alone.
     shipped_name: str = field(default="", compare=False)
-    # The shipped file of `parts/` that it builds on, which the chips of one design share.
-    architecture: str = field(default="", compare=False)
+    # The shipped file of `parts/` that it builds on. Chips of one design share their timings.
+    design: str = field(default="", compare=False)
     # By target: what `calibrate` found on the user's own timings.
     error_models: Mapping[str, ErrorModel] = field(default_factory=dict, hash=False, repr=False)
 

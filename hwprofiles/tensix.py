@@ -1,7 +1,7 @@
 """The geometry that both Tenstorrent targets share."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -24,6 +24,8 @@ Grid = Annotated[tuple[Side, Side], BeforeValidator(_columns_by_rows)]
 class TensixChip(Chip):
     """A Tenstorrent card."""
 
+    # Empty for a card of neither.
+    architecture: Literal["wormhole", "blackhole", ""] = ""
     # Every live core. The cooperative driver may use them all.
     tensix_columns: Side
     tensix_rows: Side

@@ -75,7 +75,7 @@ class Abilities:
 
 def is_950(problem: AscendProblem) -> bool:
     """Whether the core is the 950's and not the 910B's, also under a profile of another name."""
-    return problem.chip.fixpipe_reaches_ub
+    return problem.chip.architecture == "ascend-950"
 
 
 def scales_in_fixpipe(problem: AscendProblem) -> bool:

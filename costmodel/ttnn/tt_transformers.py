@@ -37,14 +37,14 @@ _USUAL_CORES = 32
 _WIDEST_SUBBLOCK = 4
 # In prefill, the config of a gathered WO is made for this many tiles of N, if its own divide them.
 _GATHERED_N_TILES = 32
-_WORMHOLE_BANKS, _BLACKHOLE_BANKS = 12, (7, 8)
+_KNOWN_BANKS = {"wormhole": (12,), "blackhole": (7, 8)}
 
 
 def is_blackhole(chip: TtnnChip) -> bool:
-    """The two architectures differ in their banks. Raises UnsupportedError for a chip that is neither."""
-    if chip.banks not in (_WORMHOLE_BANKS, *_BLACKHOLE_BANKS):
-        raise UnsupportedError(f"tt_transformers has no rules for a card with {chip.banks} DRAM banks")
-    return chip.banks in _BLACKHOLE_BANKS
+    """Raises UnsupportedError for a card that tt_transformers does not know."""
+    if chip.banks not in _KNOWN_BANKS.get(chip.architecture, ()):
+        raise UnsupportedError(f"tt_transformers has no rules for this card with {chip.banks} DRAM banks")
+    return chip.architecture == "blackhole"
 
 
 def call_options(role: int, m: int, batch: int, is_gathered: bool) -> dict[str, int]:

@@ -23,3 +23,18 @@ def test_newer_ttnn_constants_come_from_the_most_similar_chip(name, is_faulty):
     assert profile.chips["ttnn"].ttnn_hifi4_fp32_faulty is is_faulty
     assert profile.constants["ttnn_k_block_cycles"].source.startswith(name)
     assert profile.constants["ttnn_launch_us"].basis == "user"
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.iterdir()), ids=lambda path: path.stem)
+def test_a_file_that_states_no_architecture_has_that_of_its_chip(path):
+    stored, shipped = load_profile(str(path)), load_profile(path.stem)
+    assert stored.value_of("architecture") == shipped.value_of("architecture") != ""
+    assert [each.constants["architecture"].basis for each in (stored, shipped)] == ["inferred", "documented"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "architecture"),
+    [("wormhole-n150@banks=8", "wormhole"), ("ascend-950pr@fixpipe_reaches_ub=0", "ascend-950")],
+)
+def test_no_other_constant_changes_a_stated_architecture(spec, architecture):
+    assert load_profile(spec).value_of("architecture") == architecture

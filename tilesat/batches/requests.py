@@ -214,7 +214,7 @@ class RequestMaker:
     def is_other_design(self, given: Row, profile: Profile) -> bool:
         """A log cannot tell the cards of one design apart, so `--hw` may name the one that was timed."""
         with suppress(InputError):
-            designs = {self._profile_of(given).architecture, profile.architecture}
+            designs = {self._profile_of(given).design, profile.design}
             return len(designs - {""}) > 1
         return False
 

@@ -68,7 +68,7 @@ def with_widenings(residuals: Sequence[Residual], minor_variance: float) -> list
     timed, own = _timed_units(residuals), {key: _timed_units(some) for key, some in together.items()}
 
     def widened(each: Residual) -> Residual:
-        everyone, itself = timed[each.traits.architecture], own[each.left_out_with][each.traits.architecture]
+        everyone, itself = timed[each.traits.design], own[each.left_out_with][each.traits.design]
         found = widening(each.traits, lambda trait: everyone[trait] - itself[trait], minor_variance)
         return each._replace(widening=found)
 
@@ -79,7 +79,7 @@ def counted_model(residuals: Sequence[Residual], source: str, shapes: int) -> Er
     """What was timed, and its mean error. It gives no interval."""
     errors = defaultdict(list)
     for each in residuals:
-        errors[each.traits.architecture].append(abs(each.relative_error))
+        errors[each.traits.design].append(abs(each.relative_error))
     timed = _timed_units(residuals)
     return ErrorModel(
         source=source,
@@ -129,7 +129,7 @@ def _interval_loss(sizes: Floats, half_widths: Floats | float, rows_of_unit: NDA
 
 def _timed_units(residuals: Sequence[Residual]) -> dict[str, Counter[str]]:
     """By architecture, the number of units that have each trait."""
-    seen = {(each.traits.architecture, trait, each.unit) for each in residuals for trait in each.traits.all}
+    seen = {(each.traits.design, trait, each.unit) for each in residuals for trait in each.traits.all}
     timed: dict[str, Counter[str]] = defaultdict(Counter)
     for architecture, trait, _ in seen:
         timed[architecture][trait] += 1

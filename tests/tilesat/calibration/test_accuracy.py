@@ -212,7 +212,7 @@ def test_the_shipped_error_model_is_what_the_sources_left_out_give_now(target):
     assert shipped.shapes == fresh.shapes, STALE
     assert (shipped.half_width or 0) == pytest.approx(fresh.half_width or 0, rel=0.05), STALE
     by_architecture = grouped(
-        predictions(target, HoldOut.SOURCE), lambda timing: timing.case.problem.profile.architecture
+        predictions(target, HoldOut.SOURCE), lambda timing: timing.case.problem.profile.design
     )
     errors = {name: score(some).mean_error for name, some in by_architecture.items()}
     assert shipped.mean_errors == pytest.approx(errors, abs=0.003), STALE

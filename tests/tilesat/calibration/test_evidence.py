@@ -33,7 +33,7 @@ def test_the_shipped_counts_are_those_of_the_timings(target):
     for timing in read_measurements(measurement_files()[target]):
         problem = timing.case.problem
         for trait in (f"kernel={problem.kernel}", f"family={timing.case.family.name}"):
-            shapes.setdefault((problem.profile.architecture, trait), set()).add(timing.shape)
+            shapes.setdefault((problem.profile.design, trait), set()).add(timing.shape)
     counts = shipped_error_model(target).timed_shapes
     assert all(counts[design][trait] == len(each) for (design, trait), each in shapes.items()), "`make fit`"
 
@@ -44,7 +44,7 @@ def test_the_shipped_counts_are_those_of_the_timings(target):
 def test_a_kernel_that_was_never_timed_says_so(hw, kernel):
     row, timed = (tilesat.solve(**SHAPE, hw=hw, kernel=each) for each in (kernel, "matmul-v3"))
     assert row.evidence.startswith(f"unmeasured: kernel={kernel} (this kernel was never timed")
-    assert row.model_error > shipped_error_model("ascend").mean_errors[load_profile(hw).architecture]
+    assert row.model_error > shipped_error_model("ascend").mean_errors[load_profile(hw).design]
     assert row.time_high_us / row.time_us > timed.time_high_us / timed.time_us
 
 

@@ -36,7 +36,7 @@ def test_every_shipped_kernel_takes_its_error_from_the_timings(name):
     profile = load_profile(name)
     for kernel, chip in profile.chips.items():
         assert chip.stated_error is None
-        assert 0.02 < shipped_error_model(target_for(kernel).name).mean_errors[profile.architecture] < 0.2
+        assert 0.02 < shipped_error_model(target_for(kernel).name).mean_errors[profile.design] < 0.2
 
 
 @pytest.mark.parametrize("flags", TARGETS)

@@ -32,7 +32,6 @@ from tilesat.tables.queries import Cells, is_empty, shape_text
 # Each is well above the rounding that its types should bring, and below the 1 of a tile left unwritten.
 _ASCEND_TOLERANCE = 0.03
 _TTNN_TOLERANCES = {"fp32 sums": 0.15, "bf16 sums": 0.3, "bfp4_b output": 0.5}
-_TTNN_ARCHITECTURES = ("blackhole", "wormhole")
 _SEARCHED_COLUMNS = ("status", "gap", "baseline_us", "speedup", "speedup_verdict")
 _ID_DIGITS = 12
 
@@ -110,11 +109,9 @@ def _call(result: Result, *, default: bool) -> _Call:
 def _ttnn_call(result: Result, default: bool) -> _Call:
     problem = result.query.problem
     call = default_call(result) if default else plan_call(result)
-    architecture = problem.profile.shipped_name.split("-")[0]
     rounding = "fp32 sums" if problem.options.fp32_dest_acc else "bf16 sums"
     tolerance = _TTNN_TOLERANCES.get(f"{problem.matmul.out_dtype} output", _TTNN_TOLERANCES[rounding])
-    chip = architecture if architecture in _TTNN_ARCHITECTURES else ""
-    return _Call("TtnnStack", chip, tolerance, call)
+    return _Call("TtnnStack", problem.chip.architecture, tolerance, call)
 
 
 def _bank_call(result: Result, default: bool) -> _Call:

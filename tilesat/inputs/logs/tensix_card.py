@@ -44,8 +44,8 @@ def within_logged_workers(profile: Profile, row: Mapping[str, Any]) -> str:
     """The chip's name, with a smaller grid if the row was logged with fewer workers on its architecture."""
     architecture, workers = row.get(ROW_WORKERS) or ("", math.inf)
     chip: Any = profile.chips.get("ttnn")
-    is_same_design = profile.shipped_name.startswith(architecture)
-    if not (chip and is_same_design) or "@grid=" in profile.name or math.prod(chip.grid) <= workers:
+    is_same_design = chip and architecture in ("", chip.architecture)
+    if not is_same_design or "@grid=" in profile.name or math.prod(chip.grid) <= workers:
         return profile.name
     columns, rows = _device_grid(int(workers), chip.grid[0], chip.grid[1], row)
     return f"{profile.name}@grid={columns}x{rows}"
