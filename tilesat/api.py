@@ -16,7 +16,8 @@ from tilesat.batches.run import Listener, Runner
 from tilesat.batches.settings import Chips, Kernels, PinsLike, Requirements, Settings, read_percent
 from tilesat.batches.solving import Goal
 from tilesat.chips import constants_table, profiles_table
-from tilesat.exports.routing import Export, export_table, read_language
+from tilesat.exports.languages import read_language
+from tilesat.exports.routing import Export, export_table
 from tilesat.files import has_content, write_text
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.inputs.read import SourceLike

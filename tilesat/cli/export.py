@@ -9,7 +9,8 @@ import click
 
 from tilesat.cli import options
 from tilesat.cli.console import Console, keeps_old_file, report_faults
-from tilesat.exports.routing import LANGUAGES, Export, export_table, read_language
+from tilesat.exports.languages import LANGUAGES, read_language
+from tilesat.exports.routing import Export, export_table
 from tilesat.files import check_writable, make_folder, replacing
 from tilesat.hwprofiles.errors import InputError
 

@@ -30,7 +30,7 @@ def dequantisation_notes(row: ExportRow) -> list[str]:
 
 
 def check_types(problem: AscendProblem) -> None:
-    """What is priced like another type or scaling must not be written as that one. Raises RefusedError."""
+    """Raises RefusedError for a type or a scaling that has a price, but that the code would get wrong."""
     matmul = problem.matmul
     for dtype in (matmul.dtype, matmul.b_dtype):
         if dtype.endswith("fnuz"):
@@ -48,6 +48,6 @@ def check_types(problem: AscendProblem) -> None:
 
 
 def check_matmul_v3_takes(problem: AscendProblem) -> None:
-    """Raises RefusedError."""
+    """Raises RefusedError unless MatMulV3 is the operator that would run this matmul."""
     if reason := beyond_matmul_v3(problem):
         raise RefusedError(f"{reason}. Solve with {OTHER_KERNELS}")

@@ -25,12 +25,12 @@ _ROUTING_NOTE = (
 
 @dataclass(frozen=True)
 class BankRow:
-    """A row that a bank can express."""
+    """A row whose plan can be written as a bank entry."""
 
-    # Counted from 1.
+    # The row's number in the table, from 1.
     number: int
     result: Result
-    # 0 for a runner-up, whose matmul is counted by another row.
+    # How often the matmul runs. It is 0 for a runner-up, because another row counts that matmul.
     count: float
     rank: int = 1
 
@@ -41,20 +41,24 @@ class BankRow:
 
 
 class Banks:
-    """A key rounds the sizes and merges some types, so several rows may have to share one entry."""
+    """The bank files for a set of rows.
+
+    An entry's key rounds the sizes and merges some types, so several rows may have to share one entry.
+    """
 
     def __init__(self, rows: Sequence[BankRow], *, many_files: bool, unaligned_k: bool = False) -> None:
         # The reason for each row that was left out, by its number.
         self.refusals: dict[int, str] = {}
-        # By its path under TUNE_BANK_PATH.
+        # Each file, by its path under TUNE_BANK_PATH.
         self.files: dict[str, BankFile] = {}
         self._takes_unaligned_k = unaligned_k
+        # The numbers of the rows whose shared entry holds another row's plan.
         self._overruled: list[int] = []
         self._unaligned: list[int] = []
-        # For each entry, the row whose plan it has, with the count of all that share it.
+        # For each entry, the row that supplied its plan, with the total count of the rows that share it.
         self._chosen: list[BankRow] = []
         self._many_files = many_files
-        # Where two keys have one id, the rows' order must not decide which of them gets it.
+        # An id is a hash, so two keys may collide. The rows' order must not decide which key gets the id.
         by_key, owners = self._rows_by_key(rows), dict[Any, Any]()
         ids = {key: (key[0], bank_entry(sharing[0].result)["id"]) for key, sharing in by_key.items()}
         for key in sorted(by_key, key=str):
@@ -67,12 +71,12 @@ class Banks:
                 self.refusals |= dict.fromkeys((row.number for row in sharing), reason)
 
     def withdraw(self, result: Result) -> None:
-        """For a matmul whose default beat every plan."""
+        """Removes any earlier entry for this matmul, because its default beat every plan."""
         if self._has_file_for(result):
             self._file_of(result).withdrawn.add(bank_entry(result)["id"])
 
     def withdraw_failed(self, query: Query) -> None:
-        """For a plan that failed on a device. Another plan's entry for its matmul may stay."""
+        """Removes any earlier entry with this plan, which failed on a device. Other plans may stay."""
         problem, plan = query.problem, query.stated_plan
         if (
             plan is None
@@ -116,7 +120,7 @@ class Banks:
     def _rows_by_key(self, rows: Sequence[BankRow]) -> Mapping[Any, list[BankRow]]:
         by_key: dict[Any, list[BankRow]] = {}
         paths = [str(bank_path(row.result.query.problem)) for row in rows]
-        # One file is for the chip that has the most rows.
+        # If only one file is written, it is for the chip that has the most rows.
         _, only_path = max(((count, path) for path, count in Counter(paths).items()), default=(0, ""))
         for row, path in zip(rows, paths, strict=True):
             entry = bank_entry(row.result)
@@ -172,7 +176,10 @@ def _gain_notes(rows: Sequence[BankRow]) -> Iterator[str]:
 
 
 def _fastest_for_all(sharing: Sequence[BankRow]) -> BankRow | None:
-    """Of the rows' own plans, among those that give every row the same entry. The better rank wins a tie."""
+    """The row whose plan has the least total time over all the rows that share a key.
+
+    Returns None if no row's entry is right for them all. In a tie, the better rank wins.
+    """
     if len(sharing) == 1:
         return sharing[0]
     counts: dict[Any, float] = {}

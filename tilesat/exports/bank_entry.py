@@ -30,8 +30,8 @@ _TYPE_CODES = {"fp32": 0, "hf32": 0, "fp16": 1, "bf16": 1}
 _ND, _NZ = 2, 29
 # The values of `tilingEnable`.
 _BASIC, _SINGLE_CORE_SPLIT_K, _SPLIT_K = 0, 2, 3
-# Where a split-K slab is not exactly n wide, the kernel pads its rows to this many floats.
-_SLAB_ROW_GRAIN = 64
+# Unless a split-K slab is exactly n wide, the kernel pads its rows to a multiple of this many floats.
+_SLAB_ROW_ALIGNMENT = 64
 
 _HASH_SEED, _HASH_STEP, _WORD_MASK = 271828, 0x9E3779B9, 0xFFFFFFFF
 
@@ -62,14 +62,17 @@ def bank_entry(result: Result) -> dict[str, Any]:
 
 
 def exact_k(entry: Mapping[str, Any]) -> int | None:
-    """The one k for which the entry is right, if its key also matches others."""
+    """The only k for which the entry computes correctly, or None if it suits every k that its key matches."""
     knowledge = entry["knowledge"]
     holds_k = knowledge["tilingEnable"] == _BASIC and not entry["info_dict"]["k_align_flag"]
     return int(knowledge["singleCoreK"]) if holds_k else None
 
 
 def _as_called(problem: AscendProblem) -> AscendProblem:
-    """A vector is stored alike either way, and CANN lays it along K before it asks the bank."""
+    """The problem with the transposes under which CANN looks it up.
+
+    A vector is stored the same way whether or not it is transposed, and CANN always lays it along K.
+    """
     matmul = problem.matmul
     trans_a = bool(matmul.trans_a) and matmul.m > 1
     trans_b = bool(matmul.trans_b) or (matmul.n == 1 and not has_nz_weight(problem))
@@ -78,9 +81,9 @@ def _as_called(problem: AscendProblem) -> AscendProblem:
 
 def _key(problem: AscendProblem) -> dict[str, Any]:
     matmul = problem.matmul
-    grains = {"m": FRACTAL, "k": INPUT_TYPES[matmul.dtype].k_grain, "n": FRACTAL}
+    alignments = {"m": FRACTAL, "k": INPUT_TYPES[matmul.dtype].k_grain, "n": FRACTAL}
     return {
-        **{size: round_up(getattr(matmul, size), grain) for size, grain in grains.items()},
+        **{size: round_up(getattr(matmul, size), unit) for size, unit in alignments.items()},
         **dict.fromkeys(_BATCH_KEYS, 1),
         **_FUSION_KEYS,
         "a_dtype": _TYPE_CODES[matmul.dtype],
@@ -93,7 +96,7 @@ def _key(problem: AscendProblem) -> dict[str, Any]:
         "trans_b_flag": bool(matmul.trans_b),
         "bias_flag": bool(matmul.bias),
         "reserved_bool": False,
-        **{f"{size}_align_flag": getattr(matmul, size) % grain == 0 for size, grain in grains.items()},
+        **{f"{size}_align_flag": getattr(matmul, size) % unit == 0 for size, unit in alignments.items()},
         **dict.fromkeys(_RESERVED_KEYS, 0),
     }
 
@@ -113,13 +116,13 @@ def _hash(key: dict[str, Any]) -> int:
 
 def _knowledge(result: Result) -> dict[str, int]:
     problem, plan = result.query.problem, result.plan
-    walk = _WALK_OF_FAMILY[result.family.name](problem, plan)
+    own_fields = _FIELDS_OF_FAMILY[result.family.name](problem, plan)
     shared = ("usedCoreNum", "baseM", "baseN", "baseK", "stepKa", "stepKb", "dbL0C")
     fields = {name: getattr(plan, name) for name in shared} | {"dbL0A": 2, "dbL0B": 2, "l2IterateOrder": 0}
-    return {name: int(value) for name, value in sorted((fields | walk).items())}
+    return {name: int(value) for name, value in sorted((fields | own_fields).items())}
 
 
-def _basic_walk(problem: AscendProblem, plan: Plan) -> dict[str, int]:
+def _basic_fields(problem: AscendProblem, plan: Plan) -> dict[str, int]:
     matmul = problem.matmul
     rows, columns = ceil_div(matmul.m, plan.baseM), ceil_div(matmul.n, plan.baseN)
     return {
@@ -137,17 +140,17 @@ def _basic_walk(problem: AscendProblem, plan: Plan) -> dict[str, int]:
     }
 
 
-def _split_k_walk(problem: AscendProblem, plan: SplitKPlan) -> dict[str, int]:
-    """A core's tile is a slab: a few blocks of the operand that L1 holds, by the whole of the other."""
+def _split_k_fields(problem: AscendProblem, plan: SplitKPlan) -> dict[str, int]:
+    """A core's tile is a slab: a few blocks of the operand that L1 holds, times all of the other operand."""
     matmul = problem.matmul
     height = plan.stepM * plan.baseM if plan.holds_a else round_up(matmul.m, FRACTAL)
     # The workspace is laid out by this width, so slabs overlap if it is less than their padded rows.
-    whole_width = round_up(matmul.n, _SLAB_ROW_GRAIN) if matmul.n % FRACTAL else matmul.n
+    whole_width = round_up(matmul.n, _SLAB_ROW_ALIGNMENT) if matmul.n % FRACTAL else matmul.n
     width = whole_width if plan.holds_a else plan.stepN * plan.baseN
     return _chunk_fields(problem, plan, height, width) | {"tilingEnable": _SPLIT_K}
 
 
-def _single_core_walk(problem: AscendProblem, plan: SingleCorePlan) -> dict[str, int]:
+def _single_core_fields(problem: AscendProblem, plan: SingleCorePlan) -> dict[str, int]:
     rectangles = rectangles_of(problem, plan)
     fields = _chunk_fields(problem, plan, rectangles.height, rectangles.width)
     return fields | {"tilingEnable": _SINGLE_CORE_SPLIT_K}
@@ -168,15 +171,18 @@ def _chunk_fields(problem: AscendProblem, plan: ChunkPlan, height: int, width: i
     }
 
 
-_WALK_OF_FAMILY: dict[str, Callable[[AscendProblem, Any], dict[str, int]]] = {
-    "tiled": _basic_walk,
-    "split_k": _split_k_walk,
-    "single_core_split_k": _single_core_walk,
+_FIELDS_OF_FAMILY: dict[str, Callable[[AscendProblem, Any], dict[str, int]]] = {
+    "tiled": _basic_fields,
+    "split_k": _split_k_fields,
+    "single_core_split_k": _single_core_fields,
 }
 
 
 def _l2_tile_counts(problem: AscendProblem, plan: Plan, rows: int, columns: int) -> tuple[int, int]:
-    """The kernel finishes one L2 tile before the next. The predicted time counts on L2 holding a tile."""
+    """Into how many parts, down and across, to cut the output so that each part's data fits L2.
+
+    The kernel finishes one such L2 tile before the next, and the predicted time assumes that it fits.
+    """
     matmul, chip = problem.matmul, problem.chip
     in_bytes, out_bytes = INPUT_TYPES[matmul.dtype].data_bytes, OUTPUT_BYTES[matmul.out_dtype]
     down = across = 1

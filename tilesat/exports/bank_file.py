@@ -18,10 +18,10 @@ from tilesat.tables.cells import counted
 
 @dataclass
 class BankFile:
-    # Under TUNE_BANK_PATH.
+    # Relative to TUNE_BANK_PATH.
     path: PurePosixPath
     cores: int
-    # By id.
+    # The entries to write, by id.
     entries: dict[int, dict[str, Any]] = field(default_factory=dict)
     # The ids of matmuls whose default beat every plan, so that an earlier entry must go.
     withdrawn: set[int] = field(default_factory=set)
@@ -33,7 +33,7 @@ class BankFile:
         return "".join(map(_line, self.entries.values()))
 
     def merge_into(self, file: Path) -> str:
-        """Every other line stays, byte for byte. Gives what it did, in words."""
+        """Writes the entries into the file and keeps its other lines byte for byte. Returns a summary."""
         if file.name.endswith(BANK_SUFFIX) and file.name != self.path.name:
             raise InputError(f"{str(file)!r} is another chip's bank; this chip's is named {self.path.name}")
         with _locked(file):
@@ -65,9 +65,9 @@ class BankFile:
         return old["id"] in self.entries or old["id"] in self.withdrawn or old in self.failed
 
     def _conflict(self, old: Mapping[str, Any]) -> str:
-        """Why a bank that holds `old` cannot take these entries."""
+        """Why a bank that holds the entry `old` cannot take the new entries. Empty if it can."""
         new = self.entries.get(old["id"])
-        # A line of another tool's may lack any field.
+        # A line that another tool wrote may lack any field.
         with suppress(KeyError, TypeError):
             if (
                 new is None
@@ -90,7 +90,7 @@ def _line(entry: Mapping[str, Any]) -> str:
 
 
 def _entry(line: bytes) -> dict[str, Any]:
-    """Empty for a line that is no entry of this operator's."""
+    """The line's entry, or an empty dict if the line is not an entry for MatMulV3."""
     with suppress(ValueError, KeyError, TypeError, RecursionError):
         entry = json.loads(line)
         if type(entry["id"]) is int and entry.get("op", OPERATOR) == OPERATOR:
@@ -99,7 +99,7 @@ def _entry(line: bytes) -> dict[str, Any]:
 
 
 def _bank_lines(file: Path) -> list[bytes]:
-    """None if the file is no bank, by its name or its lines: it is then replaced, as any output is."""
+    """The file's lines. A file that is not a bank gives none, and is replaced like any other output."""
     try:
         content = file.read_bytes() if has_content(file) else b""
     except OSError as error:

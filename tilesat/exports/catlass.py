@@ -9,9 +9,9 @@ from tilesat.exports.ascend import boolean, check_types, dequantisation_notes, h
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, comment
 
 _L0_STAGES = 2
-# Bands of four block rows: the walk that the predicted time assumes.
+# Visits the blocks in bands of four rows, the nearest order to the one that the predicted time assumes.
 _SWIZZLE = "Catlass::Gemm::Block::GemmIdentityBlockSwizzle<4, 0>"
-# It works out the split of the last round from the cores launched.
+# This scheduler derives the split of the last round from the number of cores launched.
 _SLIDING_WINDOW = "Catlass::Gemm::Block::BlockSchedulerAswt<L1TileShape, L0TileShape>"
 # The L1 loads whose MX scales are held at once. The library's default of 16 takes more of L1.
 _SCALE_LOADS = 1
@@ -61,7 +61,10 @@ class CatlassExporter(Exporter):
 
 
 def _needs_tla(row: ExportRow) -> bool:
-    """The plain policy is for the 910B, with two L1 stages, one L0C buffer, no HF32 and no scales."""
+    """Whether the plan needs a policy of CATLASS's TLA interface.
+
+    The older policy runs only on the 910B, with two L1 stages, one L0C buffer, no HF32 and no scales.
+    """
     plan, problem = row.plan, row.problem
     needs_more = problem.matmul.dtype == "hf32" or scales_in_fixpipe(problem)
     return is_950(problem) or (plan.l1BufferNum, plan.dbL0C) != (2, 1) or needs_more
@@ -90,7 +93,7 @@ def _has_sliding_window(row: ExportRow) -> bool:
 
 
 def _notes(row: ExportRow) -> list[str]:
-    """The kernel that takes these types, where it is not the basic one."""
+    """Notes that name the CATLASS kernel to use, if the basic one cannot take these types."""
     matmul, is_grouped = row.problem.matmul, bool(row.problem.options.group_rows)
     needs = {
         "Use a kernel that drives the ASWT scheduler; BasicMatmulTla does not compile with it. "

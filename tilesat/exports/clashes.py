@@ -1,4 +1,7 @@
-"""Rows that are each fine, but cannot be exported together. Each function gives the reasons, by place."""
+"""Finds rows that are legal alone but cannot be exported together.
+
+Each function returns the reason for each row to leave out, by the row's index.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
@@ -13,7 +16,10 @@ Planned: TypeAlias = Mapping[int, tuple[Cells, Result]]
 
 
 def second_layouts(planned: Planned) -> dict[int, str]:
-    """A weight is stored once. It keeps the DRAM layout of its best plan at the fewest rows."""
+    """The rows that would need a second copy of a weight, in another DRAM layout.
+
+    A weight keeps the layout of its best plan at the smallest token count.
+    """
     weights: dict[Hashable, list[tuple[Any, ...]]] = defaultdict(list)
     for place, (row, result) in planned.items():
         layout, matmul = str(result.option_cells.get("in1_mem")), result.query.problem.matmul
@@ -35,7 +41,10 @@ def second_layouts(planned: Planned) -> dict[int, str]:
 
 
 def other_files(planned: Planned) -> dict[int, str]:
-    """A whole kernel file holds one kernel, and perhaps one chip: those with the most rows."""
+    """The rows that belong in another Python file.
+
+    A file holds one kernel, and for Triton one chip. It takes the kernel and chip that have the most rows.
+    """
 
     def file_of(row: Cells) -> str:
         kernel = str(row["kernel"])

@@ -62,13 +62,13 @@ def _comments(text: str, language: Language) -> str:
 
 
 def _launch(row: ExportRow) -> dict[str, Any]:
-    """In the order of the C declarations."""
+    """The fields of a `tilesat_coop_launch`, in the order of their C declarations."""
     plan, chip, work = row.plan, row.problem.chip, work_of(row.problem.matmul)
     a_endpoints, b_endpoints = (
         per_member(listed, plan.members) for listed in (plan.a_endpoints, plan.b_endpoints)
     )
     columns = work.member_columns(plan.mode, plan.members)
-    # An independent member reads the whole weight, so those in one bank share it.
+    # In independent mode every member reads the whole weight, so the members on one bank share a copy.
     panel_bytes = [0 if plan.mode == Mode.INDEPENDENT else share * work.b_column_bytes for share in columns]
     a_ports, a_shards = _reads(chip, a_endpoints, [0] * plan.members)
     b_ports, b_shards = _reads(chip, b_endpoints, panel_bytes)
@@ -102,7 +102,10 @@ def _launch(row: ExportRow) -> dict[str, Any]:
 def _reads(
     chip: CooperativeChip, endpoints: Sequence[Endpoint], stored_bytes: Sequence[int]
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """An operand's port set and shards: the first if the driver's rotation gives these endpoints."""
+    """An operand's port set and its shards, of which one is empty.
+
+    The port set is used if the driver's own rotation over a bank's ports gives exactly these endpoints.
+    """
     described = {
         end: {**end._asdict(), "x": endpoint_x(chip, end), "y": endpoint_row(chip, end)}
         for end in dict.fromkeys(endpoints)
@@ -127,7 +130,7 @@ def _reads(
 
 
 def _c(value: Any, indent: str = "") -> str:
-    """A C initializer, on one line where it fits. An empty list is left out, and so is zero."""
+    """A C initializer, on one line if it fits. An empty list is left out, so C fills it with zeros."""
     # Plain integers are nearly all of a large launch, and skip the slower checks.
     if type(value) is int:
         return str(value)

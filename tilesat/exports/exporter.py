@@ -1,4 +1,4 @@
-"""What a kernel's exporter offers, and how users' text is kept harmless in generated code."""
+"""The interface of a kernel's exporter, and helpers that keep users' text harmless in generated code."""
 
 import re
 from abc import ABC, abstractmethod
@@ -12,14 +12,14 @@ from tilesat.costmodel.query import Result
 from tilesat.hwprofiles.errors import InputError
 
 Language: TypeAlias = Literal["json", "c", "cpp", "python", "bin", "bank", "timing", "tt-transformers"]
-# A mapping of plain JSON values for "json" and "bank", bytes for "bin", and text for the other languages.
+# One exported row: a mapping of JSON values for "json" and "bank", bytes for "bin", and otherwise text.
 Piece: TypeAlias = Mapping[str, Any] | bytes | str
 
 _LONGEST_IDENTIFIER = 48
 
 
 class RefusedError(InputError):
-    """The plan is legal, but the kernel cannot be told to run it. It costs that row only."""
+    """The plan is legal, but the kernel cannot be told to run it. Only this row is left out."""
 
 
 @dataclass(frozen=True)
@@ -44,33 +44,33 @@ class ExportRow:
 
     @property
     def cells(self) -> Mapping[str, Cell]:
-        """The options, the plan and the cost as a table spells them, for a choice's name."""
+        """The options, the plan and the cost as table cells, where a choice is a name and not a number."""
         options = self.result.query.target.option_cells(self.problem)
         return {**options, **self.result.plan_cells, **self.result.cost.cells}
 
 
 class Exporter(ABC):
-    """Each piece is put under a heading with the row's name, shape, chip and predicted time."""
+    """Writes one kernel's plans. The caller heads each with the row's name, shape, chip and time."""
 
     # The first is the default. Every exporter offers "json", so that a table of mixed kernels has one.
     languages: tuple[Language, ...]
-    # The names of the plan families that it can write.
+    # The names of the plan families that the exporter can write.
     families: tuple[str, ...]
-    # Its source finds a plan by the shape alone, so it cannot hold those of two chips.
+    # True if the generated code finds a plan by its shape alone, and so cannot hold plans for two chips.
     is_for_one_chip = False
-    # Its source chooses among ranges of m by itself.
+    # True if the generated code chooses among the ranges of a dispatch table by itself.
     dispatches = False
 
     def languages_for(self, problem: AnyProblem) -> tuple[Language, ...]:
-        """Where the chip decides them."""
+        """The languages for one problem. Override this if they depend on the chip."""
         return self.languages
 
     @abstractmethod
     def render(self, row: ExportRow, language: Language) -> Piece:
-        """One row in one of its languages. Raises RefusedError."""
+        """The row's plan in one of the exporter's languages. Raises RefusedError."""
 
     def render_default(self, row: ExportRow, language: Language) -> Piece | None:
-        """The row's matmul as it runs with no plan of ours; None if that takes no code."""
+        """The row's matmul as it runs without a plan from tilesat, or None if that needs no code."""
         return None
 
     def preamble(self, language: Language) -> str:

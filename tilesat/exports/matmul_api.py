@@ -22,7 +22,7 @@ _DATA_TYPES = {
     "mxfp8_e5m2": "DT_FLOAT8_E5M2",
     "mxfp4": "DT_FLOAT4_E2M1",
 }
-# For each template, the kernel's config and the number by which the host names its family.
+# For each template: the kernel's MatmulConfig, and the host's argument to SetMatmulConfigParams.
 _TEMPLATES = {
     "norm": ("CFG_NORM", 0),
     "ibshare": ("CFG_IBSHARE_NORM", 0),
@@ -31,7 +31,7 @@ _TEMPLATES = {
     "special-mdl": ("GetSpecialMDLConfig()", 1),
 }
 _LONGEST_UNCHECKED_ROW = 65535
-# Four factors of a byte each: the scales of one L1 load are held at a time.
+# mxTypePara packs four one-byte factors. With all at 1, L1 holds the scales of one load at a time.
 _SCALES_OF_ONE_LOAD = 0x01010101
 # What a plan can set in TCubeTiling.
 _FIELDS = (
@@ -107,7 +107,7 @@ class MatmulApiExporter(Exporter):
 
 
 def _tile(row: ExportRow) -> tuple[int, int]:
-    """A core's share of one round: a block, or a whole line of them along the operand that stays in L1."""
+    """The output that a core takes at one time: a block or, under a full load, a whole line of blocks."""
     plan, matmul = row.plan, row.problem.matmul
     return (
         matmul.m if plan.keeps_a else min(plan.baseM, matmul.m),
@@ -125,7 +125,7 @@ def _tiling(row: ExportRow) -> dict[str, int]:
         "singleCoreM": height,
         "singleCoreN": width,
         "singleCoreK": matmul.k,
-        # The API takes no block beyond the single-core shape, padded to the fractal.
+        # The API refuses a block that is larger than the single-core shape padded to whole fractals.
         "baseM": min(plan.baseM, round_up(matmul.m, FRACTAL)),
         "baseN": min(plan.baseN, round_up(matmul.n, FRACTAL)),
         "baseK": plan.baseK,
@@ -203,7 +203,7 @@ def _shared_operand(row: ExportRow) -> dict[str, bool]:
 
 
 def _notes(row: ExportRow) -> list[str]:
-    """What the plan does not decide, but these types need."""
+    """Notes on what the user's kernel must do for this row, beyond using the plan."""
     matmul = row.problem.matmul
     needs = {
         "Turn HF32 on in the kernel.": matmul.dtype == "hf32",

@@ -121,7 +121,10 @@ def _struct_fields(row: ExportRow) -> dict[str, int]:
 
 
 def _l2_bypass(row: ExportRow, fields: Mapping[str, int]) -> int:
-    """Bit 0 for A and bit 1 for B: when L2 is too small, an operand read once in whole lines skips it."""
+    """The l2CacheDisable bits, 0 for A and 1 for B.
+
+    If the matmul does not fit L2, an operand that is read once, in whole cache lines, bypasses L2.
+    """
     matmul, plan = row.problem.matmul, row.plan
     m, k, n = matmul.m, matmul.k, matmul.n
     size, out_size = INPUT_TYPES[matmul.dtype].bytes_of(1), OUTPUT_BYTES[matmul.out_dtype]
@@ -156,7 +159,7 @@ def _tiling_key(row: ExportRow) -> int:
     has_chunked_kernel = is_streamk or (strategy == "basic" and is_direct)
     is_chunked = matmul.dtype == "fp32" and summed_k >= _LEAST_CHUNKED_K and has_chunked_kernel
     model = _STREAMK * is_streamk + _K_CHUNKS * is_chunked
-    # The vector cores that take each block.
+    # How many vector cores receive each block.
     path = 0 if is_direct else 2 if shares_ub_rows(row.problem, row.plan) else 1
     layout = matmul.trans_a << 4 | matmul.trans_b << 6
     return int(_BLAZE_KERNELS | layout | model << 12 | _FULL_LOADS.get(strategy, 0) << 16 | path << 20)

@@ -39,7 +39,7 @@ class _Variant:
 
     @property
     def columns(self) -> list[Column]:
-        """Of all the kernel's families, so that one struct holds any variant."""
+        """The variant fields of all the kernel's families, so that one struct can hold any variant."""
         target = self.result.query.target
         return [column for column in target.plan_columns if column.name in target.variant_fields]
 
@@ -69,7 +69,7 @@ class _Weight:
 
 
 class RangeTable:
-    """From the rows as `evaluate` gives them. Variants are numbered in the order of their `variant_id`."""
+    """A dispatch table, from rows that `evaluate` has checked. Variants keep the order of `variant_id`."""
 
     def __init__(self, rows: Sequence[Cells], results: Sequence[Result | None]) -> None:
         self._weights: dict[Any, _Weight] = {}
@@ -103,7 +103,7 @@ class RangeTable:
         if not fields:
             raise InputError(f"{row['kernel']} has no variants to dispatch between")
         if open_fields := [name for name in fields if name not in query.pins]:
-            raise InputError(f"the row states no whole variant: it lacks {', '.join(open_fields)}")
+            raise InputError(f"the row does not state a complete variant: it lacks {', '.join(open_fields)}")
         first, last = (read_count(row.get(name), name) for name in RANGE_COLUMNS)
         if first is None or last is None or not first <= row["m"] <= last:
             raise InputError(f"m_from and m_to must both be filled, with m={row['m']} between them")
@@ -147,14 +147,18 @@ class RangeTable:
 
 
 def _order(row: Cells, result: Result | None) -> tuple[Any, ...]:
-    """Numbers and names in the code must not change when the table is sorted."""
+    """A sort key, so that numbers and names in the code do not depend on the order of the table's rows."""
     ends = (str(row.get(name)).zfill(12) for name in ("variant_id", *RANGE_COLUMNS))
     return *ends, matmul_key(row), str(result and result.plan)
 
 
 @lru_cache(maxsize=256)
 def _illegal_m(variant: Query, plan: Any, first: int, last: int) -> int | None:
-    """An edit, a flag or a new rule may undo what `joint` checked. A plan mostly serves the next m too."""
+    """An m in the range at which the variant has no legal plan, or None.
+
+    `joint` checked this, but an edit, a flag or a new rule may have changed the answer. A plan is usually
+    legal for the next m too, so few searches are needed.
+    """
     for m in range(last, first - 1, -1):
         query = variant.at_m(m)
         if query.breaches(plan):

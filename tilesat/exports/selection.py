@@ -1,4 +1,4 @@
-"""Which rows of a table an export holds, once some of them have been timed."""
+"""Chooses which rows of a table to export: every plan, or each matmul's fastest measured plan."""
 
 import math
 from collections import Counter
@@ -20,16 +20,16 @@ from tilesat.tables.cells import (
 
 @dataclass(frozen=True)
 class Choice:
-    # The row's place in the table, from 1.
+    # The row's number in the table, from 1.
     number: int
     request: Request
     # How often the plan runs. A winner stands for every occurrence of its matmul.
     count: int
-    # The matmul is to run with no plan of ours. `request` is then its first plan, which gives the tensors.
+    # True if the vendor's default won. `request` is then the first plan, which describes the tensors.
     keeps_default: bool = False
     # The time that won, with `--fastest`.
     measured_us: float | None = None
-    # That of the matmul's default, if it has one.
+    # The measured time of the matmul's default, if there is one.
     default_us: float | None = None
     refusal: str = ""
 
@@ -41,12 +41,12 @@ class Selection:
 
 
 def every_plan(requests: Sequence[Request]) -> Selection:
-    """A default's row has no plan."""
+    """Every row except those that time a default, which have no plan."""
     return Selection([row for row in _numbered(requests) if not is_default(row.request.given)])
 
 
 def fastest_plans(requests: Sequence[Request]) -> Selection:
-    """One for each matmul. A row that cannot be read is passed on, to be reported."""
+    """The fastest row of each matmul. A row that cannot be read is kept, so that it is reported."""
     by_matmul: dict[object, list[Choice]] = {}
     for row in _numbered(requests):
         by_matmul.setdefault(matmul_key(row.request.row) if row.request.query else row.number, []).append(row)
@@ -86,7 +86,7 @@ def _fastest(rows: Sequence[Choice]) -> Choice:
 
 
 def _precedence(request: Request) -> tuple[bool, bool, float, str]:
-    """A tie is no reason to leave what runs today, and the rows' order is none to prefer a plan."""
+    """Breaks ties: first what runs today, then the better rank. The order of the rows never decides."""
     cells = sorted((name, str(cell)) for name, cell in request.cells.items())
     return request.times_its_plan, not is_default(request.given), rank_of(request.own) or math.inf, str(cells)
 
@@ -109,7 +109,7 @@ def _notes(choices: Sequence[Choice], requests: Sequence[Request]) -> Iterator[s
 
 
 def _gain_notes(winners: Sequence[Choice]) -> Iterator[str]:
-    """One for each chip and token count, since those are separate runs."""
+    """The measured gain over the defaults for each chip and token count, since those are separate runs."""
     runs: dict[str, list[tuple[float, float]]] = {}
     for each in winners:
         if each.measured_us and each.default_us:

@@ -1,5 +1,7 @@
 """A TT-NN plan as the arguments of `ttnn.matmul`, `ttnn.linear` or `minimal_matmul`."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 from tilesat.batches.solving import baseline_of, best_of
@@ -8,13 +10,13 @@ from tilesat.costmodel.tensix import FIDELITIES
 from tilesat.costmodel.ttnn.kernel_config import accuracy_warning
 from tilesat.costmodel.ttnn.options import ACTIVATIONS, Layout, Op, TtnnProblem, with_options
 from tilesat.costmodel.ttnn.plan import Kind
-from tilesat.costmodel.ttnn.release import BANK_WORKERS, release_text
+from tilesat.costmodel.ttnn.release import BANK_WORKERS, Release, release_text
 from tilesat.costmodel.ttnn.tt_transformers import has_math_approx
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece
-from tilesat.exports.ttnn_guard import release_guard, version_functions
 from tilesat.exports.ttnn_tensors import DTYPES, memory_config, tensors
 from tilesat.exports.ttnn_values import Call, Name, as_json, as_python
+from tilesat.exports.ttnn_version import require_ttnn, ttnn_is_older, ttnn_version
 
 _PROGRAM_CLASSES = {
     Kind.MCAST_2D: "MatmulMultiCoreReuseMultiCastProgramConfig",
@@ -49,8 +51,22 @@ class TtnnExporter(Exporter):
         return _piece(row, default_call(row.result), baseline, language)
 
 
+def version_functions() -> str:
+    """The source of the functions with which a Python export checks the installed ttnn."""
+    functions: tuple[Callable[..., object], ...] = (ttnn_version, ttnn_is_older, require_ttnn)
+    return "\n\n".join(map(inspect.getsource, functions))
+
+
+def release_guard(release: Release) -> str:
+    """A line that raises on an older ttnn. It needs `import ttnn` and `version_functions` before it."""
+    return f'require_ttnn(ttnn, "{release_text(release)}")'
+
+
 def one_worker_fallback(result: Result) -> Call | None:
-    """With no release stated: the fastest config of the same shards for a ttnn that has one worker a bank."""
+    """The config to use on a ttnn that has only one worker for each bank, or None if none is needed.
+
+    It is needed if the plan has several workers and no release is stated. It keeps the plan's shards.
+    """
     problem, plan = result.settled_problem, result.plan
     if problem.options.ttnn_release or getattr(plan, _WORKERS, 1) == 1:
         return None
@@ -70,7 +86,7 @@ def plan_call(result: Result) -> dict[str, Any]:
 
 
 def default_call(result: Result) -> dict[str, Any]:
-    """What runs without tilesat: a preset's own config, or else the op with none and B interleaved."""
+    """The call that runs without tilesat: a preset's config, or else no config and an interleaved B."""
     problem = result.settled_problem
     if problem.options.preset and (baseline := baseline_of(problem)):
         return plan_call(baseline)
@@ -177,7 +193,7 @@ def _minimal_config(plan: Any) -> Call:
 
 
 def _kernel_config(problem: TtnnProblem) -> Call:
-    """The library has one for Wormhole and Blackhole, under this name."""
+    """The compute kernel config. ttnn uses the class named for Wormhole on Blackhole too."""
     options = problem.options
     arguments = {
         "math_fidelity": Name(FIDELITIES[options.fidelity], module="ttnn.MathFidelity"),

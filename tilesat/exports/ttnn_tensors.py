@@ -21,7 +21,7 @@ DTYPES = {
 
 
 def tensors(problem: TtnnProblem, plan: Any) -> dict[str, Any]:
-    """`a_shape`, `a_dtype` and `a_memory`, and the same of B and any bias."""
+    """`a_shape`, `a_dtype` and `a_memory`, and the same entries for B and any bias."""
     family: Any = target_for(problem.kernel).family_of(plan)
     return placed_tensors(problem, family.l1_shards(problem, plan), plan.config_kind == Kind.MINIMAL)
 
@@ -55,7 +55,7 @@ def placed_tensors(
 
 
 def memory_config(layout: int, shards: Shards | None = None) -> Name | Call:
-    """Without `shards`, a sharded layout is an output's: the op makes its shards."""
+    """A ttnn memory config. An output has no `shards`, because the op decides its shards."""
     buffer, _, arrangement = LAYOUTS[layout].upper().partition("_")
     if shards is None:
         return Name(f"{buffer}_{arrangement}_MEMORY_CONFIG".replace("_INTERLEAVED", ""))
@@ -73,7 +73,7 @@ def memory_config(layout: int, shards: Shards | None = None) -> Name | Call:
 
 
 def _core_ranges(shards: Shards) -> list[Call]:
-    """The full rows, and what there is of the next."""
+    """The shards' cores as ranges: one for the full rows, and one for a partly filled last row."""
     rows, rest = divmod(shards.cores, shards.row_length)
     full_rows = [_core_range(0, shards.row_length - 1, rows - 1)] if rows else []
     return full_rows + ([_core_range(rows, rest - 1, rows)] if rest else [])

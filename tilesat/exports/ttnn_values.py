@@ -1,4 +1,4 @@
-"""The library's objects, described once and written as Python or as JSON."""
+"""Descriptions of ttnn objects, which can be written as Python or as JSON."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

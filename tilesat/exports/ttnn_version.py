@@ -1,4 +1,4 @@
-"""The installed ttnn's release. Python exports hold these functions too, so each makes its own imports."""
+"""The installed ttnn's release. Exports copy these functions' source, so each makes its own imports."""
 
 from __future__ import annotations
 

@@ -88,7 +88,7 @@ def _chosen_together(
 def _binding_limit(
     rows: Sequence[JointRow], free: JointPlans, options: JointOptions, listener: Listener
 ) -> int | None:
-    """The limit on the variants, or None if the plans that are `free` of it are the answer."""
+    """The limit on the number of variants, or None if `free`, the plans without a limit, already answer."""
     if options.max_configs is None:
         return None
     kernel = rows[0].query.problem.kernel
@@ -128,7 +128,7 @@ def _optima_by_kernel(batch: Batch, outcomes: Mapping[Query, Outcome]) -> dict[A
 def _joint_rows(
     batch: Batch, alone: Mapping[int, Result], weights: Mapping[int, float]
 ) -> Iterator[JointRow]:
-    """Rows of one name and one B share a stored matrix, unless they occur at the same token count."""
+    """The rows for the joint search. Rows of one name and one B share a weight, unless their tokens match."""
     seen: Counter[Any] = Counter()
     for position, result in alone.items():
         own, matmul = batch.requests[position].own, result.query.problem.matmul

@@ -22,7 +22,7 @@ from tilesat.tables.queries import Row
 from tilesat.tables.table import Table
 
 DISPATCH_COLUMNS = ("m_from", "m_to", "variant_id", "joint_loss", "checked_m")
-# They describe one m of the source.
+# These columns describe a single m of the source, or an earlier dispatch table.
 _DROPPED = ("tokens", "previous_us", *DISPATCH_COLUMNS)
 _SHORTEST_SERIES = 4
 _NO_VARIANTS = "--dispatch needs a kernel with variants, and one binary runs all plans of {}; see --kernel"
@@ -69,7 +69,7 @@ def series_text(values: Sequence[int]) -> str:
 
 
 def _weights(batch: Batch, options: DispatchOptions) -> Iterator[Request]:
-    """Rows that differ only in m are one weight. A row that has no query stays as it is."""
+    """One request for each weight, merging rows that differ only in m. A faulty row is passed on as it is."""
     seen = set()
     for given in batch.requests:
         request = replace(given, own={name: cell for name, cell in given.own.items() if name not in _DROPPED})
@@ -88,9 +88,10 @@ def _weights(batch: Batch, options: DispatchOptions) -> Iterator[Request]:
 
 
 def _best_layout(query: Query, options: DispatchOptions, outcomes: Mapping[Query, Outcome]) -> Query:
-    """All ranges use one stored weight. It lies so that the optima at the checked m add up to the least.
+    """The query with the weight's best DRAM layout, which all ranges must share.
 
-    If no layout serves every m, the one that serves most is the one whose refusal tells the cause.
+    The best layout has the least sum of optimal times at the checked values of m. If no layout is legal at
+    every m, the one that is legal at the most is returned, since its failure best explains the cause.
     """
 
     def unserved_and_total_ps(each: Query) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""Finds, in a table's rows in any order, the layer that they are the matmuls of."""
+"""Finds the transformer layer that a preset's rows describe, whatever the order of the rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ class NoLayerError(InputError):
 
 @dataclass(frozen=True)
 class LayerRow:
-    # Its place in the table, from 0.
+    # The row's index in the table.
     position: int
     request: Request
     query: Query
@@ -36,18 +36,18 @@ class LayerRow:
 
     @property
     def length(self) -> int:
-        """The rows that it multiplies: 32 in decode, and always for the LM head."""
+        """The number of rows of A. It is 32 in decode, and always 32 for the LM head."""
         return max(self.query.problem.matmul.m * self.query.problem.matmul.batch, DECODE_ROWS)
 
     @property
     def is_decode(self) -> bool:
-        """Whether it belongs to a decode pass. Only its tokens tell that of the LM head."""
+        """Whether the row belongs to a decode pass. For the LM head, only `tokens` shows that."""
         is_head = self.step.role == Role.LM_HEAD
         return ((self.request.own["tokens"] or 0) if is_head else self.length) <= DECODE_ROWS
 
 
 def rows_by_chip(requests: Iterable[Request]) -> dict[str, list[LayerRow]]:
-    """Those of a preset."""
+    """The rows that have a preset, by the name of their chip."""
     found: dict[str, list[LayerRow]] = {}
     for position, request in enumerate(requests):
         query = request.query
@@ -61,7 +61,7 @@ def has_decode(rows: Iterable[LayerRow]) -> bool:
 
 
 def layer_of(rows: Sequence[LayerRow]) -> Layer:
-    """Raises NoLayerError. With no decode rows, only its sizes and its LM head stand for anything."""
+    """The rows' layer. Without decode rows, only its sizes and LM head are valid. Raises NoLayerError."""
     if fault := next(_faults(rows), None):
         raise NoLayerError(fault)
     problems: dict[Step, TtnnProblem] = {}
@@ -96,13 +96,13 @@ def _faults(rows: Sequence[LayerRow]) -> Iterator[str]:
         if not _is_stacks_call(row):
             yield f"row {row.position + 1} has an op, a layout or a bias that the stack's call lacks"
         if row.step == chain.WO and not row.query.problem.options.fp32_dest_acc:
-            yield "wo lacks the stack's fp32 accumulation, as in tables of 0.2.0; start from the model"
+            yield "wo lacks the stack's fp32 accumulation; make the table again from the model"
     weights: dict[Step, object] = {}
     problems: dict[tuple[Step, int], TtnnProblem] = {}
     for row in rows:
         problem = row.stack_problem
         weight = (problem.matmul.k, problem.matmul.n, problem.matmul.b_dtype)
-        # Whether a batch of one shares its B means nothing.
+        # With a batch of one, shared_b has no effect, so it must not make two rows differ.
         problem = with_options(problem, shared_b=1)
         if (
             weights.setdefault(row.step, weight) != weight

@@ -22,7 +22,7 @@ from tilesat.inputs.source import ROW_CHIP
 from tilesat.joint_plans.layer_rows import LayerRow, NoLayerError, has_decode
 from tilesat.solver.ttnn.layer.listing import best_configs
 
-# The kinds that the stack's getters can hand to prefill's ops.
+# The kinds of config that the stack's prefill ops accept.
 PREFILL_KINDS = (Kind.MCAST_2D, Kind.MCAST_IN0, Kind.MCAST_IN1, Kind.MINIMAL)
 # Extreme token weights must not overflow the solver's integers.
 _MOST_PREFILL_PS = 2**44
@@ -44,7 +44,7 @@ class LayerSearch:
 
             if answer := best_layer(self.query):
                 return answer
-            raise NoLayerError("no plans that they allow fit together")
+            raise NoLayerError("their pins and requirements leave no plans that fit together")
         # The head's config and the weights' layouts also serve decode, so without it they stay the stack's.
         for row in self.rows:
             is_allowed = row.stack_problem.options.in1_mem in self._layouts(row.step)
@@ -81,7 +81,7 @@ class LayerSearch:
         return self._prefill_outcome(row, Layout(config.problem.options.in1_mem))
 
     def alone_ps(self, row: LayerRow, result: Result) -> int:
-        """The time of the row's own best plan, with its weight lying as the layer has it."""
+        """The time of the row's own best plan, given the weight layout that the layer chose."""
         queries = self._variants(row, Layout(result.query.problem.options.in1_mem))
         found = (self._outcomes[query].first for query in queries if query in self._outcomes)
         listed = self.query.configs[row.step] if row.length == DECODE_ROWS and has_decode(self.rows) else ()
@@ -89,7 +89,7 @@ class LayerSearch:
         return min([result.time_ps, *times_ps, *(each.time_ps for each in found if each)])
 
     def _layouts(self, step: Step) -> list[Layout]:
-        """A model's weights are free unless a flag says how they lie. A table's lie as its rows say."""
+        """The DRAM layouts that a weight may take. A flag fixes the layout, and so does a table's own row."""
         layouts = list(DRAM_LAYOUTS[:1] if rules.is_fixed(self.layer, step) else DRAM_LAYOUTS)
         for row in self.rows:
             stated = row.query.problem.options.in1_mem
@@ -103,7 +103,7 @@ class LayerSearch:
         return replace(row.query, problem=with_options(row.query.problem, in1_mem=int(layout)))
 
     def _variants(self, row: LayerRow, layout: Layout) -> list[Query]:
-        """A config may also take the stack's pieces of a long prefill as one product."""
+        """The ways to run a row. The stack cuts a long prompt into a batch, which a config may fuse again."""
         query = self._with_layout(row, layout)
         is_cut = query.problem.matmul.batch > 1 and query.problem.options.op == Op.MATMUL
         if not is_cut or "fuse_batch" in self.settings.options:
@@ -112,7 +112,7 @@ class LayerSearch:
 
     @cached_property
     def _outcomes(self) -> dict[Query, Outcome]:
-        """Of each way to run each row of prefill."""
+        """The search's outcome for each way to run each prefill row."""
         queries = [
             query
             for row in self.rows
@@ -123,7 +123,7 @@ class LayerSearch:
         return self.runner.solve(queries, Goal())
 
     def _stack_result(self, row: LayerRow) -> Result | None:
-        """None if the stack's config is illegal, or if the user has ruled it out."""
+        """The stack's config as a result, or None if it is illegal or the user has ruled it out."""
         query, plan = (
             replace(row.query, problem=row.stack_problem),
             tt_transformers.baseline_plan(row.stack_problem),
@@ -135,7 +135,7 @@ class LayerSearch:
         return Result.of(query, plan) if is_allowed and not query.breaches(plan) else None
 
     def _prefill_outcome(self, row: LayerRow, layout: Layout) -> Outcome:
-        """Ours if it gains enough, and else the stack's if that has this layout."""
+        """The best plan if it gains enough, or else the stack's config if that has this layout."""
         outcomes = [self._outcomes[query] for query in self._variants(row, layout)]
         found = [
             each.first for each in outcomes if each.first and each.first.plan.config_kind in PREFILL_KINDS
@@ -150,9 +150,10 @@ class LayerSearch:
         )
 
     def _worthwhile_layouts(self, step: Step, listed: Mapping[Layout, Sequence[Config]]) -> list[Layout]:
-        """Interleaving a weight costs a new weight cache, so it must gain enough over our best without it.
+        """The layouts to offer the layer's search for one weight.
 
-        Unless the user has said how to weigh them, no length may pay for another's gain.
+        Interleaving forces a new weight cache, so it must gain enough over the best sharded plans. It may
+        not slow one token count to speed up another, unless the user has said how to weigh them.
         """
         rows = [row for row in self.rows if row.step == step]
         times_ps = {layout: [self._best_ps(row, layout, listed[layout]) for row in rows] for layout in listed}
@@ -178,7 +179,7 @@ class LayerSearch:
         return result.time_ps if result else math.inf
 
     def _prefill_ps(self, step: Step, layouts: Sequence[Layout]) -> dict[Layout, float]:
-        """What a weight's rows of prefill take in each layout, beyond the least."""
+        """For each layout, how much longer the weight's prefill rows take than in their best layout."""
         rows = [row for row in self.rows if row.step == step and row.length > DECODE_ROWS]
         times_ps = dict.fromkeys(layouts, 0.0)
         for row, layout in product(rows, layouts):
@@ -187,7 +188,7 @@ class LayerSearch:
         return {layout: time_ps - min(times_ps.values()) for layout, time_ps in times_ps.items()}
 
     def _with_prefill(self, step: Step, config: Config, time_ps: float) -> Config:
-        """Prefill also runs the head's config, between conversions of its own."""
+        """The config with its cost to prefill. Prefill also runs the LM head, with its own conversions."""
         layer = self.layer
         if step.role == Role.LM_HEAD:
             grids = {chain.HEAD_NORM: Cores(config.plan.in0_shard_cores, layer.chip.grid[0])}

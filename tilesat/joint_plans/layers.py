@@ -1,4 +1,4 @@
-"""The cells that `joint` gives the rows of a preset, once each chip's are planned as one layer."""
+"""Plans each chip's rows of a preset as one layer, and gives the cells that `joint` writes for them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ _LEAST_TOLD_GAIN = 0.01
 
 @dataclass
 class PlannedLayers:
-    """By the rows' places in the table."""
+    """The cells and results of the planned rows, by their index in the table."""
 
     cells: dict[int, Row] = field(default_factory=dict)
     results: dict[int, Result] = field(default_factory=dict)
@@ -39,12 +39,12 @@ class PlannedLayers:
 def planned_layers(
     requests: Sequence[Request], settings: Settings, options: JointOptions, runner: Runner
 ) -> PlannedLayers:
-    """Rows that make no layer are left out, with a remark that says why."""
+    """Plans each chip's layer. Rows that do not form a layer are left out, with a remark that says why."""
     planned = PlannedLayers()
     for hw, rows in rows_by_chip(requests).items():
         try:
             if options.max_configs:
-                raise NoLayerError("--max-configs limits the variants in its place")
+                raise NoLayerError("--max-configs was given, which limits the variants instead")
             search = LayerSearch(layer_of(rows), rows, settings, options.token_weights, runner)
             planned.remarks += [f"{hw}: {line}" for line in _remarks(search)]
         except (NoLayerError, SearchError) as error:
@@ -80,10 +80,10 @@ def _cells(search: LayerSearch, row: LayerRow, result: Result) -> Row:
 
 
 def _reshard_us(plan: LayerPlan, row: LayerRow, rows: Sequence[LayerRow]) -> float:
-    """For one occurrence. Up reads the tensor that was converted for gate, so it has none."""
+    """The conversions beside one call. Up reads the tensor that was converted for gate, so up has none."""
     layer, call = plan.layer, (row.step, row.length, row.request.own["tokens"])
-    twins = [each for each in rows if (each.step, each.length, each.request.own["tokens"]) == call]
-    if row is not min(twins, key=lambda each: str(each.request.own.get("name"))):
+    same_call = [each for each in rows if (each.step, each.length, each.request.own["tokens"]) == call]
+    if row is not min(same_call, key=lambda each: str(each.request.own.get("name"))):
         return 0.0
     pass_ps = layer.reshard_ps(row.step, plan.layouts, is_decode=row.is_decode)
     return round(pass_ps / layer.pieces.get(row.step, layer.layers)) / PS_PER_US
@@ -131,7 +131,7 @@ def _release_remark(search: LayerSearch) -> Iterator[str]:
 
 
 def _totals_us(search: LayerSearch) -> dict[int, float]:
-    """By token count."""
+    """The total time for each token count."""
     totals_us: dict[int, float] = defaultdict(float)
     for row in search.rows:
         if result := search.outcome(row).first:

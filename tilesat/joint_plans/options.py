@@ -1,4 +1,4 @@
-"""What `joint` is asked, beyond the options of `batch`. A fault here is a wrong call."""
+"""The options that `joint` has beyond those of `batch`. A bad value raises InputError."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -20,8 +20,9 @@ DEFAULT_LOSS_PERCENT = 5
 LEAST_WEIGHT, MOST_WEIGHT = 1e-9, 1e9
 # The rules are checked at every m of a dispatch table.
 WIDEST_RANGE = 2**17
-# The usual grid: powers of two up to a block's grain, then this many values in each doubling.
-GRAIN = 16
+# By default the loss is checked at powers of two up to SMALLEST_STEP, and then at steps of at least that
+# size, with at most CHECKS_PER_DOUBLING in each doubling of m.
+SMALLEST_STEP = 16
 CHECKS_PER_DOUBLING = 32
 
 
@@ -29,7 +30,7 @@ CHECKS_PER_DOUBLING = 32
 class DispatchOptions:
     first_m: int
     last_m: int
-    # A fraction of each checked m's own optimum.
+    # The loss allowed at each checked m, as a fraction of that m's best time.
     max_loss: float
     step: int | None = None
 
@@ -39,7 +40,7 @@ class DispatchOptions:
         grid = [self.first_m]
         while grid[-1] < self.last_m:
             octave = 1 << (grid[-1].bit_length() - 1)
-            step = self.step or min(octave, max(GRAIN, octave // CHECKS_PER_DOUBLING))
+            step = self.step or min(octave, max(SMALLEST_STEP, octave // CHECKS_PER_DOUBLING))
             grid.append(min(self.last_m, (grid[-1] // step + 1) * step))
         return grid
 

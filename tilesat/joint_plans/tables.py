@@ -1,4 +1,4 @@
-"""What both kinds of joint table share."""
+"""What the tables of `joint` have in common, with or without --dispatch."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class JointTables:
 
 
 def loss(time: float, best: float) -> float:
-    """Sums of floats differ in their last digits, which are no loss."""
+    """The fraction by which `time` exceeds `best`, rounded so that floating-point noise shows no loss."""
     return ratio(round(time / best - 1, 10)) + 0.0
 
 

@@ -1,4 +1,4 @@
-"""What the tables of `joint` show when they are read."""
+"""The text and Markdown views of `joint`'s tables."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ _GREEDY = "greedy_us is for adding the rows' own best variants one at a time, th
 
 
 def summary_view(tables: JointTables) -> list[Section]:
-    """What follows the rows."""
+    """The sections that follow the rows: the variants, the curve and the remarks."""
     curve = curve_view(tables.curve) if tables.curve.rows else []
     remarks = [Section(footer=tables.remarks)] if tables.remarks else []
     return [*_variant_sections(tables.plans), *curve, *remarks]
@@ -44,7 +44,7 @@ def _weight_section(title: str, rows: Sequence[Row]) -> Section:
 
 
 def _variant_cells(row: Row) -> Row:
-    """A field that is free in this row's family may be part of the variant in another."""
+    """The row's variant. Which fields belong to it depends on the row's family."""
     target = target_for(str(row["kernel"]))
     family = target.families_under(read_columns(row, target.plan_columns))[0]
     return {name: row[name] for name in ("variant_id", *family.variant_fields)}

@@ -8,7 +8,7 @@ from tilesat.costmodel.query import Result
 from tilesat.exports import exporter_for
 from tilesat.exports.bank import BankRow, Banks
 from tilesat.exports.exporter import Language, RefusedError, comment
-from tilesat.exports.routing import rendered
+from tilesat.exports.rendering import rendered
 from tilesat.tables.cells import time_text
 from tilesat.tables.queries import Cells, matmul_text, with_name
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.costmodel.query import Result
-from tilesat.exports.routing import identifiers
+from tilesat.exports.rendering import identifiers
 from tilesat.reports.code import Code, code_of
 from tilesat.reports.drawing.marks import Layer, Picture
 from tilesat.reports.drawing.pictures import drawings_of, pictures_of

@@ -19,9 +19,9 @@ _LINE_WIDTH = 100
 class WholeKernelExporter(Exporter):
     languages = ("python", "json")
     families = ("tiled",)
-    # The template's file.
+    # The name of the template's file.
     template: str
-    # The class of the timing script that runs it.
+    # The class in the timing script that runs this kernel.
     timing_stack: str
 
     @abstractmethod
@@ -43,13 +43,13 @@ class WholeKernelExporter(Exporter):
 
 
 def default_of(result: Result) -> Result:
-    """A kernel of the user's own has no default, so the baseline's tiling stands for one."""
+    """The plan to time as the default. These kernels have no vendor's default, so it is the baseline."""
     if baseline := baseline_of(result.query.problem):
         return baseline
     raise RefusedError("the usual tiling is illegal here, so there is no default")
 
 
 def keywords(arguments: Mapping[str, Any], indent: str) -> str:
-    """As many on a line as fit. No value holds a space."""
+    """Keyword arguments as source, with as many on a line as fit. No value may contain a space."""
     text = ", ".join(f"{name}={value!r}".replace(" ", "") for name, value in arguments.items()) + ","
     return textwrap.fill(text, _LINE_WIDTH, initial_indent=indent, subsequent_indent=indent)

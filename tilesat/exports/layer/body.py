@@ -1,4 +1,4 @@
-"""The code of an exported module. It runs beside the stack, and needs nothing of tilesat."""
+"""The code of an exported module. It runs inside tt_transformers (the stack), without tilesat."""
 
 # mypy: allow-untyped-defs, allow-untyped-calls
 import functools
@@ -23,12 +23,12 @@ def install(model_args_class):
     return model_args_class
 
 
-def _overriding(stacks, planned):
-    @functools.wraps(stacks)
+def _overriding(original, planned):
+    @functools.wraps(original)
     def getter(self, *args, **kwargs):
         plan = _plan_for(self)
-        ours = plan and planned(plan, lambda: stacks(self, *args, **kwargs), *args, **kwargs)
-        return stacks(self, *args, **kwargs) if ours is None else ours
+        ours = plan and planned(plan, lambda: original(self, *args, **kwargs), *args, **kwargs)
+        return original(self, *args, **kwargs) if ours is None else ours
 
     return getter
 
@@ -53,18 +53,18 @@ def _warn(text):
     logging.getLogger(__name__).warning("%s: %s.", __name__, text)
 
 
-# Each of the following takes the plan, the stack's own answer as a function, and the getter's arguments.
-# None leaves the answer to the stack.
+# Each function below overrides one getter. It takes the plan, a function that returns the stack's own answer,
+# and the getter's arguments. It returns None to leave the answer to the stack.
 
 
 def _matmul(role):
-    def config(plan, stacks, mode, seq_len=1, prefetcher=None):
+    def config(plan, original, mode, seq_len=1, prefetcher=None):
         return _config(plan, (role, "decode" if mode.name == "DECODE" else seq_len), prefetcher)
 
     return config
 
 
-def _head(plan, stacks, split_size=1, prefetcher=None):
+def _head(plan, original, split_size=1, prefetcher=None):
     return _config(plan, ("lm_head", -(-split_size // TILE) * TILE), prefetcher)
 
 
@@ -79,16 +79,16 @@ def _config(plan, key, prefetcher):
 
 
 def _activation(name, in_prefill_too=False):
-    def memory(plan, stacks, mode, prefetcher=None):
+    def memory(plan, original, mode, prefetcher=None):
         applies = prefetcher is None and (in_prefill_too or mode.name == "DECODE")
         return _sharded(**plan["grids"][name]) if applies and name in plan["grids"] else None
 
     return memory
 
 
-def _norm(plan, stacks, norm_type, mode, prefetcher=None):
+def _norm(plan, original, norm_type, mode, prefetcher=None):
     name = {"attn": "attn_norm", "ff": "mlp_norm", "lm_head": "head_norm"}.get(norm_type)
-    if (memory := _activation(name)(plan, stacks, mode, prefetcher)) is None:
+    if (memory := _activation(name)(plan, original, mode, prefetcher)) is None:
         return None
     cores, row_length, shard_tiles = map(plan["grids"][name].get, ("cores", "row_length", "shard_tiles"))
     config = ttnn.LayerNormShardedMultiCoreProgramConfig(
@@ -99,15 +99,15 @@ def _norm(plan, stacks, norm_type, mode, prefetcher=None):
         inplace=False,
     )
     ours = {"sharded_program_config": config, "sharded_output_config": memory, "output_mem_config": None}
-    return {**stacks(), **ours}
+    return {**original(), **ours}
 
 
-def _weight(plan, stacks, k, n, *others, **keywords):
+def _weight(plan, original, k, n, *others, **keywords):
     return ttnn.DRAM_MEMORY_CONFIG if (k, -(-n // TILE) * TILE) in plan["interleaved"] else None
 
 
 def _sharded(cores, row_length, shard_tiles):
-    """On the first cores from the origin, in rows of this length."""
+    """A width-sharded L1 layout on the first `cores` cores of a grid that has `row_length` columns."""
     rows, rest = divmod(cores, row_length)
     corners = [((0, 0), (row_length - 1, rows - 1))] + [((0, rows), (rest - 1, rows))] * (rest > 0)
     grid = ttnn.CoreRangeSet([ttnn.CoreRange(ttnn.CoreCoord(*a), ttnn.CoreCoord(*b)) for a, b in corners])

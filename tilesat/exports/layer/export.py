@@ -1,11 +1,11 @@
-"""From the rows of a stored table to the module, with what the user should know of it."""
+"""Turns the rows of a stored table into the module's text, with notes for the user."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tilesat.batches.requests import Request
 from tilesat.exports.layer.module import NEW_CACHE, call_text, module_text, moves_weights
-from tilesat.exports.layer.settling import SettledLayer, settled_layer
+from tilesat.exports.layer.stored_layer import StoredLayer, stored_layer
 from tilesat.hwprofiles.errors import InputError
 from tilesat.joint_plans.layer_rows import LayerRow, NoLayerError, rows_by_chip
 from tilesat.tables.cells import counted
@@ -17,17 +17,17 @@ _ADVICE = "make the table with `tilesat joint MODEL --preset tt-transformers`"
 
 class LayerModule(NamedTuple):
     text: str
-    # By the row's number, from 1.
+    # The reason for each row that was left out, by its number, counted from 1.
     refusals: dict[int, str]
     notes: tuple[str, ...]
 
 
 def layer_module(requests: Sequence[Request], *, fastest: bool) -> LayerModule:
-    """Raises InputError unless each chip's rows of a preset are a layer that `joint` has planned."""
+    """The module for a table. Raises InputError unless `joint` planned each chip's rows as a layer."""
     by_chip = rows_by_chip(requests)
     placed = {row.position for rows in by_chip.values() for row in rows}
     refusals = {
-        position + 1: str(request.cells.get("reason") or "it is no row of a preset")
+        position + 1: str(request.cells.get("reason") or "it is not a row of a preset")
         for position, request in enumerate(requests)
         if position not in placed
     }
@@ -48,7 +48,7 @@ def layer_module(requests: Sequence[Request], *, fastest: bool) -> LayerModule:
     return LayerModule(module_text(layers), dict(sorted(refusals.items())), tuple(notes))
 
 
-def _layers(by_chip: Mapping[str, Sequence[LayerRow]], fastest: bool) -> dict[str, SettledLayer]:
+def _layers(by_chip: Mapping[str, Sequence[LayerRow]], fastest: bool) -> dict[str, StoredLayer]:
     if not by_chip:
         raise NoLayerError(f"tt-transformers needs the rows of a preset, and there are none: {_ADVICE}")
     layers, remover = {}, folder_remover(by_chip)
@@ -56,25 +56,25 @@ def _layers(by_chip: Mapping[str, Sequence[LayerRow]], fastest: bool) -> dict[st
         if all(is_empty(row.request.own.get(name)) for row in rows for name in ("reshard_us", "in0_grid")):
             raise NoLayerError(f"the rows for {hw} were not planned as a layer: {_ADVICE}")
         try:
-            layers[without_folders(hw, remover)] = settled_layer(rows, fastest=fastest)
+            layers[without_folders(hw, remover)] = stored_layer(rows, fastest=fastest)
         except NoLayerError as error:
-            raise NoLayerError(f"the rows for {hw} make no layer: {error}") from None
+            raise NoLayerError(f"the rows for {hw} do not form a layer: {error}") from None
     return layers
 
 
-def _notes(settled: SettledLayer, fastest: bool) -> Iterator[str]:
-    changed = sum(settled.change(call) is not None for call in settled.offers)
-    yield f"the plan replaces {changed} of the stack's {counted(len(settled.offers), 'config')}."
+def _notes(stored: StoredLayer, fastest: bool) -> Iterator[str]:
+    changed = sum(stored.change(call) is not None for call in stored.offers)
+    yield f"the plan replaces {changed} of the stack's {counted(len(stored.offers), 'config')}."
     if fastest and (
-        kept := [call for call, offer in settled.offers.items() if offer.is_timed and not offer.ours]
+        kept := [call for call, offer in stored.offers.items() if offer.is_timed and not offer.ours]
     ):
         yield f"no plan beat the stack's config on the device for {', '.join(map(call_text, kept))}."
-    split = [call for call, offer in settled.offers.items() if len(offer.ours) + offer.holds_stack > 1]
+    split = [call for call, offer in stored.offers.items() if len(offer.ours) + offer.holds_stack > 1]
     if split and not fastest:
         calls = ", ".join(map(call_text, split))
         yield f"rows that share one config differ for {calls}, so only one is used; edit them alike."
-    if settled.dropped:
-        calls = ", ".join(map(call_text, settled.dropped))
+    if stored.dropped:
+        calls = ", ".join(map(call_text, stored.dropped))
         yield f"the stack's config stays for {calls}: our plan does not fit or pay in this layer."
-    if moves_weights(settled):
+    if moves_weights(stored):
         yield NEW_CACHE

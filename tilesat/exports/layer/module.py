@@ -1,4 +1,4 @@
-"""Writes settled layers as one module: a heading, each plan as data, and the code of `body`."""
+"""Writes layers as one module: a heading, each plan as data, and the code of body.py."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -17,15 +17,14 @@ from tilesat.costmodel.ttnn.plan import KINDS, Kind
 from tilesat.costmodel.ttnn.release import BANK_WORKERS, release_text
 from tilesat.costmodel.ttnn.tt_transformers import DECODE_ROWS
 from tilesat.exports.exporter import comment
-from tilesat.exports.layer.settling import Call, SettledLayer
-from tilesat.exports.ttnn import config_call
-from tilesat.exports.ttnn_guard import release_guard, version_functions
+from tilesat.exports.layer.stored_layer import Call, StoredLayer
+from tilesat.exports.ttnn import config_call, release_guard, version_functions
 from tilesat.exports.ttnn_values import Call as ValueCall
 from tilesat.version import __version__
 
 _CODE_MARK = "# ---- The code"
 _WIDTH = 120
-# Short names for the classes of config.
+# The names of the module's constants for ttnn's config classes.
 _CLASSES = {
     Kind.DRAM_SHARDED: "DRAM_SHARDED",
     Kind.MCAST_2D: "MCAST_2D",
@@ -41,7 +40,8 @@ Before the model is built, give the stack's class (models.tt_transformers.tt.mod
     install(ModelArgs)
 
 PLANS has only what differs from the stack. For any other model, chip or prompt length, the stack's own answer
-stands. Types and kernel configs are always the stack's, and each plan names the setting that it fits L1 with.
+stands. Types and kernel configs are always the stack's. Each plan names the setting (accuracy or performance)
+with which it fits L1.
 
 {{cache}}
 
@@ -63,13 +63,13 @@ if ttnn_is_older(ttnn, "{release_text(BANK_WORKERS)}"):
 """
 _KEEPS_CACHE = "The weights lie in DRAM as the stack stores them, so its weight cache stays valid."
 NEW_CACHE = (
-    "The weight cache must be rebuilt: some weights are interleaved, and the names of its files do not "
-    "say so. Set TT_CACHE_PATH to a new folder, and use that folder only with this plan."
+    "The weight cache must be rebuilt: some weights are now interleaved, and the cache's file names do not "
+    "show the layout. Set TT_CACHE_PATH to a new folder, and use that folder only with this plan."
 )
 
 
-def module_text(layers: Mapping[str, SettledLayer]) -> str:
-    """`layers` are by the name of their chip."""
+def module_text(layers: Mapping[str, StoredLayer]) -> str:
+    """The module's source. `layers` maps each chip's name to its layer."""
     is_moved = any(_interleaved(each.plan) for each in layers.values())
     heading = _HEADING.replace("{cache}", fill(NEW_CACHE, _WIDTH - 10) if is_moved else _KEEPS_CACHE)
     changes = (config for each in layers.values() for config in map(each.change, each.offers) if config)
@@ -83,8 +83,8 @@ def module_text(layers: Mapping[str, SettledLayer]) -> str:
     return f"{heading}\n{data}\n{_release_code(layers.values())}\n{body[body.index(_CODE_MARK) :]}"
 
 
-def _release_code(layers: Collection[SettledLayer]) -> str:
-    """Refuses a ttnn that is older than a stated release, and suits an unstated one to what it lacks."""
+def _release_code(layers: Collection[StoredLayer]) -> str:
+    """Code that refuses a ttnn older than the stated release or, if none is stated, adapts to an old ttnn."""
     offers = (offer for each in layers for offer in each.offers.values())
     release = max(offer.stack.problem.options.ttnn_release for offer in offers)
     checks = [f"{release_guard(release)}\n"] if release else []
@@ -92,10 +92,10 @@ def _release_code(layers: Collection[SettledLayer]) -> str:
     return f"\n\n{version_functions()}\n\n{''.join(checks)}" if checks else ""
 
 
-def _one_worker_k_blocks(settled: SettledLayer) -> dict[Call, int]:
-    changes = {call: config for call in settled.offers if (config := settled.change(call))}
+def _one_worker_k_blocks(stored: StoredLayer) -> dict[Call, int]:
+    changes = {call: config for call in stored.offers if (config := stored.change(call))}
     return {
-        call: settled.plan.one_worker_k_block(call[0])
+        call: stored.plan.one_worker_k_block(call[0])
         for call, config in changes.items()
         if getattr(config.plan, "num_workers_per_dram_bank", 1) > 1
         and not config.problem.options.ttnn_release
@@ -108,8 +108,8 @@ def _key(call: Call) -> str:
     return f'("{step.role.name.lower()}", {when})'
 
 
-def moves_weights(settled: SettledLayer) -> bool:
-    return bool(_interleaved(settled.plan))
+def moves_weights(stored: StoredLayer) -> bool:
+    return bool(_interleaved(stored.plan))
 
 
 def call_text(call: Call) -> str:
@@ -119,8 +119,8 @@ def call_text(call: Call) -> str:
     return f"{step} in decode" if length == DECODE_ROWS else f"{step} at {length} tokens"
 
 
-def _plan_lines(hw: str, settled: SettledLayer) -> Iterator[str]:
-    layer = settled.plan.layer
+def _plan_lines(hw: str, stored: StoredLayer) -> Iterator[str]:
+    layer = stored.plan.layer
     is_performance = layer.problems[chain.QKV].options.preset == Preset.TT_TRANSFORMERS_PERFORMANCE
     setting = "performance" if is_performance else "accuracy"
     yield comment(f"For {hw}, in the stack's {setting} setting.", "python")
@@ -130,16 +130,16 @@ def _plan_lines(hw: str, settled: SettledLayer) -> Iterator[str]:
     yield f'"vocab_size": {_vocabularies(layer)},'
     yield f'"chip": {_keywords({"grid": tuple(layer.chip.grid), "dram_banks": layer.chip.banks})},'
     yield "# The k and n of the weights that are interleaved in DRAM."
-    yield f'"interleaved": {_interleaved(settled.plan)},'
-    yield _block('"grids": {', _grid_lines(settled.plan), "},")
-    yield _block('"configs": {', _config_lines(settled), "},")
-    if k_blocks := _one_worker_k_blocks(settled):
+    yield f'"interleaved": {_interleaved(stored.plan)},'
+    yield _block('"grids": {', _grid_lines(stored.plan), "},")
+    yield _block('"configs": {', _config_lines(stored), "},")
+    if k_blocks := _one_worker_k_blocks(stored):
         yield f"# Before {release_text(BANK_WORKERS)}, ttnn has one worker a bank. in0_block_w is then:"
         yield _block('"one_worker": {', (f"{_key(call)}: {size}," for call, size in k_blocks.items()), "},")
 
 
 def _model(layer: Layer) -> dict[str, int]:
-    """Under the names of the stack's attributes."""
+    """The model's sizes, under the names that the stack's ModelArgs gives them."""
     qkv, wo, gate = (layer.problems[step].matmul for step in (chain.QKV, chain.WO, chain.GATE_UP))
     heads = layer.heads * layer.chips
     head_dim = wo.k // (heads if layer.is_gathered else layer.heads) or 1
@@ -154,7 +154,7 @@ def _model(layer: Layer) -> dict[str, int]:
 
 
 def _vocabularies(layer: Layer) -> range:
-    """Those that the stack pads to the head's pieces. Any will do for a plan that has no head."""
+    """The vocabulary sizes that the stack pads to this LM head's width. A plan without a head suits any."""
     columns = layer.chips * sum(step.piece * count for step, count in layer.pieces.items())
     return range(columns - TILE * layer.chips + 1, columns + 1) if columns else range(2**32)
 
@@ -183,17 +183,17 @@ def _residual_gain(plan: LayerPlan) -> str:
     return f"it should save {saved_ps / plan.layer.layers / PS_PER_US:.1f} us of conversions in a layer"
 
 
-def _config_lines(settled: SettledLayer) -> Iterator[str]:
-    for call in sorted(settled.offers, key=lambda call: (call[1], call[0])):
-        if config := settled.change(call):
-            changes = _changes(settled.offers[call].stack, config)
-            yield _wrapped(f"# {call_text(call)}: {_gain(settled, call, config)}. {changes}.", "#   ")
+def _config_lines(stored: StoredLayer) -> Iterator[str]:
+    for call in sorted(stored.offers, key=lambda call: (call[1], call[0])):
+        if config := stored.change(call):
+            changes = _changes(stored.offers[call].stack, config)
+            yield _wrapped(f"# {call_text(call)}: {_gain(stored, call, config)}. {changes}.", "#   ")
             start = f"{_key(call)}: ({_CLASSES[config.plan.config_kind]}, "
             yield _wrapped(f"{start}{_keywords(_arguments(config))}),", "    ")
 
 
-def _gain(settled: SettledLayer, call: Call, config: Config) -> str:
-    (step, length), offer, plan = call, settled.offers[call], settled.plan
+def _gain(stored: StoredLayer, call: Call, config: Config) -> str:
+    (step, length), offer, plan = call, stored.offers[call], stored.plan
     before_us, after_us = (
         (each.time_ps + _reshard_ps(plan.layer, step, layouts) * (length == DECODE_ROWS)) / PS_PER_US
         for each, layouts in ((offer.stack, plan.layer.stack_layouts), (config, plan.layouts))
@@ -220,7 +220,7 @@ def _changes(stack: Config, config: Config) -> str:
 
 
 def _arguments(config: Config) -> dict[str, Any]:
-    """Plain values: the code makes the library's object of a grid."""
+    """The config's arguments as plain values. The module turns a grid back into a ttnn.CoreCoord."""
     arguments = config_call(config.problem, config.plan).arguments
     return {
         name: tuple(value.arguments.values()) if isinstance(value, ValueCall) else value
@@ -233,7 +233,7 @@ def _keywords(values: Mapping[str, Any]) -> str:
 
 
 def _wrapped(text: str, later_indent: str) -> str:
-    """Broken only after a comma or a full stop, within a line that is indented three times."""
+    """Wraps text for three levels of indentation, breaking lines only after a comma or a full stop."""
     joined = re.sub(r"(?<![,.]) |(?<=\d,) (?=\d)", "\0", text)
     lines = fill(
         joined, _WIDTH - 12, subsequent_indent=later_indent, break_long_words=False, break_on_hyphens=False

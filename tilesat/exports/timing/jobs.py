@@ -29,7 +29,7 @@ from tilesat.tables.columns import (
 )
 from tilesat.tables.queries import Cells, is_empty, shape_text
 
-# Each is well above the rounding that its types should bring, and below the 1 of a tile left unwritten.
+# Each limit is well above the rounding error of its types, and below 1, the error of an unwritten tile.
 _ASCEND_TOLERANCE = 0.03
 _TTNN_TOLERANCES = {"fp32 sums": 0.15, "bf16 sums": 0.3, "bfp4_b output": 0.5}
 _SEARCHED_COLUMNS = ("status", "gap", "baseline_us", "speedup", "speedup_verdict")
@@ -53,7 +53,7 @@ class _Job:
 
 
 class TimingJobs:
-    """One script is for one kernel: that of the first row which it can time."""
+    """The jobs of one script. A script times one kernel, which is that of the first row added."""
 
     def __init__(self) -> None:
         self._stack, self._is_layer = "", False
@@ -61,7 +61,7 @@ class TimingJobs:
         self._jobs: dict[object, list[_Job]] = {}
 
     def add(self, choice: Choice, row: Cells, result: Result) -> None:
-        """Raises RefusedError."""
+        """Adds a row's plan, and its matmul's default if that is new. Raises RefusedError."""
         call = _call(result, default=False)
         if self._stack not in ("", call.stack):
             raise RefusedError("a script is for one kernel; export this row in a table of its own")
@@ -126,14 +126,14 @@ def _bank_call(result: Result, default: bool) -> _Call:
 
 def _kernel_call(exporter: WholeKernelExporter, result: Result) -> _Call:
     chip = result.query.problem.chip
-    # A prediction changes with the profile, and must not make the plan another one.
+    # The predicted time changes with the profile, so it must stay out of the job's id.
     plan = {name: 0 if name == "predicted_us" else each for name, each in exporter.arguments(result).items()}
     call = {"l2_bytes": int(chip.l2_mib * MIB), "source": exporter.preamble("python"), "plan": plan}
     return _Call(exporter.timing_stack, chip.soc_version, _ASCEND_TOLERANCE, call)
 
 
 def _searched_cells(given: Cells, row: Cells) -> Cells:
-    """What only the search that made the table could tell. It holds while the plan's time does."""
+    """The stored cells that only a search can give, such as `gap`. None is kept if the time changed."""
     is_current = str(given.get("time_us")) == str(row["time_us"])
     return {name: given[name] for name in _SEARCHED_COLUMNS if is_current and not is_empty(given.get(name))}
 
@@ -158,7 +158,7 @@ def _job(row: Cells, result: Result, call: _Call) -> _Job:
     }
     which = cells.get("measured_plan") or (f"rank {row['rank']}" if row.get("rank") else "plan")
     label = ", ".join(str(part) for part in (row.get("name"), shape_text(row), which) if part is not None)
-    # A chip's name is left out, so that the same plans resume after a calibration.
+    # The profile's name stays out of the id, so that a run can resume after a calibration.
     stated = (call.arguments, call.chip, result.query.problem.matmul, row.get("l2"), row.get("b_layout"))
     # The letter keeps a spreadsheet from taking it for a number.
     timing_id = "t" + hashlib.sha256(ascii(stated).encode()).hexdigest()[:_ID_DIGITS]

@@ -1,4 +1,4 @@
-"""The jobs of a timing script as source, in which whatever they share stands once."""
+"""Writes a timing script's jobs as Python source, defining each value that they share only once."""
 
 import math
 import re
@@ -27,7 +27,7 @@ class Listing:
         self._names: dict[str, str] = {}
 
     def definitions(self) -> list[str]:
-        """Of all that the other methods have referred to."""
+        """The shared definitions. Call this last, because the other methods add to them."""
         same = _filled(f"{name!a}: {_scalar(cell)}" for name, cell in self._same.items())
         return [
             "# ---- The table, and what its rows share.\n",
@@ -46,7 +46,7 @@ class Listing:
         return "{" + _filled(f"{name!a}: {self._value(value)}" for name, value in mapping.items()) + "}"
 
     def function_of_ttnn(self, call: Mapping[str, Any]) -> str:
-        """Only the config is a plan's own. The rest is the same for every plan of a matmul, or nearly."""
+        """A job's call as a lambda. Its config is written in place, and the rest is shared."""
         kwargs = dict(call["kwargs"])
         config = {name: kwargs.pop(name) for name in ("program_config", "config") if name in kwargs}
         rest = self._function("tensors", {name: value for name, value in call.items() if name != "kwargs"})
@@ -80,7 +80,7 @@ class Listing:
 
 
 def _one_line(value: Any) -> str:
-    """These hold the library's names and numbers, and no text of a user's."""
+    """The value as one line of Python. Only ttnn's names and numbers may come here, never a user's text."""
     return re.sub(r"(?<=[(\[]) |, (?=[)\]])", "", " ".join(as_python(value).split()))
 
 
@@ -95,6 +95,6 @@ def _filled(items: Iterable[str]) -> str:
 
 
 def _scalar(value: object) -> str:
-    """A data frame's cell may be anything, and only these have a literal."""
+    """A literal for the value. A DataFrame's cell may hold any object, so other types are written as text."""
     is_plain = value is None or type(value) in (bool, int) or (type(value) is float and math.isfinite(value))
     return ascii(value if is_plain else str(value))

@@ -31,7 +31,7 @@ from __future__ import annotations
 
 
 def script_text(stack: str, shared: Sequence[str], jobs: Sequence[str]) -> str:
-    """`stack` names a class of `body`, and each job is the source of a `Job`, which may use `shared`."""
+    """The script's source. `stack` names a subclass of Stack. Each job is source that may use `shared`."""
     imports: set[str] = set()
     sections = []
     modules = [f"{_BODY}.{name}" for name in ("job", "worker", *_STACK_MODULES[stack], "results", "runner")]

@@ -1,4 +1,4 @@
-"""CANN's own operator. A job's call has a knowledge bank with its plan; the default's has no entry."""
+"""Times CANN's stock operator. Each plan runs with a bank that holds it, and the default with none."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class BankStack(NpuStack):
         return {
             "TUNE_BANK_PATH": str(bank),
             "ASCEND_CACHE_PATH": str(cache),
-            # The default logs too, so that both are timed alike.
+            # The default runs with the log on too, so that both are timed alike.
             "ASCEND_GLOBAL_LOG_LEVEL": str(LOG_INFO),
             "ASCEND_MODULE_LOG_LEVEL": f"OP={LOG_INFO}",
             "ASCEND_SLOG_PRINT_TO_STDOUT": "1",
@@ -52,7 +52,7 @@ class BankStack(NpuStack):
         super().load(job, random)
 
     def result(self) -> Any:
-        """CANN tiles a shape on its first call, so that call's log is kept."""
+        """Makes the first call and keeps its log, because CANN chooses a shape's tiling in that call."""
         log, console = self.options.scratch / "first-call.log", os.dup(STANDARD_OUTPUT)
         with log.open("wb") as file:
             os.dup2(file.fileno(), STANDARD_OUTPUT)
@@ -66,7 +66,7 @@ class BankStack(NpuStack):
         return result
 
     def time(self) -> Samples:
-        # The log slows the host, which events would count.
+        # Logging slows the host, and timing by events would count that delay.
         self.is_logging = True
         with suppress(OSError, AttributeError):
             self.is_logging = (
@@ -89,7 +89,7 @@ class BankStack(NpuStack):
         return super()._by_events(note + doubt)
 
     def _check_log(self) -> None:
-        """The stock tiling often has the plan's cores, so only the log tells them apart."""
+        """Checks that CANN took the entry. Only the log shows it, as the stock cores may be the same."""
         if self.options.no_check or ENTRY_TAKEN in self.first_log:
             return
         if b"[INFO]" in self.first_log:
@@ -102,7 +102,7 @@ class BankStack(NpuStack):
         )
 
     def _check_operator(self, tasks: list[dict[str, str]]) -> None:
-        """CANN ignores an entry without a word, and the time would then be the default's."""
+        """Checks the operator and its cores. If CANN ignored the entry, the time is the default's."""
         matmuls = [task for task in tasks if task["Type"] == "MatMulV3"]
         if not matmuls:
             operators = " + ".join(task["Type"] for task in tasks)

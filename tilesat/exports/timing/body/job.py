@@ -1,4 +1,4 @@
-"""What the script times, and what it asks of a vendor's stack."""
+"""The jobs that the script times, and the interface to a vendor's software stack."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Job:
     chip: str
     # The most that a tile of the result may differ from the reference, as a fraction of the reference's RMS.
     tolerance: float
-    # What runs; the stack's section says in which form.
+    # What to run, in a form that each subclass of Stack defines.
     call: Any
     # Copied to the output. The plan that runs is in `call`, not here.
     cells: dict[str, Any]
@@ -41,16 +41,16 @@ class Samples:
 
 
 class RowError(Exception):
-    """Ends a row, with a `timing_status` and a note."""
+    """Stops work on a row. Its arguments are the `timing_status` and a note."""
 
 
 class Stack(ABC):
-    """A vendor's software. The class serves the main process; a worker makes one, which opens the device."""
+    """A vendor's software. The main process uses only the class. A worker's instance opens the device."""
 
     packages: tuple[str, ...]
     # The first is the default.
     methods: tuple[str, ...]
-    # The device's kind, to compare with `Job.chip`, and what `timed_on` says of it.
+    # The kind of device, to compare with `Job.chip`, and the text for the `timed_on` column.
     chip: str
     description: str
 
@@ -68,7 +68,7 @@ class Stack(ABC):
 
     @abstractmethod
     def load(self, job: Job, random: Callable[[Any], Any]) -> None:
-        """Puts the operands on the device. `random` gives an array of a shape."""
+        """Puts the operands on the device. `random(shape)` returns an array of random numbers."""
 
     @abstractmethod
     def result(self) -> Any:
@@ -80,7 +80,7 @@ class Stack(ABC):
 
     @abstractmethod
     def time(self) -> Samples:
-        """Warms up first."""
+        """Warms up, and then times the call."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""A kernel of tilesat's own. A job's call has the kernel file's text, and the arguments of its plan."""
+"""Times a kernel that tilesat wrote. A job's call holds the kernel file's text and its plan's arguments."""
 
 from __future__ import annotations
 

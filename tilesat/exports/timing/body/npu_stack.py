@@ -1,4 +1,4 @@
-"""torch_npu: the operands on an NPU, and the time of whatever multiplies them."""
+"""Puts operands on an NPU with torch_npu, and times the call that a subclass makes."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ class NpuStack(Stack):
 
     def time(self) -> Samples:
         if self.cells["l2"] == "cold":
-            # The calls take turns, so that L2 has lost a copy before it is used again.
+            # The calls rotate through copies of the operands, so a copy has left L2 before it is used again.
             copy_bytes = sum(tensor.numel() * tensor.element_size() for tensor in self.on_host)
             count = min(TIMED_CALLS, math.ceil(2 * self.call["l2_bytes"] / copy_bytes))
             self.copies += [self._on_device() for _ in range(count - 1)]
@@ -130,7 +130,7 @@ class NpuStack(Stack):
     def _warm_up(self) -> None:
         self._calls(WARM_UP_CALLS)
         if self.cells["l2"] == "cold":
-            # Reading twice its size empties L2 of the operands.
+            # Reading twice L2's size evicts the operands.
             self.torch.ones(2 * self.call["l2_bytes"] // 4, dtype=self.torch.float32, device="npu").sum()
         self.npu.synchronize()
 

@@ -1,4 +1,4 @@
-"""The output table. It is whole after every row, and is what a later run resumes from."""
+"""The output table. It is saved in full after every row, so that a later run can resume from it."""
 
 from __future__ import annotations
 

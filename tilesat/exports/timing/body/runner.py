@@ -1,4 +1,4 @@
-"""The main process. It never opens the device, so that no plan can take it down."""
+"""The main process. It never opens the device, so a plan that hangs or crashes cannot stop it."""
 
 from __future__ import annotations
 
@@ -108,7 +108,7 @@ def is_due(saved: dict[str, Any], stack: type[Stack], options: argparse.Namespac
 
 
 def run_worker(job: Job, stack: type[Stack], options: argparse.Namespace) -> dict[str, Any]:
-    """The row's result. It ends the run if the device cannot be opened, which is no fault of the row's."""
+    """Times one row in a new process. Exits if the device cannot be opened, which is not the row's fault."""
     with TemporaryDirectory(prefix="timing-") as folder:
         log, report = Path(folder, "log"), Path(folder, REPORT_FILE)
         command = [sys.executable, sys.argv[0], *sys.argv[1:], "--worker", job.id, "--scratch", folder]

@@ -1,4 +1,4 @@
-"""TT-NN. A job's call is a function of the `ttnn` module, which gives the op, its arguments and tensors."""
+"""Times TT-NN. A job's call takes the `ttnn` module, and returns the op, its arguments and its tensors."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from tilesat.exports.ttnn_version import require_ttnn, ttnn_version
 # With any of these, ttnn runs but no card computes.
 MOCK_VARIABLES = ("TT_METAL_MOCK_CLUSTER_DESC_PATH", "TT_METAL_SIMULATOR", "TT_METAL_NULL_KERNELS")
 TRACE_REGION_BYTES = 32 * 2**20
-# A round ends in one wait for the device, of some 20 us. This makes that a thousandth of it.
+# A round ends with one wait for the device, of about 20 us. This length makes that wait 0.1% of the round.
 LEAST_ROUND_SECONDS = 0.02
 
 

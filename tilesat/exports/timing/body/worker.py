@@ -48,7 +48,7 @@ def check_and_time(job: Job, stack: Stack, report: Report) -> None:
     options = stack.options
     if job.chip and job.chip != stack.chip:
         raise RowError("skipped", f"The plan is for {job.chip}, and this device is {stack.chip}.")
-    # Each row has its own numbers, or output left unwritten could still hold the last row's right answer.
+    # Each row gets different numbers. Otherwise unwritten output could still hold the last row's answer.
     generator = np.random.default_rng(list(job.id.encode()))
     stack.load(job, lambda shape: generator.standard_normal(shape, dtype=np.float32))
     if not options.no_check:
@@ -75,7 +75,7 @@ def check_and_time(job: Job, stack: Stack, report: Report) -> None:
 
 
 def worst_tile_error(result: Any, reference: Any) -> float:
-    """Tile by tile, since one block that was never written is lost in the error of a whole matrix."""
+    """The RMS error of the worst tile. In the error of a whole matrix, one unwritten block would not show."""
     import numpy as np
 
     if result.shape != reference.shape:

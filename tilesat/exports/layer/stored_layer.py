@@ -1,4 +1,4 @@
-"""Makes one consistent layer of a stored table, whose plans may have been edited, or timed and beaten."""
+"""Reads a consistent layer from a stored table, whose plans may have been edited or have lost a timing."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,19 +21,19 @@ from tilesat.joint_plans.layer_search import PREFILL_KINDS
 from tilesat.tables.cells import PLAN_FAULTS, is_default, timing_status
 from tilesat.tables.queries import is_empty
 
-# A step, and the rows that it multiplies.
+# A step of the layer, and the number of rows of A that it multiplies.
 Call = tuple[Step, int]
 
 
 @dataclass
-class Offer:
-    """What a table's rows say of one call."""
+class Candidates:
+    """The configs that a table offers for one call: the stack's own, and tilesat's."""
 
     stack: Config
     stack_is_legal: bool
     # The plans that may replace the stack's, the fastest first.
     ours: list[Config] = field(default_factory=list)
-    # A row has the stack's own config, or that was the fastest on the device.
+    # True if a row has the stack's own config, or if that config was the fastest on the device.
     holds_stack: bool = False
     # Whether the times are measured ones.
     is_timed: bool = False
@@ -43,14 +43,14 @@ class Offer:
 
 
 @dataclass(frozen=True)
-class SettledLayer:
+class StoredLayer:
     plan: LayerPlan
-    offers: Mapping[Call, Offer]
-    # By the row's number, from 1.
+    offers: Mapping[Call, Candidates]
+    # The reason for each row whose plan was not used, by its number, counted from 1.
     refusals: Mapping[int, str]
 
     def change(self, call: Call) -> Config | None:
-        """What replaces the stack's config, if anything does."""
+        """The config that replaces the stack's for this call, or None if the stack's stays."""
         step, length = call
         config = self.plan.configs[step]
         if length > DECODE_ROWS:
@@ -59,34 +59,36 @@ class SettledLayer:
 
     @property
     def dropped(self) -> list[Call]:
-        """Those whose own plans do not fit the rest of the layer."""
+        """The calls whose plans were dropped because they do not fit the rest of the layer."""
         return [call for call, offer in self.offers.items() if offer.ours and not self.change(call)]
 
 
-def settled_layer(rows: Sequence[LayerRow], *, fastest: bool) -> SettledLayer:
-    """Raises NoLayerError."""
+def stored_layer(rows: Sequence[LayerRow], *, fastest: bool) -> StoredLayer:
+    """The stored plan if its parts fit together, or else the best mix of them. Raises NoLayerError."""
     layer, by_call, refusals = layer_of(rows), dict[Call, list[LayerRow]](), dict[int, str]()
     for row in rows:
         by_call.setdefault((row.step, row.length), []).append(row)
     offers = {call: _offer(layer, by_call[call], refusals, fastest) for call in sorted(by_call)}
     if not has_decode(rows):
-        return SettledLayer(LayerPlan.of_stack(layer), offers, refusals)
+        return StoredLayer(LayerPlan.of_stack(layer), offers, refusals)
     query = _query(layer, offers)
     stored = _stored_plan(query, rows)
     if stored and not any(query.faults(stored) if fastest else stored.faults()):
-        return SettledLayer(stored, offers, refusals)
+        return StoredLayer(stored, offers, refusals)
     from tilesat.solver.ttnn.layer.model import best_layer
 
     if answer := best_layer(query):
-        return SettledLayer(answer.plan, offers, refusals)
+        return StoredLayer(answer.plan, offers, refusals)
     raise NoLayerError("neither their plans nor the stack's own fit together on this chip")
 
 
-def _offer(layer: Layer, rows: Sequence[LayerRow], refusals: dict[int, str], fastest: bool) -> Offer:
+def _offer(layer: Layer, rows: Sequence[LayerRow], refusals: dict[int, str], fastest: bool) -> Candidates:
     problem, step = rows[0].stack_problem, rows[0].step
     query, plan = Query(problem), tt_transformers.baseline_plan(problem)
     cores = layer.stack_grids[step.input] if rows[0].length == DECODE_ROWS else None
-    offer = Offer(Config(problem, plan, query.target.time_ps(problem, plan), cores), not query.breaches(plan))
+    offer = Candidates(
+        Config(problem, plan, query.target.time_ps(problem, plan), cores), not query.breaches(plan)
+    )
     planned = [row for row in rows if not is_default(row.request.given)]
     failed = {row.query.stated_plan for row in planned if timing_status(row.request.given) in PLAN_FAULTS}
     by_config: dict[Config, list[LayerRow]] = {}
@@ -107,10 +109,10 @@ def _offer(layer: Layer, rows: Sequence[LayerRow], refusals: dict[int, str], fas
 
 
 def _config(row: LayerRow) -> Config:
-    """Raises InputError."""
+    """The config that a row states. Raises InputError if the stack cannot run it."""
     query, plan = row.query, row.query.stated_plan
     if plan is None:
-        raise InputError("it states no whole plan")
+        raise InputError("it does not state a complete plan")
     if breaches := query.breaches(plan):
         raise InputError(f"its plan is illegal ({'; '.join(breaches)})")
     problem, is_sharded = query.target.settled(query.problem, plan), row.length == DECODE_ROWS
@@ -129,12 +131,15 @@ def _is_same(config: Config, other: Config) -> bool:
 
 
 def _apply_timings(
-    offer: Offer,
+    offer: Candidates,
     ours: Mapping[Config, Sequence[LayerRow]],
     defaults: Sequence[LayerRow],
     refusals: dict[int, str],
 ) -> None:
-    """Gate and up have one config, so the stack's stays if it wins or ties for either."""
+    """Keeps only the plans that beat the stack's config on the device, and gives them their measured times.
+
+    Gate and up share one config, so the stack's stays if it wins or ties for either of them.
+    """
     plan_times = {config: times for config, rows in ours.items() if (times := _times_us(rows))}
     default_times = _times_us(defaults)
     if not plan_times and not default_times:
@@ -155,7 +160,7 @@ def _apply_timings(
 
 
 def _times_us(rows: Sequence[LayerRow]) -> dict[object, float]:
-    """For each matmul that the rows stand for, the least that was measured."""
+    """The least measured time of each matmul among the rows."""
     times_us: dict[object, float] = {}
     for own in (row.request.own for row in rows if row.request.own.get("measured_us")):
         matmul = own.get("name"), own["tokens"]
@@ -167,14 +172,14 @@ def _measured(config: Config, times_us: Mapping[object, float]) -> Config:
     return replace(config, time_ps=round(fmean(times_us.values()) * PS_PER_US))
 
 
-def _query(layer: Layer, offers: Mapping[Call, Offer]) -> LayerQuery:
-    """The stack's config is always on offer: it is what runs with no plan."""
+def _query(layer: Layer, offers: Mapping[Call, Candidates]) -> LayerQuery:
+    """A search among the table's configs. The stack's is always a choice, as it runs without a plan."""
     configs, baselines = {}, {}
     for step in layer.problems:
         offer = offers[step, DECODE_ROWS]
         prefill = [each for (own, length), each in offers.items() if own == step and length > DECODE_ROWS]
         configs[step] = list(_beside_prefill(layer, step, offer.ours, prefill))
-        # An illegal config of the stack's is the last resort.
+        # If the stack's config is illegal, price it so that it is the last resort.
         slowest_ps = max(each.time_ps for each in (offer.stack, *offer.ours))
         stack = offer.stack if offer.stack_is_legal else replace(offer.stack, time_ps=2 * slowest_ps)
         (baselines[step],) = _beside_prefill(layer, step, [stack], prefill)
@@ -182,9 +187,12 @@ def _query(layer: Layer, offers: Mapping[Call, Offer]) -> LayerQuery:
 
 
 def _beside_prefill(
-    layer: Layer, step: Step, configs: Sequence[Config], prefill: Sequence[Offer]
+    layer: Layer, step: Step, configs: Sequence[Config], prefill: Sequence[Candidates]
 ) -> Iterator[Config]:
-    """A length that holds on to the stack's config also holds the weight in the stack's layout."""
+    """The decode configs, each with the time that prefill takes under its weight layout.
+
+    If some prefill length keeps the stack's config, only the stack's weight layout is allowed.
+    """
     for config in configs:
         layout = config.problem.options.in1_mem
         if layout == layer.problems[step].options.in1_mem or not any(each.holds_stack for each in prefill):
@@ -193,7 +201,7 @@ def _beside_prefill(
 
 
 def _stored_plan(query: LayerQuery, rows: Sequence[LayerRow]) -> LayerPlan | None:
-    """None if the rows leave a choice, or disagree."""
+    """The plan exactly as the table states it, or None if the rows leave a choice or disagree."""
     residuals = {cell for row in rows if not is_empty(cell := row.request.own.get("residual_grid"))}
     configs = {step: ours or [query.baselines[step]] for step, ours in query.configs.items()}
     heads = {each.cores for step in configs if step.role == Role.LM_HEAD for each in configs[step]}
