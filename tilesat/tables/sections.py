@@ -10,7 +10,8 @@ _GUTTER = "  "
 _BELOW = "    "
 _NARROWEST_WRAP = 40
 _SPACE_BEFORE_UNIT = re.compile(r"(?<=\d) (?=(us|B)\b)")
-_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+# An arrow, ->, is plain text: every < is escaped, so it closes no tag, and it cannot begin a quotation.
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<|&~$]|(?<!-)>|(?<![^\W_])_|_(?![^\W_])")
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,13 @@ def test_names_cannot_act_on_a_terminal_or_a_page(named):
     assert len({line.replace("\\|", "").count("|") for line in markdown.splitlines() if "|" in line}) == 1
 
 
+def test_markdown_writes_an_arrow_as_it_is_and_still_opens_no_tag(tmp_path):
+    table = table_file(tmp_path, "name,m,k,n", "<!--a->b-->,512,1536,4608")
+    command = "batch --hw blackhole-p150a --format markdown --columns name,changes"
+    markdown = tilesat(command, table).out
+    assert "| &lt;!--a->b--> " in markdown and "members 1->" in markdown and "<" not in markdown
+
+
 def test_wide_characters_keep_the_columns_aligned(named):
     lines = tilesat(BATCH, named).out.splitlines()
     wide, narrow = (next(line for line in lines if line.startswith(name)) for name in ("注意力", "007"))
