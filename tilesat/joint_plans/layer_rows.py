@@ -10,9 +10,11 @@ from tilesat.costmodel.query import Query
 from tilesat.costmodel.ttnn import tt_transformers
 from tilesat.costmodel.ttnn.layer import chain
 from tilesat.costmodel.ttnn.layer.chain import Layer, Step
+from tilesat.costmodel.ttnn.layouts import Cores
 from tilesat.costmodel.ttnn.options import DRAM_LAYOUTS, Layout, Role, TtnnProblem, with_options
 from tilesat.costmodel.ttnn.tt_transformers import DECODE_ROWS
 from tilesat.hwprofiles.errors import InputError
+from tilesat.tables.queries import is_empty
 
 
 class NoLayerError(InputError):
@@ -58,6 +60,13 @@ def rows_by_chip(requests: Iterable[Request]) -> dict[str, list[LayerRow]]:
 
 def has_decode(rows: Iterable[LayerRow]) -> bool:
     return any(row.is_decode and row.step in chain.LAYER_STEPS for row in rows)
+
+
+def replaced_residual_grids(rows: Iterable[LayerRow], chosen: Cores) -> str:
+    """The `residual_grid` cells of the source that differ from the chosen grid, joined for a message."""
+    cells = (row.request.given.get("residual_grid") for row in rows)
+    stated = {str(cell).strip().lower() for cell in cells if not is_empty(cell)}
+    return ", ".join(sorted(stated - {str(chosen)}))
 
 
 def layer_of(rows: Sequence[LayerRow]) -> Layer:

@@ -16,7 +16,14 @@ from tilesat.costmodel.ttnn.layer.plan import LayerPlan
 from tilesat.costmodel.ttnn.options import with_options
 from tilesat.costmodel.ttnn.release import MENDED, release_text
 from tilesat.costmodel.ttnn.tt_transformers import DECODE_ROWS
-from tilesat.joint_plans.layer_rows import LayerRow, NoLayerError, has_decode, layer_of, rows_by_chip
+from tilesat.joint_plans.layer_rows import (
+    LayerRow,
+    NoLayerError,
+    has_decode,
+    layer_of,
+    replaced_residual_grids,
+    rows_by_chip,
+)
 from tilesat.joint_plans.layer_search import LayerSearch
 from tilesat.joint_plans.options import JointOptions
 from tilesat.joint_plans.tables import loss
@@ -97,6 +104,8 @@ def _remarks(search: LayerSearch) -> Iterator[str]:
             f"in decode, the residual lies on {plan.grids[chain.RESIDUAL]} cores, and a layer has "
             f"{counted(ours, 'conversion')} beside its matmuls; the stack's has {stacks}."
         )
+        if replaced := replaced_residual_grids(search.rows, plan.grids[chain.RESIDUAL]):
+            yield f"the table's residual_grid {replaced} is replaced: `joint` chooses that grid itself."
     else:
         yield "the LM head and the weights' layouts stay the stack's, since decode is not planned."
     if moved := [str(step) for step in plan.configs if not plan.keeps_weight(step)]:

@@ -338,3 +338,14 @@ def test_an_edit_of_gate_alone_is_not_dropped_in_silence():
         for row in table()
     ]
     assert is_told(edited) and not is_told(table())
+
+
+@pytest.mark.parametrize(
+    "notes_of",
+    [lambda rows: exported(rows).notes, lambda rows: tilesat.joint(rows).attrs["notes"]],
+    ids=["export", "joint"],
+)
+def test_an_impossible_residual_grid_is_replaced_with_a_note(notes_of):
+    edited = [row | {"residual_grid": row["residual_grid"] and "99x99"} for row in table()]
+    assert any("residual_grid 99x99 is replaced" in note for note in notes_of(edited))
+    assert not any("residual_grid" in note for note in notes_of(table()))

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tilesat.batches.requests import Request
+from tilesat.costmodel.ttnn.layer import chain
 from tilesat.exports.layer.module import NEW_CACHE, call_text, module_text, moves_weights
 from tilesat.exports.layer.stored_layer import StoredLayer, stored_layer
 from tilesat.hwprofiles.errors import InputError
-from tilesat.joint_plans.layer_rows import LayerRow, NoLayerError, rows_by_chip
+from tilesat.joint_plans.layer_rows import LayerRow, NoLayerError, replaced_residual_grids, rows_by_chip
 from tilesat.tables.cells import counted
 from tilesat.tables.folders import folder_remover, without_folders
 from tilesat.tables.queries import is_empty
@@ -40,7 +41,11 @@ def layer_module(requests: Sequence[Request], *, fastest: bool) -> LayerModule:
         raise InputError(f"{error}{next(unread, '')}") from None
     for each in layers.values():
         refusals |= each.refusals
-    notes = [f"{hw}: {note}" for hw, each in layers.items() for note in _notes(each, fastest)]
+    notes = [
+        f"{hw}: {note}"
+        for (hw, each), rows in zip(layers.items(), by_chip.values(), strict=True)
+        for note in _notes(each, rows, fastest)
+    ]
     too_large = {str(text) for request in requests if (text := request.given.get("memory_warning"))}
     notes += [f"Some plans cannot run as they are: {text}." for text in sorted(too_large)]
     if not fastest and any(request.own.get("measured_us") for request in requests):
@@ -62,7 +67,7 @@ def _layers(by_chip: Mapping[str, Sequence[LayerRow]], fastest: bool) -> dict[st
     return layers
 
 
-def _notes(stored: StoredLayer, fastest: bool) -> Iterator[str]:
+def _notes(stored: StoredLayer, rows: Sequence[LayerRow], fastest: bool) -> Iterator[str]:
     changed = sum(stored.change(call) is not None for call in stored.offers)
     yield f"the plan replaces {changed} of the stack's {counted(len(stored.offers), 'config')}."
     if fastest and (
@@ -76,5 +81,8 @@ def _notes(stored: StoredLayer, fastest: bool) -> Iterator[str]:
     if stored.dropped:
         calls = ", ".join(map(call_text, stored.dropped))
         yield f"the stack's config stays for {calls}: our plan does not fit or pay in this layer."
+    residual = stored.plan.grids[chain.RESIDUAL]
+    if replaced := replaced_residual_grids(rows, residual):
+        yield f"residual_grid {replaced} is replaced by {residual}: it does not fit or pay in this layer."
     if moves_weights(stored):
         yield NEW_CACHE
