@@ -34,7 +34,7 @@ def main() -> None:
 
 
 def _rebuild_all(names: list[str], results: Path) -> list[str]:
-    """A study that fails keeps its old files and stops no other. Returns the names of those that did."""
+    """Returns the names of the studies that failed. Such a study keeps its old files and stops no other."""
     failed = []
     with ProcessPoolExecutor(min(len(names), os.cpu_count() or 1, MOST_PROCESSES)) as pool:
         for name, job in [(name, pool.submit(rebuild, name, results)) for name in names]:

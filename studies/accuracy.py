@@ -22,7 +22,7 @@ from tilesat.calibration.validation import (
 )
 from tilesat.files import write_text
 
-# The README and the manual each show a passage of this study's, between two of these marks.
+# This study writes a passage into the README and one into the manual, each between two of these marks.
 README, DOC = RESULTS.parent / "README.md", RESULTS.parent / "docs" / "accuracy.md"
 DOC_MARK = "<!-- written by `make results` -->"
 
@@ -75,7 +75,7 @@ def build(folder: Path) -> None:
 
 
 def generated_passages(folder: Path) -> dict[Path, str]:
-    """From the study's CSV files, so that a test can hold the README and the manual against them."""
+    """The passage for each page. It is made from the study's CSV files, so a test can check the pages."""
     parts, pairs, datasets = (pd.read_csv(folder / f"{name}.csv") for name in ("parts", "pairs", "datasets"))
     targets = parts[parts.part.isin(TITLES.values())]
     intervals = targets.loc[targets.interval_ratio.notna(), ["part", *COVERAGES, "interval_ratio"]]

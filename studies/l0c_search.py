@@ -37,7 +37,7 @@ def build(folder: Path) -> None:
         "`block_gain` is the share of the time saved from `fixed` to `afterwards`, and `db_gain` that from "
         "`afterwards` to `counted`. Only the second answers the question. `afterwards` uses our cost model; "
         "it is not the vendor's heuristic. MatMulV3 runs with the flag on; the flag is off in kernels that "
-        f"cannot use it. The effect of `dbL0C` has never been measured. {SCOPE}",
+        f"cannot use it. The effect of `dbL0C` has never been measured on this chip. {SCOPE}",
         f"Every shape has n={SIZE_N}, which suits 256x256. For what a search gains on a model's shapes, "
         "see [MiniCPM5-1B](../minicpm5_1b/README.md).",
         proof_text(pd.concat(plans.values())),

@@ -40,7 +40,7 @@ def build(folder: Path) -> None:
         "Ascend: the cost formula against the event simulation",
         _finding(plans),
         "A difference is `formula / simulation - 1`, for the slowest core. The launch cost and the chip-wide "
-        "memory walls are switched off, since they would hide differences. "
+        "memory limits are switched off, since they would hide differences. "
         "[docs/simulation.md](../../docs/simulation.md) gives the causes.",
         "![The difference for each plan](differences.png)",
         markdown_table(_summary(plans, "family"), formats, times=TIMES),

@@ -11,7 +11,7 @@ from tilesat.hwprofiles.loader import MEASUREMENTS_FOLDER
 from tilesat.tables.cells import FASTER
 
 TIMINGS = MEASUREMENTS_FOLDER / "operators" / "ascend.csv"
-# Their operators, layouts and L2 states are on record.
+# The datasets whose operators, layouts and L2 states are on record.
 DATASETS = ("aic-", "msop-", "bank-33-stock")
 PROBLEM = ["hw", "m", "k", "n", "batch", "dtype", "out_dtype", "trans_a", "trans_b", "bias"]
 OPTIONS = ["l2", "b_layout", "dequant", "group_rows"]

@@ -5,9 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 import tilesat
-from studies.common.commands import shown_run
 from studies.common.figures import figure
-from studies.common.pages import write_page
+from studies.common.pages import shown_run, write_page
 from tilesat.tables.comparison import time_column
 
 MODEL = "batch minicpm5-1b --hw blackhole-p150a --tokens 32"

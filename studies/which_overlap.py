@@ -5,9 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 import tilesat
-from studies.common.commands import shown_run
 from studies.common.figures import GREY, figure
-from studies.common.pages import factor, write_page
+from studies.common.pages import factor, shown_run, write_page
 from tilesat.tables.cells import FASTER
 from tilesat.tables.comparison import time_column
 

@@ -17,7 +17,7 @@ from tilesat.hwprofiles.loader import MEASUREMENTS_FOLDER, load_profile
 from tilesat.hwprofiles.ttnn import TtnnChip
 
 CHIPS = {"blackhole": "blackhole-p150a", "wormhole": "wormhole-n150"}
-# Round first guesses. They hold a constant near them only where no timing bears on it.
+# Rough starting values. The fit stays near one only if no timing depends on that constant.
 FIRST_GUESSES = {
     "ttnn_convert_start_cycles": 1000,
     "ttnn_convert_core_bytes_per_cycle": 64,
@@ -30,7 +30,7 @@ _SHAPE_FOLDS = 10
 
 
 def timings(architecture: str) -> pd.DataFrame:
-    """Of tiled tensors: the matmuls take no others."""
+    """The timed conversions of tiled tensors. Matmuls take no other layout."""
     rows = pd.read_csv(MEASUREMENTS_FOLDER / "conversions" / "ttnn.csv")
     return rows[(rows.arch == architecture) & (rows.layout == "tile")]
 

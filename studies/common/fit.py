@@ -32,7 +32,7 @@ HEADER = (
 ERROR_MODEL_HEADER = (
     "# Written by `make fit`, for evidence and intervals. error_model.py explains the keys.\n"
 )
-# A constant that the rows neither move nor narrow by this fraction keeps its prior, basis included.
+# If the fit neither moves a constant nor narrows its spread by this fraction, the constant keeps its prior.
 NOTICEABLE = 0.01
 WORST_ROWS_SHOWN = 10
 
@@ -43,7 +43,7 @@ class FittedConstant:
     origin: str
     key: str
     prior: float
-    # These three are in log value.
+    # These three are on the scale of the value's logarithm.
     spread: float
     shift: float
     uncertainty: float
@@ -126,7 +126,7 @@ def main(targets: tuple[str, ...], dry_run: bool, quick: bool, rows: str | None)
             for origin, text in file_texts(target, constants).items():
                 write_text(FITTED_FOLDER / f"{origin}.toml", [text])
         if quick:
-            title = "On the rows of the fit itself, so too hopeful"
+            title = "On the rows of the fit itself, which flatters the model"
             predictions = predictor.predictions([constant.shift for constant in constants])
         else:
             validation = CrossValidation(predictor.timings, HoldOut.SOURCE)

@@ -30,7 +30,7 @@ SCOPE = (
 
 
 def arm(name: str, pins: Mapping[str, Any], cases: Sequence[Mapping[Any, Any]] = GRID) -> pd.DataFrame:
-    """The best plan for each case under these pins."""
+    """One arm of a comparison: the best plan for each case under these pins."""
     rows = [{**case, **SETTINGS[case["setting"]]} for case in cases]
     plans = solved(rows, {"strategy": "basic", **pins}, hw=CHIP, trans_b=1)
     return plans.assign(name=name).drop(columns=["evidence", "buffers"])

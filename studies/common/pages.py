@@ -1,5 +1,8 @@
 """A study's page, in Markdown."""
 
+import shlex
+import subprocess
+import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -26,7 +29,7 @@ def markdown_table(
     *,
     times: str = "predicted",
 ) -> str:
-    """Under a line that says what its `times` are. Columns not in `formats` are rounded as tilesat does."""
+    """A table under a line that says what its `times` are. Other columns than `formats` round as usual."""
     names = [str(name) for name in frame.columns]
     spellers = [(formats or {}).get(name, partial(cell_text, name)) for name in names]
     rows = [
@@ -49,3 +52,10 @@ def percent(fraction: float) -> str:
 
 def factor(ratio: float) -> str:
     return f"{ratio:.2f}x"
+
+
+def shown_run(folder: Path, command: str) -> str:
+    """Runs `tilesat COMMAND` in the study's folder, and gives it with its standard output as a code block."""
+    arguments = [sys.executable, "-m", "tilesat", *shlex.split(command)]
+    done = subprocess.run(arguments, cwd=folder, capture_output=True, text=True, check=True)
+    return f"```text\n$ tilesat {command}\n{done.stdout}```"

@@ -1,4 +1,4 @@
-"""The parts of each target's timings that are scored apart."""
+"""The subsets of each target's timings that are scored separately."""
 
 from collections.abc import Callable, Sequence
 
@@ -16,7 +16,7 @@ def _is_basic(timing: Timing) -> bool:
 
 
 def _has_usual_block(timing: Timing) -> bool:
-    """Either way round."""
+    """Whether the block has the chip's usual size, either way round."""
     chip, plan = timing.case.problem.chip, timing.case.plan
     return {plan.baseM, plan.baseN} == {chip.usual_base_m, chip.usual_base_n}
 

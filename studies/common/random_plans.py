@@ -73,7 +73,7 @@ def _ragged_edges(draw: random.Random) -> Row:
 
 
 def _open_plan(draw: random.Random) -> Row:
-    """A shape alone. The solver finds what the formula prices too low sooner than chance does."""
+    """A shape with no plan. The solver finds plans that the formula underprices sooner than chance does."""
     sizes = {"m": draw.choice([16, 100, 512, 1024, 3000]), "n": draw.choice([576, 1000, 2048, 4096])}
     sizes["k"] = draw.choice([64, 128, 200, 512, 1536])
     return {"hw": "ascend-950pr" + BARE_CORE, "l2": "warm", "trans_b": draw.randint(0, 1), **sizes}
@@ -92,7 +92,7 @@ FAMILIES: dict[str, Callable[[random.Random], Row]] = {
 
 
 def legal_queries(family: str, overlap: str) -> Iterator[Query]:
-    """Querys whose pins are a whole plan, always the same ones; it ends if the kernel lacks this overlap."""
+    """A seeded stream of queries that each pin a legal plan. It ends if the kernel lacks this overlap."""
     draw, (buffers, flag) = random.Random(f"{family} {overlap}"), OVERLAPS[overlap]
     refused_in_a_row = 0
     while refused_in_a_row < 100:

@@ -10,7 +10,7 @@ from studies.common.pages import PAGE, write_page
 
 RESULTS = Path(studies.__file__).parents[1] / "results"
 
-# The two questions that the project was made to answer.
+# The index begins with the studies of the project's two main questions.
 _FIRST = ("which_overlap", "which_members")
 _INTRODUCTION = (
     "`make results` rebuilds this folder, and `python -m studies NAME` one study. Do not edit it: each "

@@ -1,4 +1,4 @@
-"""How good `--top 5` is as a list to time, against lists that spread over what the model is unsure of.
+"""Is `--top 5` a good list of plans to time? Compares it with lists that favour dissimilar plans.
 
 Each list is chosen from the plans of a published sweep, by predictions that never saw the sweep's shape.
 """
@@ -21,9 +21,9 @@ from tilesat.files import write_text
 DOC = RESULTS.parent / "docs" / "timing.md"
 DOC_MARK = "<!-- written by `make results` -->"
 TITLES = {"ascend": "Ascend", "ttnn": "TT-NN"}
-# The predicted time that a wholly unlike plan may cost: about the models' mean error.
+# A wholly dissimilar plan may be predicted slower by this fraction: about the models' mean error.
 NOVELTY_WORTH = 0.06
-# Plans whose block sizes are this many doublings apart in all count as 63% unlike.
+# Plans whose block sizes differ by this many doublings in total count as 63% dissimilar.
 UNLIKE_OCTAVES = 2
 
 
@@ -86,7 +86,7 @@ def short_list(plans: Sequence[Timed], order: Order, length: int) -> list[Timed]
 
 
 def regrets(predictions: Sequence[Prediction]) -> pd.DataFrame:
-    """For each sweep that no list can hold whole: how much slower each list's best is than the sweep's."""
+    """For each sweep that is longer than a list: how much slower each list's best is than the sweep's."""
     rows = []
     runs = grouped(predictions, lambda timing: (timing.case.target.name, timing.group, *timing.shape))
     for key, run in runs.items():

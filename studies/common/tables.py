@@ -15,7 +15,7 @@ PINNED, FREE = "pinned", "none"
 
 
 def solved(source: Any, pins: Mapping[str, Any] | None = None, **flags: Any) -> pd.DataFrame:
-    """`tilesat.batch`, with a record of the pins. A row without a plan would spoil a total: it raises."""
+    """`tilesat.batch`, with a column for the pins. Raises if a row has no plan, which would spoil a total."""
     frame = tilesat.batch(source, pins=pins, **flags)
     return answered(frame.assign(**{PINNED: ";".join(pins or ()) or FREE}))
 

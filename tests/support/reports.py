@@ -70,17 +70,17 @@ class Report:
         packed = json.loads(re.search(r'<script id="data"[^>]*>(.*?)</script>', text, re.DOTALL)[1])
         self.data = _unpacked(packed["overview"])
         self.columns, self.groups = dict(self.data["cells"]) | self.data["derived"], self.data["groups"]
-        self.shelf = [item for chunk in packed["chunks"] for item in _unpacked(chunk)]
+        self.items = [item for chunk in packed["chunks"] for item in _unpacked(chunk)]
 
     def cells(self, row):
         return {name: cells[row] for name, cells in self.data["cells"] if cells[row] is not None}
 
     def plan(self, row):
-        return self.shelf[self.columns["accountAt"][row]]
+        return self.items[self.columns["breakdownAt"][row]]
 
     def code(self, row, column="codeAt"):
-        code = self.shelf[self.columns[column][row]]
-        return {**code, "preamble": self.shelf[code["preamble"]]}
+        code = self.items[self.columns[column][row]]
+        return {**code, "preamble": self.items[code["preamble"]]}
 
 
 def report_of(table, **keywords):

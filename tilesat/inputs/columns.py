@@ -1,4 +1,4 @@
-"""What only a whole column of a table can tell: its decimal mark, and whether a loose name fits it."""
+"""Decisions that need a whole column: its decimal mark, and whether an ambiguous header fits its cells."""
 
 import difflib
 import re
@@ -31,8 +31,8 @@ def _time_in(us_per_unit: float) -> _Reader:
     return lambda cell, column: round(parse_float(cell, column) * us_per_unit, 6)
 
 
-# Names that may also mean something else, as `bs` does where it is a block size. Such a column is
-# taken where the one that it stands for is absent, if any of its cells can be read as that.
+# Headers that may also mean something else: `bs` can be a batch size or a block size. Such a column stands
+# in for ours only if the table lacks ours, and if some of its cells can be read as ours.
 _LOOSE_NAMES: tuple[tuple[str, _Reader, str], ...] = (
     ("batch", parse_int, "bs bsz"),
     ("count", parse_int, "occurrences numcalls"),
@@ -43,7 +43,7 @@ _LOOSE_NAMES: tuple[tuple[str, _Reader, str], ...] = (
 
 
 def settle_decimal_marks(rows: list[Row], columns: Collection[str]) -> list[str]:
-    """Rewrites cells such as 1.234 and 26,125 by the mark that their column's other cells show."""
+    """Rewrites ambiguous cells such as 1.234 and 26,125, by the decimal mark of the column's other cells."""
     texts = {name: _texts(rows, name) for name in columns}
     marks = {name: decimal_marks(cells) for name, cells in texts.items()}
     marks_of_times = {mark for name in columns if _is_time(name) for mark in marks[name]}
@@ -61,7 +61,7 @@ def settle_decimal_marks(rows: list[Row], columns: Collection[str]) -> list[str]
 
 
 def explain_spreadsheet_cells(rows: list[Row], columns: Collection[str]) -> list[str]:
-    """Notes on dates and formulas, which no column takes. A date's cell is worded for its row's reason."""
+    """Returns notes on cells that hold dates or formulas, and rewords each date for its row's `reason`."""
     notes = []
     for name in columns:
         texts = _texts(rows, name)
@@ -82,7 +82,7 @@ def explain_spreadsheet_cells(rows: list[Row], columns: Collection[str]) -> list
 
 
 def refuse_rounded_sizes(rows: list[Row]) -> None:
-    """A spreadsheet saves 128256 as 1.28E+05 where the column is formatted so."""
+    """Marks rows whose sizes lost digits, as when a spreadsheet saves 128256 as 1.28E+05."""
     for size in SIZES:
         rounded = set(filter(_is_rounded, _texts(rows, size)))
         for row in rows if rounded else ():
@@ -99,7 +99,7 @@ def _is_rounded(text: str) -> bool:
 
 
 def take_loose_names(rows: list[Row], columns: list[str], known: Collection[str]) -> dict[str, str]:
-    """Renames columns, in `rows` and in `columns`. Gives the table's own word for each."""
+    """Renames the columns in _LOOSE_NAMES, in `rows` and in `columns`. Returns each one's old header."""
     renamed = {}
     for name, read, loose_names in _LOOSE_NAMES:
         for given in [each for each in columns if fold(each) in loose_names.split()]:

@@ -1,4 +1,4 @@
-"""Which column of a table each cell of its header names."""
+"""Maps the cells of a table's header to tilesat's column names."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -45,13 +45,13 @@ class WantedColumns(NamedTuple):
 
 
 def missing_sizes(header: Header, wanted: WantedColumns) -> list[str]:
-    """The sizes that neither the header nor a flag gives. A row that names no size at all is no header."""
+    """The sizes that neither the header nor a flag gives. A row that names no size at all lacks all three."""
     absent = [size for size in SIZES if not _positions_of_size(header, size)]
     return absent if len(absent) == len(SIZES) else [size for size in absent if size not in wanted.given]
 
 
 def joined(upper: Sequence[object], lower: Sequence[object], wanted: WantedColumns) -> Header | None:
-    """The header that two rows make, where merged cells group some columns and reach down over the others."""
+    """Joins a header of two rows, in which merged cells group some columns. None if the rows are not one."""
     if not (upper and lower and has_no_numbers([*upper, *lower])) or cell_text(upper[0]).startswith("#"):
         return None
     pairs = [(cell_text(above), cell_text(below)) for above, below in zip_longest(upper, lower)]
@@ -61,7 +61,7 @@ def joined(upper: Sequence[object], lower: Sequence[object], wanted: WantedColum
     if is_named_above:
         is_grouped = beside_sizes == {""} and any(below and not above for above, below in pairs[1:])
     else:
-        # A title fills only the first cell, and a line of other facts has no one label for the sizes.
+        # A title fills only the first cell. A line of other facts has different texts above the sizes.
         is_grouped = len(beside_sizes - {""}) <= 1 and any(above for above, _ in pairs[1:])
     if not is_grouped:
         return None
@@ -76,7 +76,7 @@ def joined(upper: Sequence[object], lower: Sequence[object], wanted: WantedColum
 
 
 def name_columns(header: Header, known_columns: Collection[str]) -> tuple[list[str], dict[str, str]]:
-    """A distinct name for each position, and the header's own word for each that was found under an alias."""
+    """A distinct name for each column, and the original header of each that was found under an alias."""
     if header.has("grouped_gemm") and header.has("transA"):
         raise InputError(
             "this hipBLASLt log is column-major: list its shapes in a table, with m and n swapped"

@@ -1,6 +1,7 @@
-"""How much a file may hold. Each limit is well above real use, and is checked before memory is spent."""
+"""Refuses files that are too large or damaged. Each limit is checked before memory is spent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from gzip import GzipFile
 from io import BufferedReader
 
@@ -8,15 +9,16 @@ from tilesat.hwprofiles.errors import InputError
 
 MOST_LINE_CHARACTERS = 1_000_000
 MOST_COLUMNS = 4096
-# These three bind what is read whole: tables and JSON. Logs and traces stream, and may be of any length.
+# These three limit tables and JSON, which are read whole. Logs and traces stream, and may be any length.
 MOST_ROWS = 1_000_000
 MOST_CELLS = 20_000_000
 MOST_CHARACTERS = 500_000_000
 # Of a workbook, Parquet or ONNX file. A larger ONNX model must keep its weights in other files.
 MOST_BYTES = 2**31 - 1
 MOST_LOGGED_MATMULS = 100_000
-# What is read at a time.
+# How many bytes or characters are read at a time.
 CHUNK = 1 << 20
+_SHOWN_CHARACTERS = 200
 
 
 def check_limit(amount: int, most: int, what: str) -> None:
@@ -36,9 +38,21 @@ def check_text(chunks: Iterable[str], marks: str, most: int, what: str) -> None:
 
 
 def check_bytes(stream: BufferedReader, most: int, what: str) -> None:
-    """Refuses a longer stream. Seeking unpacks a gzipped one, so that has a limit that is soon reached."""
+    """Refuses a stream of over `most` bytes. Seeking unpacks a gzipped stream, so its limit is lower."""
     if isinstance(stream.raw, GzipFile):
         most, what = min(most, MOST_CHARACTERS), "bytes when unpacked"
     stream.seek(most)
     check_limit(most + len(stream.read(1)), most, what)
     stream.seek(0)
+
+
+@contextmanager
+def reading(kind: str) -> Iterator[None]:
+    """Turns whatever a library raises on a damaged file into one InputError."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # A damaged file can fail anywhere inside a library, with any type.
+        cause = " ".join(str(error).split())[:_SHOWN_CHARACTERS] or type(error).__name__
+        raise InputError(f"not a readable {kind}: {cause}") from error

@@ -53,7 +53,7 @@ def _likely_file(folder: Path) -> str:
 
 
 def _is_hub_id(name: str) -> bool:
-    """Whether this is owner/model, rather than a relative path with a slip in it."""
+    """Whether this is owner/model, rather than a mistyped relative path."""
     if not _HUB_ID.fullmatch(name):
         return False
     path = Path(name)

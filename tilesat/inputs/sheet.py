@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-# Titles, notes and empty rows may stand above a header, but not without end.
+# How far down to look for a header, past titles, notes and empty rows.
 HEADER_SEARCH_ROWS = 200
 EMPTY_SEARCH_ROWS = 5000
 _SPACING = re.compile(r"[\s_\-\ufeff\u200b]|^\s*#")
@@ -28,7 +28,7 @@ class Sheet(NamedTuple):
     separator: str | None = None
     # False if the file also holds other sheets, prose or formulas.
     is_whole_file: bool = True
-    # The header is among so many first records.
+    # The header must be among this many first records.
     head_rows: int = EMPTY_SEARCH_ROWS
     # Given a limit and what to call it, quickly refuses a sheet that has more rows.
     check_rows: Callable[[int, str], None] | None = None

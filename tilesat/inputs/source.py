@@ -1,4 +1,4 @@
-"""What a source is asked for, and what it gives."""
+"""`Source`, which every reader returns, and the options that turn a model into rows."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,11 +7,12 @@ from tilesat.hwprofiles.profile import Profile
 
 Row = dict[str, object]
 
-# The key under which a row that its reader knows to be malformed holds the reason.
+# Rows may carry these three keys, which are not columns.
+# Why the reader knows the row to be malformed.
 ROW_FAULT = "__fault__"
-# The key of a row that is meant for one of several chips. It holds the chip's name, and is no column.
+# The name of the chip that the row was made for, if there are several.
 ROW_CHIP = "__chip__"
-# The key of a logged row whose device had so many worker cores: (its architecture or "", the count).
+# For a logged row: its device's architecture (or "") and number of worker cores.
 ROW_WORKERS = "__workers__"
 DEFAULT_TOKENS = (512,)
 
@@ -24,7 +25,7 @@ class Source:
     notes: list[str]
     # The file that was read, if it was one.
     path: Path | None = None
-    # The rows hold all that the file does, so that a result may replace it.
+    # True if the rows hold everything in the file, so that a result may safely overwrite it.
     is_plain_table: bool = False
 
 
@@ -36,7 +37,7 @@ class ModelOptions:
     tp: int = 1
     fuse: bool = False
     head_rows: int | None = None
-    # The devices that share out the routed experts. If it is set, those are a grouped matmul.
+    # The number of devices that divide the routed experts. If it is set, they become a grouped matmul.
     ep: int | None = None
     # A TT-NN Preset, and the chips that it makes rows for.
     preset: int = 0
@@ -46,5 +47,5 @@ class ModelOptions:
 
     @property
     def data_parallel_groups(self) -> int:
-        """Where the experts span more devices than `tp`, each `tp` of them run tokens of their own."""
+        """If the experts span more devices than `tp`, each group of `tp` devices runs its own tokens."""
         return max((self.ep or 1) // self.tp, 1)

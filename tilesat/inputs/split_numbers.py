@@ -42,7 +42,7 @@ class SplitNumbers:
                     f"line {line} has {first}{self._separator}{later}, which may be one number; "
                     "write plain digits"
                 )
-                # No number of its own begins with a zero, though a label may.
+                # A number does not begin with a zero, so this must be a later group of digits. A label may.
                 if later.startswith("0") and name in self._before_typed:
                     row[ROW_FAULT], self._groups_digits = fault, True
                     return

@@ -1,4 +1,4 @@
-"""A spreadsheet's lines of totals and averages, which must not pass for shapes."""
+"""Drops a spreadsheet's rows of totals and averages, which would otherwise be read as shapes."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -31,7 +31,7 @@ class _Sums(NamedTuple):
         return _Sums(self.rows + 1, tuple(sizes))
 
     def are_in(self, row: Row, label: str = "") -> bool:
-        """The label may be merged over the sizes, the sums may be formulas, and a mean may be rounded."""
+        """Whether the row holds these sums. Its sizes may be a merged label, formulas or rounded means."""
         divisor = self.rows if _MEAN.fullmatch(label) else 1
         return self.rows > 0 and all(
             abs(_size(row[name]) - total / divisor) < 1
@@ -41,7 +41,7 @@ class _Sums(NamedTuple):
 
 
 def drop_summaries(rows: list[Row], columns: Sequence[str]) -> list[str]:
-    """Removes each row that both its label and its sizes show to be one. One sign alone gives a note."""
+    """Removes each row whose label and sizes both show a total or a mean. One sign alone gives a note."""
     labels = _labels(rows, columns)
     if not labels:
         is_doubtful = _ends_in_sums(rows)
@@ -76,7 +76,7 @@ def _ends_in_sums(rows: list[Row]) -> bool:
     if len(rows) < 3:
         return False
     last, before = (_sums([row]).sizes for row in (rows[-1], rows[-2]))
-    # In a sweep of cubes, such as 1024, 2048 and 3072, it is chance.
+    # In a sweep of cubes, such as 1024, 2048 and 3072, the last is the sum only by chance.
     is_possible = len(set(last)) > 1 and all(size > other for size, other in zip(last, before, strict=True))
     return is_possible and _sums(rows[:-1]).are_in(rows[-1])
 

@@ -102,7 +102,7 @@ class _Table:
             self._split_numbers.mark()
 
     def _heads_other_table(self, cells: Sequence[object]) -> bool:
-        """Whether a different word stands in each size's column, so that the numbers below are no sizes."""
+        """Whether this row heads another table, with a different word in each size's column."""
         words = [fold(cell) for name, cell in zip(self._names, cells, strict=False) if name in SIZES]
         is_prose = _is_comment(cells) or self._separator == " "
         return bool(self.rows) and not is_prose and len({*words} - {"", *EMPTY_MARKS}) == len(SIZES)
@@ -134,7 +134,7 @@ class _Table:
         return ""
 
     def settle_columns(self) -> list[str]:
-        """Settles what depends on whole columns. Gives the notes."""
+        """Makes the decisions that depend on whole columns, and returns their notes."""
         rows, columns, known = self.rows, list(self._columns), self._wanted.known
         numeric = [name for name in columns if name in self._typed or fold(name).startswith("measured")]
         notes = settle_decimal_marks(rows, numeric)

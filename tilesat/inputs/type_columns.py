@@ -13,7 +13,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]+\d*|[A-Z]+\d*(?![a-z])|\d+")
 _TYPE_WORD = re.compile(r"(data|d)?types?|precision")
 _LIST_ITEM = re.compile(r"[^\s;,/|()\[\]'\"]+")
 _NUMBERED_INPUT = re.compile(r"(?:x|in|input|mat|src|operand)(\d)")
-# The first entry with a word of the column's name decides. None is for types that a row has no cell for.
+# The first entry that has a word of the column's name decides. None is for types that tilesat ignores.
 _WORDS_OF = {
     None: "bias scale scales offset acc accum accumulate accumulator accumulation compute index kv cache l0c",
     "out_dtype": "out output outputs y c d dst result 输出",
@@ -25,7 +25,7 @@ _CELLS_TRIED = 50
 
 
 def take_type_columns(rows: list[Row], columns: list[str], wanted: WantedColumns) -> dict[str, str]:
-    """Renames columns, in `rows` and in `columns`. Gives the table's own word for each."""
+    """Renames the columns that hold types, in `rows` and in `columns`. Returns each one's old header."""
     others = [name for name in columns if name not in (*wanted.known, ROW_FAULT) and _holds_types(rows, name)]
     operands = {name: _operand(name, others) for name in others}
     unnamed = [name for name in others if operands[name] == _UNNAMED]
@@ -51,7 +51,7 @@ def take_type_columns(rows: list[Row], columns: list[str], wanted: WantedColumns
 
 
 def _split_lists(rows: list[Row], columns: list[str], *, is_of_inputs: bool) -> None:
-    """A cell may list A's type and B's. A third is a bias's among inputs, and may else be the output's."""
+    """Splits cells that list A's type and B's. A list of three is split only if it is a list of inputs."""
     lists = {
         cell: items
         for cell in {row.get("dtype") for row in rows}
@@ -65,7 +65,7 @@ def _split_lists(rows: list[Row], columns: list[str], *, is_of_inputs: bool) -> 
 
 
 def _holds_types(rows: list[Row], column: str) -> bool:
-    """One misspelt cell does not hide a column: it costs its row."""
+    """Whether the column holds types. A misspelt cell only makes its own row invalid."""
     cells = [row.get(column) for row in rows[:_CELLS_TRIED]]
     texts = [cell for cell in cells if cell is not None and str(cell).lower() not in EMPTY_MARKS]
     typed = sum(bool(_types_in(text)) for text in texts)

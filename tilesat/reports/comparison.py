@@ -18,7 +18,7 @@ _SAME_MATMUL = ("name", "m", "k", "n", "tokens", "hw", "kernel", "case")
 
 
 def with_tables_as_cases(workload: Workload) -> Workload:
-    """Tables of results that answer the same matmuls are rivals, and must not be added up."""
+    """Makes each table a case if several answer the same matmuls, so that they are compared and not added."""
     keys = [
         {cell_texts(row, _SAME_MATMUL) for row in each.rows if "version" in row} for each in workload.sources
     ]
@@ -46,7 +46,7 @@ def comparison_data(table: Table) -> dict[str, Any] | None:
 
 
 def _sweep(sides: tuple[str, ...]) -> dict[str, Any]:
-    """For cases that differ in one number."""
+    """The varied field and its values, if the cases differ in just one number."""
     pairs = [read_pairs(side) for side in sides]
     values = [value for each in pairs for value in each.values()]
     names = {name for each in pairs for name in each}

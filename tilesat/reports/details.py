@@ -10,14 +10,14 @@ from tilesat.exports.rendering import identifiers
 from tilesat.reports.code import Code, code_of
 from tilesat.reports.drawing.marks import Layer, Picture
 from tilesat.reports.drawing.pictures import drawings_of, pictures_of
+from tilesat.reports.page_data import PageData
 from tilesat.reports.rows import ReportRows
-from tilesat.reports.shelf import Shelf
 from tilesat.tables.cells import fault_text
 from tilesat.tables.columns import option_names
 from tilesat.tables.queries import SIZES, Row, problem_cells
 
-# The slow pictures get the effort that the rows leave over, and never less than the second figure. The unit
-# is the pricing of one plan. No clock decides, so a table always gives the same page.
+# A report has a budget of effort, in units of pricing one plan. The slow pictures get what the rows leave of
+# it, but at least LEAST_PICTURE_EFFORT. Effort is counted, not timed, so a table always gives one page.
 TOTAL_EFFORT, LEAST_PICTURE_EFFORT = 3000, 200
 _EFFORT_OF_A_ROW = 0.25
 
@@ -56,7 +56,7 @@ def _own_code(row: Row, result: Result, identifier: str, rows: ReportRows) -> Co
 
 
 def _kept_defaults(rows: ReportRows) -> dict[int, Result]:
-    """For each default that won, by its row's identity: a plan that it beat, which tells the tensors."""
+    """For each default that won, by its row's id(): a plan that it beat, which describes the tensors."""
     results = {result.query: result for result in rows.results if result}
     kept = (each for each in rows.winners if each.keeps_default and each.request.query in results)
     return {
@@ -67,25 +67,25 @@ def _kept_defaults(rows: ReportRows) -> dict[int, Result]:
 
 
 def _untimed(row: Row) -> Row:
-    """The row's timing is of its own plan, and not of its best."""
+    """The row without its timing, which was of its own plan and not of its best plan."""
     return {**row, "measured_us": None, "timing_status": None}
 
 
 class Details:
-    """Puts each plan, each piece of code and each layer of a picture on the shelf, once."""
+    """Adds each plan, each piece of code and each layer of a picture to the page's data, once."""
 
-    def __init__(self, shelf: Shelf, in_full: set[Result]) -> None:
-        self._shelf, self._in_full = shelf, in_full
+    def __init__(self, page_data: PageData, in_full: set[Result]) -> None:
+        self._page_data, self._in_full = page_data, in_full
         self._plans: dict[Result, int] = {}
         self._preambles: dict[str, int] = {}
-        # By identity. Holding the layer keeps its id from being used again.
+        # By id(). The layer is kept so that its id cannot be reused.
         self._layers: dict[int, tuple[int, Layer]] = {}
         self.plans_short_of_pictures = 0
 
     def columns(self, rows: ReportRows) -> dict[str, list[int | None]]:
-        """Where each row's details are on the shelf, and whether the export refuses its plan."""
-        # Like is stored with like, which compresses better.
-        accounts = [self._plan(result) if result else None for result in rows.results]
+        """Where each row's details are in the page's data, and whether the export refuses its plan."""
+        # All plans are stored before all code, because similar items compress better together.
+        breakdowns = [self._plan(result) if result else None for result in rows.results]
         codes, best_codes, lacks_code = [], [], []
         cells = rows.table.rows
         kept_defaults = _kept_defaults(rows)
@@ -98,19 +98,19 @@ class Details:
             is_better = best is not None and (own is None or best.time_ps < own.time_ps)
             best_code = _own_code(_untimed(row), best, name, rows) if best and is_better else None
             best_codes.append(self._code(best_code) if best_code else None)
-        return {"accountAt": accounts, "codeAt": codes, "bestCodeAt": best_codes, "lacksCode": lacks_code}
+        return {"breakdownAt": breakdowns, "codeAt": codes, "bestCodeAt": best_codes, "lacksCode": lacks_code}
 
     def _plan(self, result: Result) -> int:
         if result not in self._plans:
-            self._plans[result] = self._shelf.add(self._account(result))
+            self._plans[result] = self._page_data.add(self._breakdown(result))
         return self._plans[result]
 
     def _code(self, code: Code) -> int:
         if code.preamble not in self._preambles:
-            self._preambles[code.preamble] = self._shelf.add(code.preamble)
-        return self._shelf.add({**code._asdict(), "preamble": self._preambles[code.preamble]})
+            self._preambles[code.preamble] = self._page_data.add(code.preamble)
+        return self._page_data.add({**code._asdict(), "preamble": self._preambles[code.preamble]})
 
-    def _account(self, result: Result) -> dict[str, Any]:
+    def _breakdown(self, result: Result) -> dict[str, Any]:
         cost, in_full = result.cost, result in self._in_full
         left_out = "" if in_full else drawings_of(result).slow_names
         self.plans_short_of_pictures += bool(left_out)
@@ -131,5 +131,5 @@ class Details:
 
     def _layer(self, layer: Layer) -> int:
         if id(layer) not in self._layers:
-            self._layers[id(layer)] = self._shelf.add(layer), layer
+            self._layers[id(layer)] = self._page_data.add(layer), layer
         return self._layers[id(layer)][0]

@@ -13,8 +13,8 @@ from tilesat.reports.details import Details, drawn_in_full
 from tilesat.reports.drawing import palette
 from tilesat.reports.drawing.marks import WIDTH, Box, Lines, Text
 from tilesat.reports.overview import overview
+from tilesat.reports.page_data import PageData
 from tilesat.reports.rows import ReportRows
-from tilesat.reports.shelf import Shelf
 from tilesat.solver.engine.garbage import garbage_collection_paused
 from tilesat.tables.cells import counted
 from tilesat.tables.folders import folder_remover
@@ -33,7 +33,7 @@ def checked_page_path(name: str | os.PathLike[str]) -> Path:
 
 
 def title_of(sources: Iterable[object]) -> str:
-    """Without their folders, which a shared page has no need to tell."""
+    """The sources' file names. A page may be shared, so it does not show their folders."""
     names = [
         Path(source).name for source in sources if isinstance(source, str | os.PathLike) and source != "-"
     ]
@@ -44,8 +44,8 @@ def title_of(sources: Iterable[object]) -> str:
 def page_text(rows: ReportRows, title: str, listener: Listener, *, all_pictures: bool = False) -> str:
     import jinja2
 
-    shelf = Shelf(folder_remover(row.get("hw") for row in rows.table.rows))
-    details = Details(shelf, set(filter(None, rows.results)) if all_pictures else drawn_in_full(rows))
+    page_data = PageData(folder_remover(row.get("hw") for row in rows.table.rows))
+    details = Details(page_data, set(filter(None, rows.results)) if all_pictures else drawn_in_full(rows))
     places = details.columns(rows)
     notes = [*rows.notes, *_picture_notes(details.plans_short_of_pictures)]
     for note in notes:
@@ -63,7 +63,7 @@ def page_text(rows: ReportRows, title: str, listener: Listener, *, all_pictures:
         rows=counted(len(rows.results), "row"),
         notes=[*rows.source_notes, *notes],
         style="\n".join(map(_asset, _STYLES)),
-        data=shelf.text(data),
+        data=page_data.text(data),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
@@ -71,8 +71,9 @@ def page_text(rows: ReportRows, title: str, listener: Listener, *, all_pictures:
 
 def _picture_notes(short: int) -> list[str]:
     note = (
-        f"To keep the page small and quick to make, {counted(short, 'plan')} (the lightest) lack some of "
-        "their pictures. Each gives the command that draws them; --all-pictures draws them all."
+        f"To keep the page small and quick to make, it leaves out some pictures of the "
+        f"{counted(short, 'plan')} with the least time. Each row gives the command that draws them; "
+        "--all-pictures draws them all."
     )
     return [note] if short else []
 

@@ -16,7 +16,7 @@ _TIMES, _ELLIPSIS = "\N{MULTIPLICATION SIGN}", "\N{HORIZONTAL ELLIPSIS}"
 
 def short_names(names: Collection[str]) -> dict[str, str]:
     """A long name loses the parts that it shares with every name that begins as it does."""
-    # Each beginning of a name has a number. The empty one has 0.
+    # Each prefix of a name gets a number, as in a trie. The empty prefix has 0.
     numbers: dict[tuple[int, str], int] = {}
     beginnings = {name: [0] for name in names}
     for name, own in beginnings.items():
@@ -41,7 +41,7 @@ def _shortened(name: str, sharers: Sequence[int]) -> str:
     return "".join([*kept, *parts[-_LAST_PARTS_KEPT:]]).replace(f".{_ELLIPSIS}", _ELLIPSIS)
 
 
-def telling_shapes(rows: Sequence[Row]) -> list[str | None]:
+def distinguishing_shapes(rows: Sequence[Row]) -> list[str | None]:
     """For the rows of one total: the shape of each that has no name, or shares it with another shape."""
     sizes, shapes = list(map(_sizes_text, rows)), list(map(shape_text, rows))
     of_name: dict[object, set[str]] = defaultdict(set)
@@ -49,15 +49,15 @@ def telling_shapes(rows: Sequence[Row]) -> list[str | None]:
     for row, size, shape in zip(rows, sizes, shapes, strict=True):
         of_name[row.get("name")].add(shape)
         of_sizes[row.get("name"), size].add(shape)
-    telling: list[str | None] = []
+    labels: list[str | None] = []
     for row, size, shape in zip(rows, sizes, shapes, strict=True):
         name = row.get("name")
         if not size or (name is not None and len(of_name[name]) == 1):
-            telling.append(None)
+            labels.append(None)
         else:
             types = shape.partition(", ")[2]
-            telling.append(size if len(of_sizes[name, size]) == 1 else f"{size}, {types}")
-    return telling
+            labels.append(size if len(of_sizes[name, size]) == 1 else f"{size}, {types}")
+    return labels
 
 
 def _sizes_text(row: Row) -> str:

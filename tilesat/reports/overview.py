@@ -7,7 +7,7 @@ from typing import Any
 from tilesat.costmodel.query import Result
 from tilesat.hwprofiles.chip import TARGET_OF_KERNEL
 from tilesat.reports.comparison import comparison_data
-from tilesat.reports.labels import short_names, telling_shapes
+from tilesat.reports.labels import distinguishing_shapes, short_names
 from tilesat.reports.rows import ReportRows
 from tilesat.tables.cells import WITHIN_ERROR, has_failed, speedup_verdict, timing_status
 from tilesat.tables.gains import LEAST_GAIN, rows_to_retune
@@ -16,22 +16,22 @@ from tilesat.tables.totals import Group, groups
 
 _MOST_NAMED_SHARES = 8
 _FLOP_PER_MAC = 2
-# Roofline times are whole picoseconds, so a shorter one does not tell the peak rate to 1%.
-_LEAST_TELLING_PS = 100
+# Roofline times are whole picoseconds, so a shorter time does not give the peak rate to within 1%.
+_SHORTEST_USABLE_PS = 100
 _LARGEST_EXACT_IN_JAVASCRIPT = 2**53
 
 
-def overview(rows: ReportRows, shelf_places: Mapping[str, Sequence[int | None]]) -> dict[str, Any]:
+def overview(rows: ReportRows, item_numbers: Mapping[str, Sequence[int | None]]) -> dict[str, Any]:
     """The table's cells and what is derived from them, column by column. Users' columns have any name."""
     cells = rows.table.rows
     found = groups(cells)
     short = short_names({str(row["name"]) for row in cells if row.get("name") is not None})
-    # These are by each row's identity.
+    # These are keyed by each row's id().
     labels = {id(row): short[str(row["name"])] for row in cells if row.get("name") is not None}
     shapes = {
         id(row): shape
         for group in found
-        for row, shape in zip(group.rows, telling_shapes(group.rows), strict=True)
+        for row, shape in zip(group.rows, distinguishing_shapes(group.rows), strict=True)
     }
     by_row: dict[str, Mapping[int, Any]] = {
         "label": labels,
@@ -55,7 +55,7 @@ def overview(rows: ReportRows, shelf_places: Mapping[str, Sequence[int | None]])
             **{name: [values.get(id(row)) for row in cells] for name, values in by_row.items()},
             "plan": [result and _plan(row, result) for row, result in zip(cells, rows.results, strict=True)],
             "isSavingUnsure": list(map(_is_saving_unsure, cells, rows.optima)),
-            **shelf_places,
+            **item_numbers,
             **_roofline_columns(rows.results),
         },
         "groups": [_group(group, label_of) for group in found],
@@ -113,7 +113,7 @@ def _roofline_point(result: Result) -> tuple[float | None, ...]:
     # One FLOP in a picosecond is one TFLOP/s.
     tflops, moved_bytes = flop / result.time_ps, cost.roofline.memory_bytes
     point = _rounded(flop / max(1, moved_bytes)), _rounded(tflops)
-    if min(cost.roofline.compute_ps, cost.roofline.memory_ps) < _LEAST_TELLING_PS:
+    if min(cost.roofline.compute_ps, cost.roofline.memory_ps) < _SHORTEST_USABLE_PS:
         return *point, None, None
     return *point, _rounded(tflops / cost.utilization, 3), _rounded(moved_bytes / cost.roofline.memory_ps, 3)
 

@@ -1,8 +1,9 @@
-"""The rows of a report. A whole plan is checked and priced; only a row that lacks one is solved."""
+"""The rows of a report. A complete plan is checked and priced, and only a row without one is solved."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tilesat.batches.batch import batch_to_judge
 from tilesat.batches.capacity import mark_oversized_models
@@ -14,29 +15,30 @@ from tilesat.batches.run import Runner
 from tilesat.batches.settings import Settings
 from tilesat.batches.solving import Goal, solve_query
 from tilesat.costmodel.algebra import PS_PER_US
+from tilesat.costmodel.cells import parse_float
 from tilesat.costmodel.query import Query, Result
 from tilesat.exports.selection import Choice, fastest_plans
+from tilesat.hwprofiles.errors import InputError
 from tilesat.reports.comparison import with_tables_as_cases
-from tilesat.reports.stored import is_same_time, stored_best, stored_number
 from tilesat.solver.engine.garbage import garbage_collection_paused
 from tilesat.tables.alternatives import occurrences
-from tilesat.tables.cells import DEFAULT_PLAN, counted, is_default
+from tilesat.tables.cells import DEFAULT_PLAN, counted, is_default, time_text
 from tilesat.tables.columns import JOINT_COLUMNS, RANGE_COLUMNS, columns_in, in_order, plan_names
-from tilesat.tables.queries import SIZES, Cells, Row, is_empty, plan_text
+from tilesat.tables.queries import SIZES, Cells, Row, is_empty, plan_text, read_columns
 from tilesat.tables.table import UNANSWERED, Table
 from tilesat.tables.views import DISPATCH_TOTAL
 
-# What only a search can tell.
+# Only a search can give these. They are kept from the table while the plan's time is unchanged.
 _SEARCHED_STATUSES = ("optimal", "feasible")
 _SEARCHED_COLUMNS = ("gap", "baseline_us", "changes", *JOINT_COLUMNS)
 _TEXT_COLUMNS = ("variant_id", "checked_m", "changes")
 _NOTES = {
-    "solved": "Solved here, for lack of a whole plan in the table: {}.",
+    "solved": "Solved here, for lack of a complete plan in the table: {}.",
     "repriced": (
         "Priced anew, because the table's time_us is not what this version and profile predict: {}. "
         "Their baselines and proofs are dropped; `tilesat batch` renews them."
     ),
-    "mended": (
+    "now_answered": (
         "Checked again and answered, though the table gives no answer: {}. "
         "A table does not hold the --require that it was made with; give that again."
     ),
@@ -53,7 +55,7 @@ class ReportRows:
     # For a timed table: the rows that `export --fastest` takes.
     winners: list[Choice]
     notes: list[str]
-    # Those from reading the sources, which the command has told already.
+    # The notes from reading the sources, which the command has already printed.
     source_notes: Sequence[str]
     failed: FailedPlans
 
@@ -79,10 +81,10 @@ def report_rows(workload: Workload, settings: Settings, runner: Runner) -> Repor
         if not result:
             row |= _stored_refusal(given, row)
         elif given.get("status") in UNANSWERED:
-            events["mended"] += 1
+            events["now_answered"] += 1
         elif request.query in searched:
             events["solved"] += 1
-        elif is_same_time(given.get("time_us"), result.time_us):
+        elif _is_same_time(given.get("time_us"), result.time_us):
             row |= _searched_cells(given, result)
         elif not is_empty(given.get("time_us")):
             events["repriced"] += 1
@@ -90,7 +92,7 @@ def report_rows(workload: Workload, settings: Settings, runner: Runner) -> Repor
             row |= {"best_us": best.time_us, "best_plan": plan_text(best.plan_cells)}
             # Only the table knows which of the row's fields were the user's own.
             is_current = row["best_plan"] == given.get("best_plan") and (
-                not result or is_same_time(given.get("time_us"), result.time_us)
+                not result or _is_same_time(given.get("time_us"), result.time_us)
             )
             row["changes"] = given.get("changes") if is_current else None
         rows.append(row | compared(request, row) if request.query else row)
@@ -100,12 +102,12 @@ def report_rows(workload: Workload, settings: Settings, runner: Runner) -> Repor
     if set(RANGE_COLUMNS) <= set(workload.columns):
         notes.append(DISPATCH_TOTAL)
     table = Table(in_order(columns_in(rows), batch.targets), rows)
-    choices = fastest_plans(batch.requests).choices if _is_a_contest(workload, rows) else []
+    choices = fastest_plans(batch.requests).choices if _has_rival_timings(workload, rows) else []
     winners = [each for each in choices if each.measured_us]
     return ReportRows(table, results, optima, winners, notes, workload.notes, batch.failed)
 
 
-def _is_a_contest(workload: Workload, rows: Sequence[Row]) -> bool:
+def _has_rival_timings(workload: Workload, rows: Sequence[Row]) -> bool:
     """The timing script wrote the table, or several plans of a matmul were timed by hand."""
     if "timing_status" in workload.columns:
         return True
@@ -121,7 +123,7 @@ def _default_row(request: Request) -> Row:
 
 
 def _stored_refusal(given: Cells, row: Cells) -> Row:
-    """What the table knows better than a new check, of a row that still has no answer."""
+    """For a row that still has no answer: the stored status and reason, if they say more than new ones."""
     if given.get("status") == "infeasible" and row["status"] == "illegal":
         # Its plan cells are the pins of a search, not a plan.
         return {"status": "infeasible"}
@@ -149,7 +151,7 @@ def _answers(
 
 
 def _optima(requests: list[Request], runner: Runner) -> list[Result | None]:
-    """The table's best plans. One that no longer holds, as after an edit of the shape, is searched again."""
+    """Each row's stored best plan. One that no longer holds, as after an edit, is searched for again."""
     optima: list[Result | None] = [None] * len(requests)
     stale: dict[int, Query] = {}
     for place, request in enumerate(requests):
@@ -159,7 +161,7 @@ def _optima(requests: list[Request], runner: Runner) -> list[Result | None]:
             and not is_default(request.given)
         ):
             free = Query(request.query.problem, requirements=request.query.requirements)
-            optima[place] = stored_best(free, request.given)
+            optima[place] = _stored_best(free, request.given)
             if optima[place] is None:
                 stale[place] = free
     if stale:
@@ -170,9 +172,9 @@ def _optima(requests: list[Request], runner: Runner) -> list[Result | None]:
 
 
 def _searched_cells(given: Cells, result: Result) -> Row:
-    """What the search that made the table found. It holds while the plan's time does."""
+    """The stored cells that only a search can give. Use them only if the plan's time is unchanged."""
     cells: Row = {
-        name: given[name] if name in _TEXT_COLUMNS else stored_number(given[name])
+        name: given[name] if name in _TEXT_COLUMNS else _stored_number(given[name])
         for name in _SEARCHED_COLUMNS
         if not is_empty(given.get(name))
     }
@@ -181,3 +183,35 @@ def _searched_cells(given: Cells, result: Result) -> Row:
     if isinstance(baseline_us := cells.get("baseline_us"), float):
         cells |= speedup_cells(result, round(baseline_us * PS_PER_US))
     return cells
+
+
+def _stored_number(cell: object) -> float | None:
+    text = str(cell).strip()
+    try:
+        return parse_float(text.removesuffix("%"), "") / (100 if text.endswith("%") else 1)
+    except InputError:
+        return None
+
+
+def _is_same_time(cell: object, time_us: float) -> bool:
+    """Markdown rounds its times."""
+    return _stored_number(cell) in (time_us, float(time_text(time_us)))
+
+
+def _stored_best(query: Query, given: Cells) -> Result | None:
+    """The row's `best_plan`, if it is legal for the query and takes the row's `best_us`."""
+    best = _priced(query, str(given["best_plan"]))
+    return best if best and _is_same_time(given["best_us"], best.time_us) else None
+
+
+# The rows of a sweep over plans share their best.
+@lru_cache(maxsize=1024)
+def _priced(query: Query, plan_text: str) -> Result | None:
+    cells = dict(word.partition("=")[::2] for word in plan_text.split())
+    try:
+        pinned = query.pinning(read_columns(cells, query.target.plan_columns))
+    except InputError:
+        return None
+    if pinned.stated_plan is None:
+        return None
+    return solve_query(pinned, Goal(judge=True, with_baseline=False)).first

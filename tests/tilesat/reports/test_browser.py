@@ -241,7 +241,7 @@ def test_a_profile_s_folder_is_nowhere_in_the_page(show, tmp_path):
     shown = ["card.toml", "card.2.toml@clock_mhz=900", "gone.toml"]
     assert page.locator("#rows td.hw").all_text_contents() == shown
     report = Report(page.content())
-    assert "secret" not in str([report.text, report.data, report.shelf])
+    assert "secret" not in str([report.text, report.data, report.items])
 
 
 def test_each_hidden_time_says_what_it_covers(show):

@@ -20,7 +20,7 @@ from tilesat.tables.cells import unguard
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252", "latin_1"]
 # charset-normalizer's score: a short table of odd names passes 1, and UTF-16 taken for UTF-8 passes 3.
 _MOST_CHAOS = 2
-# Every page of results ends in these words.
+# Every Markdown page that tilesat writes ends with a line that begins like this.
 _SHORT_PAGE_MARK = "Times are predicted by a cost model"
 _HEAD_BYTES = 1 << 20
 _SEPARATORS = (",", "\t", ";", "|", "\uff0c", " ")
@@ -102,7 +102,7 @@ def _json_or_none(line: str) -> Any:
 
 
 def sheets(text: IO[str]) -> Iterator[Sheet]:
-    """The readings of a text file. Each starts the file again, so only the latest may be consumed."""
+    """Each way to read a text file as a table. Each rewinds the file, so only the latest may be consumed."""
     head = from_start(text).read(CHUNK).splitlines()[:EMPTY_SEARCH_ROWS]
     if any(map(_MARKDOWN_RULE.fullmatch, head)):
         check_text(_chunks(from_start(text)), "\n\r", MOST_ROWS, "lines")
@@ -119,7 +119,7 @@ def sheets(text: IO[str]) -> Iterator[Sheet]:
 def _markdown_sheets(lines: list[str]) -> Iterator[Sheet]:
     blocks = groupby(enumerate(lines, 1), key=lambda numbered: "|" in numbered[1])
     tables = [table for _, block in blocks if (table := list(_markdown_records(list(block))))]
-    # A page may list its shapes in several tables. Our own end in summaries, which lack k or time_us.
+    # A page may list its shapes in several tables. tilesat's own pages end in summaries without k or time_us.
     of_shapes = [table for table in tables if Header(table[0].cells).has("k")]
     of_results = [table for table in of_shapes if Header(table[0].cells).has("time_us")]
     is_ours = any(line.startswith(_SHORT_PAGE_MARK) for line in lines)
@@ -147,7 +147,7 @@ def _markdown_text(cell: str) -> str:
 
 
 def _delimited_records(lines: Iterator[str], separator: str, notes: list[str]) -> Iterator[Record]:
-    """A quote that is never closed costs its own line, not all those after it."""
+    """The records of delimited text. A quote that is never closed spoils only its own line."""
     number, width = 1, 0
     while True:
         lines, after_line = tee(lines)

@@ -7,11 +7,11 @@ from io import BufferedReader
 from typing import Any, NamedTuple
 from zipfile import ZipFile
 
-from tilesat.inputs.files.damage import reading
-from tilesat.inputs.files.foreign import not_a_workbook
-from tilesat.inputs.limits import CHUNK, MOST_CHARACTERS, MOST_COLUMNS, check_limit
+from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs.limits import CHUNK, MOST_CHARACTERS, MOST_COLUMNS, check_limit, reading
 from tilesat.inputs.sheet import Record, Sheet, has_no_numbers, numbered
 
+UNPACK_ADVICE = "unpack it first: only a single gzipped file is read as it is"
 _KIND = "xlsx workbook"
 _MERGED = re.compile(rb"""mergeCell ref=["']([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})""")
 _FORMULA_ENDS = (b"</f>", b":f>")
@@ -30,7 +30,7 @@ def sheets(stream: BufferedReader) -> Iterator[Sheet]:
     with reading(_KIND):
         archive = ZipFile(stream)
         if "[Content_Types].xml" not in archive.namelist():
-            raise not_a_workbook()
+            raise InputError(f"this zip archive is no xlsx workbook; {UNPACK_ADVICE}")
         parts = archive.infolist()
         check_limit(sum(part.file_size for part in parts), MOST_CHARACTERS, "bytes when unpacked")
         workbook = _load(stream, data_only=True)
@@ -50,7 +50,7 @@ def sheets(stream: BufferedReader) -> Iterator[Sheet]:
 
 
 def _is_our_totals(worksheet: Any) -> bool:
-    """A user may have a sheet of that name too."""
+    """Whether this is the sheet of totals that tilesat writes. A user's sheet may have the same name."""
     if worksheet.title != "totals":
         return False
     header = next(worksheet.iter_rows(max_col=len(_TOTALS_START), values_only=True), _TOTALS_START)
@@ -66,7 +66,7 @@ def _load(stream: BufferedReader, *, data_only: bool) -> Any:
 
 
 class _Markup:
-    """What openpyxl does not tell about a sheet that it streams, from a quick look through its XML."""
+    """A sheet's merged cells, formulas and row count. openpyxl's streaming mode does not give them."""
 
     def __init__(self, worksheet: Any) -> None:
         from openpyxl.utils import range_boundaries
@@ -124,5 +124,5 @@ def _spread(records: Iterator[Record], merged: list[_Area]) -> Iterator[Record]:
 
 
 def _may_be_data(cells: list[object], merged_values: dict[_Area, object]) -> bool:
-    """A row with nothing of its own only spaces the others out."""
+    """Whether the row is data. An empty row inside a merged area is only spacing."""
     return any(cell is not None for cell in cells) and not has_no_numbers([*cells, *merged_values.values()])

@@ -7,8 +7,7 @@ from itertools import product, zip_longest
 from typing import Any, ClassVar, NamedTuple, TypeAlias, cast
 
 from tilesat.costmodel.cells import priced_as
-from tilesat.inputs.groups import even_groups
-from tilesat.inputs.logs.broadcast import stacked
+from tilesat.inputs.batch_sizes import even_groups, stacked
 from tilesat.inputs.logs.log_format import (
     NOT_A_MATMUL,
     LogCells,
@@ -105,7 +104,7 @@ class AscendLog(LogFormat):
         }
 
     def settle(self, rows: list[Row]) -> None:
-        """A square operand does not show whether it is transposed, but a program stores its weights alike."""
+        """Fills in the transposes of square operands, assuming that a program stores its weights alike."""
         stored: dict[object, Counter[object]] = defaultdict(Counter)
         for row in rows:
             if row["trans_b"] is not None:
@@ -150,14 +149,14 @@ class AscendLog(LogFormat):
         return sizes
 
     def _weight_gradient(self, a: _Tensor, b: _Tensor, output: _Tensor) -> dict[str, Any]:
-        """The experts share out K, and each has an output of its own."""
+        """A grouped weight gradient: the experts divide K between them, and each has its own output."""
         sizes = _product(a, b, output)
         split = self.even_split(sizes["k"], sizes["batch"])
         return sizes | {"k": split["m"], "batch": split["batch"], "trans_a": 1, "trans_b": 0}
 
 
 class AscendOperatorTable(AscendLog):
-    """The timings of one operator, which only the file's name names."""
+    """A table of one operator's timings, in which no column names the operator."""
 
     title = "Ascend per-operator table"
     columns: ClassVar = {**AscendLog.columns, "core": ("Accelerator Core", "Task Type")}
@@ -179,7 +178,7 @@ class AscendOperatorTable(AscendLog):
 
 
 def _weight_kinds(row: Row) -> list[object]:
-    """The classes that the row's weight is in, the narrowest first. A batch of B is no weight."""
+    """Keys that group the row's weight with similar ones, the most specific first. A batched B has none."""
     is_grouped = "group_rows" in row
     if row["trans_a"] or (row["batch"] != 1 and not is_grouped):
         return []
@@ -198,7 +197,7 @@ def _likely_kind(a: _Tensor, b: _Tensor, output: _Tensor) -> str:
 
 
 def _with_all_rows(a: _Tensor, b: _Tensor, output: _Tensor) -> tuple[_Tensor, _Tensor, _Tensor]:
-    """Before a gather, A is one device's share of the rows. After a scatter, so is the output."""
+    """The tensors with all their rows. Before a gather, A is one device's share. After a scatter, C is."""
     fewer, rows = sorted(math.prod(each.dims[:-1]) for each in (a, output))
     if min(len(a.dims), len(output.dims)) < 2 or rows % fewer:
         raise SkipRowError("the shapes of its inputs and output do not agree")
@@ -232,8 +231,8 @@ def _product(a: _Tensor, b: _Tensor, output: _Tensor) -> dict[str, Any]:
     return {**fits[0], **unknown, "batch": math.prod(output.batch_dims)}
 
 
-def _rounding_to(size: int, grain: int = 1) -> range:
-    return range(size - grain + 1, size + 1)
+def _rounding_to(size: int, alignment: int = 1) -> range:
+    return range(size - alignment + 1, size + 1)
 
 
 def _common(sizes: range, others: range) -> int | None:

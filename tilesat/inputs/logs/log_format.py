@@ -1,4 +1,4 @@
-"""What profiler logs share: rows stream past, equal matmuls are merged, and every row is accounted for."""
+"""What all log readers share: rows are streamed, equal matmuls are merged, and skipped rows are counted."""
 
 import statistics
 from abc import ABC, abstractmethod
@@ -93,7 +93,7 @@ class LogFormat(ABC):
 
 @lru_cache(_REMEMBERED_SHAPES)
 def logged_dtype(text: str) -> str | None:
-    """A type under our name for it. One that we do not know is kept, so that its row says so."""
+    """tilesat's name for a type. An unknown type is kept as it is, so that its row can report it."""
     if text.upper() in ("", "N/A", "NAN"):
         return None
     try:
@@ -177,14 +177,14 @@ def read_log(log: LogFormat, header: Header, records: Iterable[Record]) -> Sourc
     rows = [entry.row(shape) for shape, entry in merged.items()]
     log.settle(rows)
     _name_apart(rows)
-    # A log of nothing but matmuls is no record of a whole run.
+    # A log that holds only matmuls is probably filtered, so its sum is not the time of a whole run.
     if skipped.counts[NOT_A_MATMUL] and (total_us := max(all_times_us.values(), default=0)):
         rows = [{**row, "log_total_us": round(total_us, 6)} for row in rows]
     return Source(rows, [*_summary(log, list(merged.values()), skipped), *log.notes])
 
 
 def _name_apart(rows: Sequence[Row]) -> None:
-    """Many rows have the name of one operator. Each of those gets its shape, and then a number."""
+    """Makes names unique. Rows that share an operator's name get their shape, and if needed a number."""
     repeated, seen = Counter(row["name"] for row in rows), Counter[str]()
     for row in rows:
         if row["name"] and repeated[row["name"]] > 1:
@@ -197,9 +197,9 @@ def _name_apart(rows: Sequence[Row]) -> None:
 def _call_reader(
     log: LogFormat, header: Header
 ) -> Callable[[Sequence[object], Any], tuple[str, Shape, float, str]]:
-    """What gives the name, shape, time and device of each row under this header.
+    """A function that returns the name, shape, time and device of a row under this header.
 
-    It adds the time to its device's total, whether or not the row is a matmul.
+    That function also adds the row's time to its device's total, whether or not the row is a matmul.
     """
     # Rows are padded with empty cells, the last of which stands for any column that the header lacks.
     padding = [None] * (len(header.cells) + 1)

@@ -1,7 +1,7 @@
 """The CSV that tt-perf-report makes of a Tenstorrent log.
 
-It prints one batch for the whole product, and the memory of A alone. Its rates give back much of the rest:
-`DRAM` is the size of the tensors in DRAM over the time, and `FLOPs` the whole batch's work over the time.
+The report prints one batch size for each product, and the memory layout of A alone. Much of the rest follows
+from its rates: `DRAM` is the bytes in DRAM divided by the time, and `FLOPs` is the work divided by the time.
 """
 
 import math
@@ -40,7 +40,7 @@ _CARDS = {288: ("wormhole", None), 448: ("blackhole", "blackhole-p100a"), 512: (
 _MOST_WORMHOLE_WORKERS = 64
 # A row holds its count of workers under this key, until the card is known.
 _WORKERS = "workers"
-# As the report writes them, its figures agree at least this well.
+# The relative tolerance for figures that the report has not rounded.
 _EXACT = 1e-6
 _MOST_EXPONENT = 30
 
@@ -86,7 +86,7 @@ class PerfReport(LogFormat):
 
     def matmul(self, cells: LogCells) -> Row:
         self.note(
-            "its sizes are padded to whole tiles, and it has no whole program configs: "
+            "the report pads sizes to whole tiles, and lacks complete program configs: "
             "prefer the ops_perf log that it was made from"
         )
         code, _, rest = " ".join(cells["OP Code"].split()).partition(" ")
@@ -147,7 +147,8 @@ class PerfReport(LogFormat):
                     arch = "blackhole"
                 if not arch:
                     self.note(
-                        f"it does not show the card: --hw names it, and its grid is cut to {workers} cores"
+                        "the report does not show the card: "
+                        f"--hw names it, and its grid is cut to {workers} cores"
                     )
                 row |= card_cells(self, arch, workers, {}, card)
 
@@ -168,7 +169,8 @@ class PerfReport(LogFormat):
             found["out_mem"] = row["in0_mem"] if is_a_sharded else "l1_interleaved"
         if found.keys() & {"in1_mem", "out_mem"}:
             self.note(
-                "it gives no layout for B or the output in L1: the output follows A, and B is interleaved"
+                "the report gives no layout for B or the output in L1: "
+                "the output follows A, and B is interleaved"
             )
         if len(ways) > 1:
             found["shared_b"] = 0
@@ -185,10 +187,10 @@ class PerfReport(LogFormat):
         *,
         is_a_in_dram: bool,
     ) -> list[_Reading]:
-        """Those whose tensors in DRAM have the reported size, the likeliest first."""
+        """The readings whose tensors in DRAM add up to the reported size, the likeliest first."""
         dram_bytes = self._total(cells, "DRAM", 1e3)
         if dram_bytes is None and not is_a_in_dram and self._figure(cells["FLOPs"]):
-            # It leaves the rate out where nothing is in DRAM.
+            # The report leaves the rate out if no tensor is in DRAM.
             dram_bytes = _Figure(0, 0)
         bits = [_BITS.search(cells[header]) for header in _TYPES.values()]
         if dram_bytes is None or not all(bits):
@@ -227,7 +229,7 @@ def _candidates(
         column_bytes = is_b_in_dram * (1 if shared == "shared_b" else batch) * k * b_each
         column_bytes += is_output_in_dram * batch * m * out_each
         widths = [n]
-        # For N it prints B's last axis, which is K if B is transposed.
+        # For N the report prints B's last axis, which is K if B is transposed.
         if n == k and is_b_in_dram and is_output_in_dram and column_bytes and dram_bytes > a_bytes:
             widths.append(max(round((dram_bytes - a_bytes) / column_bytes / TILE), 1) * TILE)
         for width in widths:
@@ -235,7 +237,7 @@ def _candidates(
 
 
 def _dram_sharded(cells: LogCells) -> Row:
-    """That config implies the layouts."""
+    """The cells of a DRAM-sharded call, whose config implies all three layouts."""
     return {
         "in0_mem": memory_layout(cells["Input 0 Memory"]) or "l1_width_sharded",
         "in1_mem": "dram_width_sharded",

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any, ClassVar, NamedTuple
 
 from tilesat.hwprofiles.errors import InputError
+from tilesat.inputs.batch_sizes import broadcast_sizes, stacked
 from tilesat.inputs.limits import CHUNK, MOST_LINE_CHARACTERS
-from tilesat.inputs.logs.broadcast import broadcast_sizes, stacked
 from tilesat.inputs.logs.log_format import (
     LogCells,
     LogFormat,
@@ -43,7 +43,7 @@ _OPERATORS = {
     **dict.fromkeys(("addmm", "addmm_", "_addmm_activation", "baddbmm", "baddbmm_"), _Inputs(1, bias=0)),
     "_scaled_mm": _Inputs(0, bias=4),
 }
-# These call one of the above, except that torch_npu may run them itself.
+# These call one of the operators above, except on torch_npu, which may run them directly.
 _CALLERS = {"linear": _Inputs(0, bias=2), "matmul": _Inputs(0)}
 _ONLY_A_CALLER = "aten::einsum"
 _C_TYPES = {"signed char": "int8", "unsigned char": "uint8", "int": "int32", "long int": "int64"}

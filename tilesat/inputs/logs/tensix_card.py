@@ -1,4 +1,4 @@
-"""The card that a Tenstorrent log ran on, as far as its architecture and its count of workers tell."""
+"""Infers the card that a Tenstorrent log ran on, from its architecture and its number of worker cores."""
 
 import math
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _MOST_SHIPPED_BLACKHOLE_WORKERS = 110
 
 
 def card_cells(log: LogFormat, arch: str, workers: int | None, plan: Row, card: str | None = None) -> Row:
-    """`hw`, and the count that holds on any card of that architecture. `card` replaces the usual one."""
+    """The row's `hw` and, under ROW_WORKERS, its logged cores. `card` replaces the usual card."""
     architecture = arch.lower().removesuffix("_b0")
     if architecture not in _CARDS:
         if arch:
@@ -34,7 +34,7 @@ def card_cells(log: LogFormat, arch: str, workers: int | None, plan: Row, card: 
         cells[ROW_WORKERS] = (architecture, workers)
         hw += f"@grid={columns}x{rows}"
         if architecture == "blackhole" and columns * rows < _FEWEST_BLACKHOLE_WORKERS:
-            # No whole card is so small, and the cooperative driver is not bound by TT-NN's grid.
+            # No real card is this small. The cooperative driver ignores `grid`, so limit its cores too.
             hw += f"@tensix_columns={columns}@tensix_rows={rows}"
     log.note(f"the log shows the architecture, not the card: hw is {hw} unless --hw names another")
     return {"hw": hw, **cells}
@@ -52,7 +52,7 @@ def within_logged_workers(profile: Profile, row: Mapping[str, Any]) -> str:
 
 
 def _device_grid(workers: int, most_columns: int, most_rows: int, plan: Mapping[str, Any]) -> tuple[int, int]:
-    """The fullest grid of at most `workers` cores. Of equals, one that holds the plan, then the squarest."""
+    """The largest grid of at most `workers` cores. Ties go to one that holds the plan, then the squarest."""
     planned = [parse_int(plan.get(name) or 1, name) for name in ("grid_x", "grid_y")]
     grids = product(range(1, most_columns + 1), range(1, most_rows + 1))
     return max(

@@ -121,7 +121,7 @@ class OpsPerfLog(LogFormat):
                 row |= {"hw": hw, **({ROW_WORKERS: workers} if workers else {})}
 
     def _unstated_plan(self, row: Row, cells: LogCells) -> Row:
-        """The library's choice depends on the card, so it is worked out only once that is known."""
+        """The plan cells of a call with no config. The library's choice is worked out later, for the card."""
         attributes = cells["ATTRIBUTES"]
         if row.get("op") == "sparse":
             return {}

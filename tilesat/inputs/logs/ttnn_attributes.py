@@ -13,11 +13,11 @@ _CORE_GRID = re.compile(
     r"\buser_core_coord(?:=|'\s*:\s*'?)[({]?(?:x=)?(\d{1,9})\s*[;,-]\s*(?:y=)?(\d{1,9})\b"
 )
 _FIDELITY = re.compile(r"\b(LoFi|HiFi[234])\b", re.IGNORECASE)
-# A config's own, or minimal_matmul's. `user_fused_activation` runs as a second op unless it is also here.
+# The activation in a config or in minimal_matmul. `user_fused_activation` alone runs as a second op.
 _ACTIVATION = re.compile(
     r"\bfused_activation(?:=|'\s*:\s*'?)(?:[\w:]+(?:<[^>]*>)?[({]\s*)*(?:op_type=)?(?:\w+::)*(\w+)"
 )
-# It follows the activation's name. GELU's first parameter chooses the approximation.
+# This follows the activation's name. GELU's first parameter chooses the approximation.
 _SET_PARAMETER = re.compile(r"\s*[;,]\s*params?=[{\[(]*\s*(?:\d*\.?\d*[1-9]|true)", re.IGNORECASE)
 _THROTTLE = re.compile(r"\bthrottle_level(?:=|'\s*:\s*'?)(?:\w+(?:::|\.))*(?:LEVEL_)?([1-9])\b")
 _PREFETCHER = re.compile(r"'global_cb'\s*:\s*'(?!(?:std::)?nullopt|None)")
@@ -42,7 +42,7 @@ def compute_config(attributes: str, fidelity_cell: str) -> Row:
 
 
 def fused_activation(attributes: str) -> Row:
-    """One that we do not know is kept, so that its row says so."""
+    """The `fused_activation` cell. An unknown activation is kept, so that its row can report it."""
     match = _ACTIVATION.search(attributes)
     name = match[1].lower() if match else "none"
     if match and name == "gelu" and _SET_PARAMETER.match(attributes, match.end()):
@@ -70,7 +70,7 @@ def program_config(attributes: str) -> Row:
 
 
 def has_no_config(attributes: str, *, is_minimal: bool) -> bool:
-    """minimal_matmul may log nothing at all about its default."""
+    """Whether the call ran without a config. minimal_matmul may log nothing at all in that case."""
     return not _CONFIG.search(attributes) if is_minimal else bool(_NO_CONFIG.search(attributes))
 
 

@@ -22,7 +22,7 @@ _SYNONYMS = {
 
 @dataclass
 class Config:
-    """A config's keys over its family's defaults. An absent key takes the default; a null one does not."""
+    """A config, with its family's defaults. An absent key takes the default, but a null one does not."""
 
     values: Mapping[str, object]
     defaults: Mapping[str, object]

@@ -18,13 +18,13 @@ class Routing:
     top_k: int
 
     def held(self, devices: int) -> int:
-        """The experts on the fullest of the devices that share them out."""
+        """The most experts that one device holds, when this many devices divide them."""
         if devices > self.experts:
             raise InputError(f"--ep {devices}: the model has only {self.experts} experts in a layer")
         return ceil_div(self.experts, devices)
 
     def spread(self, tokens: int, devices: int = 1) -> tuple[int, int]:
-        """That device's experts reached and their rows in all, as expected if tokens pick at random."""
+        """How many of that device's experts are reached, and their total rows, if tokens pick at random."""
         held = self.held(devices)
         visits = ceil_div(tokens * self.top_k * held, self.experts)
         chance_of_none = (1 - self.top_k / self.experts) ** tokens
@@ -45,7 +45,7 @@ class Weight:
     is_head: bool = False
     # A pooler or classifier sees one row of each sequence, not every token.
     per_sequence: bool = False
-    # The rest is what only a forward pass tells. The rows that it sees, if not the tokens:
+    # Only a traced forward pass fills the remaining fields. This is the rows of x, if not the token count.
     rows: int | None = None
     # Matrices side by side in one call, each with its own rows.
     batch: int = 1
@@ -91,7 +91,7 @@ class Network:
 
     @property
     def expert_slices(self) -> int:
-        """The devices that each expert's width is cut over: what expert parallelism leaves of `tp`."""
+        """The number of devices that split each expert's width, which is `tp` divided by `ep`."""
         tp, ep = self.options.tp, self.options.ep or 1
         if max(tp, ep) % min(tp, ep):
             raise InputError(f"--tp {tp} and --ep {ep} use the same devices, so one must divide the other")

@@ -46,7 +46,7 @@ _COLUMNS = {column.name: column for column in OPTION_COLUMNS}
 
 def preset_rows(net: Network, document: Mapping[str, object]) -> list[Row]:
     """`net` has its parallel weights fused. Sizes depend on the chip, so each chip gets rows of its own."""
-    _check_served(net)
+    _check_supported(net)
     profiles = net.options.chips or (load_profile(_USUAL_CHIP),)
     if not net.options.chips:
         net.note(f"the preset's rows are for {_USUAL_CHIP}; --hw names another chip")
@@ -62,20 +62,20 @@ def preset_rows(net: Network, document: Mapping[str, object]) -> list[Row]:
     return [row for stack in stacks for tokens in net.options.tokens for row in stack.rows(tokens)]
 
 
-def unserved(cause: object) -> InputError:
+def preset_error(cause: object) -> InputError:
     return InputError(f"--preset has rules for dense decoders of Llama's form, and {cause}")
 
 
 def padded_length(tokens: int) -> int:
-    """The rows that the stack makes of so many tokens."""
+    """The length to which the stack pads a pass of this many tokens."""
     lengths = (DECODE_ROWS, SHORT_PREFILL_ROWS, _USUAL_CAP)
     return next((length for length in lengths if tokens <= length), 1 << (tokens - 1).bit_length())
 
 
-def _check_served(net: Network) -> None:
+def _check_supported(net: Network) -> None:
     names = [weight.name for weight in net.weights]
     if others := [name for name in names if name not in _ROLES]:
-        raise unserved(f"none for {', '.join(dict.fromkeys(others))}; without it, any model is planned")
+        raise preset_error(f"none for {', '.join(dict.fromkeys(others))}; without it, any model is planned")
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class _Stack:
 
     @property
     def gathers_before_wo(self) -> bool:
-        """The fused op shares a chip's part of WO evenly over a row of 8 cores."""
+        """Whether WO is fused with an all-gather, which needs WO to divide evenly over a row of 8 cores."""
         return self.chips == RING_CHIPS and self.net.config.hidden % (TILE * RING_CHIPS * USUAL_GRID[0]) == 0
 
     def rows(self, tokens: int) -> Iterator[Row]:
@@ -151,7 +151,7 @@ class _Stack:
         return [(role, part) for role, weight in roles for part in self._parts(role, weight)]
 
     def _parts(self, role: Role, weight: Weight) -> list[Weight]:
-        """The matrices that one chip stores a weight as."""
+        """The matrices in which one chip stores a weight."""
         if role == Role.GATE_UP:
             width = self._mlp_width(weight.n // 2)
             return [replace(weight, name=f"mlp.{name}_proj", n=width) for name in ("gate", "up")]

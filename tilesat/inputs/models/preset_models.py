@@ -1,7 +1,7 @@
 """What tt_transformers sets by a model's name: precision, padding and the length of prefill's pieces.
 
-A config does not always hold that name, so the model is told by its family and sizes. Where two models share
-those, the name decides: that of the config's file or folder, or its `_name_or_path`.
+A config does not always hold that name, so the model is identified by its family and sizes. If two models
+share those, the name of the config's file or folder decides, or else its `_name_or_path`.
 """
 
 import re
@@ -39,11 +39,11 @@ class StackModel:
     prefill_qkv_has_fp32: bool = True
     # Some layers keep gate and up in bfp8_b under the performance setting.
     has_wider_layers: bool = False
-    # The MLP's width on one chip is padded to a multiple of so many tiles.
+    # The MLP's width on one chip is padded to a multiple of this many tiles.
     mlp_multiple_tiles: int = 0
-    # On so many Wormhole chips, the MLP's prefill runs in shorter pieces.
+    # On exactly this many Wormhole chips, the MLP's prefill runs in shorter pieces.
     short_pieces_on: int = 0
-    # On one P150.
+    # The workers for each DRAM bank, on a single P150.
     bank_workers: int = 0
 
 
@@ -74,7 +74,7 @@ _BY_SIZE = {
     ("qwen2_5_vl", 8192, 80): StackModel("Qwen2.5-VL-72B", mlp_multiple_tiles=32),
 }
 _LLAMA_3_VOCABULARY = 128256
-# The token that ends a turn, which only the chat model's config names as its end.
+# The token that ends a turn. Only a chat model's config lists it in eos_token_id.
 _QWEN_END_OF_TURN, _GEMMA_END_OF_TURN = 151645, 106
 _FAMILY_NAME = re.compile(r"(meta-)?llama|mistral|phi|gemma|qwen|qwq", re.IGNORECASE)
 # A name as the hub has them, such as DeepSeek-R1-Distill-Llama-8B.
@@ -110,7 +110,7 @@ def family_of(config: Config, document: Mapping[str, object]) -> str:
 
 
 def _model_name(document: Mapping[str, object], path: Path | None) -> str:
-    """Empty if nothing looks like one. The stack goes by the last part of the model's path."""
+    """The model's name, or empty if nothing looks like one. The stack uses the last part of its path."""
     names = []
     if path:
         folders = path.absolute().parents

@@ -9,11 +9,11 @@ from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.cells import parse_dtype
 from tilesat.extras import import_extra
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs.groups import even_groups
+from tilesat.inputs.batch_sizes import even_groups
 from tilesat.inputs.models.config import Config
 from tilesat.inputs.models.families import identify, text_family, wrapped_language_model
 from tilesat.inputs.models.network import Network, NotBuiltInError, Weight
-from tilesat.inputs.models.preset import preset_rows, unserved
+from tilesat.inputs.models.preset import preset_error, preset_rows
 from tilesat.inputs.source import DEFAULT_TOKENS, ModelOptions, Row, Source
 
 _USUAL_DTYPE = "bf16"
@@ -25,7 +25,7 @@ def is_model_config(document: Mapping[str, object]) -> bool:
 
 
 def is_module(source: object) -> bool:
-    """Whether this is a torch module, alone or with its inputs. Whoever has one has imported torch."""
+    """Whether this is a torch module, alone or with its inputs. If torch was never imported, it is not."""
     first = source[0] if isinstance(source, tuple | list) and source else source
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(first, torch.nn.Module)
@@ -44,7 +44,7 @@ def read_model(document: Mapping[str, object], options: ModelOptions) -> Source:
 
 
 def _read_unknown(document: Mapping[str, object], options: ModelOptions, refusal: InputError) -> Source:
-    """As its library builds it; failing that, the language model that it wraps."""
+    """Traces the model as its library builds it. If that fails, reads the language model that it wraps."""
     try:
         try:
             import_extra("torch", "torch")
@@ -63,7 +63,7 @@ def _read_with_preset(document: Mapping[str, object], options: ModelOptions) -> 
     try:
         net = _build(document, replace(options, fuse=True))
     except NotBuiltInError as refusal:
-        raise unserved(refusal) from None
+        raise preset_error(refusal) from None
     rows = preset_rows(net, document)
     if options.fuse:
         net.note("--fuse changes nothing: the preset joins q, k and v, and keeps gate and up apart")

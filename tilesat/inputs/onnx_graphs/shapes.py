@@ -41,7 +41,7 @@ class Shapes:
             if value.name not in self._types:
                 self._choose_sizes(value, tokens)
                 self._types[value.name] = self._with_sizes(value)
-        # What the file itself says serves where a node's operator is unknown to the library.
+        # The shapes that the file declares are used where the library does not know a node's operator.
         declared = {value.name: value for value in (*graph.value_info, *graph.output)}
         for node in graph.node:
             self._infer(node)

@@ -1,1 +1,1 @@
-"""Pictures of a plan. Each is laid out once, as marks that the report's page and `--plot` only paint."""
+"""Pictures of a plan. Each is laid out once as boxes, text and lines, which the page and `--plot` paint."""

@@ -21,7 +21,7 @@ _BANK_WIDTH = 116
 _BANKS_A_LINE = 8
 
 
-class _Floor:
+class _Floorplan:
     """Where things are, for one chip."""
 
     def __init__(self, chip: CooperativeChip) -> None:
@@ -78,7 +78,7 @@ class _Floor:
             yield Text(x, y - 8, f"bank {bank}", _bank_color(bank), size=10, bold=True)
 
 
-_floor_of = lru_cache(maxsize=16)(_Floor)
+_floor_of = lru_cache(maxsize=16)(_Floorplan)
 
 
 def draw(problem: CooperativeProblem, plan: Plan, cost: Cost) -> Picture:
@@ -114,13 +114,13 @@ def _bank_color(bank: int) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _members(floor: _Floor, cores: tuple[Core, ...], b_ends: tuple[Endpoint, ...]) -> Layer:
+def _members(floor: _Floorplan, cores: tuple[Core, ...], b_ends: tuple[Endpoint, ...]) -> Layer:
     members = enumerate(zip(cores, b_ends, strict=True))
     return [mark for number, (core, end) in members for mark in _member(floor, number, core, end)]
 
 
 @lru_cache(maxsize=8192)
-def _member(floor: _Floor, number: int, core: Core, end: Endpoint) -> Layer:
+def _member(floor: _Floorplan, number: int, core: Core, end: Endpoint) -> Layer:
     return (
         floor.tile(core, _bank_color(end.bank)),
         floor.label(core, 8, str(number), palette.WHITE, bold=True),
@@ -128,7 +128,7 @@ def _member(floor: _Floor, number: int, core: Core, end: Endpoint) -> Layer:
     )
 
 
-def _leader(floor: _Floor, plan: Plan) -> Layer:
+def _leader(floor: _Floorplan, plan: Plan) -> Layer:
     width, height = geometry.bounding_size(plan.cores)
     left, top = floor.corner(min(plan.cores))
     leader = plan.cores[plan.leader]
@@ -141,7 +141,7 @@ def _leader(floor: _Floor, plan: Plan) -> Layer:
 
 
 @lru_cache(maxsize=1024)
-def _ports(floor: _Floor, a_ends: frozenset[Endpoint], b_ends: frozenset[Endpoint]) -> Layer:
+def _ports(floor: _Floorplan, a_ends: frozenset[Endpoint], b_ends: frozenset[Endpoint]) -> Layer:
     marks: list[Mark] = []
     for end in sorted(a_ends | b_ends):
         place, color = floor.ports[end], _bank_color(end.bank)
@@ -155,7 +155,7 @@ def _ports(floor: _Floor, a_ends: frozenset[Endpoint], b_ends: frozenset[Endpoin
     return marks
 
 
-def _loads(floor: _Floor, loads: Mapping[str, Mapping], time_ps: int) -> Iterator[Mark]:
+def _loads(floor: _Floorplan, loads: Mapping[str, Mapping], time_ps: int) -> Iterator[Mark]:
     rows = [floor.ports[end].y for end in loads["port"]]
     for end, load in loads["port"].items():
         yield from _bar(*floor.port_corner(end), load, time_ps, _bank_color(end.bank))

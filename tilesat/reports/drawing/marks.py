@@ -29,7 +29,7 @@ class Box(NamedTuple):
 
 class Text(NamedTuple):
     x: float
-    # Of the middle of the line.
+    # The middle of the line's height.
     y: float
     text: str
     color: str = INK
@@ -53,10 +53,10 @@ Layer: TypeAlias = Sequence[Mark]
 @dataclass(frozen=True)
 class Picture:
     title: str
-    # Exactly what is shown.
+    # Says exactly what the picture shows.
     caption: str
     height: int
-    # From the back. A report stores a layer once for all the pictures that hold that very object.
+    # The back layer first. If pictures share a layer object, a report stores it only once.
     layers: Sequence[Layer]
 
 

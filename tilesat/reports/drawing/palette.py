@@ -17,5 +17,5 @@ VIOLET = "#7c56c2"
 RED = "#c7384a"
 SLATE = "#8793a6"
 
-# For things that are only told apart. White text can be read on each.
+# For series that only need to differ. White text can be read on each.
 SERIES = (BLUE, ORANGE, TEAL, VIOLET, RED, "#6b8420", "#b8479a", "#8a6238")

@@ -16,7 +16,7 @@ from tilesat.tables.queries import headline_text, matmul_text, problem_cells
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# With what keeps the time of day out of each, so that the same plan gives the same bytes.
+# Each format, with metadata that leaves the date out, so that the same plan gives the same bytes.
 _METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _STYLE: dict[Any, Any] = {"svg.hashsalt": "tilesat", "svg.fonttype": "none", "pdf.fonttype": 42}
 # A pixel of a picture is a point of the figure, and a PNG has 1.5 dots for each.

@@ -1,4 +1,4 @@
-// The address holds what the reader sees, as #row=12&filter=m>512, for links and for the Back button.
+// The URL records what the reader sees, as #row=12&filter=m>512, for links and for the Back button.
 
 const addressNow = () => new URLSearchParams(location.hash.slice(1));
 

@@ -16,8 +16,8 @@ async function copy(text) {
 
 async function codeBlock(title, kind, place) {
   if (place == null) return null;
-  const { language, preamble: preambleAt, text, remark } = await fromShelf(place);
-  const preamble = await fromShelf(preambleAt);
+  const { language, preamble: preambleAt, text, remark } = await loadItem(place);
+  const preamble = await loadItem(preambleAt);
   const outcome = html("span", { class: "muted", role: "status" });
   const button = (label, content) =>
     html("button", { onclick: async () => replace(outcome, (await copy(content)) ? "Copied" : "The browser refused: select the text") }, label);

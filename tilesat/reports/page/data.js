@@ -5,17 +5,17 @@ async function unpack(text) {
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
-const shelf = JSON.parse(byId("data").textContent);
+const packed = JSON.parse(byId("data").textContent);
 const openedChunks = new Map();
 
-async function fromShelf(number) {
+async function loadItem(number) {
   if (number == null) return null;
-  const chunk = Math.floor(number / shelf.chunkItems);
-  if (!openedChunks.has(chunk)) openedChunks.set(chunk, unpack(shelf.chunks[chunk]));
-  return (await openedChunks.get(chunk))[number % shelf.chunkItems];
+  const chunk = Math.floor(number / packed.chunkItems);
+  if (!openedChunks.has(chunk)) openedChunks.set(chunk, unpack(packed.chunks[chunk]));
+  return (await openedChunks.get(chunk))[number % packed.chunkItems];
 }
 
-const data = await unpack(shelf.overview);
+const data = await unpack(packed.overview);
 const GREY = "#a3adbd";
 
 // Every column of the table, the user's own included.

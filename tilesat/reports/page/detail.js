@@ -44,7 +44,7 @@ function overlapBars(row) {
   return html("div", { class: "narrow overlaps" }, html("h3", {}, "What the overlaps save"), bars(credits.map(line)));
 }
 
-function account(row, cells, plan) {
+function breakdown(row, cells, plan) {
   const busy = plan.busy.map(([label, us]) => ({
     label,
     share: us / row.time_us,
@@ -92,7 +92,7 @@ function plotCommand(plan) {
 async function drawDetail(row) {
   const filled = [...tableColumns.keys()].filter((name) => cellOf(row, name) != null);
   const cells = new Map(filled.map((name) => [name, String(cellOf(row, name))]));
-  const [plan, code] = await Promise.all([fromShelf(row.accountAt), codeOf(row)]);
+  const [plan, code] = await Promise.all([loadItem(row.breakdownAt), codeOf(row)]);
   const figures = await Promise.all((plan?.pictures ?? []).map(figureOf));
   // Another row may have been chosen meanwhile.
   if (row !== state.row) return;
@@ -105,7 +105,7 @@ async function drawDetail(row) {
     row.failure != null && html("p", { class: "note failure" }, `On the device: ${row.failure}. `, cells.get("timing_note")),
     cells.has("memory_warning") && html("p", { class: "note failure" }, `Does not fit: ${cells.get("memory_warning")}.`),
     row.retune && retuneAdvice(row),
-    plan && account(row, cells, plan),
+    plan && breakdown(row, cells, plan),
     code,
     plan && [figures, plotCommand(plan)],
     html("details", {}, html("summary", {}, "Every column"), definitions([...cells])),

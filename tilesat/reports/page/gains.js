@@ -1,4 +1,4 @@
-// What a table without best plans leads with: the winners of a timed table, or else the gains over the baseline.
+// The top section for a table without best plans: the winners of a timed table, or else the gains over the baseline.
 
 const MEASURED_GAINS = {
   title: "Measured winners",

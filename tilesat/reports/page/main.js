@@ -6,7 +6,7 @@ function chooseGroup(index) {
   drawRoofline();
 }
 
-// A total that the reader chose outlasts a reload. One that only follows the row does not need to.
+// A total that the reader chose is kept in the URL. One that only follows the chosen row is not.
 function chooseTotal(index) {
   state.isGroupChosen = true;
   chooseGroup(index);
@@ -33,7 +33,7 @@ async function chooseRow(row) {
   const revealed = revealRow(row);
   recordRow(row);
   await revealed;
-  // The next Tab reaches the row's code, and Escape goes back. Whoever has moved on meanwhile is left there.
+  // The next Tab reaches the row's code, and Escape goes back. If the focus has moved meanwhile, leave it there.
   if (row !== state.row || ![origin, document.body].includes(document.activeElement)) return;
   byId("detail").focus({ preventScroll: true });
   byId("detail").onkeydown = ({ key }) => {
@@ -41,7 +41,7 @@ async function chooseRow(row) {
   };
 }
 
-// The first to retune, or else the heaviest of those in sight.
+// The first row to retune, or else the visible row with the largest share of the time.
 function leadingRow() {
   const matching = new Set(state.matching);
   const leader = [...toRetune, ...gainers].find((row) => matching.has(row));

@@ -24,7 +24,7 @@ function paint(values) {
 }
 
 async function figureOf({ title, caption, height, layers }) {
-  const marks = (await Promise.all(layers.map(fromShelf))).flat().map(paint);
+  const marks = (await Promise.all(layers.map(loadItem))).flat().map(paint);
   const drawing = svg("svg", { viewBox: `0 0 ${data.pictureWidth} ${height}`, role: "img", "aria-label": title }, marks);
   return html("figure", {}, html("h3", {}, title), height > 0 && html("div", { onclick: ({ currentTarget }) => currentTarget.classList.toggle("enlarged") }, drawing), html("figcaption", {}, caption, height > 0 && html("span", { class: "narrow" }, "Tap the picture to enlarge it.")));
 }

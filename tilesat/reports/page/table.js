@@ -10,7 +10,7 @@ const [hasChips, hasKernels, hasTokens] = ["hw", "kernel", "tokens"].map(varies)
 
 const sizesOf = (row) => ([row.m, row.k, row.n].every((size) => size != null) ? `${row.m}×${row.k}×${row.n}` : null);
 
-// A row's name, and below it what else tells the row apart, for where no column does.
+// A row's name and, below it, whatever else is needed to tell the row from others.
 function nameCell(row) {
   const shape = row.label != null && (row.shape ?? sizesOf(row));
   const run = [hasTokens && row.tokens != null && counted(row.tokens, "token"), hasChips && row.hw, hasKernels && row.kernel];
@@ -19,7 +19,7 @@ function nameCell(row) {
   return html("td", { class: "name", title: row.name }, html("div", {}, html("span", {}, breakable(row.label ?? nameOf(row))), rest));
 }
 
-// What the device said of a row counts for more than what the model did.
+// A result from the device takes precedence over the model's status.
 const deviceBadge = (row) => (row.failure != null ? badge("failed", row.failure) : row.isWinner ? badge("winner") : null);
 const retuneBadge = (row) => row.retune && badge("retune", `retune #${row.retune}`);
 const standing = (status, row) => deviceBadge(row) || (row.time_us != null && retuneBadge(row)) || badge(status);

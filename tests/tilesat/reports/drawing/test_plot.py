@@ -25,7 +25,7 @@ def test_the_plot_says_what_the_page_says(tmp_path, name):
     tree = ElementTree.parse(solved(name).plot(tmp_path / "plan.svg"))
     in_plot = iter(element.text for element in tree.iterfind(".//{*}text"))
     report = report_of(solved(name))
-    layers = [report.shelf[layer] for picture in report.plan(0)["pictures"] for layer in picture["layers"]]
+    layers = [report.items[layer] for picture in report.plan(0)["pictures"] for layer in picture["layers"]]
     on_page = [mark[2] for layer in layers for mark in layer if isinstance(mark[2], str)]
     assert len(on_page) > 30
     # Searching an iterator consumes it, so this checks the order too.

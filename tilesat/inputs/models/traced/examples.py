@@ -102,7 +102,7 @@ def _combinations(model: Any, layouts: Layouts) -> Iterator[dict[str, Any]]:
 
 
 def _text(config: Any, tokens: int) -> Layouts:
-    """One sequence; failing that, the fewest of equal length that fit the model's positions."""
+    """Token ids as one sequence, or else as the fewest equal sequences that fit the model's positions."""
     positions = _size(config, "max_position_embeddings", "max_target_positions") or tokens
     length = next(each for each in range(min(tokens, positions, 2**20), 0, -1) if tokens % each == 0)
     # Any ordinary token will do, but classifiers look for the end of the sequence.
@@ -122,7 +122,7 @@ def _media(model: Any, tokens: int) -> Layouts:
     image = tuple(side[-2:]) if isinstance(side, list | tuple) else (side, side)
     video = _floats((1, frames, channels, *image), (1, channels, frames, *image))
     bins = _size(config, "num_mel_bins", "input_feat_per_channel", "feature_projection_input_dim")
-    # Whisper and its kin take a fixed window, which their convolutions halve.
+    # Whisper and similar models take a fixed window, which their convolutions halve.
     window = 2 * (_size(config, "max_source_positions") or 0)
     steps, series = _size(config, "context_length"), _size(config, "num_input_channels")
     return {
@@ -158,7 +158,7 @@ def _floats(*shapes: tuple[Any, ...]) -> list[Example]:
 
 
 def _setting(config: Any, *keys: str) -> Any:
-    """The first of these keys that the config has, or else one of its towers."""
+    """The value of the first of these keys in the config, or else in one of its sub-configs."""
     towers = [getattr(config, name, None) for name in getattr(config, "sub_configs", None) or ()]
     own = (getattr(config, key, None) for key in keys)
     return next(filter(None, chain(own, (_setting(tower, *keys) for tower in towers))), None)

@@ -8,7 +8,7 @@ _MAX_IN_A_NOTE = 8
 
 
 def pattern(path: str) -> str:
-    """The same for each layer of a stack."""
+    """The path with * for each layer's index, so that it is the same for every layer."""
     return re.sub(r"(?<=\.)\d+(?=\.|$)", "*", path)
 
 
@@ -17,7 +17,7 @@ def is_layer(path: str) -> bool:
 
 
 def shortened(model: Any, paths: Iterable[str]) -> dict[str, str]:
-    """Each path's pattern, without the way to the layers unless that tells two stacks or weights apart."""
+    """A short name for each path: its pattern without the leading modules, if the names stay distinct."""
     patterns = {path: pattern(path) for path in paths}
     stacks = {each.partition(".*.")[0] for each in patterns.values() if is_layer(each)}
     prefixes = [f"{stack}.*" for stack in stacks if len(stacks) == 1]

@@ -21,7 +21,7 @@ def styles(model: Any, uses: list[Use], flag: str) -> list[str]:
         for pattern, style in (getattr(model, "_tp_plan", None) or {}).items()
     }
     found = [next((plan[each] for each in plan if each.fullmatch(use.weight.name)), "") for use in uses]
-    # A class may name its head though nobody has planned its layers.
+    # A class may have a plan for its head alone, which is not enough.
     if not any(style and re.search(r"\d", use.weight.name) for use, style in zip(uses, found, strict=True)):
         raise InputError(
             f"{flag}: {type(model).__name__} has no tensor-parallel plan to say how; leave it out"

@@ -58,7 +58,7 @@ class Recorder(TorchDispatchMode):
         self._next_serial = count()
         self._calls: list[tuple[str, object, int]] = []
         self._choices: list[_Choice] = []
-        # By bank of experts and choice: its place in `uses`, and the rows that it has taken so far.
+        # For each bank of experts and router's choice: its index in `uses`, and the rows taken so far.
         self._banks: dict[object, int] = {}
         self._visits: dict[object, int] = defaultdict(int)
 

@@ -1,7 +1,7 @@
 """Lets a model without weights run: its tensors are on the meta device, where they have only a shape.
 
-Models also branch on token ids, masks and routing choices. So small tensors that owe nothing to the weights
-keep their values, on the CPU, and a choice among unknown scores is spread evenly.
+Models also branch on token ids, masks and routing choices. Small tensors that do not depend on the weights
+therefore keep their values, on the CPU. A top-k or argmax of unknown scores picks each candidate in turn.
 """
 
 from contextlib import suppress

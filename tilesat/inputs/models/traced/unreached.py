@@ -1,4 +1,4 @@
-"""The weights that a forward pass did not multiply by: left out if it ended, and assumed if it broke."""
+"""Weights that a forward pass did not use. They are left out if it finished, and guessed if it failed."""
 
 import re
 from dataclasses import replace
@@ -51,7 +51,7 @@ def _kind(weight: Weight) -> object:
 
 
 def _listed_parts(model: Any) -> tuple[str, ...]:
-    """How the paths begin that belong in the list: of a language model with towers, only the text's."""
+    """The path prefixes of the weights to list. Of a multimodal language model, only the text tower's."""
     text_config = getattr(model.config, "text_config", None)
     if text_config is None or not is_language_model(model):
         return ("",)

@@ -14,7 +14,7 @@ from tilesat.inputs.models.traced.unreached import completed
 
 
 def of_config(document: Mapping[str, object], net: Network) -> dict[int | None, list[Weight]]:
-    """The weights at each token count; under None, if the model's inputs do not depend on that."""
+    """The weights for each token count. The only key is None if the model's inputs have a fixed size."""
     library = library_of(document)
     make_inputs = examples.diffusers_inputs if library == "diffusers" else examples.transformers_inputs
     found: dict[int | None, list[Weight]] = {}

@@ -14,7 +14,7 @@ from tilesat.costmodel.ascend.time import time_ps
 
 _MOST_SIZES = 32
 _LONGEST_SIDE = 512
-# Beside a side this short, far longer ones are worth seeing.
+# If one side of the output is this short, the map shows longer blocks along the other.
 _THIN_SIDE = 64
 
 MEANING = (
@@ -97,18 +97,20 @@ def _distributions(problem: AscendProblem, blocks: Plan) -> Iterator[Plan]:
 
 
 def _shrunk(problem: AscendProblem, plan: Plan) -> Plan:
-    """With baseK halved until L0A and L0B hold it, and then the steps, or else baseK, until L1 does."""
-    grain = abilities(problem).base_k_multiple
+    """The plan shrunk to fit: baseK is halved for L0A and L0B, and then the steps, or else baseK, for L1."""
+    alignment = abilities(problem).base_k_multiple
     while True:
         fits = _fits(problem, plan)
         in_l0 = fits["L0A"] & fits["L0B"]
         fewer_steps = in_l0 & ~fits["L1"] & (plan.stepKa * plan.stepKb > 1)
-        shorter = ~(in_l0 & fits["L1"]) & ~fewer_steps & (plan.baseK > grain)
+        shorter = ~(in_l0 & fits["L1"]) & ~fewer_steps & (plan.baseK > alignment)
         if not np.any(fewer_steps | shorter):
             return replace(plan, output=np.where(fits["UB"], plan.output, Output.DIRECT.value))
         plan = replace(
             plan,
-            baseK=np.where(shorter, np.maximum(grain, plan.baseK // (2 * grain) * grain), plan.baseK),
+            baseK=np.where(
+                shorter, np.maximum(alignment, plan.baseK // (2 * alignment) * alignment), plan.baseK
+            ),
             stepKa=np.where(fewer_steps, ceil_div(plan.stepKa, 2), plan.stepKa),
             stepKb=np.where(fewer_steps, ceil_div(plan.stepKb, 2), plan.stepKb),
         )

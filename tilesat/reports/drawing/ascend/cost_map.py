@@ -12,7 +12,7 @@ from tilesat.reports.drawing import palette
 from tilesat.reports.drawing.ascend.blocks import MEANING, BlockTimes, block_times
 from tilesat.reports.drawing.marks import Box, Lines, Mark, Picture, Text, frame, us_text
 
-# The most that a cell of each colour takes, against the plan's own time.
+# For each colour: the longest time as a multiple of the plan's own, its label, and the colour.
 _BANDS = (
     (0.9995, "faster", "#b8479a"),
     (1.02, "within 2%", "#16346e"),

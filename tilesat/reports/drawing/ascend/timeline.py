@@ -101,7 +101,7 @@ def draw(problem: AscendProblem, plan: Plan, cost: Cost) -> Picture:
 
 
 def steps_simulated(problem: AscendProblem, plan: Plan) -> int:
-    """At most."""
+    """An upper bound on the K steps that drawing this plan simulates."""
     steps = min(_steps(problem, plan), MOST_STEPS)
     return steps * _blocks_drawn(steps) * (len(_SETTINGS) - ((plan.dbL0C, plan.unit_flag) != (2, 1)))
 
@@ -111,7 +111,7 @@ def _blocks_drawn(steps: int) -> int:
 
 
 def _steps(problem: AscendProblem, plan: Plan) -> int:
-    """Of the longest block that may be drawn."""
+    """The K steps of the longest block that may be drawn."""
     return max(ceil_div(each.depth, plan.baseK) for each in islice(passes_of(problem, plan, 0), 3))
 
 

@@ -102,9 +102,9 @@ def backdrop(grid: CoreGrid, keys: Keys) -> Layer:
 def rows_and_columns(
     grid: CoreGrid, columns: int, rows: int, across: str, *, shards: int = 1, by_hops: bool = False
 ) -> Layer:
-    """The operand `across` runs along each row, and the other down each column.
+    """A 2D multicast: the operand `across` is sent along each row, and the other down each column.
 
-    The first `shards` cores on A's way send it, and may lie past those that compute.
+    The first `shards` cores along A's direction send A. They may lie beyond the cores that compute.
     """
     down, path = "B" if across == "A" else "A", grid.hops if by_hops else grid.multicast
     first_columns, first_rows = (shards, 1) if across == "A" else (1, shards)

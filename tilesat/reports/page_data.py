@@ -11,15 +11,15 @@ _CHUNK_ITEMS = 256
 _LEVEL = 4
 
 
-class Shelf:
+class PageData:
     def __init__(self, censor: Callable[[str], str]) -> None:
-        """`censor` is applied to all JSON text before it is compressed."""
+        """`censor` is applied to all JSON text before it is compressed, to remove private paths."""
         self._censor = censor
         self._chunks: list[str] = []
         self._open: list[Any] = []
 
     def add(self, item: Any) -> int:
-        """Returns the number under which the page finds it."""
+        """Stores an item, and returns the number by which the page loads it."""
         if len(self._open) == _CHUNK_ITEMS:
             self._chunks.append(self._packed(self._open))
             self._open = []
@@ -27,7 +27,7 @@ class Shelf:
         return len(self._chunks) * _CHUNK_ITEMS + len(self._open) - 1
 
     def text(self, overview: Any) -> str:
-        """As JSON that holds no character of users' text. The page opens `overview` at once."""
+        """All the data as JSON, with users' text only in compressed form. `overview` is loaded at once."""
         chunks = [*self._chunks, self._packed(self._open)]
         return json.dumps({"overview": self._packed(overview), "chunkItems": _CHUNK_ITEMS, "chunks": chunks})
 
