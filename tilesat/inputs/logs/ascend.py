@@ -7,7 +7,7 @@ from itertools import product, zip_longest
 from typing import Any, ClassVar, NamedTuple, TypeAlias, cast
 
 from tilesat.costmodel.cells import priced_as
-from tilesat.inputs.batch_sizes import even_groups, stacked
+from tilesat.inputs.logs.batch_sizes import even_groups, stacked
 from tilesat.inputs.logs.log_format import (
     NOT_A_MATMUL,
     LogCells,

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any, ClassVar, NamedTuple
 
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs.batch_sizes import broadcast_sizes, stacked
 from tilesat.inputs.limits import CHUNK, MOST_LINE_CHARACTERS
+from tilesat.inputs.logs.batch_sizes import broadcast_sizes, stacked
 from tilesat.inputs.logs.log_format import (
     LogCells,
     LogFormat,

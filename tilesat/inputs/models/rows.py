@@ -9,7 +9,7 @@ from tilesat.costmodel.algebra import ceil_div
 from tilesat.costmodel.cells import parse_dtype
 from tilesat.extras import import_extra
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs.batch_sizes import even_groups
+from tilesat.inputs.logs.batch_sizes import even_groups
 from tilesat.inputs.models.config import Config
 from tilesat.inputs.models.families import identify, text_family, wrapped_language_model
 from tilesat.inputs.models.network import Network, NotBuiltInError, Weight

@@ -10,8 +10,8 @@ import onnx
 import onnx.inliner
 
 from tilesat.hwprofiles.errors import InputError
-from tilesat.inputs.batch_sizes import broadcast_sizes
 from tilesat.inputs.limits import MOST_BYTES, check_bytes, check_limit, reading
+from tilesat.inputs.logs.batch_sizes import broadcast_sizes
 from tilesat.inputs.logs.log_format import Shape, SkipRowError, logged_dtype, shape_of
 from tilesat.inputs.onnx_graphs.shapes import Shapes
 from tilesat.inputs.source import ModelOptions, Row, Source
