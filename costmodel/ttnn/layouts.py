@@ -95,7 +95,7 @@ def moving_ps(chip: TtnnChip, kinds: tuple[Layout, Layout], tensor_bytes: int, s
     """The op starts, the tensor crosses the NoC or the DRAM banks, and one core moves the largest shard.
 
     A core makes a request for each tile of an interleaved tensor, whereas a reshard moves whole runs at the
-    link's speed. docs/layer.md has the fit and its error.
+    link's speed. docs/tt-transformers.md has the fit and its error.
     """
     if Layout.DRAM_INTERLEAVED in kinds:
         rates = chip.ttnn_convert_dram_bytes_per_cycle * chip.banks, chip.ttnn_convert_core_bytes_per_cycle

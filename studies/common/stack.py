@@ -38,11 +38,12 @@ def build_stack_study(folder: Path, model: str, title: str, chips: Sequence[str]
         f"The rows of [plans.csv](plans.csv) are those of `tilesat joint {model} {' '.join(flags)} --tokens "
         f"{','.join(map(str, TOKENS))}`. [plans_for_release.csv](plans_for_release.csv) adds `--ttnn-release "
         f"{RELEASE}`, which opens the configs that older libraries get wrong or lack. Either can be "
-        "[exported into the stack](../../docs/layer.md).",
+        "[exported into the stack](../../docs/tt-transformers.md).",
         "A total is of the weight matmuls of one forward pass on one device, and of the conversions beside "
         "them. It leaves out attention, norms and collectives. Both sides have the stack's ops, types and "
         "kernel configs. They differ in configs, in the cores that hold decode's activations, and where it "
-        "pays, in a weight's layout. [The preset's page](../../docs/preset.md) has the stack's rules.",
+        "pays, in a weight's layout. [The manual](../../docs/tt-transformers.md#what-the-preset-assumes) "
+        "has the stack's rules.",
         "**No gain here was measured.** Both times come from one cost model, and a search favours the "
         "plans that the model prices too low. A `speedup_verdict` of `within_error` means that the gain is "
         "smaller than the model's error, and so shows nothing.",
