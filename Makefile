@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test lint results fit bench check-accuracy check-install check-models check-ttnn check-ascend check-kernels
 
-$(VENV)/.runtime: pyproject.toml
+$(VENV)/.runtime: pyproject.toml hatch_build.py solver/engine/bounds.c
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tilesat needs Python 3.11 or later: set PYTHON")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .

@@ -4,11 +4,15 @@ A `Value` is a Python integer (exact pricing), a NumPy integer array (enumeratio
 `Symbolic` expression (bounds and CP-SAT). Values take `+ - * // %` and comparisons; conditions take `&`,
 `|` and `negate`, and count as 0 or 1 in a product. Two things hold for legal and illegal plans alike, since
 both arms of a `where` are computed: a dividend is never negative, and a divisor is at least 1.
+
+The solver records a formula once for many shapes, so the matmul's sizes may be `Symbolic` too. They take all
+of Python's arithmetic, `round` and `math.ceil`. Each `if` on them costs a further recording, and anything
+else, such as `int()` or `math.sqrt`, belongs in a `shape_term`.
 """
 
 import math
 from collections.abc import Callable, Iterable
-from functools import lru_cache, reduce
+from functools import lru_cache, reduce, wraps
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,7 +25,7 @@ RATIO_BITS = 17
 
 
 class Symbolic:
-    """A value that stands for every plan at once. The solver supplies the implementation.
+    """A value that stands for every plan, or every shape, at once. The solver supplies the implementation.
 
     It is no ABC, because every operation tests for it and an ABC makes that slow.
     """
@@ -32,9 +36,29 @@ class Symbolic:
         """The algebra's function of that name, on operands of which this value is one."""
         raise NotImplementedError
 
-    def tabulate(self, function: Callable[[int], int]) -> Value:
-        """`function` of this value, which depends on one plan field only."""
+    def tabulate(self, function: Callable[..., int], *context: Any) -> Value:
+        """`function(value, *context)`, where this value depends on one plan field only."""
         raise NotImplementedError
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Value:
+        """`function` of arguments that depend on the shape alone, of which this value is one."""
+        raise NotImplementedError
+
+
+def shape_term(function: Callable[..., Value]) -> Callable[..., Value]:
+    """Marks a function that gives a number from the problem and its sizes, whatever the plan.
+
+    The solver calls it for each shape instead of recording its steps, so it may use any Python.
+    """
+
+    @wraps(function)
+    def term(*arguments: Any) -> Value:
+        for each in arguments:
+            if isinstance(each, Symbolic):
+                return each.call(function, *arguments)
+        return function(*arguments)
+
+    return term
 
 
 def _binary(
@@ -117,21 +141,29 @@ def ps_per_byte(gb_s: float) -> float:
 
 def scale(value: Value, ratio: float) -> Value:
     """`value * ratio`, rounded up: the one place where a rate, such as ps per byte, becomes an integer."""
-    numerator, denominator = integer_ratio(ratio)
     if isinstance(value, Symbolic):
-        return value.apply("scale", value, numerator, denominator)
+        return value.apply("scale", value, ratio)
+    if isinstance(ratio, Symbolic):
+        return ratio.apply("scale", value, ratio)
+    numerator, denominator = integer_ratio(ratio)
     # In two parts, so that no int64 product is much larger than the result.
     return value // denominator * numerator - -(value % denominator * numerator) // denominator
 
 
-def tabulate(function: Callable[[int], int], value: Value) -> Value:
-    """Any integer function of a value that depends on a single plan field."""
+def tabulate(function: Callable[..., int], value: Value, *context: Any) -> Value:
+    """Any integer function of a value that depends on a single plan field: `function(value, *context)`.
+
+    What depends on the shape must come as `context`, not through a closure.
+    """
     if isinstance(value, Symbolic):
-        return value.tabulate(function)
+        return value.tabulate(function, *context)
     if isinstance(value, np.ndarray):
         distinct, positions = np.unique(value, return_inverse=True)
-        return np.array([function(int(item)) for item in distinct])[positions].reshape(value.shape)
-    return function(value)
+        return np.array([function(int(item), *context) for item in distinct])[positions].reshape(value.shape)
+    for each in context:
+        if isinstance(each, Symbolic):
+            return each.call(function, value, *context)
+    return function(value, *context)
 
 
 def known_at_least(value: Value, floor: Value) -> Value:

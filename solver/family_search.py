@@ -10,10 +10,10 @@ from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.family import AnyFamily
 from tilesat.costmodel.query import Conflict, Query, Result
 from tilesat.costmodel.rule import broken
-from tilesat.solver.engine.errors import UndecidedError
+from tilesat.solver.engine.errors import SearchError, UndecidedError
 from tilesat.solver.engine.garbage import garbage_collection_paused
 from tilesat.solver.engine.model import PlanModel, Variables
-from tilesat.solver.engine.optimize import optimize
+from tilesat.solver.engine.optimize import Narrowed, Optimum, decide, narrow
 from tilesat.solver.engine.ranking import best_of_each_class
 from tilesat.solver.engine.space import Space
 from tilesat.solver.search import Search, class_of
@@ -47,26 +47,41 @@ class FamilySearch(Search):
         return self._with_fewest_cores(query, fastest)
 
     def _fastest(self, query: Query, most_cores: int | None = None) -> Result | None:
-        """Each family must beat the incumbent of those before it, so the bounds soon drop a slow one."""
         incumbent: Result | None = None
         undecided: list[UndecidedError] = []
         bounds_ps = []
-        for model in self.models(query):
-            space = model.space() if most_cores is None else _capped(model, most_cores)
-            if incumbent:
-                space = replace(space, ceiling=incumbent.time_ps - 1)
+        for model, space, narrowed in self._contenders(query, most_cores):
             try:
-                optimum = optimize(space, model.bounding_order)
+                optimum = decide(space, narrowed, model.bounding_order)
             except UndecidedError as error:
                 undecided.append(error)
                 bounds_ps.append(error.lower_bound)
                 continue
             if optimum:
-                incumbent = self.checked(query, model.plan_of(optimum.choice), optimum.bound)
-                bounds_ps.append(incumbent.bound_ps)
+                result = self._result_of(model, optimum)
+                bounds_ps.append(result.bound_ps)
+                incumbent = incumbent if incumbent and incumbent.time_ps <= result.time_ps else result
         if incumbent is None and undecided:
             raise min(undecided, key=lambda error: error.lower_bound)
         return incumbent and replace(incumbent, bound_ps=min(bounds_ps))
+
+    def _contenders(self, query: Query, most_cores: int | None) -> list[tuple[PlanModel, Space, Narrowed]]:
+        """The families in which the bounds leave a plan that may be the best. A tie goes to the earlier."""
+        contenders, ceiling = [], query.deadline_ps
+        for model in self.models(query):
+            space = model.space() if most_cores is None else _capped(model, most_cores)
+            narrowed = narrow(replace(space, ceiling=ceiling), model.bounding_order)
+            if len(narrowed.boxes) > 0:
+                contenders.append((model, space, narrowed))
+            if narrowed.incumbent and narrowed.most is not None:
+                ceiling = narrowed.most - 1
+        return [each for each in contenders if ceiling is None or each[2].least <= ceiling + 1]
+
+    def _result_of(self, model: PlanModel, optimum: Optimum) -> Result:
+        result = self.checked(model.query, model.plan_of(optimum.choice), optimum.bound)
+        if optimum.objective not in (None, result.time_ps):
+            raise SearchError("the solver's plan fails the check without the solver; please report this")
+        return result
 
     @garbage_collection_paused()
     def ranked(self, query: Query, count: int) -> list[Result]:
@@ -87,7 +102,7 @@ class FamilySearch(Search):
         space = model.space()
         if all(len(values) > 0 for values in space.candidates.values()):
             for optimum in best_of_each_class(space, model.bounding_order, model.class_variables(), least_ps):
-                yield self.checked(model.query, model.plan_of(optimum.choice), optimum.bound)
+                yield self._result_of(model, optimum)
 
     def _with_fewest_cores(self, query: Query, fastest: Result) -> Result:
         """Bisects on a cap, because bounds on the time guide a search far better than bounds on the cores."""

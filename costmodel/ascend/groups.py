@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
 
-from tilesat.costmodel.algebra import ceil_div
+from tilesat.costmodel.algebra import ceil_div, shape_term
 from tilesat.costmodel.ascend.plan import AscendProblem
 from tilesat.costmodel.matmul import Matmul
 from tilesat.hwprofiles.errors import InputError
@@ -35,9 +35,11 @@ def products_by_rows(problem: AscendProblem) -> Counter[int]:
     return Counter(rows_of_groups(problem) or {problem.matmul.m: problem.matmul.batch})
 
 
+@shape_term
 def product_count(problem: AscendProblem) -> int:
     return products_by_rows(problem).total()
 
 
+@shape_term
 def total_rows(problem: AscendProblem) -> int:
     return sum(rows * count for rows, count in products_by_rows(problem).items())

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from tilesat.costmodel.algebra import Value, any_of, ceil_div, maximum, minimum, negate
+from tilesat.costmodel.algebra import Value, any_of, ceil_div, maximum, minimum, negate, shape_term
 from tilesat.costmodel.ascend.compiled_k import compilers_base_k
 from tilesat.costmodel.ascend.groups import products_by_rows
 from tilesat.costmodel.ascend.kernels import abilities, scales_in_fixpipe
@@ -31,7 +31,7 @@ def _feature_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
     strategies = " or ".join(STRATEGY_LABELS[strategy] for strategy in kernel.strategies)
     stage_counts = "2" if kernel.most_stages == 2 else "2 or 4"
     extras = " with a bias" if matmul.bias else " with Fixpipe's scales" * scales_in_fixpipe(problem)
-    case = f"{matmul.dtype}{' in a batch' * (matmul.batch > 1)} on this chip"
+    case = f"{matmul.dtype}{' in a batch' if matmul.batch > 1 else ''} on this chip"
     return [
         require(
             "strategy",
@@ -70,10 +70,15 @@ def _feature_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
     ]
 
 
+@shape_term
+def _common_rows(problem: AscendProblem) -> int:
+    return math.gcd(*products_by_rows(problem))
+
+
 def _whole_block_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
     if abilities(problem).takes_edge_blocks:
         return []
-    sides = (("baseM", "m", math.gcd(*products_by_rows(problem))), ("baseN", "n", problem.matmul.n))
+    sides = (("baseM", "m", _common_rows(problem)), ("baseN", "n", problem.matmul.n))
     return [
         Rule(
             f"whole blocks along {axis}",
@@ -114,10 +119,11 @@ def _compiler_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
         )
         chosen = compilers_base_k(problem, plan.baseM, plan.baseN)
         rules.append(Rule("compiler's baseK", chosen, plan.baseK, breach, plan.stepKa > 1))
-    if kernel.offset_bits and max(matmul.k, matmul.n) * MAX_BLOCK >= (limit := 2 ** (kernel.offset_bits - 1)):
+    longest_row = maximum(matmul.k, matmul.n)
+    if kernel.offset_bits and longest_row * MAX_BLOCK >= (limit := 2 ** (kernel.offset_bits - 1)):
         longest_side = maximum(plan.baseM, plan.baseN, plan.baseK * plan.stepKa)
         breach = "a block's side of {needed} would overflow them on rows this long; {available} would not"
-        rules.append(Rule("offsets", longest_side, (limit - 1) // max(matmul.k, matmul.n), breach))
+        rules.append(Rule("offsets", longest_side, (limit - 1) // longest_row, breach))
     return rules
 
 

@@ -12,6 +12,7 @@ from tilesat.costmodel.algebra import (
     minimum,
     ps_per_byte,
     scale,
+    shape_term,
     tabulate,
     where,
 )
@@ -92,8 +93,8 @@ def partial_line_bytes(chip: AscendChip, operand: Operand, segments: RowSegments
     if operand.is_nz:
         return 0
     line_bits, block_bits = _alignment_bits(chip.l2_line_bytes), _alignment_bits(DATA_BLOCK_BYTES)
-    pitch_bits = min(max(_alignment_bits(operand.pitch_bytes), block_bits), line_bits)
-    best_bits = line_bits if operand.pitch_bytes % chip.row_alignment_bytes == 0 else pitch_bits
+    pitch_bits = minimum(maximum(tabulate(_alignment_bits, operand.pitch_bytes), block_bits), line_bits)
+    best_bits = where(operand.pitch_bytes % chip.row_alignment_bytes == 0, line_bits, pitch_bits)
     is_cut = segments.count > 1
     bits = where(is_cut, minimum(maximum(segments.alignment_bits, block_bits), best_bits), pitch_bits)
     count = where(is_cut, maximum(segments.count, 2), 1)
@@ -116,9 +117,10 @@ def short_row_bytes(chip: AscendChip, operand: Operand, segments: RowSegments, m
 def missed_bytes(chip: AscendChip, operand: Operand, spilled: float) -> float:
     """What one read costs HBM when this share has left L2. Rows that share a channel queue for it."""
     is_aliased = not operand.is_nz and operand.pitch_bytes % chip.aliased_pitch_bytes == 0
-    return operand.size_bytes * spilled * (chip.aliased_pitch_slowdown if is_aliased else 1)
+    return operand.size_bytes * spilled * where(is_aliased, chip.aliased_pitch_slowdown, 1)
 
 
+@shape_term
 def first_read_bytes(problem: AscendProblem, operand: Operand) -> int:
     """HBM is slow with long rows that start inside a data block."""
     chip, footprint, pitch = problem.chip, footprint_of(problem), operand.pitch_bytes
@@ -137,11 +139,12 @@ def b_reread_bytes(problem: AscendProblem, b: Operand, walk: Walk) -> Value:
     bands = minimum(maximum(1, walk.block_rows // WINDOW_ROWS), rounds)
     spilled = spilled_share(chip, b.size_bytes / product_count(problem))
     window_bytes = scale(bands - 1, missed_bytes(chip, b, spilled))
-    if not (spilled and abilities(problem).tiles_l2):
+    if not abilities(problem).tiles_l2:
         return window_bytes
     return minimum(window_bytes, l2_tile_reread_bytes(problem))
 
 
+@shape_term
 def l2_tile_reread_bytes(problem: AscendProblem) -> int:
     """With C cut into the largest squares that L2 holds with their operands, whatever the block is."""
     chip, matmul, footprint = problem.chip, problem.matmul, footprint_of(problem)
@@ -152,7 +155,8 @@ def l2_tile_reread_bytes(problem: AscendProblem) -> int:
     return round(max(0, matmul.n / side - 1) * a_bytes + max(0, matmul.m / side - 1) * b_bytes)
 
 
-def a_reread_bytes(problem: AscendProblem, a: Operand, walk: Walk) -> Value:
+@shape_term
+def _drifted_share(problem: AscendProblem, a: Operand) -> float:
     """Cores that share rows of A drift apart along a long K, and then each fetches those rows itself."""
     chip, matmul = problem.chip, problem.matmul
     window_columns = min(math.ceil(matmul.n / chip.usual_base_n), chip.cores / WINDOW_ROWS)
@@ -160,8 +164,12 @@ def a_reread_bytes(problem: AscendProblem, a: Operand, walk: Walk) -> Value:
     window_width = min(matmul.n, window_columns * chip.usual_base_n)
     round_bytes = (window_height + window_width) * matmul.k * a.kind.stored_bytes
     drift = min(1, round_bytes / (chip.l2_sharing_limit * chip.l2_mib * MIB))
-    lost_share = drift * spilled_share(chip, a.size_bytes / product_count(problem))
-    return scale(minimum(walk.block_columns, WINDOW_ROWS) - 1, missed_bytes(chip, a, lost_share))
+    return drift * spilled_share(chip, a.size_bytes / product_count(problem))
+
+
+def a_reread_bytes(problem: AscendProblem, a: Operand, walk: Walk) -> Value:
+    lost_bytes = missed_bytes(problem.chip, a, _drifted_share(problem, a))
+    return scale(minimum(walk.block_columns, WINDOW_ROWS) - 1, lost_bytes)
 
 
 def ring_bytes(problem: AscendProblem, plan: Plan) -> Value:
@@ -186,6 +194,7 @@ def memory_times_ps(problem: AscendProblem, l2_bytes: Value, miss_bytes: Value) 
     return l2_ps, hbm_ps, maximum(hbm_ps, l2_ps + scale(hbm_ps, chip.hbm_exposed_share))
 
 
+@shape_term
 def cold_start_ps(problem: AscendProblem) -> int:
     """The first round finds nothing in a cold L2, so the cores wait for HBM until the loads get ahead."""
     if problem.options.l2 == L2State.WARM:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from tilesat.costmodel.algebra import round_up
+from tilesat.costmodel.algebra import round_up, shape_term
 from tilesat.costmodel.ascend.dtypes import DATA_BLOCK_BYTES, INPUT_TYPES, OUTPUT_BYTES, InputType
 from tilesat.costmodel.ascend.groups import product_count, total_rows
 from tilesat.costmodel.ascend.kernels import abilities
@@ -33,7 +33,7 @@ class Operand:
 
     @property
     def pitch_bytes(self) -> int:
-        return int(self.kind.bytes_of(self.row_length))
+        return self.kind.bytes_of(self.row_length)
 
     @property
     def size_bytes(self) -> int:
@@ -64,6 +64,7 @@ class Footprint:
         return int(reads + self.c_bytes * self.write_back_share)
 
 
+@shape_term
 def spilled_share(chip: AscendChip, size_bytes: float) -> float:
     """The share of some data that leaves L2 before it is read again: a half when it equals L2."""
     start = chip.l2_spill_start
@@ -71,8 +72,9 @@ def spilled_share(chip: AscendChip, size_bytes: float) -> float:
     return 0.0 if excess <= 0 else excess / max(excess, 2 * (1 - start))
 
 
-def _needs_conversion(chip: AscendChip, operand: Operand) -> bool:
-    pitch = operand.pitch_bytes
+@shape_term
+def _needs_conversion(problem: AscendProblem, operand: Operand) -> bool:
+    chip, pitch = problem.chip, operand.pitch_bytes
     is_direct = pitch % (DATA_BLOCK_BYTES if pitch <= SHORT_PITCH_BYTES else chip.row_alignment_bytes) == 0
     return not operand.is_nz and (operand.row_length > LONGEST_ROW or not is_direct)
 
@@ -90,9 +92,9 @@ def footprint_of(problem: AscendProblem) -> Footprint:
         b = b.as_nz(products)
 
     converts = abilities(problem).converts_odd_rows
-    converted = [each for each in (a, b) if converts and _needs_conversion(problem.chip, each)]
-    converted_bytes = sum(each.size_bytes for each in converted)
-    a, b = (each.as_nz() if each in converted else each for each in (a, b))
+    operands = [(each, converts and _needs_conversion(problem, each)) for each in (a, b)]
+    converted_bytes = sum(each.size_bytes for each, is_converted in operands if is_converted)
+    a, b = (each.as_nz() if is_converted else each for each, is_converted in operands)
     c_bytes = a_rows * matmul.n * OUTPUT_BYTES[matmul.out_dtype]
     spilled = spilled_share(problem.chip, a.size_bytes + b.size_bytes + c_bytes + converted_bytes)
     first_miss_share = spilled if problem.options.l2 == L2State.WARM else 1.0

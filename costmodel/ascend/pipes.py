@@ -215,9 +215,10 @@ def rows_are_aligned(problem: AscendProblem, width: Value) -> Value:
     """Rows longer than half an L2 line must also start on one."""
     chip, out_bytes = problem.chip, OUTPUT_BYTES[problem.matmul.out_dtype]
     pitch, half_line = problem.matmul.n * out_bytes, chip.l2_line_bytes // 2
-    if pitch % chip.row_alignment_bytes or (pitch > half_line and pitch % half_line):
-        return False
-    return width * out_bytes % chip.row_alignment_bytes == 0
+    pitch_is_aligned = (pitch % chip.row_alignment_bytes == 0) & (
+        (pitch <= half_line) | (pitch % half_line == 0)
+    )
+    return pitch_is_aligned & (width * out_bytes % chip.row_alignment_bytes == 0)
 
 
 def unit_ps(chip: AscendChip) -> Value:

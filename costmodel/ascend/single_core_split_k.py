@@ -49,9 +49,12 @@ class Rectangles:
 
 def rectangles_of(problem: AscendProblem, plan: SingleCorePlan) -> Rectangles:
     m, n = round_up(problem.matmul.m, FRACTAL), round_up(problem.matmul.n, FRACTAL)
-    height = tabulate(lambda cores: _rectangle(m, n, cores)[0], plan.usedCoreNum)
-    width = tabulate(lambda cores: _rectangle(m, n, cores)[1], plan.usedCoreNum)
+    height, width = (tabulate(_rectangle_side, plan.usedCoreNum, m, n, axis) for axis in (0, 1))
     return Rectangles(height, width, ceil_div(m, height), ceil_div(n, width))
+
+
+def _rectangle_side(cores: int, m: int, n: int, axis: int) -> int:
+    return _rectangle(m, n, cores)[axis]
 
 
 @lru_cache(maxsize=4096)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, ps_per_byte, scale
+from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, ps_per_byte, scale, where
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, OUTPUT_BYTES, ps_of
 from tilesat.costmodel.ascend.memory import cold_start_ps, first_read_bytes, memory_times_ps, missed_bytes
 from tilesat.costmodel.ascend.operands import Operand, footprint_of, spilled_share
@@ -93,13 +93,12 @@ def work_of(problem: AscendProblem, plan: SingleCorePlan, rectangles: Rectangles
 def unaligned_rows_ps(problem: AscendProblem, rectangles: Rectangles) -> Value:
     """C's rows cost a core what they do in a tiled plan, once. Timings show that later chunks do not pay."""
     chip, matmul = problem.chip, problem.matmul
-    if rows_are_aligned(problem, BLOCK_SIDE):
-        return 0
     row_bytes = maximum(
         minimum(rectangles.width, matmul.n) * OUTPUT_BYTES[matmul.out_dtype], chip.row_alignment_bytes
     )
     byte_ps = ps_per_byte(chip.fixpipe_gb_s) * (chip.unaligned_output_slowdown - 1)
-    return scale(minimum(rectangles.height, matmul.m) * row_bytes, byte_ps)
+    unaligned_ps = scale(minimum(rectangles.height, matmul.m) * row_bytes, byte_ps)
+    return where(rows_are_aligned(problem, BLOCK_SIDE), 0, unaligned_ps)
 
 
 def cast_ps(problem: AscendProblem, plan: SingleCorePlan) -> Value:

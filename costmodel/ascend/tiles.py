@@ -10,6 +10,7 @@ from tilesat.costmodel.algebra import (
     maximum,
     minimum,
     round_up,
+    shape_term,
     tabulate,
     where,
 )
@@ -112,32 +113,33 @@ def _extent(matmul: Matmul, height: Value, width: Value, depth: Value) -> Extent
     )
 
 
-def _block_rows(problem: AscendProblem, base: Value) -> Value:
-    """Of all products together."""
-    products = products_by_rows(problem).items()
-    return tabulate(lambda base: sum(count * ceil_div(rows, base) for rows, count in products), base)
+def _group_block_rows(base: int, problem: AscendProblem) -> int:
+    """Of all groups together."""
+    return sum(count * ceil_div(rows, base) for rows, count in products_by_rows(problem).items())
 
 
-def _mean_height(problem: AscendProblem, base: Value, multiple: int) -> Value:
+def _mean_height(base: int, problem: AscendProblem, multiple: int) -> int:
     """Uneven groups shift the tiles from round to round, so that every core meets every size of group.
 
     Their edge blocks fall unevenly: on a core count that shares a factor with a group's rows of blocks, some
     cores get none. Over random groups the busiest core meets about half its share.
     """
     products = [(round_up(rows, multiple), count) for rows, count in products_by_rows(problem).items()]
+    with_edges = sum(count * rows for rows, count in products)
+    without = sum(count * ceil_div(rows, base) * min(base, rows) for rows, count in products)
+    return int(ceil_div(with_edges + without, 2 * _group_block_rows(base, problem)))
 
-    def of_base(base: int) -> int:
-        with_edges = sum(count * rows for rows, count in products)
-        without = sum(count * ceil_div(rows, base) * min(base, rows) for rows, count in products)
-        return int(ceil_div(with_edges + without, 2 * _block_rows(problem, base)))
 
-    return tabulate(of_base, base)
+@shape_term
+def _has_uneven_groups(problem: AscendProblem) -> bool:
+    return len(products_by_rows(problem)) > 1
 
 
 def walk_of(problem: AscendProblem, plan: Plan) -> Walk:
     matmul = problem.matmul
     rows, columns = ceil_div(matmul.m, plan.baseM), ceil_div(matmul.n, plan.baseN)
-    all_rows = _block_rows(problem, plan.baseM)
+    is_grouped = bool(problem.options.group_rows)
+    all_rows = tabulate(_group_block_rows, plan.baseM, problem) if is_grouped else matmul.batch * rows
     tiles = where(plan.keeps_a, product_count(problem), all_rows) * where(plan.keeps_b, 1, columns)
     rounds = ceil_div(tiles, plan.usedCoreNum)
     m_pieces = _pieces(matmul.m, plan.baseM, plan.mTailCnt)
@@ -151,8 +153,8 @@ def walk_of(problem: AscendProblem, plan: Plan) -> Walk:
         width=_mean_width(matmul.n, plan.baseN, columns, visits),
         padded_width=_mean_width(round_up(matmul.n, FRACTAL), plan.baseN, columns, visits),
     )
-    if len(products_by_rows(problem)) > 1:
-        height, padded_height = (_mean_height(problem, plan.baseM, multiple) for multiple in (1, FRACTAL))
+    if is_grouped and _has_uneven_groups(problem):
+        height, padded_height = (tabulate(_mean_height, plan.baseM, problem, unit) for unit in (1, FRACTAL))
         mean = replace(mean, height=height, padded_height=padded_height)
     piece = _extent(matmul, ceil_div(whole.height, m_pieces), ceil_div(whole.width, n_pieces), slice_k)
     last_width = minimum(piece.width, mean.width)

@@ -40,6 +40,10 @@ from tilesat.solver.ascend.space import CUT_FIELDS, STEP_FIELDS, TileSpace
 from tilesat.solver.engine.model import Domains, Variables
 
 
+def _field_of_cut(cut: int, model: "Model", position: int) -> int:
+    return model.cuts[cut][position]
+
+
 class Model(TileSpace):
     @cached_property
     def bounding_order(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -78,8 +82,8 @@ class Model(TileSpace):
         steps = variables["stepKa" if "stepKa" in variables else "stepKb"]
         fields = {**dict.fromkeys(STEP_FIELDS, steps), **self.pins, **variables}
         cut = fields.pop("cut")
-        for name, column in zip(CUT_FIELDS, zip(*self.cuts, strict=True), strict=True):
-            fields[name] = tabulate(column.__getitem__, cut)
+        for position, name in enumerate(CUT_FIELDS):
+            fields[name] = tabulate(_field_of_cut, cut, self.this_model, position)
         return Plan(**fields)
 
     # Constraints, beside the family's rules

@@ -1,7 +1,7 @@
 """Runs CP-SAT the same way every time. Importing it imports OR-Tools."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ortools.sat.python import cp_model
 
@@ -55,13 +55,17 @@ class Minimum:
     proven: bool
     # A lower bound on the objective.
     bound: int
+    # That of the solution.
+    objective: int | None = None
 
 
 def minimize(lowering: Lowering, objective: Value, bounds: tuple[int, int], sizes: dict[str, int]) -> Minimum:
     """The least objective within `bounds`, and among equals the least index of each field in turn."""
     if isinstance(objective, Expression):
-        bounds = max(bounds[0], objective.low), min(bounds[1], objective.high)
-    low, high = bounds
+        least, most = objective.bounds
+    else:
+        least = most = objective
+    low, high = max(bounds[0], least), min(bounds[1], most)
     if low > high:
         return Minimum(None, True, low)
     model = lowering.model
@@ -81,8 +85,9 @@ def minimize(lowering: Lowering, objective: Value, bounds: tuple[int, int], size
         found = {name: solver.value(index) for name, index in indices.items()}
         if step == 0:
             bound = low + int(solver.best_objective_bound) // first_weight
-            best = Minimum(found, bound >= low + solver.value(excess), bound)
-        best = Minimum(found, best.proven, best.bound)
+            reached = low + solver.value(excess)
+            best = Minimum(found, bound >= reached, bound, reached)
+        best = replace(best, indices=found)
         model.add(packed == solver.value(packed))
     return best
 

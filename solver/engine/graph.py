@@ -1,29 +1,22 @@
-"""The algebra's symbolic implementation: running a formula on these records it as a graph.
+"""A formula as a graph of exact integer expressions, from which the CP-SAT model is written.
 
 Each expression carries its own bounds, in Python integers, and the set of fields that it depends on. One that
 depends on a single field is kept as a table over that field's candidates, which makes its bounds exact.
 """
 
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
-from tilesat.costmodel.algebra import Symbolic, Value
+from tilesat.costmodel.algebra import Value, integer_ratio
 from tilesat.solver.engine.operations import OPERATIONS, Bounds
+from tilesat.solver.engine.plan_value import PlanValue, exact_integer
 
 
-def _binary(operation: str, *, swapped: bool = False) -> Callable[["Expression", Value], Value]:
-    if swapped:
-        return lambda self, other: self.graph.pair(operation, other, self)
-    return lambda self, other: self.graph.pair(operation, self, other)
-
-
-class Expression(Symbolic):
+class Expression(PlanValue):
     __slots__ = (
         "bounds",
         "field_mask",
-        "graph",
         "high",
         "key",
         "low",
@@ -32,8 +25,7 @@ class Expression(Symbolic):
         "operation",
         "table",
     )
-    # Makes a NumPy scalar on the left defer to the reflected operator.
-    __array_ufunc__ = None
+    graph: "Graph"
 
     def __init__(
         self,
@@ -61,41 +53,16 @@ class Expression(Symbolic):
         return self.graph.field_names[self.field_mask.bit_length() - 1]
 
     def apply(self, operation: str, *operands: Value) -> Value:
+        if len(operands) == 2 and operation == "scale":
+            operands = operands[0], *integer_ratio(operands[1])
         if len(operands) == 2:
             return self.graph.pair(operation, *operands)
         return self.graph.combine(operation, operands)
 
-    def tabulate(self, function: Callable[[int], int]) -> Value:
+    def tabulate(self, function: Callable[..., int], *context: Any) -> Value:
         if self.table is None:
             raise TypeError("only a value of a single field can be tabulated")
-        return self.graph.table(self.field_mask, tuple(map(int, map(function, self.table))))
-
-    __add__ = __radd__ = _binary("add")
-    __mul__ = __rmul__ = _binary("multiply")
-    __and__ = __rand__ = _binary("minimum")
-    __or__ = __ror__ = _binary("maximum")
-    __sub__ = _binary("subtract")
-    __rsub__ = _binary("subtract", swapped=True)
-    __floordiv__ = _binary("floor_div")
-    __rfloordiv__ = _binary("floor_div", swapped=True)
-    __mod__ = _binary("modulo")
-    __rmod__ = _binary("modulo", swapped=True)
-    __le__ = _binary("at_most")
-    __ge__ = _binary("at_most", swapped=True)
-    __lt__ = _binary("below")
-    __gt__ = _binary("below", swapped=True)
-
-    def __eq__(self, other: object) -> Any:
-        return self.graph.pair("equal", self, other)
-
-    def __ne__(self, other: object) -> Any:
-        return 1 - (self == other)
-
-    def __neg__(self) -> Value:
-        return 0 - self
-
-    def __bool__(self) -> bool:
-        raise TypeError("a plan value has no truth in Python; use where, & or |")
+        return self.graph.table(self.field_mask, tuple(int(function(item, *context)) for item in self.table))
 
 
 class Graph:
@@ -141,12 +108,12 @@ class Graph:
         """`combine` for two operands, without its loops. Most of a trace's time is spent here."""
         key: tuple[Any, ...]
         if type(left) is not Expression:
-            left = left if type(left) is int else _integer(left)
+            left = left if type(left) is int else exact_integer(left)
             if (made := self._made.get(key := (name, left, right.key))) is None:
                 bounds, tables = ((left, left), right.bounds), right.table and (repeat(left), right.table)
                 made = self._made[key] = self._make(name, (left, right), bounds, right.field_mask, tables)
         elif type(right) is not Expression:
-            right = right if type(right) is int else _integer(right)
+            right = right if type(right) is int else exact_integer(right)
             if (made := self._made.get(key := (name, left.key, right))) is None:
                 bounds, tables = (left.bounds, (right, right)), left.table and (left.table, repeat(right))
                 made = self._made[key] = self._make(name, (left, right), bounds, left.field_mask, tables)
@@ -157,7 +124,7 @@ class Graph:
         return made
 
     def combine(self, operation: str, operands: tuple[Value, ...]) -> Value:
-        operands = tuple([each if type(each) is Expression else _integer(each) for each in operands])
+        operands = tuple([each if type(each) is Expression else exact_integer(each) for each in operands])
         key = operation, *[each.key if type(each) is Expression else each for each in operands]
         made = self._made.get(key)
         if made is None:
@@ -170,6 +137,18 @@ class Graph:
             all_tables = tables if all(tables) else None
             made = self._made[key] = self._make(operation, operands, bounds, field_mask, all_tables)
         return made
+
+    def worked_out(self, operation: str, operands: Sequence[Value]) -> Value:
+        """`combine`, for operands that may all be integers."""
+        if operation == "where" and type(operands[0]) is not Expression:
+            return operands[1 if operands[0] else 2]
+        if Expression not in map(type, operands):
+            return int(OPERATIONS[operation].exact(*operands))
+        return (
+            self.pair(operation, *operands)
+            if len(operands) == 2
+            else self.combine(operation, tuple(operands))
+        )
 
     def _make(
         self,
@@ -188,8 +167,3 @@ class Graph:
             return self.table(field_mask, tuple(map(operation.exact, *tables)))
         low, high = own_bounds = operation.bounds(*bounds)
         return low if low == high else Expression(self, name, operands, own_bounds, field_mask)
-
-
-def _integer(operand: Value) -> int:
-    """A Python integer from a Boolean, an enumeration or a NumPy scalar. A float is a fault."""
-    return operand if type(operand) is int else int(operator.index(operand * 1))

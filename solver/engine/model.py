@@ -12,7 +12,8 @@ from tilesat.costmodel.algebra import Value, any_of
 from tilesat.costmodel.family import AnyFamily
 from tilesat.costmodel.query import Query
 from tilesat.solver.engine.graph import Graph
-from tilesat.solver.engine.space import Formula, Space
+from tilesat.solver.engine.space import Space, TraceableFormula
+from tilesat.solver.engine.trace import Formula
 
 # The values that each variable may take. Ties go to the earliest, by variable and then by value.
 Domains: TypeAlias = dict[str, Sequence[int]]
@@ -28,6 +29,11 @@ class PlanModel(ABC):
     def __init__(self, query: Query, family: AnyFamily) -> None:
         self.query, self.family = query, family
         self.problem, self.pins = query.problem, query.pins
+
+    @property
+    def this_model(self) -> Any:
+        """A context for `tabulate`. While the formula is traced, it stands for each shape's own model."""
+        return vars(self).get("stand_in", self)
 
     @abstractmethod
     def domains(self) -> Domains:
@@ -94,14 +100,15 @@ class PlanModel(ABC):
 
     def space(self) -> Space:
         """The whole model, with the query's own constraints."""
+        formula = TraceableFormula(self.formula, self)
         if self._is_stated:
             pinned: Domains = {name: (value,) for name, value in self.pins.items()}
-            return Space(pinned, self._formula, self.query.deadline_ps)
+            return Space(pinned, formula, self.query.deadline_ps)
         domains = {
             name: (self.pins[name],) if name in self.pins else values
             for name, values in self.domains().items()
         }
-        return Space(domains, self._formula, self.query.deadline_ps)
+        return Space(domains, formula, self.query.deadline_ps)
 
     def class_variables(self) -> set[str]:
         """Those that the family's `distinct_fields` depend on."""
@@ -118,7 +125,7 @@ class PlanModel(ABC):
     def _is_stated(self) -> bool:
         return len(self.pins) == len(self.query.target.columns_of(self.family))
 
-    def _formula(self, variables: Variables) -> Formula:
+    def formula(self, variables: Variables) -> Formula:
         plan = self.plan_of(variables)
         conditions = [*self.constraints(plan), *self.query.requirements_met(plan).values()]
         if not self._is_stated:

@@ -1,14 +1,18 @@
-"""Finds the best choice of a space: bounds cut the domains, and CP-SAT decides what is left."""
+"""Finds the best choice of a space: the bounds shrink the domains, and CP-SAT minimises over what is left."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tilesat.solver.engine.errors import SearchError, UndecidedError
-from tilesat.solver.engine.shortlist import EXACT_BELOW, SLACK, Incumbent, Narrowed, narrow
+from tilesat.solver.engine.bounds import EXACT_BELOW, SLACK, Incumbent, Program
+from tilesat.solver.engine.boxes import Boxes
+from tilesat.solver.engine.errors import UndecidedError
 from tilesat.solver.engine.space import Choice, Space
 
+# In boxes bounded. Unlike time, it is the same on every run.
+MAX_WORK = 1_500_000
 # A longer list of surviving boxes costs CP-SAT more than it saves; the cut domains alone then stand for it.
 MAX_LISTED_BOXES = 2000
 
@@ -18,79 +22,108 @@ class Optimum:
     choice: Choice
     # A lower bound on the objective, if the work limit ended the search before the proof.
     bound: int | None
+    # As CP-SAT found it; None if it did not.
+    objective: int | None = None
 
 
-def optimize(space: Space, bounding_order: Sequence[str]) -> Optimum | None:
-    """The best choice, or None if the conditions leave none."""
-    if any(len(values) == 0 for values in space.candidates.values()):
+@dataclass(frozen=True)
+class Narrowed:
+    """The best plan under the ceiling, if there is one, is in one of `boxes`."""
+
+    boxes: Boxes
+    incumbent: Incumbent | None
+    ceiling: int | None = None
+
+    @property
+    def least(self) -> int:
+        """No plan has a lower objective."""
+        least = float(self.boxes.bounds.min())
+        return int(least if least < EXACT_BELOW else least * (1 - SLACK))
+
+    @property
+    def most(self) -> int | None:
+        """The best plan's objective is no higher."""
+        if self.incumbent is None:
+            return self.ceiling
+        objective = self.incumbent.objective
+        most = math.ceil(objective if objective < EXACT_BELOW else objective * (1 + SLACK))
+        return most if self.ceiling is None else min(most, self.ceiling)
+
+
+def narrow(space: Space, bounding_order: Sequence[str]) -> Narrowed:
+    """Search the space by its bounds, splitting the fields of `bounding_order` first and then the rest."""
+    whole = Boxes.whole_space()
+    if not all(space.candidates.values()):
+        return Narrowed(whole[:0], None)
+    if not space.open_fields():
+        # A single plan is quicker to price than to trace.
+        objective = space.objective_of(space.choice({}))
+        return Narrowed(whole[:0], None) if objective is None else Narrowed(whole, Incumbent(objective, {}))
+    return narrow_boxes(space.program(), whole, space.open_fields(bounding_order), space.ceiling)
+
+
+def narrow_boxes(program: Program, boxes: Boxes, order: Sequence[str], ceiling: int | None) -> Narrowed:
+    return Narrowed(*program.find_best(boxes, order, ceiling, MAX_WORK), ceiling)
+
+
+def decide(
+    space: Space, narrowed: Narrowed, bounded: Collection[str], *, only_these_boxes: bool = False
+) -> Optimum | None:
+    """Let CP-SAT choose. Only the `bounded` fields are cut to the values that the bounds left.
+
+    `only_these_boxes` is for a caller that has left out better plans.
+    """
+    if len(narrowed.boxes) == 0:
         return None
-    if all(len(values) == 1 for values in space.candidates.values()):
-        return None if space.objective_of(space.choice({})) is None else Optimum(space.choice({}), None)
+    if not space.open_fields():
+        return Optimum(space.choice({}), None)
     try:
-        return decide(space, narrow(space, bounding_order))
+        return _minimised(space, narrowed, bounded, only_these_boxes)
     except OverflowError:
         # The slow plans of a huge product overflow CP-SAT's integers, so the bounds must remove more of them.
-        order = [*bounding_order, *(name for name in space.candidates if name not in bounding_order)]
-        narrowed = narrow(space, order, handover_plans=0)
         try:
-            return decide(space, narrowed)
+            return _minimised(space, narrowed, space.candidates, only_these_boxes)
         except OverflowError:
             return _unproven(space, narrowed, "the times of these plans are too large for the solver")
 
 
-def _least_bound(narrowed: Narrowed) -> int:
-    least = float(narrowed.boxes.bounds.min())
-    return int(least if least < EXACT_BELOW else least * (1 - SLACK))
-
-
-def _unproven(space: Space, narrowed: Narrowed, cause: str) -> Optimum:
-    """The incumbent, for when CP-SAT gives no answer."""
-    if narrowed.incumbent is None:
-        raise UndecidedError(cause, _least_bound(narrowed))
-    return Optimum(_choice_of(space, narrowed.incumbent), _least_bound(narrowed))
-
-
-def _choice_of(space: Space, incumbent: Incumbent) -> Choice:
-    return space.choice(dict(zip(space.candidates, incumbent.indices, strict=True)))
-
-
-def decide(space: Space, narrowed: Narrowed, *, only_these_boxes: bool = False) -> Optimum | None:
-    """Let CP-SAT choose among the plans that the bounds left.
-
-    `only_these_boxes` is for a caller that has left out better plans.
-    """
+def _minimised(
+    space: Space, narrowed: Narrowed, bounded: Collection[str], only_these_boxes: bool
+) -> Optimum | None:
     from tilesat.solver.engine.cpsat import minimize
     from tilesat.solver.engine.lowering import MAX_MAGNITUDE, Lowering
 
-    boxes, incumbent = narrowed.boxes, narrowed.incumbent
-    if len(boxes) == 0:
-        return None
-    kept = {name: np.unique(indices, return_inverse=True) for name, indices in boxes.decided.items()}
-    cut = space.keeping({name: distinct.tolist() for name, (distinct, _) in kept.items()})
-    sizes = {name: len(values) for name, values in cut.candidates.items() if len(values) > 1}
-    graph, (conditions, objective) = cut.traced
+    columns = {name: indices.tolist() for name, indices in narrowed.boxes.decided.items() if name in bounded}
+    kept = {name: sorted(set(indices)) for name, indices in columns.items()}
+    cut = space.keeping(kept)
+    sizes = {name: len(cut.candidates[name]) for name in cut.open_fields()}
+    graph, (conditions, objective) = cut.exact_formula()
 
     lowering = Lowering()
     for condition in conditions:
         lowering.require(condition)
     listed = [name for name in kept if name in sizes]
-    if len(listed) > 1 and (only_these_boxes or len(boxes) <= MAX_LISTED_BOXES):
+    if len(listed) > 1 and (only_these_boxes or len(narrowed.boxes) <= MAX_LISTED_BOXES):
         lowering.model.add_allowed_assignments(
             [lowering.index(name, sizes[name]) for name in listed],
-            np.column_stack([kept[name][1] for name in listed]).tolist(),
+            np.column_stack([np.searchsorted(kept[name], columns[name]) for name in listed]).tolist(),
         )
-    most = incumbent.objective if incumbent else narrowed.ceiling or space.ceiling or MAX_MAGNITUDE
-    minimum = minimize(lowering, objective, (_least_bound(narrowed), most), sizes)
+    most = MAX_MAGNITUDE if narrowed.most is None else narrowed.most
+    minimum = minimize(lowering, objective, (0, most), sizes)
     graph.forget()
 
     if minimum.indices is not None:
-        choice = cut.choice(minimum.indices)
-        # The incumbent has been checked already.
-        is_incumbent = incumbent and choice == _choice_of(space, incumbent)
-        priced = incumbent.objective if incumbent and is_incumbent else space.objective_of(choice)
-        if priced is None or (minimum.proven and priced != minimum.bound):
-            raise SearchError("the solver's plan fails the check without the solver; please report this")
-        return Optimum(choice, None if minimum.proven else minimum.bound)
-    if minimum.proven and incumbent is None:
+        bound = None if minimum.proven else max(minimum.bound, narrowed.least)
+        return Optimum(cut.choice(minimum.indices), bound, minimum.objective)
+    # An incumbent whose objective was rounded may lie just above the ceiling.
+    may_be_too_slow = most >= EXACT_BELOW and most == narrowed.ceiling
+    if minimum.proven and (narrowed.incumbent is None or may_be_too_slow):
         return None
     return _unproven(space, narrowed, "the work limit ended the search before it found a plan")
+
+
+def _unproven(space: Space, narrowed: Narrowed, cause: str) -> Optimum:
+    """The incumbent, for when CP-SAT gives no answer."""
+    if narrowed.incumbent is None:
+        raise UndecidedError(cause, narrowed.least)
+    return Optimum(space.choice(narrowed.incumbent.indices), narrowed.least)

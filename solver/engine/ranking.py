@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from tilesat.solver.engine.branch_and_bound import Boxes, Times, Work
-from tilesat.solver.engine.minima import MinimaSearch
-from tilesat.solver.engine.optimize import Optimum, decide
-from tilesat.solver.engine.shortlist import BestPlanSearch
+from tilesat.solver.engine.boxes import Boxes, Times
+from tilesat.solver.engine.minima import MinimaSearch, Work
+from tilesat.solver.engine.optimize import Optimum, decide, narrow_boxes
 from tilesat.solver.engine.space import Space
 
 # Classes are sought under a cutoff. It starts this fraction above the least objective, and grows by a factor.
@@ -21,10 +20,11 @@ def best_of_each_class(
     space: Space, bounding_order: Sequence[str], class_fields: Collection[str], least: int
 ) -> Iterator[Optimum]:
     """A class is a choice of `class_fields`. Ties keep the space's order. None goes under `least`."""
-    search = BestPlanSearch(space, bounding_order)
-    for objective, classes in _tied_classes(MinimaSearch(space, bounding_order, Work()), class_fields, least):
+    search, bounded = MinimaSearch(space, bounding_order, Work()), {*bounding_order, *class_fields}
+    for objective, classes in _tied_classes(search, class_fields, least):
         while len(classes) > 0:
-            optimum = decide(space, search.narrow(classes, objective), only_these_boxes=True)
+            narrowed = narrow_boxes(search.program, classes, search.order, objective)
+            optimum = decide(space, narrowed, bounded, only_these_boxes=True)
             if optimum is None:
                 break
             yield optimum

@@ -1,20 +1,41 @@
 """A search problem in the algebra: fields with their candidates, conditions, and a value to minimize."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from tilesat.costmodel.algebra import Value
+from tilesat.solver.engine.bounds import Program
 from tilesat.solver.engine.graph import Graph
+from tilesat.solver.engine.shape_tape import NeedsSizesError
+from tilesat.solver.engine.shared_traces import Model, shared_trace
+from tilesat.solver.engine.trace import Formula, Trace
 
 # One value for each field.
 Choice: TypeAlias = dict[str, int]
 
 
-class Formula(NamedTuple):
-    conditions: list[Value]
-    objective: Value
+class TraceableFormula:
+    """A formula that is traced when first needed. That of a model shares its trace with other shapes."""
+
+    def __init__(
+        self, function: Callable[[Mapping[str, Value]], Formula], model: Model | None = None
+    ) -> None:
+        self._function, self._model = function, model
+        self._traced: tuple[Trace, Sequence[Any]] | None = None
+
+    def __call__(self, variables: Mapping[str, Value]) -> Formula:
+        return self._function(variables)
+
+    def program(self, candidates: Mapping[str, Sequence[int]]) -> Program:
+        if self._traced is None or self._traced[0].fields != tuple(candidates):
+            if self._model is not None:
+                with suppress(NeedsSizesError):
+                    self._traced = shared_trace(self._model, tuple(candidates))
+                    return Program(*self._traced, candidates)
+            self._traced = Trace(self._function, candidates), ()
+        return Program(*self._traced, candidates)
 
 
 @dataclass(frozen=True)
@@ -26,12 +47,26 @@ class Space:
     # A choice with a higher objective is of no use.
     ceiling: int | None = None
 
-    @cached_property
-    def traced(self) -> tuple[Graph, Formula]:
+    def __post_init__(self) -> None:
+        if not isinstance(self.formula, TraceableFormula):
+            object.__setattr__(self, "formula", TraceableFormula(self.formula))
+
+    def program(self) -> Program:
+        """For the bounds."""
+        assert isinstance(self.formula, TraceableFormula)
+        return self.formula.program(self.candidates)
+
+    def exact_formula(self) -> tuple[Graph, Formula]:
+        """For CP-SAT. The bounds fold a formula far faster than Python does, but only in doubles."""
         graph = Graph()
-        return graph, self.formula(
+        return graph, self.program().exact_formula(graph) or self.formula(
             {name: graph.field(name, values) for name, values in self.candidates.items()}
         )
+
+    def open_fields(self, first: Sequence[str] = ()) -> list[str]:
+        """The fields that leave a choice, beginning with those of `first`."""
+        names = dict.fromkeys((*first, *self.candidates))
+        return [name for name in names if len(self.candidates.get(name, ())) > 1]
 
     def requiring(self, more: Callable[[Mapping[str, Value]], list[Value]]) -> "Space":
         """The same space under further conditions."""

@@ -13,8 +13,7 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 from tilesat.costmodel.query import Query, Result
-from tilesat.solver.engine.branch_and_bound import Times
-from tilesat.solver.engine.compile import Indices
+from tilesat.solver.engine.boxes import Indices, Times
 from tilesat.solver.engine.cpsat import new_solver, solve
 from tilesat.solver.family_search import FamilySearch
 from tilesat.solver.joint.plans import Dispatch, Span

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from ortools.sat.python import cp_model
 
-from tilesat.solver.engine.branch_and_bound import Times
+from tilesat.solver.engine.boxes import Times
 from tilesat.solver.engine.cpsat import new_solver, solve
 
 # Totals this close, as a fraction, count as equal: sums of floats are not exact.

@@ -12,8 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tilesat.solver.engine.branch_and_bound import Mask, Times
-from tilesat.solver.engine.compile import Indices
+from tilesat.solver.engine.boxes import Indices, Mask, Times
 from tilesat.solver.joint.select_variants import TOLERANCE, greedy, interchange, select, total
 from tilesat.solver.joint.variant_tree import Costing, VariantTree
 from tilesat.solver.joint.variants import Variants

@@ -11,8 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from tilesat.solver.engine.branch_and_bound import Times
-from tilesat.solver.engine.compile import Indices
+from tilesat.solver.engine.boxes import Indices, Times
 from tilesat.solver.joint.variants import FamilyVariants, Row, Variants, row_times
 
 # Fields are split together while a box gets no more children than this. A family's root may have more.

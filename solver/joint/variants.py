@@ -14,12 +14,12 @@ import numpy as np
 from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.problem import Pins
 from tilesat.costmodel.query import Query, Result
-from tilesat.solver.engine.branch_and_bound import Boxes, Times, Work
-from tilesat.solver.engine.compile import Indices
+from tilesat.solver.engine.boxes import Boxes, Indices, Times
 from tilesat.solver.engine.errors import SearchError
-from tilesat.solver.engine.minima import MinimaSearch
+from tilesat.solver.engine.minima import MinimaSearch, Work
 from tilesat.solver.engine.model import PlanModel
-from tilesat.solver.engine.space import Formula, Space
+from tilesat.solver.engine.space import Space
+from tilesat.solver.engine.trace import Formula
 from tilesat.solver.family_search import FamilySearch
 
 # One pass over a formula takes as long as this many more boxes in it would.

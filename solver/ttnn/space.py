@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, round_up, where
+from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, round_up, shape_term, where
 from tilesat.costmodel.query import Query
 from tilesat.costmodel.tensix import divisors
 from tilesat.costmodel.ttnn.multicast.buffers import Buffers
@@ -16,6 +16,8 @@ from tilesat.solver.engine.model import Domains, Variables
 UNCAPPED = 2**40
 # A requirement may ask for a share of the axis that is longer than the axis, up to this many tiles.
 MAX_REQUIRED_SHARE = 2**12
+
+_gcd = shape_term(math.gcd)
 
 
 @dataclass(frozen=True)
@@ -141,8 +143,8 @@ def axes_of(query: Query) -> tuple[Axis, Axis]:
         *("cores_m", "per_core_M", "out_block_h", "out_subblock_h"),
         unshared_by=Kind.MCAST_IN0,
         tiles=work.mt,
-        bank_period=math.gcd(banks, work.mt) if work.trans_a else 1,
-        longest_block=max(buffers.tallest(1, work.free_l1_bytes) for buffers in extremes),
+        bank_period=_gcd(banks, work.mt) if work.trans_a else 1,
+        longest_block=maximum(*(buffers.tallest(1, work.free_l1_bytes) for buffers in extremes)),
         register_tiles=work.register_tiles,
     )
     along_n = Axis(
@@ -150,8 +152,8 @@ def axes_of(query: Query) -> tuple[Axis, Axis]:
         *("cores_n", "per_core_N", "out_block_w", "out_subblock_w"),
         unshared_by=Kind.MCAST_IN1,
         tiles=work.nt,
-        bank_period=math.gcd(banks, work.nt),
-        longest_block=max(buffers.widest(1, work.free_l1_bytes) for buffers in extremes),
+        bank_period=_gcd(banks, work.nt),
+        longest_block=maximum(*(buffers.widest(1, work.free_l1_bytes) for buffers in extremes)),
         register_tiles=work.register_tiles,
     )
     return along_m, along_n

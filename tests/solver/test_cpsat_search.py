@@ -35,7 +35,7 @@ def test_it_uses_no_bounds(monkeypatch):
     from tilesat.solver.registry import search_for
 
     query = tilesat.solve(**SMALL[0])._query
-    monkeypatch.setattr("tilesat.solver.family_search.optimize", None)
+    monkeypatch.setattr("tilesat.solver.family_search.narrow", None)
     assert CpSatSearch(search_for(query.problem.kernel)).best(query).gap == 0
 
 

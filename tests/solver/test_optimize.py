@@ -19,11 +19,11 @@ from tilesat.costmodel.algebra import (
     where,
 )
 from tilesat.solver.engine import cpsat
-from tilesat.solver.engine.compile import HIGH, BoundProgram, Decided
-from tilesat.solver.engine.graph import Expression
-from tilesat.solver.engine.optimize import decide, optimize
-from tilesat.solver.engine.shortlist import Incumbent, Narrowed, narrow
-from tilesat.solver.engine.space import Formula, Space
+from tilesat.solver.engine.bounds import Incumbent
+from tilesat.solver.engine.boxes import Boxes
+from tilesat.solver.engine.optimize import Narrowed, decide, narrow
+from tilesat.solver.engine.space import Space
+from tilesat.solver.engine.trace import Formula
 
 STEPS = [
     lambda a, b, c: a + b,
@@ -41,6 +41,10 @@ STEPS = [
     lambda a, b, c: ((a != b) | (c > 4)) * c,
     lambda a, b, c: known_at_least(a + b, a),
 ]
+
+
+def optimize(space, bounding_order):
+    return decide(space, narrow(space, bounding_order), bounding_order)
 
 
 def random_space(seed):
@@ -63,7 +67,7 @@ def test_the_optimum_and_its_tie_break_equal_enumeration(bounding_order):
     for seed in range(60):
         space = random_space(seed)
         expected = exhaustive_best(space)
-        found = decide(space, narrow(space, tuple(bounding_order), handover_plans=0))
+        found = optimize(space, tuple(bounding_order))
         assert (found and (found.choice, found.bound)) == (expected and (expected[0], None)), seed
 
 
@@ -76,54 +80,50 @@ def every_plan(space):
 
 def boxes_of(indices, fields):
     """For each plan, the box that holds it."""
-    return Decided(fields, np.array([indices[name] for name in fields]).reshape(-1, len(indices["w"])))
+    return Boxes.of(fields, np.array([indices[name] for name in fields], int).reshape(-1, len(indices["w"])))
 
 
 def test_bounds_enclose_every_plan_of_a_box_and_are_exact_for_whole_plans():
-    for seed in range(60):
-        space = random_space(seed)
+    for seed, sign in itertools.product(range(60), (1, -1)):
+        # A lower bound on the negated objective tests the high ends.
+        space = signed(random_space(seed), sign)
         indices, (_, exact) = every_plan(space)
-        program = BoundProgram(*space.traced)
+        program = space.program()
         for count in range(5):
             for fields in itertools.combinations(indices, count):
-                assert np.all(program.bounds(boxes_of(indices, fields)) <= exact), (seed, fields)
-                assert np.all(program.bounds(boxes_of(indices, fields), HIGH) >= exact), (seed, fields)
-        assert np.all(program.bounds(boxes_of(indices, "wxyz")) == exact), seed
+                assert np.all(program.bound(boxes_of(indices, fields)).bounds <= exact), (seed, fields)
+        assert np.all(program.bound(boxes_of(indices, "wxyz")).bounds == exact), seed
+
+
+def signed(space, sign):
+    return Space(space.candidates, lambda fields: Formula([], 10**9 + sign * space.formula(fields).objective))
 
 
 def test_a_split_keeps_every_legal_plan_and_the_last_keeps_no_other():
-    whole = Decided((), np.zeros((0, 1), dtype=np.intp))
     for seed in range(60):
         space = random_space(seed)
         indices, (conditions, _) = every_plan(space)
-        # A condition that is constant is settled before any split.
-        varying = [
-            each
-            for each, traced in zip(conditions, space.traced[1].conditions, strict=True)
-            if isinstance(traced, Expression)
-        ]
         plans = np.arange(len(indices["w"]))
-        is_legal = np.logical_and.reduce([plans >= 0, *varying])
-        program = BoundProgram(*space.traced)
+        is_legal = np.all(np.broadcast_arrays(plans >= 0, *conditions), axis=0)
+        program = space.program()
         for decided, field in (("", "w"), ("w", "x"), ("zx", "y"), ("wxy", "z")):
-            parts = Decided(field, np.arange(len(space.candidates[field]))[None])
-            kept = set(map(tuple, program.survivors(boxes_of(indices, decided), parts).tolist()))
-            assert kept >= set(zip(plans[is_legal], indices[field][is_legal], strict=True)), (seed, field)
-        assert program.survivors(boxes_of(indices, "wxyz"), whole)[:, 0].tolist() == list(plans[is_legal]), (
-            seed
+            parts = Boxes.of(field, np.arange(len(space.candidates[field]))[None])
+            kept = program.split(boxes_of(indices, decided), parts)
+            pairs = set(zip(kept.roots, kept.decided[field], strict=True))
+            assert pairs >= set(zip(plans[is_legal], indices[field][is_legal], strict=True)), (seed, field)
+        whole_plans = program.split(boxes_of(indices, "wxyz"), Boxes.whole_space())
+        assert whole_plans.roots.tolist() == list(plans[is_legal]), seed
+
+
+def test_scaling_is_exact_where_the_product_has_more_bits_than_a_double():
+    draw = random.Random(0)
+    values = [draw.randrange(2**43, 2**44) for _ in range(5000)]
+    for ratio in (0.37, 1.618, 3.1e-5):
+        space = Space(
+            {"x": values, "y": (0, 1)}, lambda v, ratio=ratio: Formula([], scale(v["x"] + v["y"], ratio))
         )
-
-
-def test_a_split_in_many_runs_gives_the_same_pairs(monkeypatch):
-    for seed in range(20):
-        space = random_space(seed)
-        boxes = boxes_of(every_plan(space)[0], "wxy")
-        parts = Decided("z", np.arange(len(space.candidates["z"]))[None])
-        program = BoundProgram(*space.traced)
-        at_once = program.survivors(boxes, parts).tolist()
-        with monkeypatch.context() as patch:
-            patch.setattr("tilesat.solver.engine.compile.MOST_PAIRS", 1)
-            assert program.survivors(boxes, parts).tolist() == at_once, seed
+        boxes = Boxes.of("xy", np.array([range(len(values)), [1] * len(values)]))
+        assert space.program().bound(boxes).bounds.tolist() == [scale(value + 1, ratio) for value in values]
 
 
 def blocks_space(size, rate=1.0):
@@ -139,8 +139,8 @@ def blocks_space(size, rate=1.0):
 
 def test_cp_sat_improves_on_a_poor_incumbent():
     space = blocks_space(1000)
-    poor = Incumbent(space.objective_of(space.choice({})), (0, 0))
-    found = decide(space, Narrowed(narrow(space, ()).boxes, poor))
+    poor = Incumbent(space.objective_of(space.choice({})), {})
+    found = decide(space, Narrowed(Boxes.whole_space(), poor), ())
     assert found.choice == exhaustive_best(space)[0] != space.choice({})
 
 
@@ -152,6 +152,14 @@ def test_the_work_limit_gives_the_incumbent_with_a_true_bound(monkeypatch):
     assert found.bound <= exhaustive_best(space)[1] <= space.objective_of(found.choice)
 
 
+@pytest.mark.parametrize("work", [0, 10, 50])
+def test_cp_sat_finishes_what_the_bounds_had_no_work_left_for(monkeypatch, work):
+    monkeypatch.setattr("tilesat.solver.engine.optimize.MAX_WORK", work)
+    space = blocks_space(1000)
+    assert narrow(space, ("height", "width")).least < exhaustive_best(space)[1]
+    assert optimize(space, ("height", "width")).choice == exhaustive_best(space)[0]
+
+
 def test_a_huge_product_does_not_overflow():
     space = blocks_space(2**24 - 3, rate=2.7)
     choices = [{"height": h, "width": w} for h in range(1, 41) for w in range(1, 41) if h * w <= 300]
@@ -161,6 +169,6 @@ def test_a_huge_product_does_not_overflow():
 
 def test_a_plan_value_refuses_python_branching_and_floats():
     with pytest.raises(TypeError, match="no truth"):
-        _ = Space({"x": [1, 2]}, lambda fields: 1 if fields["x"] > 1 else 2).traced
+        Space({"x": [1, 2]}, lambda fields: 1 if fields["x"] > 1 else 2).program()
     with pytest.raises(TypeError, match="float"):
-        _ = Space({"x": [1, 2]}, lambda fields: fields["x"] * 0.5).traced
+        Space({"x": [1, 2]}, lambda fields: fields["x"] * 0.5).program()

@@ -11,7 +11,8 @@ from support import ascend_plans, ttnn
 from support.enumeration import columns_of, exhaustive_best
 from tilesat.costmodel.query import Query
 from tilesat.costmodel.requirement import Requirement
-from tilesat.solver.engine.space import Formula, Space
+from tilesat.solver.engine.space import Space
+from tilesat.solver.engine.trace import Formula
 from tilesat.solver.registry import search_for
 
 SMALL_ASCEND = "@l0a_bytes=4096@l0b_bytes=4096@l0c_bytes=12288@l1_bytes=16384@streamk_sync_us=0@clock_mhz=100"

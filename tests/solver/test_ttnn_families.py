@@ -14,7 +14,8 @@ from tilesat.costmodel.query import Query
 from tilesat.costmodel.requirement import Requirement
 from tilesat.costmodel.rule import broken
 from tilesat.costmodel.tensix import divisors
-from tilesat.solver.engine.space import Formula, Space
+from tilesat.solver.engine.space import Space
+from tilesat.solver.engine.trace import Formula
 
 CHIPS = ("blackhole-p150a@grid=4x3@banks=3", "blackhole-p100a@grid=3x4", "wormhole-n150@grid=3x3@banks=4")
 DTYPES = ("bf16", "bf16", "bfp8_b", "bfp4_b", "fp32")

@@ -13,7 +13,8 @@ from support.ttnn import SEARCH, TARGET, problem
 from tilesat.costmodel.query import Query
 from tilesat.costmodel.tensix import divisors
 from tilesat.costmodel.ttnn.work import Work
-from tilesat.solver.engine.space import Formula, Space
+from tilesat.solver.engine.space import Space
+from tilesat.solver.engine.trace import Formula
 
 CHIPS = ("blackhole-p150a@grid=4x3", "blackhole-p100a@grid=2x5", "wormhole-n150@grid=3x3", "blackhole-p150a")
 DTYPES = ("bf16", "bf16", "bfp8_b", "bfp4_b", "fp32")

@@ -14,7 +14,8 @@ from tilesat.costmodel.registry import target_for
 from tilesat.costmodel.requirement import Requirement
 from tilesat.costmodel.ttnn.options import ACTIVATIONS
 from tilesat.hwprofiles.loader import load_profile
-from tilesat.solver.engine.space import Formula, Space
+from tilesat.solver.engine.space import Space
+from tilesat.solver.engine.trace import Formula
 from tilesat.solver.joint.plans import JointRow
 
 # For each kernel: a small chip, pins, the largest size, and the values of every plan field.
