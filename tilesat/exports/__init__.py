@@ -9,8 +9,8 @@ _EXPORTER_OF_KERNEL = {
     "matmul-v3": "tilesat.exports.matmul_v3:MatmulV3Exporter",
     "matmul-api": "tilesat.exports.matmul_api:MatmulApiExporter",
     "catlass": "tilesat.exports.catlass:CatlassExporter",
-    "triton": "tilesat.exports.kernels.triton:TritonExporter",
-    "cannbot": "tilesat.exports.kernels.cannbot:CannbotExporter",
+    "triton": "tilesat.exports.kernels.whole:TritonExporter",
+    "cannbot": "tilesat.exports.kernels.whole:CannbotExporter",
     "cooperative": "tilesat.exports.cooperative:CooperativeExporter",
     "ttnn": "tilesat.exports.ttnn:TtnnExporter",
 }

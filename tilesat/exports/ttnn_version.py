@@ -4,7 +4,7 @@ from __future__ import annotations
 
 
 def ttnn_version(ttnn: object) -> str:
-    """Empty if the installation does not say."""
+    """The installed ttnn's version, or empty if the installation does not say."""
     from importlib.metadata import distributions
 
     own = getattr(ttnn, "__version__", None)

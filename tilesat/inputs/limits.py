@@ -13,7 +13,7 @@ MOST_COLUMNS = 4096
 MOST_ROWS = 1_000_000
 MOST_CELLS = 20_000_000
 MOST_CHARACTERS = 500_000_000
-# Of a workbook, Parquet or ONNX file. A larger ONNX model must keep its weights in other files.
+# The size of a workbook, Parquet or ONNX file. A larger ONNX model must keep its weights in other files.
 MOST_BYTES = 2**31 - 1
 MOST_LOGGED_MATMULS = 100_000
 # How many bytes or characters are read at a time.

@@ -26,7 +26,7 @@ from tilesat.tables.queries import SIZES, is_empty
 
 _FREE_TEXT = frozenset({"name", "reason"})
 _RESULT_COLUMNS = ("limited_by", "previous_us", "measured_us", "best_us")
-# As database shells and tabulate draw them.
+# A horizontal rule, as database shells and tabulate draw it.
 _RULE = re.compile(r"[+|: ]*+[-=]{3}[-=+|: ]*+")
 _FURTHER_HEADER = "further header"
 

@@ -35,7 +35,7 @@ def with_tables_as_cases(workload: Workload) -> Workload:
 
 
 def comparison_data(table: Table) -> dict[str, Any] | None:
-    """None if there is only one side, or if no matmul is on two."""
+    """The data of the comparison, or None if there is only one side or no matmul is on two."""
     with suppress(InputError):
         comparison = Comparison.of({"": [row for row in table.rows if row.get("hw") and row.get("kernel")]})
         runs = [_run(comparison, total) for total in comparison.totals.rows if total.get("winner")]

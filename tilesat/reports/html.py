@@ -21,7 +21,7 @@ from tilesat.tables.folders import folder_remover
 from tilesat.version import __version__
 
 _STYLES = ("layout.css", "table.css", "charts.css")
-# They make one module, in this order.
+# The scripts are joined into one module, in this order.
 _SCRIPTS = (
     *("dom.js", "data.js", "retune.js", "gains.js", "totals.js", "roofline.js", "table.js", "filter.js"),
     *("comparison.js", "picture.js", "code.js", "detail.js", "address.js", "main.js"),

@@ -116,7 +116,7 @@ def _has_rival_timings(workload: Workload, rows: Sequence[Row]) -> bool:
 
 
 def _default_row(request: Request) -> Row:
-    """It has no plan, even if an `evaluate` has filled one in."""
+    """The row of a timed default. It has no plan, even if `evaluate` has filled one in."""
     fields = plan_names(request.target) if request.target else ()
     cells = {name: cell for name, cell in (request.cells | request.own).items() if name not in fields}
     return cells | {"status": DEFAULT_PLAN, "reason": "What runs without tilesat, timed for comparison."}

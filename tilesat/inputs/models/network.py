@@ -51,7 +51,7 @@ class Weight:
     batch: int = 1
     # How many distinct weights the `count` uses share.
     matrices: int | None = None
-    # Of x and W, as torch names them.
+    # The types of x and W, as torch names them.
     dtypes: tuple[str, str] | None = None
 
 
