@@ -1,4 +1,4 @@
-"""At most N variants for all rows. Each N starts from the last, so the total never rises with N."""
+"""Chooses at most N variants for all rows. Each N starts from the answer for N - 1, so totals never rise."""
 
 import itertools
 import math
@@ -17,14 +17,15 @@ from tilesat.solver.joint.variant_pool import Selection, VariantPool
 from tilesat.solver.joint.variant_tree import Costing
 from tilesat.solver.joint.variants import Variants
 
-# Boxes that N=1 may bound. A larger N adds an N-th of that: it has less to gain, and inherits the tree.
+# The work limit for N=1, in boxes bounded. Each larger N adds 1/N of it, since it inherits the tree.
 FIRST_WORK = 20_000_000
-# Between these numbers of distinct rows, the work grows in proportion.
+# Between these numbers of distinct rows, the work limit grows in proportion to the rows.
 FEW_ROWS, MANY_ROWS = 40, 160
 # The search starts from this many of the rows' own variants, those of the heaviest rows first.
 MOST_SEEDS = 128
+# Bounds are computed this far past each row's ceiling, so they still prune if it rises a little.
 CUTOFF_ALLOWANCE = 1.003
-# In a count of rows without a plan, any bound above this proves that there is one.
+# When the total counts rows without a plan, a bound above this proves that some row has none.
 SOME_ROW = 1e-6
 MOST_ROWS_NAMED = 3
 # A total and a bound this close, as a fraction, differ only by rounding.
@@ -32,6 +33,7 @@ EQUAL_WITHIN = 10 * TOLERANCE
 
 
 def share_variants(search: FamilySearch, rows: Sequence[JointRow], most: int | None) -> JointPlans:
+    """The plans of least weighted total that use at most `most` variants, or any number if it is None."""
     weights = dict.fromkeys((row.query for row in rows), 0.0)
     for row in rows:
         weights[row.query] += row.weight
@@ -51,7 +53,7 @@ class _Budget:
         alone: Sequence[Result],
         asked: Sequence[Query],
     ) -> None:
-        """`asked` has the query of each row, and `weights` each of them once."""
+        """`asked` has each row's query. `weights` has each distinct query once, with its summed weight."""
         self._search, self._queries, self._alone, self._asked = search, list(weights), alone, asked
         self._weights = np.array(list(weights.values()))
         self._least_costs = self._weights * [found.bound_ps for found in alone]
@@ -73,7 +75,7 @@ class _Budget:
             if count == len(own) and not (best and best.total < free.total_ps * (1 - TOLERANCE)):
                 last = CurvePoint(count, free.total_ps, free.bound_ps, greedy_total, lambda: free.plans)
                 return self.unlimited([*curve, last])
-            start = greedy(pool.costs, count, best.lines if best else ())
+            start = greedy(pool.costs, count, best.indices if best else ())
             if greedy_total < total(pool.costs, start):
                 start = greedy(own_costs, count)
             if total(pool.costs, start) == math.inf:
@@ -82,9 +84,9 @@ class _Budget:
                     bound_ps = math.inf if nearest.bound > SOME_ROW else free.bound_ps
                     curve.append(CurvePoint(count, math.inf, bound_ps, greedy_total))
                     continue
-                start = pool.admit([self._rules_pool.variants[line] for line in nearest.lines])
+                start = pool.admit([self._rules_pool.variants[index] for index in nearest.indices])
             best = pool.best(count, start, self._work_limit(count))
-            variants = [pool.variants[best.lines[at]] for at in pool.costs[best.lines].argmin(axis=0)]
+            variants = [pool.variants[best.indices[at]] for at in pool.costs[best.indices].argmin(axis=0)]
             plans = partial(self._plans_under, variants)
             curve.append(CurvePoint(count, best.total, best.bound, greedy_total, plans))
             if most >= len(own) and math.isclose(best.total, free.total_ps, rel_tol=TOLERANCE):
@@ -109,13 +111,13 @@ class _Budget:
 
     @cached_property
     def _rules_pool(self) -> VariantPool:
-        """Here a choice's total is the number of rows that it leaves without a plan."""
+        """A pool that ignores time: a choice's total is the number of rows that it leaves without a plan."""
         rows = [self._variants.row(query, rules_only=True) for query in self._queries]
         costing = Costing(rows, np.ones(len(rows)), np.zeros(len(rows)), unserved=1.0)
         return VariantPool(self._variants, costing, self._variants.used_by(self._alone))
 
     def _work_limit(self, count: int) -> int:
-        """For all N up to `count` together. It does not depend on the N asked for, or runs would differ."""
+        """The work allowed for all N up to `count`. It ignores the N asked for, so runs share one curve."""
         shares = sum(1 / each for each in range(1, count + 1))
         return int(FIRST_WORK * shares * min(max(len(self._queries), FEW_ROWS), MANY_ROWS) / FEW_ROWS)
 
@@ -124,7 +126,7 @@ class _Budget:
         if nearest.bound <= SOME_ROW:
             raise SearchError(f"the work limit ended the search for {variants} to serve every row")
         matmuls = [
-            self._queries[at].problem.matmul for at in np.flatnonzero(costs[nearest.lines].min(axis=0))
+            self._queries[at].problem.matmul for at in np.flatnonzero(costs[nearest.indices].min(axis=0))
         ]
         named = [f"m={each.m} k={each.k} n={each.n}" for each in matmuls[:MOST_ROWS_NAMED]]
         more = " and more" * (len(matmuls) > len(named))

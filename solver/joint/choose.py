@@ -1,4 +1,4 @@
-"""The two joint questions, each handed to the method that suits its target."""
+"""The entry points of the joint searches. Each picks the method that suits the target."""
 
 from collections.abc import Mapping, Sequence
 
@@ -19,14 +19,14 @@ def joint_plans(rows: Sequence[JointRow], max_variants: int | None) -> JointPlan
         if any(len(with_each_layout(row.query)) > 1 for row in rows):
             return share_layouts(search, rows, max_variants)
         return share_variants(search, rows, max_variants)
-    # One binary of the cooperative kernel runs every plan, so any budget of variants is met.
+    # One binary of the cooperative kernel runs every plan, so any limit on variants is met.
     from tilesat.solver.joint.residency.search import resident_plans
 
     return resident_plans(search, rows)
 
 
 def dispatch_spans(query: Query, first_m: int, optima: Mapping[int, Result], max_loss: float) -> Dispatch:
-    """The fewest spans up to the largest m of `optima`, each within the fraction `max_loss` of them."""
+    """The fewest spans of m from `first_m` on, each within the fraction `max_loss` of its `optima`."""
     search = search_for(query.problem.kernel)
     if not isinstance(search, FamilySearch):
         raise UnsupportedError(f"the {search.target.name} kernel has no variants to dispatch between")

@@ -1,7 +1,8 @@
 """A dispatch table: the fewest spans of m, one variant each, that stay within a loss at each checked m.
 
-Making each span as long as any variant can is optimal, since a part of a span is a span. Those searches
-supply the proof and the candidates, among which CP-SAT places the boundaries for the least loss.
+Greedily making each span as long as possible gives the fewest spans, because any part of a valid span is
+valid too. That greedy pass supplies the proof and the candidate variants. CP-SAT then moves the boundaries
+to minimise the loss.
 """
 
 from collections.abc import Mapping
@@ -21,19 +22,19 @@ from tilesat.solver.joint.variant_tree import Costing, VariantTree
 from tilesat.solver.joint.variants import Variants, row_times
 
 MOST_TRACED_ROWS = 512
-# The best variants of this many rows, evenly spread, are candidates from the start. Each span adds a few.
+# The best variants of this many evenly spread values of m are the first candidates. Each span adds a few.
 MOST_OWN_VARIANTS, MOST_ADDED = 64, 4
-# Boxes that the search for one span may bound, and that one sweep of it splits on each level.
+# The work limit for one span, in boxes bounded, and the boxes that one sweep splits on each level.
 SPAN_WORK, SWEEP_WIDTH = 3_000_000, 16_384
 COVER_WORK_LIMIT = 2.0
-# The greatest loss of any row becomes this many units.
+# Losses become integers for CP-SAT, with the greatest at this many units.
 LOSS_UNITS = 100_000
 
 
 def fewest_spans(
     search: FamilySearch, query: Query, first_m: int, optima: Mapping[int, Result], max_loss: float
 ) -> Dispatch:
-    """An m at which a span's variant turns out to be illegal joins the checked ones."""
+    """If a span's variant proves illegal at an unchecked m, that m is checked too and the table is redone."""
     planner = _Planner(search, query, optima, max_loss)
     while True:
         table = planner.table(first_m)
@@ -51,7 +52,7 @@ def fewest_spans(
 
 @dataclass(frozen=True)
 class _InTime:
-    """Passes the variants that serve every row below its ceiling, those with most time to spare first."""
+    """A filter for variants that keep every row below its ceiling. The most time to spare comes first."""
 
     ceilings: Times
 
@@ -74,7 +75,7 @@ class _Planner:
         sampled = sorted(optima)[:: len(optima) // MOST_OWN_VARIANTS + 1]
         self._candidates = self.variants.used_by(optima[m] for m in sampled)
         self._row = lru_cache(MOST_TRACED_ROWS)(lambda m: self.variants.row(query.at_m(m)))
-        # A table that gains a checked m repeats most of the last one's questions.
+        # When the table is redone with one more checked m, most searches repeat.
         self._serving = cache(self._search_serving)
         self.last_illegal_m = cache(self._search_illegal_m)
 
@@ -88,28 +89,29 @@ class _Planner:
             longest += [self._candidates.index(best[0])] * length
             least_spans += is_proven
         losses = np.column_stack([self._losses(np.array(self._candidates), m) for m in checked])
-        lines, spans = cover(losses, np.array(longest)), []
-        for line, positions in groupby(range(len(checked)), lines.__getitem__):
+        indices, spans = cover(losses, np.array(longest)), []
+        for index, positions in groupby(range(len(checked)), indices.__getitem__):
             inside = list(positions)
-            found = self.variants.best(self._query.at_m(checked[inside[-1]]), self._candidates[line])
-            loss = max(0.0, float(losses[line, inside].max()))
+            found = self.variants.best(self._query.at_m(checked[inside[-1]]), self._candidates[index])
+            loss = max(0.0, float(losses[index, inside].max()))
             spans.append(Span(first_m, checked[inside[-1]], found, tuple(checked[at] for at in inside), loss))
             first_m = spans[-1].last_m + 1
         return Dispatch(tuple(spans), least_spans)
 
     def _cutoff(self, m: int) -> float:
-        """Half a picosecond keeps a time that is exactly at the limit on the right side of it."""
+        """The time limit at m. The extra half picosecond admits a time that is exactly at the limit."""
         return int(self.optima[m].time_ps * (1 + self._max_loss)) + 0.5
 
     def _losses(self, variants: Indices, m: int) -> Times:
-        """Infinite where they are above the limit."""
+        """Each variant's loss at m, or infinity if it is above the limit."""
         times = row_times(self._row(m), variants, self._cutoff(m))
         return np.where(times < self._cutoff(m), times / self.optima[m].time_ps - 1, np.inf)
 
     def _longest_span(self, checked: list[int]) -> tuple[list[int], int, bool]:
-        """The variants that serve most of these m in a row, how many, and whether the next is out of reach.
+        """The best variants for a span from `checked[0]`, its length, and whether that is proven longest.
 
-        The tree is asked only about the two ends, and about each m between that has stopped its answers.
+        To keep the tree search small, it sees only the span's two ends, and each m in between at which a
+        variant that it proposed has failed.
         """
         own = self.variants.used_by([self.optima[checked[0]]])
         best, length = self._furthest(np.array([*self._candidates, *own]), checked)
@@ -127,7 +129,7 @@ class _Planner:
         return best, length, False
 
     def _furthest(self, variants: Indices, checked: list[int]) -> tuple[list[int], int]:
-        """Of the variants that serve most of these m in a row, the few that lose least, and how many m."""
+        """The longest prefix of `checked` that a variant serves: the best such variants, and its length."""
         summed, length = np.zeros(len(variants)), 0
         for m in checked:
             losses = self._losses(variants, m)
@@ -137,7 +139,7 @@ class _Planner:
         return variants[np.argsort(summed, kind="stable")[:MOST_ADDED]].tolist(), length
 
     def _search_serving(self, values_of_m: tuple[int, ...]) -> Indices | None:
-        """Some variants that serve all these, if any does. None if the work limit came before the answer."""
+        """Some variants that serve all these m, or an empty array. None if the work limit came first."""
         sought = _InTime(np.array([self._cutoff(m) for m in values_of_m]))
         rows = [self._row(m) for m in values_of_m]
         tree = VariantTree(self.variants, Costing(rows, np.ones(len(rows)), np.zeros(len(rows))))
@@ -163,12 +165,13 @@ class _Planner:
 
 
 def cover(losses: Times, start: Indices) -> Indices:
-    """For each row, a line of `losses` that is finite there: the fewest changes, and then the least loss.
+    """A variant for each m, with the fewest changes of variant and then the least loss.
 
-    `start` is such a choice, and stands if the work limit ends the search with none.
+    `losses[variant, m]` is infinite where the variant cannot serve. `start` is a valid choice, which is
+    returned if CP-SAT finds none within its work limit.
     """
     allowed = np.isfinite(losses)
-    # Neighbours that have the same choices, the same best one and the same start are decided together.
+    # Adjacent m that have the same choices, the same best choice and the same start are decided together.
     traits = np.vstack([allowed, losses.argmin(axis=0), start])
     edges = [0, *(np.flatnonzero(np.diff(traits).any(axis=0)) + 1).tolist(), len(start)]
     excess = np.where(allowed, losses - losses.min(axis=0), 0)
@@ -178,15 +181,17 @@ def cover(losses: Times, start: Indices) -> Indices:
     stretches: list[dict[int, cp_model.IntVar]] = []
     run_starts, loss_terms = [], []
     for first, end in pairwise(edges):
-        serves = {line: model.new_bool_var("") for line in np.flatnonzero(allowed[:, first]).tolist()}
+        serves = {index: model.new_bool_var("") for index in np.flatnonzero(allowed[:, first]).tolist()}
         model.add_exactly_one(serves.values())
-        for line, variable in serves.items():
+        for index, variable in serves.items():
             starts_run = model.new_bool_var("")
-            model.add(starts_run >= variable - (stretches[-1].get(line, 0) if stretches else 0))
-            model.add_hint(variable, bool(line == start[first]))
-            model.add_hint(starts_run, bool(line == start[first] and (not first or line != start[first - 1])))
+            model.add(starts_run >= variable - (stretches[-1].get(index, 0) if stretches else 0))
+            model.add_hint(variable, bool(index == start[first]))
+            model.add_hint(
+                starts_run, bool(index == start[first] and (not first or index != start[first - 1]))
+            )
             run_starts.append(starts_run)
-            loss_terms.append(int(units[line, first:end].sum()) * variable)
+            loss_terms.append(int(units[index, first:end].sum()) * variable)
         stretches.append(serves)
     model.add(sum(run_starts) <= np.count_nonzero(np.diff(start)) + 1)
     model.minimize((LOSS_UNITS * len(start) + 1) * sum(run_starts) + sum(loss_terms))
@@ -196,5 +201,5 @@ def cover(losses: Times, start: Indices) -> Indices:
     solver.parameters.linearization_level = 2
     if not solve(solver, model):
         return start
-    chosen = [next(line for line in serves if solver.value(serves[line])) for serves in stretches]
+    chosen = [next(index for index in serves if solver.value(serves[index])) for serves in stretches]
     return np.repeat(chosen, np.diff(edges))

@@ -63,7 +63,7 @@ class _Choices:
         return ""
 
     def unlimited(self) -> JointPlans:
-        """Without a limit on the variants, each weight is chosen by itself."""
+        """The best layouts and plans with no limit on the variants. Each weight is then independent."""
         choice = self._best_apart()
         answer = share_variants(self._search, self._rows_under(choice), None)
         bound_ps = answer.bound_ps
@@ -87,7 +87,7 @@ class _Choices:
         return replace(self._answer(choice, point.plans(), point.total_ps, bound_ps), curve=tuple(curve))
 
     def _best_for(self, count: int, root: Choice, most: int) -> tuple[Choice, CurvePoint]:
-        """Least bound first. Every count draws on the same searches, each of which gives a whole curve."""
+        """Best-first search over the layouts for `count` variants. All counts share the cached searches."""
         best_choice = self._best_apart()
         best = self._point(best_choice, count, most)
         greedy_ps, closed_ps, frontier = best.greedy_ps, math.inf, [(0.0, root)]
@@ -119,7 +119,7 @@ class _Choices:
         return replace(self._solved[choice].curve[:count][-1], variants=count)
 
     def _agreed(self, choice: Choice, plans: Sequence[Any]) -> Choice:
-        """For each weight, a layout that costs its rows' plans nothing; Layout.ANY where there is none."""
+        """For each weight, a layout that slows none of its rows' plans, or Layout.ANY if there is none."""
         relaxed = self._rows_under(choice)
 
         def suits(position: int, layout: int) -> bool:
@@ -143,7 +143,7 @@ class _Choices:
         )
 
     def _common_layouts(self, positions: Sequence[int]) -> list[int]:
-        """A row that states its layout holds the weight's other rows to it."""
+        """The layouts in which all these rows have a plan. A row that states a layout allows no other."""
         offers = [
             [
                 each.problem.options.in1_mem

@@ -1,4 +1,4 @@
-"""What is asked of `joint`, and what it answers."""
+"""The inputs and results of the joint searches."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ from tilesat.costmodel.ttnn.options import Options, with_each_weight_layout
 
 
 def with_each_layout(query: Query) -> list[Query]:
-    """The query itself; or, where it leaves the layout of B open, one for each layout."""
+    """One query for each DRAM layout of B if the query leaves that open, or else just the query."""
     if not isinstance(query.problem.options, Options):
         return [query]
     return [replace(query, problem=problem) for problem in with_each_weight_layout(query.problem)]
@@ -29,12 +29,12 @@ class JointRow:
 
 @dataclass(frozen=True)
 class CurvePoint:
-    """The least weighted total with at most so many variants. A total is infinite if a row is left out."""
+    """The least weighted total with at most this many variants. It is infinite if some row has no plan."""
 
     variants: int
     total_ps: float
     bound_ps: float
-    # Of the rows' own best variants, the one that helps most is added each time.
+    # The total of a greedy choice, which adds the most helpful of the rows' own best variants each time.
     greedy_ps: float
     # Works out the plan of each row, where the total is finite.
     plans: Callable[[], Sequence[Any]] | None = field(default=None, compare=False)
@@ -42,7 +42,7 @@ class CurvePoint:
 
 @dataclass(frozen=True)
 class JointPlans:
-    """One plan a row, or none at all and the reason."""
+    """A plan for each row, or no plans and the reason."""
 
     plans: tuple[Any, ...]
     total_ps: float
@@ -53,7 +53,7 @@ class JointPlans:
     notes: tuple[str, ...] = ()
     # For one variant, two, and so on, where their number was limited.
     curve: tuple[CurvePoint, ...] = ()
-    # What each row's plan answers, where a choice for several rows has settled an option of theirs.
+    # Each row's query with its weight's layout filled in, if the search chose layouts.
     queries: tuple[Query, ...] = ()
 
 
@@ -65,7 +65,7 @@ class Span:
     last_m: int
     # The variant's best plan at `last_m`.
     found: Result
-    # The values at which the variant was held against the optimum, and the most that it loses at any.
+    # The values of m at which the variant was compared with the optimum, and its largest loss among them.
     checked: tuple[int, ...]
     loss: float
 

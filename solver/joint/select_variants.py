@@ -1,6 +1,6 @@
-"""The p-median problem: choose at most N variants so that the rows, each on its cheapest, cost least.
+"""The p-median problem: choose at most N variants to minimise the total, with each row on its cheapest one.
 
-A matrix of costs has a line for each variant and a column for each row. Importing this imports OR-Tools.
+`costs[variant, row]` is a row's cost under a variant. A choice is a list of indices along the first axis.
 """
 
 from collections.abc import Sequence
@@ -23,27 +23,29 @@ def total(costs: Times, chosen: Sequence[int]) -> float:
 
 
 def select(costs: Times, count: int, incumbent: Sequence[int], ceilings: Times) -> tuple[list[int], float]:
-    """At most `count` lines of least total, and a lower bound on it.
+    """The indices of at most `count` variants with the least total, and a lower bound on that total.
 
-    Apart from the way that the incumbent serves them, rows are only served below their ceilings.
+    A variant may serve a row only at a cost below the row's ceiling, or as it does in the incumbent.
     """
     least, incumbent_total = costs.min(axis=0), total(costs, incumbent)
     units_per_cost = TOTAL_UNITS / max(incumbent_total, np.finfo(float).tiny * TOTAL_UNITS)
     model = cp_model.CpModel()
     used = [model.new_bool_var("") for _ in costs]
     model.add(sum(used) <= count)
-    for line, variable in enumerate(used):
-        model.add_hint(variable, line in incumbent)
+    for index, variable in enumerate(used):
+        model.add_hint(variable, index in incumbent)
     excess = []
     for row, column in enumerate(costs.T):
-        first = min(incumbent, key=lambda line: costs[line, row])
+        first = min(incumbent, key=lambda index: costs[index, row])
         allowed = (column < ceilings[row]) & (column - least[row] <= incumbent_total)
-        serves = {line: model.new_bool_var("") for line in sorted({first, *np.flatnonzero(allowed).tolist()})}
+        serves = {
+            index: model.new_bool_var("") for index in sorted({first, *np.flatnonzero(allowed).tolist()})
+        }
         model.add_exactly_one(serves.values())
-        for line, variable in serves.items():
-            model.add_implication(variable, used[line])
-            model.add_hint(variable, line == first)
-            excess.append(int((column[line] - least[row]) * units_per_cost) * variable)
+        for index, variable in serves.items():
+            model.add_implication(variable, used[index])
+            model.add_hint(variable, index == first)
+            excess.append(int((column[index] - least[row]) * units_per_cost) * variable)
     model.minimize(sum(excess))
 
     solver = new_solver(WORK_LIMIT)
@@ -51,13 +53,13 @@ def select(costs: Times, count: int, incumbent: Sequence[int], ceilings: Times) 
     solver.parameters.linearization_level = 2
     if not solve(solver, model):
         return list(incumbent), float(least.sum())
-    chosen = [line for line, variable in enumerate(used) if solver.value(variable)]
+    chosen = [index for index, variable in enumerate(used) if solver.value(variable)]
     bound = float(least.sum()) + solver.best_objective_bound / units_per_cost
     return (chosen if total(costs, chosen) < incumbent_total else list(incumbent)), bound
 
 
 def greedy(costs: Times, count: int, start: Sequence[int] = ()) -> list[int]:
-    """Add, one at a time, the variant that serves most further rows, and then saves most."""
+    """Adds variants one at a time, each time the one that serves the most further rows, then saves most."""
     chosen = list(start)
     while len(chosen) < count:
         after = np.minimum(costs, costs[chosen].min(axis=0, initial=np.inf))

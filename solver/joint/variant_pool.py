@@ -1,10 +1,12 @@
-"""The few variants, of millions, that CP-SAT must see: Lagrangian relaxation with reduced-cost fixing.
+"""Narrows millions of variants to the few that CP-SAT must see, by Lagrangian relaxation.
 
-Relax "each row is served once", with a multiplier for each row. A variant's saving is the sum of the amounts
-by which it serves rows below their multipliers. Whatever these are, N variants cost at least their sum less
-N times the greatest saving. Subgradient steps raise that lower bound, and the tree supplies the variants that
-save more than the pool's. A variant whose saving is short of the greatest by more than the gap between the
-bound and the incumbent is in no better choice.
+The constraint "each row is served once" is relaxed, with a multiplier for each row. A variant's *saving* is
+the sum, over the rows, of how far its cost is below the row's multiplier. For any multipliers, the total of N
+variants is at least the sum of the multipliers minus N times the greatest saving.
+
+Subgradient steps raise that lower bound, and the tree supplies variants that save more than those in the
+pool. Reduced-cost fixing then drops each variant whose saving is below the greatest by more than the gap
+between the bound and the incumbent, because no better choice can contain it.
 """
 
 from collections.abc import Sequence
@@ -32,8 +34,8 @@ CHUNK_COSTS = 2**17
 
 @dataclass(frozen=True)
 class Selection:
-    # Lines of the pool.
-    lines: list[int]
+    # Indices into the pool.
+    indices: list[int]
     total: float
     # No choice of as many variants, in the pool or not, has a lower total.
     bound: float
@@ -50,7 +52,7 @@ class _SavingFilter:
 
     multipliers: Times
     least_saving: float
-    # No choice that beats the incumbent serves a row this far above its multiplier.
+    # No choice that beats the incumbent serves a row at more than this above its multiplier.
     gap: float = 0.0
     known: Sequence[Times] = ()
 
@@ -63,13 +65,13 @@ class _SavingFilter:
 
     def passed(self, costs: Times) -> Indices:
         merit = self.merit(costs)
-        lines = np.flatnonzero(merit > 0)
+        indices = np.flatnonzero(merit > 0)
         for known in self.known:
-            lines = lines[(costs[lines] < np.minimum(known, self.ceilings)).any(axis=1)]
-        return lines[np.argsort(-merit[lines], kind="stable")]
+            indices = indices[(costs[indices] < np.minimum(known, self.ceilings)).any(axis=1)]
+        return indices[np.argsort(-merit[indices], kind="stable")]
 
     def undominated(self, costs: Times, most: int) -> tuple[list[int], Mask]:
-        """The first `most` lines that beat each earlier one on some row, and which further ones do too."""
+        """The first `most` variants that beat each earlier one on some row, and a mask of others that do."""
         kept: list[int] = []
         is_left = np.ones(len(costs), dtype=bool)
         while len(kept) < most and is_left.any():
@@ -82,7 +84,7 @@ class _SavingFilter:
 class _Relaxation:
     count: int
     multipliers: Times
-    # Of any variant, in the pool or not.
+    # The greatest saving of any variant, in the pool or not.
     greatest_saving: float
 
     @property
@@ -94,7 +96,7 @@ class _Relaxation:
 
 
 class VariantPool:
-    """Variants whose cost on every row is known. Every other one that serves a row is in the tree."""
+    """The variants whose cost on every row is known. Every other variant that serves a row is in the tree."""
 
     def __init__(self, variants: Variants, costing: Costing, seeds: Sequence[int]) -> None:
         self._tree, self._costing, self._work = VariantTree(variants, costing), costing, variants.work
@@ -103,14 +105,14 @@ class VariantPool:
         self.admit(seeds)
 
     def admit(self, variants: Sequence[int]) -> list[int]:
-        """Put variants in the pool, and return their lines there."""
+        """Put variants in the pool, and return their indices in it."""
         new = [variant for variant in dict.fromkeys(variants) if variant not in self.variants]
         self.variants += new
         self.costs = np.vstack([self.costs, self._costing.exact(np.array(new, dtype=np.intp))])
         return [self.variants.index(variant) for variant in variants]
 
     def best(self, count: int, start: Sequence[int], work_limit: int, enough: float = np.inf) -> Selection:
-        """`start` is at most `count` lines that serve every row. A bound above `enough` ends the search."""
+        """The best `count` variants. `start` must serve every row. A bound above `enough` ends the search."""
         incumbent, width = interchange(self.costs, greedy(self.costs, count, start)), FIRST_WIDTH
         relaxation = _Relaxation(count, self._costing.least_costs, 0.0)
         multipliers = self.costs[incumbent].min(axis=0)
@@ -133,7 +135,7 @@ class VariantPool:
         return self._select(relaxation, incumbent)
 
     def _greatest_saving(self, sought: _SavingFilter) -> float:
-        """Of any variant in the tree that passes; minus infinity if none can."""
+        """An upper bound on the saving of the tree's variants that pass, or minus infinity if none can."""
         return float(savings(self._tree.best_bounds(sought), sought.multipliers).max(initial=-np.inf))
 
     def _grow(self, sought: _SavingFilter, width: int, work_limit: int) -> int:
@@ -149,37 +151,37 @@ class VariantPool:
         return min(2 * width, max(FIRST_WIDTH, MOST_SWEPT_BOUNDS // len(sought.multipliers)))
 
     def _raised(self, multipliers: Times, incumbent: list[int], count: int) -> Times:
-        """Better multipliers for the pool. Its best variants join the steps until none outside saves more."""
-        lines, least = set(incumbent), self._costing.least_costs
+        """Multipliers with a higher bound. They are fitted to a subset that grows until it holds the best."""
+        indices, least = set(incumbent), self._costing.least_costs
         scales, target = least + (least.sum() == 0), total(self.costs, incumbent)
         ranked = np.argsort(-savings(self.costs, multipliers), kind="stable")
         while True:
-            lines.update(ranked[:MOST_RELAXED].tolist())
-            multipliers = _subgradient_ascent(self.costs[sorted(lines)], count, multipliers, target, scales)
+            indices.update(ranked[:MOST_RELAXED].tolist())
+            multipliers = _subgradient_ascent(self.costs[sorted(indices)], count, multipliers, target, scales)
             self._work.done += STEPS_WORK
             ranked = np.argsort(-savings(self.costs, multipliers), kind="stable")
-            if ranked[0] in lines:
+            if ranked[0] in indices:
                 return multipliers
 
     def _fix_by_reduced_cost(
         self, relaxation: _Relaxation, upper: float
     ) -> tuple[_SavingFilter, Indices, Indices]:
-        """What a choice with a total below `upper` could use.
+        """The variants that a choice with a total below `upper` could use.
 
-        That is: a filter for the tree, the pool's lines that CP-SAT has room for, and those that it has not.
+        Returns a filter for the tree, the pool's indices that CP-SAT has room for, and the remaining ones.
         """
         gap = relaxation.gap(upper)
         sought = _SavingFilter(relaxation.multipliers, relaxation.greatest_saving - gap, gap)
-        lines = sought.passed(self.costs)
+        indices = sought.passed(self.costs)
         room = max(MOST_ADMITTED, MOST_SELECTABLE_COSTS // self.costs.shape[1])
-        kept, is_left = sought.undominated(self.costs[lines], room)
-        return replace(sought, known=list(self.costs[lines[kept]])), lines[kept], lines[is_left]
+        kept, is_left = sought.undominated(self.costs[indices], room)
+        return replace(sought, known=list(self.costs[indices[kept]])), indices[kept], indices[is_left]
 
     def _select(self, relaxation: _Relaxation, incumbent: list[int]) -> Selection:
         sought, kept, left_out = self._fix_by_reduced_cost(relaxation, total(self.costs, incumbent))
-        lines = list(dict.fromkeys((*incumbent, *kept.tolist())))
+        indices = list(dict.fromkeys((*incumbent, *kept.tolist())))
         chosen, seen_bound = select(
-            self.costs[lines], relaxation.count, range(len(set(incumbent))), sought.ceilings
+            self.costs[indices], relaxation.count, range(len(set(incumbent))), sought.ceilings
         )
         # Any other choice has a variant that CP-SAT did not see, which saves no more than this.
         unseen_saving = savings(self.costs[left_out], sought.multipliers).max(
@@ -188,10 +190,10 @@ class VariantPool:
         unseen_bound = relaxation.bound + relaxation.greatest_saving - float(unseen_saving)
         bound, best_total = (
             max(relaxation.bound, min(seen_bound, unseen_bound)),
-            total(self.costs[lines], chosen),
+            total(self.costs[indices], chosen),
         )
         is_proven = bound >= best_total * (1 - 2 * TOLERANCE)
-        return Selection([lines[at] for at in chosen], best_total, best_total if is_proven else bound)
+        return Selection([indices[at] for at in chosen], best_total, best_total if is_proven else bound)
 
 
 def _subgradient_ascent(costs: Times, count: int, multipliers: Times, target: float, scales: Times) -> Times:

@@ -1,6 +1,7 @@
-"""All variants in boxes, each with a lower bound on every row's cost, split only where a filter asks.
+"""A tree of boxes of variants, with a lower bound on each row's cost in each box.
 
-The boxes are kept between sweeps, so a search whose filter changes loses none of its bounds.
+A box is a set of variants that agree in some fields. Boxes are split only where a filter may find a variant.
+The tree is kept between sweeps, so a search whose filter changes loses none of its bounds.
 """
 
 import itertools
@@ -24,17 +25,17 @@ READS_PER_BOX = 200
 
 
 class Filter(Protocol):
-    """Which variants are sought. It judges a matrix of costs or of their lower bounds, a line a variant."""
+    """Says which variants are sought. It judges `costs[variant, row]`, which may also be lower bounds."""
 
     @property
     def ceilings(self) -> Times:
-        """For each row, the cost from which the exact figure no longer matters."""
+        """For each row, the cost above which the exact figure no longer matters."""
 
     def merit(self, costs: Times) -> Times:
-        """Positive for the lines that may pass. It never rises with a cost."""
+        """A score that is positive for the variants that may pass. It never rises when a cost does."""
 
     def passed(self, costs: Times) -> Indices:
-        """The lines that pass, greatest merit first."""
+        """The indices of the variants that pass, the greatest merit first."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Costing:
     least_costs: Times
     # The cost of a row under a variant that has no legal plan for it.
     unserved: float = math.inf
-    # Bounds are worked out this far past the ceilings, so that they still hold off a slightly higher one.
+    # Bounds are computed this far past the ceilings, so that they still prune if a ceiling rises a little.
     allowance: float = 1.0
 
     def cost(self, row: int, times: Times) -> Times:
@@ -66,16 +67,16 @@ class _Level:
     def __init__(self, decided: list[str], fields: list[str], rows: int) -> None:
         self.decided, self.fields = decided, fields
         self.numbers: Indices = np.zeros(0, dtype=np.intp)
-        # By box and row: no variant in the box costs less, and whether this is its one variant's cost.
+        # By box and row: a lower bound on the cost, and whether that is the exact cost of a single variant.
         self.bounds, self.is_exact = np.zeros((0, rows)), np.zeros((0, rows), dtype=bool)
 
     def add(self, numbers: Indices, bounds: Times) -> None:
         self.numbers, self.bounds = np.append(self.numbers, numbers), np.vstack([self.bounds, bounds])
         self.is_exact = np.vstack([self.is_exact, np.zeros(bounds.shape, dtype=bool)])
 
-    def remove(self, lines: Indices) -> None:
-        self.numbers, self.bounds = np.delete(self.numbers, lines), np.delete(self.bounds, lines, axis=0)
-        self.is_exact = np.delete(self.is_exact, lines, axis=0)
+    def remove(self, indices: Indices) -> None:
+        self.numbers, self.bounds = np.delete(self.numbers, indices), np.delete(self.bounds, indices, axis=0)
+        self.is_exact = np.delete(self.is_exact, indices, axis=0)
 
 
 def _levels(family: FamilyVariants, least_costs: Times) -> list[_Level]:
@@ -96,7 +97,7 @@ class VariantTree:
         self._levels = {family: _levels(family, costing.least_costs) for family in variants.families.values()}
 
     def best_bounds(self, sought: Filter) -> Times:
-        """Of the best box that passes on each level. With no line, it is proven that no variant passes."""
+        """The bounds of the best passing box on each level. If there are none, no variant can pass."""
         return np.vstack([level.bounds[self._passed(level, sought)[:1]] for level in self._all_levels()])
 
     def sweep(self, sought: Filter, width: int) -> tuple[Indices, Times]:
@@ -108,10 +109,10 @@ class VariantTree:
         for family, levels in self._levels.items():
             for level, below in itertools.pairwise(levels):
                 self._split(family, level, below, sought, width)
-            lines = self._passed(levels[-1], sought)[: width // 4 + 1]
-            self._settle(levels[-1], lines, sought)
-            numbers.append(levels[-1].numbers[lines])
-            costs.append(levels[-1].bounds[lines])
+            indices = self._passed(levels[-1], sought)[: width // 4 + 1]
+            self._make_exact(levels[-1], indices, sought)
+            numbers.append(levels[-1].numbers[indices])
+            costs.append(levels[-1].bounds[indices])
         passed = sought.passed(np.vstack(costs))
         return np.hstack(numbers)[passed], np.vstack(costs)[passed]
 
@@ -131,10 +132,10 @@ class VariantTree:
     ) -> None:
         costing, fan_out = self._costing, math.prod(family.sizes[name] for name in level.fields)
         room = (MOST_BOUNDS - sum(each.bounds.size for each in self._all_levels())) // len(costing.rows)
-        lines = self._passed(level, sought)[: max(0, min(width // fan_out + 1, room // fan_out))]
-        if len(lines) == 0:
+        indices = self._passed(level, sought)[: max(0, min(width // fan_out + 1, room // fan_out))]
+        if len(indices) == 0:
             return
-        parents, inherited = family.boxes(level.numbers[lines], level.decided), level.bounds[lines]
+        parents, inherited = family.boxes(level.numbers[indices], level.decided), level.bounds[indices]
         cutoffs = costing.cutoffs(sought.ceilings)
         parts_by_row = {
             at: row[family].part_bounds(
@@ -143,25 +144,25 @@ class VariantTree:
             for at, row in enumerate(costing.rows)
             if family in row
         }
-        # Most children break a rule for every row, and get no line.
-        is_legal = np.zeros(len(lines) * fan_out, dtype=bool)
+        # Most children break a rule for every row, and are not stored.
+        is_legal = np.zeros(len(indices) * fan_out, dtype=bool)
         for parts, _ in parts_by_row.values():
             is_legal[parts] = True
-        line_of = is_legal.cumsum() - 1
-        bounds = np.full((line_of[-1] + 1, len(costing.rows)), costing.unserved)
+        index_of = is_legal.cumsum() - 1
+        bounds = np.full((index_of[-1] + 1, len(costing.rows)), costing.unserved)
         for at, (parts, times) in parts_by_row.items():
-            bounds[line_of[parts], at] = np.maximum(costing.cost(at, times), inherited[parts // fan_out, at])
-        children = np.add.outer(level.numbers[lines], np.arange(fan_out) * family.strides[level.fields[-1]])
+            bounds[index_of[parts], at] = np.maximum(costing.cost(at, times), inherited[parts // fan_out, at])
+        children = np.add.outer(level.numbers[indices], np.arange(fan_out) * family.strides[level.fields[-1]])
         serves_a_row = (bounds < costing.unserved).any(axis=1)
         below.add(children.ravel()[is_legal][serves_a_row], bounds[serves_a_row])
-        level.remove(lines)
+        level.remove(indices)
 
-    def _settle(self, leaves: _Level, lines: Indices, sought: Filter) -> None:
+    def _make_exact(self, leaves: _Level, indices: Indices, sought: Filter) -> None:
         """Make these variants' costs exact below the ceilings, row by row, for as long as they may pass."""
         costing, ceilings, bounds = self._costing, sought.ceilings, leaves.bounds
         # The rows with the most room below their ceilings can take the most merit away.
-        for at in np.argsort(np.minimum(bounds[lines] - ceilings, 0).sum(axis=0), kind="stable").tolist():
-            unsure = lines[~leaves.is_exact[lines, at] & (bounds[lines, at] < ceilings[at])]
+        for at in np.argsort(np.minimum(bounds[indices] - ceilings, 0).sum(axis=0), kind="stable").tolist():
+            unsure = indices[~leaves.is_exact[indices, at] & (bounds[indices, at] < ceilings[at])]
             unsure, cutoff = unsure[sought.merit(bounds[unsure]) > 0], costing.cutoffs(ceilings)[at]
             times = row_times(costing.rows[at], leaves.numbers[unsure], cutoff)
             bounds[unsure, at] = np.maximum(bounds[unsure, at], costing.cost(at, times))

@@ -1,7 +1,8 @@
 """Every variant that a set of rows may share, of all plan families, and a row's time under each.
 
-A variant is a number. The families take consecutive ranges, and within one the digits are the variant
-fields, coarse ones first. A box of variants has its leading digits decided, and goes by its least number.
+Each variant has a number. Each family takes a consecutive range of numbers, within which the mixed-radix
+digits are the variant's fields, coarse ones first. A box fixes the leading digits, and is named by its least
+number.
 """
 
 import math
@@ -22,7 +23,7 @@ from tilesat.solver.engine.space import Space
 from tilesat.solver.engine.trace import Formula
 from tilesat.solver.family_search import FamilySearch
 
-# One pass over a formula takes as long as this many more boxes in it would.
+# The fixed cost of one pass over a formula, in boxes.
 PASS_WORK = 1500
 
 
@@ -52,12 +53,12 @@ class FamilyVariants:
         return self.numbers[sum(digit * self.strides[name] for name, digit in digits.items())]
 
     def pins(self, number: int) -> Pins:
-        """They name the kind even if it is no variable, since it tells the families apart."""
+        """The pins that select a variant. They always include the kind, which tells the families apart."""
         values = {name: values[self._digit(number, name)] for name, values in self.domains.items()}
         return {self._target.kind_field: self._target.kinds_of(self.family)[0], **values}
 
     def shared_space(self, model: PlanModel) -> Space:
-        """A row's plans under every variant. Its fields count as pinned, so that dominance cuts none."""
+        """A row's plans under every variant. Its fields count as pinned, so no dominance rule cuts any."""
         query = model.query
         held = {name: min(self.domains[name]) for name in self.domains if not query.constrains(name)}
         space = type(model)(query.pinning(held), self.family).space()
@@ -72,7 +73,7 @@ Row: TypeAlias = dict[FamilyVariants, MinimaSearch]
 
 
 def row_times(row: Row, variants: Indices, cutoff: float = math.inf) -> Times:
-    """Under each variant: exact below `cutoff`, else a bound not below it. Infinite if no plan is legal."""
+    """A row's time under each variant: exact below `cutoff`, else a lower bound. Infinite if illegal."""
     times = np.full(len(variants), np.inf)
     for family, search in row.items():
         if (is_own := (variants >= family.numbers.start) & (variants < family.numbers.stop)).any():
@@ -92,7 +93,7 @@ class Variants:
                 self.families[family.name], first_number = variants, variants.numbers.stop
 
     def row(self, query: Query, *, rules_only: bool = False) -> Row:
-        """With `rules_only`, every legal plan takes no time."""
+        """A row's searches. With `rules_only`, every legal plan takes no time."""
         row = {}
         for model in self._search.models(query):
             family = self.families.get(model.family.name)
@@ -107,7 +108,7 @@ class Variants:
         return family.number_of(result.plan) if family else None
 
     def used_by(self, results: Iterable[Result]) -> list[int]:
-        """Distinct, in order of first use."""
+        """The distinct variants of these results, in order of first use."""
         return [number for number in dict.fromkeys(map(self.number_of, results)) if number is not None]
 
     def pins(self, variant: int) -> Pins:

@@ -1,7 +1,7 @@
-"""Picks one known layout for each weight, and the banks for it, so that all fit. Imports OR-Tools.
+"""Picks one of the known layouts for each weight, and moves it between banks so that all weights fit.
 
-Two banks that share rows form a pair. Moving a pair's reads to another pair, either way round, changes no
-time and no collision, so that is all the freedom that is used.
+Two banks that share NoC rows form a pair. Moving a pair's reads to another pair, in either order, changes
+neither the time nor the collisions, so those are the only moves considered.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,14 +18,14 @@ from tilesat.solver.joint.residency.weight import Layout, Weight
 
 WORK_LIMIT = 0.5
 
-# Where some banks go, and the literal that sends them there.
+# A map from old banks to new ones, and the literal that selects it.
 Move = tuple[dict[int, int], cp_model.IntVar]
 
 
 def arranged(
     chip: CooperativeChip, weights: Sequence[Weight], start: Sequence[Layout]
 ) -> list[Layout] | None:
-    """The fastest choice that was found to fit. The search begins with the `start` layouts where they are."""
+    """The fastest layouts found that fit the banks, or None. `start`, unmoved, is the solver's hint."""
     model = cp_model.CpModel()
     held: list[list[cp_model.LinearExprT]] = [[] for _ in range(chip.banks)]
     options = []

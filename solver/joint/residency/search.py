@@ -1,4 +1,4 @@
-"""Chooses every weight's layout: each alone first, then under the banks' capacity. Imports OR-Tools."""
+"""Chooses every weight's layout: first for each weight alone, then under the banks' capacity."""
 
 import math
 from collections import Counter
@@ -19,7 +19,7 @@ from tilesat.solver.search import Search
 # In CP-SAT's deterministic seconds.
 WEIGHT_WORK_LIMIT = 0.3
 MODEL_WORK_LIMIT = 1.0
-# Rows times member counts in one model. Member counts that are left out still count in the bound.
+# The most pairs of a row and a member count in one model. Counts that are left out still enter the bound.
 MAX_ROW_OPTIONS = 96
 
 
@@ -116,7 +116,7 @@ def _fit(chip: CooperativeChip, bounds: dict[Weight, dict[int, float]]) -> tuple
     if best_ps <= total_ps(unconstrained):
         return layouts, bound_ps
 
-    # What the other weights take at least, and so the most that this one may take in a better total.
+    # The least time of all other weights, which limits what this weight may take in a better total.
     others_ps = {weight: bound_ps - min(bounds[weight].values()) for weight in weights}
     count = MAX_ROW_OPTIONS // sum(len(weight.rows) for weight in weights)
     sizes = {w: _most_promising(bounds[w], best_ps - others_ps[w], count) for w in weights}
@@ -134,7 +134,7 @@ def _fit(chip: CooperativeChip, bounds: dict[Weight, dict[int, float]]) -> tuple
 
 
 def _in_banks(chip: CooperativeChip, weight: Weight, banks: Sequence[int]) -> Layout | None:
-    """The panels in these banks, through ports that share no row."""
+    """The weight's layout with its panels in these banks, read through ports that share no NoC row."""
     has_port_1 = weight.placement(len(banks)) != Placement.SINGLE_PORT
     return weight.try_layout(
         tuple(Endpoint(bank, int(has_port_1 and bank >= west_banks(chip))) for bank in banks)
@@ -142,7 +142,7 @@ def _in_banks(chip: CooperativeChip, weight: Weight, banks: Sequence[int]) -> La
 
 
 def _evenest_layout(chip: CooperativeChip, weight: Weight) -> Layout:
-    """Add layouts that deal the panels round more banks than speed asks for, and give the evenest of all."""
+    """Tries layouts that use more banks than speed needs, and returns the one that fills them most evenly."""
     fastest = weight.best.members if weight.best else 1
     for banks in sorted({(chip.banks * quarters + 3) // 4 for quarters in (2, 3, 4)}):
         even = [members for members in weight.row_bounds_ps if members >= fastest and members % banks == 0]

@@ -1,4 +1,4 @@
-"""How evenly the weights can be stored, time aside. Imports OR-Tools."""
+"""Finds the most even way to store the weights in the banks, ignoring time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,12 +20,12 @@ class Storage:
     # For each weight, the bank of each member's panel.
     banks: list[list[int]]
     fullest_bytes: int
-    # No layouts leave less than this in the fullest bank, unless they fit.
+    # A lower bound on the fullest bank's bytes. It is never below the bank's capacity.
     bound_bytes: int
 
 
 def evenest_storage(chip: CooperativeChip, weights: Sequence[Weight]) -> Storage | None:
-    """Layouts that fit, or else those that come nearest. None if pins allow none."""
+    """Layouts that fit, or else those that come nearest to fitting. None if the pins allow no layout."""
     graph, lowering = Graph(), Lowering()
     panels = [_panels(chip, weight, graph, lowering) for weight in weights]
     total_bytes = sum(weight.column_bytes * weight.work.columns for weight in weights)
@@ -58,7 +58,7 @@ def _panels(
     chip: CooperativeChip, weight: Weight, graph: Graph, lowering: Lowering
 ) -> tuple[list[Value], list[list[Value]]]:
     """Each bank's columns, and its count of the longer and of the shorter panels."""
-    # The solver tries the first ones first.
+    # The most promising member counts come first, because the solver tries them in order.
     sizes, total = sorted(weight.row_bounds_ps, key=weight.bound_ps), weight.work.columns
     members = graph.field(f"members{len(graph.field_names)}", sizes)
     longer, shorter = ([graph.variable("panels", 0, max(sizes)) for _ in range(chip.banks)] for _ in range(2))

@@ -1,4 +1,4 @@
-"""Several weights and all their rows as one CP-SAT model. Importing it imports OR-Tools."""
+"""Several weights and all their rows as one CP-SAT model."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -49,7 +49,7 @@ def solve_together(
     if not solved:
         return Together(None, math.inf if solved is False else 0.0)
     layouts = [
-        weight.add(weight.settled(_aligned(weight, [row.plan(solver) for row in rows[weight]])))
+        weight.add(weight.tie_broken(_aligned(weight, [row.plan(solver) for row in rows[weight]])))
         for weight in rows
     ]
     is_proven = solver.response_proto.status == cp_model.OPTIMAL
@@ -62,7 +62,7 @@ def _rows(model: cp_model.CpModel, weight: Weight, sizes: Sequence[int]) -> list
     for index, query in enumerate(weight.queries):
         groups = [group for group in weight.groups[index] if group.members in sizes]
         domains = domains_of(groups)
-        # Banks are not interchangeable here, so ports are fixed only where one a bank always suffices.
+        # Banks are not interchangeable here, so ports are fixed only if one for each bank is enough.
         has_any_port = all(group.placement != Placement.SINGLE_PORT for group in groups)
         if has_any_port and not weight.is_pinned and useful_ports(groups[0].rates) == 1:
             domains["endpoints"] = port_sets(replace(groups[0], placement=Placement.SHARDED))[0].endpoints

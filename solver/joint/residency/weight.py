@@ -37,14 +37,14 @@ def total_ps(layouts: Sequence[Layout]) -> float:
 class Weight:
     def __init__(self, search: Search, rows: Sequence[JointRow]) -> None:
         self._search, self.rows = search, rows
-        # Independent members have no column split to keep.
+        # Exclude independent mode, whose members have no split of the columns to share between rows.
         independent = tuple(
             (Mode.INDEPENDENT, size + 1) for size in range(rows[0].query.problem.chip.max_members)
         )
         self.queries = [replace(row.query, excluded=independent) for row in rows]
         self.groups = [[group for group in groups_of(query) if group.is_legal] for query in self.queries]
         self.work = work_of(rows[0].query.problem.matmul)
-        # One tile column, in every layer.
+        # The bytes of one column of tiles, over all the layers' copies.
         self.column_bytes = self.work.b_column_bytes * max(row.copies for row in rows)
         self.is_pinned = any(map(pinned_endpoints, self.queries))
         self.layouts: list[Layout] = []
@@ -62,7 +62,7 @@ class Weight:
         return {members: [bounds[members] for bounds in by_row] for members in common}
 
     def placement(self, members: int) -> int:
-        """The most spread that every row allows with this many members."""
+        """The widest placement that every row allows with this many members."""
         return min(max(group.placement for group in row if group.members == members) for row in self.groups)
 
     def bound_ps(self, members: int) -> float:
@@ -117,7 +117,7 @@ class Weight:
         self.layouts.append(Layout(tuple(plans), self._weighted([found.time_ps for found in answers])))
         return self.layouts[-1]
 
-    def settled(self, plans: Sequence[Plan]) -> list[Plan]:
+    def tie_broken(self, plans: Sequence[Plan]) -> list[Plan]:
         """The same groups and endpoints, with the other fields as the tie-break gives them."""
         kept = ("mode", "members", "a_endpoints", B)
         answers = [
