@@ -9,7 +9,7 @@ from tilesat.costmodel.algebra import ceil_div, ps_per_byte, scale
 from tilesat.costmodel.cooperative import geometry
 from tilesat.costmodel.cooperative.outline import Outline, row_collisions
 from tilesat.costmodel.cooperative.plan import CooperativeProblem, Mode, Plan, per_member
-from tilesat.costmodel.cooperative.time import GroupTime, Rates, busiest_by_resource, time_ps
+from tilesat.costmodel.cooperative.time import GroupTime, Rates, busiest_by_resource
 from tilesat.costmodel.cooperative.traffic import RESOURCES, loads_by_resource, streams_of
 from tilesat.costmodel.cooperative.work import Work, work_of
 from tilesat.costmodel.cost import Buffer, Cost, Roofline
@@ -65,20 +65,22 @@ def cost(problem: CooperativeProblem, plan: Plan) -> Cost:
     rates, matmul = Rates(problem), problem.matmul
     outline = Outline.of(problem.chip, plan)
     group = GroupTime(rates, plan.mode, plan.members, plan.depth)
+    busiest_ps, a_banks = busiest_by_resource(rates, plan), outline.a_endpoints.bank_count
     busy_ps = {
         "reader": group.reader_ps,
         "compute": group.compute_ps,
-        **busiest_by_resource(rates, plan),
+        **busiest_ps,
         "card": group.card_ps,
         "stalls": group.stall_ps,
         "multicast": group.multicast_ps,
         "output": group.output_ps,
-        "A copies": rates.copies_ps(outline.a_endpoints.bank_count),
+        "A copies": rates.copies_ps(a_banks),
         "stagger": group.stagger_ps,
         "launch": group.launch_ps,
     }
     critical, warnings = _critical_path(busy_ps), list(_warnings(problem, plan))
-    total_ps, l1_bytes = time_ps(problem, plan), rates.work.l1_bytes(plan.depth)
+    total_ps = matmul.batch * group.total_ps(max(busiest_ps.values()), a_banks)
+    l1_bytes, collisions = rates.work.l1_bytes(plan.depth), row_collisions(problem.chip, outline.used)
     return Cost(
         time_ps=total_ps,
         roofline=_roofline(rates, matmul.batch),
@@ -89,7 +91,7 @@ def cost(problem: CooperativeProblem, plan: Plan) -> Cost:
         cells={
             "member_columns": ";".join(map(str, rates.work.member_columns(plan.mode, plan.members))),
             "distinct_endpoints": len(outline.used),
-            "row_collisions": row_collisions(problem.chip, outline.used),
+            "row_collisions": collisions,
             "l1_bytes": l1_bytes,
             **padded_cells(matmul),
             "warning": "; ".join(text for _, text in warnings) or None,
@@ -98,7 +100,7 @@ def cost(problem: CooperativeProblem, plan: Plan) -> Cost:
         counts={
             "a_ports": len(outline.a_endpoints.used),
             "b_ports": len(outline.b_endpoints.used),
-            "row_collisions": row_collisions(problem.chip, outline.used),
+            "row_collisions": collisions,
         },
     )
 

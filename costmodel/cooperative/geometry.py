@@ -1,6 +1,7 @@
 """Where the cores and the DRAM ports sit."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
@@ -73,13 +74,18 @@ def core_count(chip: CooperativeChip) -> int:
 
 def room_from(chip: CooperativeChip, left: int) -> int:
     """How many adjacent columns are live, from x = `left` eastwards."""
-    xs = live_xs(chip)
-    return next(width for width in count() if left + width not in xs)
+    return _rooms(live_xs(chip)).get(left, 0)
 
 
 def roomiest_x(chip: CooperativeChip) -> int:
     """Where the widest run of live columns starts."""
-    return max(live_xs(chip), key=lambda left: room_from(chip, left))
+    rooms = _rooms(live_xs(chip))
+    return max(rooms, key=rooms.__getitem__)
+
+
+@lru_cache(maxsize=64)
+def _rooms(xs: tuple[int, ...]) -> dict[int, int]:
+    return {left: next(width for width in count() if left + width not in xs) for left in xs}
 
 
 def first_cores(chip: CooperativeChip, members: int) -> tuple[Core, ...]:

@@ -7,7 +7,7 @@ from tilesat.costmodel.column import Cell
 from tilesat.costmodel.cooperative.outline import Outline, Usage, row_collisions
 from tilesat.costmodel.cooperative.plan import CooperativeProblem, Mode, Placement
 from tilesat.costmodel.cooperative.work import Work, work_of
-from tilesat.costmodel.rule import Rule
+from tilesat.costmodel.rule import Rule, broken
 from tilesat.costmodel.tensix import divisors
 from tilesat.hwprofiles.cooperative import CooperativeChip
 
@@ -104,9 +104,7 @@ def depth_rules(chip: CooperativeChip, work: Work, depth: Value) -> list[Rule]:
 
 def legal_depths(chip: CooperativeChip, work: Work) -> list[int]:
     """In rising order."""
-    return [
-        depth for depth in divisors(work.inner) if all(rule.holds for rule in depth_rules(chip, work, depth))
-    ]
+    return [depth for depth in divisors(work.inner) if not broken(depth_rules(chip, work, depth))]
 
 
 def _core_rules(chip: CooperativeChip, plan: Outline) -> list[Rule]:

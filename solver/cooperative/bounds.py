@@ -1,26 +1,23 @@
-"""Lower bounds on one launch, which shrink the model's domains and add cuts. Imports OR-Tools."""
+"""Lower bounds on one launch for each region of the plans, which decide the regions that CP-SAT is given."""
 
 import heapq
 import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
 
-from tilesat.costmodel.algebra import Value, ceil_div
+from tilesat.costmodel.algebra import Value, ceil_div, maximum
 from tilesat.costmodel.cooperative.geometry import endpoint_row
 from tilesat.costmodel.cooperative.outline import Usage
 from tilesat.costmodel.cooperative.plan import Mode, Placement
 from tilesat.costmodel.cooperative.time import GroupTime
 from tilesat.costmodel.cooperative.traffic import RESOURCES
-from tilesat.solver.cooperative.group import A, B, Group
-from tilesat.solver.cooperative.model import Model, domains_of
+from tilesat.solver.cooperative.group import A, Group
 from tilesat.solver.cooperative.packing import Packing
 from tilesat.solver.cooperative.ports import PortSet, port_sets
-from tilesat.solver.engine.lowering import Term
 
 # Keeps a bound that is worked out in floats below the price in integers.
 FLOAT_MARGIN = 1 - 1e-12
@@ -89,7 +86,7 @@ class Bounds:
             self.regions.append(region)
             yield region
 
-    def _packing(self, region: Region) -> Packing:
+    def packing(self, region: Region) -> Packing:
         key = region.group, id(region.ports)
         if key not in self._packings:
             self._packings[key] = Packing(region.group, region.ports)
@@ -100,7 +97,7 @@ class Bounds:
         if region.bound_ps == math.inf or not region.group.is_legal:
             region.bound_ps = math.inf
             return
-        packing, time = self._packing(region), region.group.time
+        packing, time = self.packing(region), region.group.time
         one_port_ps = max(time.rates.transfer_ps(resource, packing.total_load) for resource in RESOURCES)
         slowest_ps = time.total_ps(one_port_ps, region.a_banks)
         low_ps = max(int(region.bound_ps), time.total_ps(0, region.a_banks))
@@ -116,66 +113,13 @@ class Bounds:
         else:
             region.bound_ps = low_ps + bisect_left(range(low_ps, high_ps), True, key=may_fit)
 
-    def model_of(self, regions: Sequence[Region], ceiling_ps: int) -> Model:
-        """The model, cut down to the plans of these regions that are within the ceiling."""
-        domains = domains_of([region.group for region in regions])
-        domains["endpoints"] = sorted({endpoint for region in regions for endpoint in region.ports.endpoints})
-        plan = Model(regions[0].group.query, domains)
-        plan.require(plan.launch_ps <= ceiling_ps)
-        is_inside = [plan.model.new_bool_var("") for _ in regions]
-        plan.model.add_exactly_one(is_inside)
-        for region, literal in zip(regions, is_inside, strict=True):
-            for cut in self._cuts(plan, region, ceiling_ps):
-                if cut is not True:
-                    plan.model.add(cut).only_enforce_if([literal] if len(regions) > 1 else [])
-        return plan
-
-    def _cuts(self, plan: Model, region: Region, ceiling_ps: int) -> Iterator[Term]:
-        """Linear constraints that a best plan of the region meets."""
-        group, banks, outline, term = region.group, region.ports.banks, plan.outline, plan.term
-        yield term(outline.mode) == group.mode
-        yield term(outline.members) == group.members
-        yield term(outline.a_endpoints.bank_count) == region.a_banks
-        yield term(plan.launch_ps) >= region.bound_ps
-        yield sum(term(used) for end, used in outline.used.items() if end not in region.ports.endpoints) == 0
-
-        # Each bank's items that are still to be placed, in the order of a cut's values.
-        items = [
-            [
-                0 if operand in group.query.pins else count
-                for operand in (A, B)
-                for count in plan.in_bank(operand, bank.number)[:2]
-            ]
-            for bank in banks
-        ]
-        holds_a = outline.a_endpoints.banks_used
-        for cut in self._packing(region).cuts(region.a_banks, region.busiest_ps(ceiling_ps)):
-            for bank, counts, (without_a, with_a) in zip(banks, items, cut.most_by_bank, strict=True):
-                held = sum(value * count for value, count in zip(cut.values, counts, strict=True) if value)
-                if with_a > without_a:
-                    # Not `-=`, with which OR-Tools changes a sum in place.
-                    held = held - (with_a - without_a) * term(holds_a[bank.number])
-                yield held <= without_a
-                # No bank can leave more room than all have to spare.
-                if cut.slack < with_a:
-                    yield held >= without_a - cut.slack
-
-        # Banks that can trade loads take them in falling order of their readers, those of A first.
-        by_size: dict[int, list[Term]] = {}
-        for bank, counts in zip(banks, items, strict=True):
-            if bank.is_private:
-                readers = (group.members + 1) * sum(counts[:2]) + sum(counts[2:])
-                by_size.setdefault(len(bank.ports), []).append(readers)
-        yield from (earlier >= later for alike in by_size.values() for earlier, later in pairwise(alike))
-
 
 def _regions(groups: Sequence[Group], ports: PortSet) -> Iterator[Region]:
     """By rising quick bounds, from arrays with a row a group and a column a count of A's banks."""
     rates, pins = groups[0].rates, groups[0].query.pins
     work, may_shard = rates.work, groups[0].placement == Placement.SHARDED
-    mode, members, depth = np.array([(each.mode, each.members, each.depth) for each in groups], float).T[
-        ..., None
-    ]
+    fields = np.array([(each.mode, each.members, each.depth) for each in groups], float)
+    mode, members, depth = fields.T[..., None]
     share, longer = work.most_columns(mode, members), work.longer_members(mode, members)
     is_multicast = mode == Mode.COOPERATIVE
     a_banks = np.arange(1, len(ports.banks) + 1)
@@ -203,7 +147,7 @@ def _regions(groups: Sequence[Group], ports: PortSet) -> Iterator[Region]:
         for bins, bin_speed in ((banks, speed["bank"]), (useful.cumsum()[banks - 1], port_speed)):
             seconds.append(_fullest_bin(items, shorter, share, bins) * tile_bytes / bin_speed)
     seconds.append(total_load / speeds[np.minimum(a_banks + b_banks, len(speeds)) - 1])
-    busiest_ps = np.max(np.broadcast_arrays(*seconds), axis=0) * second_ps
+    busiest_ps = maximum(*seconds) * second_ps
     bounds_ps = GroupTime(rates, mode, members, depth).total_ps(busiest_ps, a_banks * 1.0) * FLOAT_MARGIN
 
     is_possible = a_banks <= (a_items[0] if may_shard else np.ones_like(members))

@@ -1,6 +1,6 @@
 """The groups that a query allows: each a mode and a member count, with the reads that it has to place."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -41,7 +41,8 @@ def pinned_endpoints(query: Query) -> set[Endpoint]:
     return {endpoint for endpoint in named if endpoint.bank < query.problem.chip.banks}
 
 
-@dataclass(frozen=True, eq=False)
+# Not frozen, which would be slow: every search makes some seventy.
+@dataclass(eq=False)
 class Group:
     query: Query
     rates: Rates
@@ -93,7 +94,7 @@ def groups_of(query: Query) -> Iterator[Group]:
     for (mode, members), placement in product(_sizes(query, rates) if depths else (), placements):
         leaders = [pins["leader"]] if "leader" in pins else range(members)
         # Who leads changes the time only where pins give the members different A endpoints.
-        leader_matters = mode == Mode.COOPERATIVE and len(pins.get(A, ())) > 1
+        leader_matters = len(pins.get(A, ())) > 1 and mode == Mode.COOPERATIVE
         for alike in [[leader] for leader in leaders] if leader_matters else [leaders]:
             depth, leader = depths[-1], alike[0]
             if query.requirements:
@@ -110,9 +111,13 @@ def _sizes(query: Query, rates: Rates) -> Iterator[tuple[int, int]]:
     pins, columns = query.pins, rates.work.columns
     stated = {len(pins[name]) for name in (A, B, "cores") if len(pins.get(name, ())) > 1}
     stated |= {pins["members"]} if "members" in pins else set()
-    for mode, members in product(modes_of(query), range(1, rates.chip.max_members + 1)):
-        has_columns = mode == Mode.INDEPENDENT or members <= columns
-        can_multicast = 1 < members <= rates.chip.max_multicast_destinations + 1 and columns % members == 0
-        is_wanted = stated <= {members} and (mode, members) not in query.excluded
-        if is_wanted and has_columns and (mode != Mode.COOPERATIVE or can_multicast):
-            yield mode, members
+    for mode in modes_of(query):
+        sizes: Iterable[int] = range(1, rates.chip.max_members + 1)
+        if mode == Mode.SPLIT:
+            sizes = range(1, min(rates.chip.max_members, columns) + 1)
+        elif mode == Mode.COOPERATIVE:
+            most = min(rates.chip.max_members, rates.chip.max_multicast_destinations + 1)
+            sizes = (size for size in divisors(columns) if 1 < size <= most)
+        for members in sizes:
+            if (not stated or stated == {members}) and (mode, members) not in query.excluded:
+                yield mode, members

@@ -28,13 +28,15 @@ from tilesat.costmodel.cooperative.outline import Footprint, Outline, Usage, row
 from tilesat.costmodel.cooperative.plan import Mode, Placement, Plan, per_member
 from tilesat.costmodel.cooperative.rules import rules
 from tilesat.costmodel.cooperative.time import GroupTime, Rates
-from tilesat.costmodel.cooperative.traffic import Stream, loads_by_resource
+from tilesat.costmodel.cooperative.traffic import RESOURCES, Stream, loads_by_resource
 from tilesat.costmodel.cooperative.work import work_of
 from tilesat.costmodel.query import Query
 from tilesat.costmodel.tensix import divisors
 from tilesat.solver.cooperative.group import SCALAR_FIELDS, A, B, Group, modes_of, requirements_met
 from tilesat.solver.engine.graph import Expression, Graph
 from tilesat.solver.engine.lowering import Lowering, Term
+
+IN_USE = "in_use"
 
 
 class Readers(NamedTuple):
@@ -48,7 +50,11 @@ class Readers(NamedTuple):
 
 
 def whole_domains(query: Query) -> dict[str, Sequence[Any]]:
-    """The values of each scalar field, and the endpoints that may be read."""
+    """The values of each scalar field, and the endpoints that may be read.
+
+    Narrower domains may have two more keys. `A` lists the only endpoints that may serve A. `IN_USE` lists the
+    operands for which the rules and the time may take all their endpoints to be in use.
+    """
     chip = query.problem.chip
     return {
         "mode": modes_of(query),
@@ -126,13 +132,16 @@ class Model:
     def _free(self, operand: str) -> dict[Endpoint, Readers]:
         """Every reader takes one endpoint."""
         totals, share, readers = self._totals(operand), self.term(self._share), {}
-        for endpoint in self._domains["endpoints"]:
-            longer = self._count(f"{operand}.{endpoint}.longer", totals[0])
-            shorter = self._count(f"{operand}.{endpoint}.shorter", totals[1])
+        for endpoint in self._domains.get(operand, self._domains["endpoints"]):
+            name = f"{operand}.{endpoint}"
+            longer, shorter = (
+                self._count(f"{name}.longer", totals[0]),
+                self._count(f"{name}.shorter", totals[1]),
+            )
             if isinstance(share, int):
                 columns = longer * share + shorter * (share - 1)
             else:
-                columns = self._count(f"{operand}.{endpoint}.columns", totals[2])
+                columns = self._count(f"{name}.columns", totals[2])
                 self.model.add_multiplication_equality(columns + shorter, longer + shorter, share)
             readers[endpoint] = Readers(longer, shorter, columns)
         for parts, total in zip(zip(*readers.values(), strict=True), totals, strict=True):
@@ -162,6 +171,8 @@ class Model:
         if operand in self.query.pins:
             return Usage.of(self.query.pins[operand])
         members = self.fields["members"]
+        if operand in self._domains.get(IN_USE, ()):
+            return Usage(members, dict.fromkeys(self.readers[operand], 1))
         used = {endpoint: self._graph.variable("used", 0, 1) for endpoint in self.readers[operand]}
         for endpoint, (longer, shorter, _) in self.readers[operand].items():
             self.model.add(longer + shorter >= self.term(used[endpoint]))
@@ -178,12 +189,20 @@ class Model:
             for endpoint, readers in self.readers[operand].items()
         ]
         everything = sum(highest(self._totals(operand)[2]) * grains[operand] for operand in (A, B))
-        for resource, loads in loads_by_resource(self._rates.chip, streams).items():
+        by_resource = loads_by_resource(self._rates.chip, streams)
+        for resource in self._limiting(by_resource):
+            loads = by_resource[resource]
             peak = self._graph.variable("peak", 0, everything)
             for load in loads.values():
                 self.model.add(load <= self.term(peak))
             times_ps.append(self._rates.transfer_ps(resource, peak * work.grain_bytes))
         return maximum(*times_ps)
+
+    def _limiting(self, by_resource: Mapping[str, Mapping[Any, Term]]) -> Sequence[str]:
+        """If each port has a row and a bank to itself, all three carry one load and the slowest decides."""
+        if len({len(loads) for loads in by_resource.values()}) > 1:
+            return RESOURCES
+        return [max(RESOURCES, key=self._rates.ps_per_byte.__getitem__)]
 
     def tie_break(self) -> list[Value]:
         """What is minimised among plans of equal time, the weightiest first."""
@@ -204,6 +223,8 @@ class Model:
 
     def in_bank(self, operand: str, bank: int) -> Readers:
         readers = [each for endpoint, each in self.readers[operand].items() if endpoint.bank == bank]
+        if len(readers) == 1:
+            return readers[0]
         return Readers(*map(sum, zip(Readers(0, 0, 0), *readers, strict=True)))
 
     def plan(self, solver: cp_model.CpSolver) -> Plan:

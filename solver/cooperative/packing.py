@@ -66,6 +66,7 @@ class Packing:
         self._needed = self._a_values[:, -1] + b_values[:, -1]
         self._pinned = loads_by_resource(chip, group.pinned_streams)
         self._row_of = {endpoint: endpoint_row(chip, endpoint) for endpoint in ports.endpoints}
+        self._pinned_by_bank = [self._pinned_in(bank) for bank in ports.banks]
         self.total_load = int(self._a_loads[-1] + self._b_loads[-1]) + sum(self._pinned["bank"].values())
         self._most_within: dict[int, Integers] = {}
         self._fits: dict[tuple[int, ...], bool] = {}
@@ -88,6 +89,13 @@ class Packing:
             # With a whole bank to spare, a cut rules out too little to pay for its constraints.
             if self._needed[index] and slack[index] < by_bank[:, 1, index].max():
                 yield Cut(self._values[index].tolist(), by_bank[:, :, index].tolist(), int(slack[index]))
+
+    def _pinned_in(self, bank: Bank) -> tuple[int, list[tuple[int, int]]]:
+        """The pinned load on the bank, and on the port and the row of each of its useful endpoints."""
+        in_port, in_row, in_bank = (self._pinned[name] for name in RESOURCES)
+        useful = bank.endpoints[: bank.useful_ports]
+        loads = [(in_port.get(end, 0), in_row.get(self._row_of[end], 0)) for end in useful]
+        return in_bank.get(bank.number, 0), loads
 
     def _capacities(self, time_ps: int) -> dict[str, int]:
         rates, grain = self._group.rates, self._group.rates.work.grain_bytes
@@ -119,16 +127,12 @@ class Packing:
         return self._most_within[capacity]
 
     def _most_by_bank(self, capacities: dict[str, int]) -> Integers:
-        def room(resource: str, place: object) -> int:
-            return capacities[resource] - self._pinned[resource].get(place, 0)
-
-        def rooms(bank: Bank) -> tuple[int, ...]:
-            useful = bank.endpoints[: bank.useful_ports]
-            return room("bank", bank.number), *(
-                min(room("port", end), room("row", self._row_of[end])) for end in useful
-            )
-
-        by_bank = [rooms(bank) for bank in self._ports.banks]
+        port, row, bank = (capacities[name] for name in RESOURCES)
+        # What each bank, and then each of its useful ports, has left beside the pinned loads.
+        by_bank = [
+            (bank - in_bank, *[min(port - in_port, row - in_row) for in_port, in_row in in_ports])
+            for in_bank, in_ports in self._pinned_by_bank
+        ]
         most = {
             each: np.minimum(self._most(each[0]), sum(map(self._most, each[1:]))) for each in set(by_bank)
         }

@@ -1,5 +1,6 @@
 """Symmetry breaking: the few sets of ports onto which any best plan can be moved at no cost."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -39,6 +40,16 @@ class PortSet:
     @cached_property
     def endpoints(self) -> list[Endpoint]:
         return [endpoint for bank in self.banks for endpoint in bank.endpoints]
+
+    def first_endpoints(self, count: int) -> list[Endpoint]:
+        """Those that a plan on `count` banks needs, if it takes interchangeable banks in order."""
+        taken: Counter[int] = Counter()
+        endpoints = []
+        for bank in self.banks:
+            taken[len(bank.ports)] += bank.is_private
+            if not bank.is_private or taken[len(bank.ports)] <= count:
+                endpoints += bank.endpoints
+        return endpoints
 
 
 def useful_ports(rates: Rates) -> int:

@@ -87,11 +87,11 @@ def undecided_below(monkeypatch, time_ps):
     """Make CP-SAT give up on every model whose ceiling is lower. Returns the list of the ceilings."""
     ceilings, real = [], optimize._minimize
 
-    def minimize(model, least_ps, ceiling_ps):
+    def minimize(model, least_ps, ceiling_ps, **options):
         ceilings.append(ceiling_ps)
         if ceiling_ps < time_ps:
             return optimize.Attempt(None, least_ps, optimize.SOLVE_WORK_LIMIT)
-        return real(model, least_ps, ceiling_ps)
+        return real(model, least_ps, ceiling_ps, **options)
 
     monkeypatch.setattr(optimize, "_minimize", minimize)
     return ceilings
