@@ -21,10 +21,11 @@ LEAST_MARGIN = 0.001
 WIDENING = 1.5
 # With more regions than this under the ceiling, CP-SAT does better on a few at a time.
 MAX_REGIONS = 4
-# In CP-SAT's deterministic seconds: for a solve without cuts, for any other solve, for building one model,
-# and for a whole search once it has a plan.
+# In CP-SAT's deterministic seconds: for a solve without cuts, with them, and with presolve too; for building
+# one model; and for a whole search once it has a plan.
 EASY_WORK_LIMIT = 0.0001
 SOLVE_WORK_LIMIT = 0.02
+HARD_WORK_LIMIT = 0.05
 MODEL_WORK = 0.005
 WORK_LIMIT = 0.7
 
@@ -145,7 +146,7 @@ def _minimize(plan: RegionModel, least_ps: int, ceiling_ps: int, *, is_first: bo
     # Presolve slows the easy models. A hard one gets it, and any plan under the ceiling will then do.
     if ceiling_ps > least_ps:
         model.clear_objective()
-    return attempt(SOLVE_WORK_LIMIT, presolve=True)[0] or Attempt(None, least_ps, work)
+    return attempt(HARD_WORK_LIMIT, presolve=True)[0] or Attempt(None, least_ps, work)
 
 
 def _set_objective(plan: Model, least_ps: int, ceiling_ps: int) -> int:
