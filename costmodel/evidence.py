@@ -1,4 +1,4 @@
-"""What the timings say of a plan: which of its traits they lack, how far off its time may be, and why."""
+"""How well the timings cover a plan: which of its traits were never timed, and its likely error."""
 
 from typing import NamedTuple
 

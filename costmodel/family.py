@@ -23,7 +23,8 @@ class PlanFamily(ABC, Generic[PlanT]):
     plan_type: type[PlanT]
     # Families may share a column; they then give it the same meaning.
     columns: tuple[Column, ...]
-    # Each of the next four starts with the kind field. These are the few that a table for reading shows.
+    # Each of the next four tuples starts with the kind field. The first holds the fields that a text table
+    # shows.
     headline_fields: tuple[str, ...]
     # Two plans "differ", for `--top`, when one of these does.
     distinct_fields: tuple[str, ...]
@@ -31,15 +32,15 @@ class PlanFamily(ABC, Generic[PlanT]):
     block_fields: tuple[str, ...]
     # The compile-time part of a plan, which `joint` shares between rows.
     variant_fields: tuple[str, ...] = ()
-    # Fields of other families, each with the value that this one's kernel amounts to.
+    # Fields that this family lacks, each with the value that describes what its kernel always does.
     implied_fields: tuple[tuple[str, int], ...] = ()
 
     def admission_rules(self, problem: AnyProblem) -> list[Rule]:
-        """What the family asks of the problem, whatever the plan. The search skips it if one is broken."""
+        """The rules that depend on the problem alone. The search skips the family if one is broken."""
         return []
 
     def is_meant_for(self, problem: AnyProblem) -> bool:
-        """If no family admits the problem, only those that are meant for it say why."""
+        """If no family admits the problem, only the families that are meant for it give their reasons."""
         return True
 
     @abstractmethod

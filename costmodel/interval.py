@@ -29,17 +29,17 @@ _MOST_TRAITS_NAMED = 4
 class Interval(NamedTuple):
     low_us: float | None
     high_us: float | None
-    # What it rests on, or why there is none.
+    # The timings that the interval comes from, or why there is no interval.
     basis: str
 
 
 class Coverage(NamedTuple):
-    """The timings that speak for a plan."""
+    """The error model that applies to a plan, and the width that it gives."""
 
     model: ErrorModel
     is_own: bool
     traits: Traits
-    # In log time. None if they are of too few shapes.
+    # In log time. None if too few shapes were timed.
     half_width: float | None
 
 
@@ -55,7 +55,7 @@ def coverage_of(result: Result) -> Coverage:
         traits = traits._replace(major=(*traits.major, _UNCHECKED_CONSTANTS))
     if shipped.half_width is None:
         return Coverage(shipped, False, traits, None)
-    # A card that the shipped interval is too narrow for stays so on plans that were not timed on it.
+    # If the user's timings show a wider error than the shipped ones, the wider one holds for every plan.
     return Coverage(shipped, False, traits, max(half_width(shipped, traits), (own and own.half_width) or 0))
 
 
@@ -67,7 +67,7 @@ def interval_from(coverage: Coverage, result: Result) -> Interval:
 
 
 def half_width(model: ErrorModel, traits: Traits) -> float:
-    """In log time. 0 for a model that has no width."""
+    """Half the interval's width, in log time. 0 for an error model that has no width."""
     if model.half_width is None:
         return 0
     timed = model.timed_shapes.get(traits.design, {})
@@ -80,7 +80,10 @@ def half_width(model: ErrorModel, traits: Traits) -> float:
 
 
 def widening(traits: Traits, shapes_with: Callable[[str], int], minor_variance: float) -> float:
-    """For a plan whose traits were timed on so many shapes each. A handful of shapes make one familiar."""
+    """The factor by which rarely timed traits widen an interval.
+
+    It is near 1 once each has a few timed shapes.
+    """
     major, minor = (
         sum(1 / (1 + shapes_with(trait)) ** 2 for trait in some) for some in (traits.major, traits.minor)
     )
@@ -88,13 +91,16 @@ def widening(traits: Traits, shapes_with: Callable[[str], int], minor_variance: 
 
 
 def major_widening(model: ErrorModel, traits: Traits) -> float:
-    """For a chip, kernel, kind of plan or type that was never timed."""
+    """The factor on the model's error for a chip, kernel, kind of plan or type that was never timed."""
     untimed = set(_untimed(model, traits)).intersection(traits.major) - {_UNCHECKED_CONSTANTS}
     return math.sqrt(1 + UNTIMED_VARIANCE) if untimed else 1.0
 
 
 def bounds_us(result: Result, width: float) -> tuple[float, float]:
-    """No plan beats the roofline, so the interval stops there, but for the noise of a timing."""
+    """The interval's ends.
+
+    No plan beats the roofline, so the lower end stops there, apart from timing noise.
+    """
     floor_ps = min(result.cost.roofline.lower_bound_ps, result.time_ps * math.exp(-LEAST_HALF_WIDTH))
     low_ps, high_ps = max(result.time_ps * math.exp(-width), floor_ps), result.time_ps * math.exp(width)
     return math.floor(low_ps) / PS_PER_US, math.ceil(high_ps) / PS_PER_US
@@ -105,7 +111,7 @@ def shape_text(matmul: Matmul) -> str:
 
 
 def _current_models(profile: Profile) -> dict[str, ErrorModel]:
-    """Those of the profile's own that were measured with the constants that it has now."""
+    """The profile's own error models that were measured with the constants that it has now."""
     models = profile.error_models.items()
     return {target: model for target, model in models if model.timing_digest == profile.timing_digest}
 
@@ -131,13 +137,13 @@ def _untimed(model: ErrorModel, traits: Traits) -> list[str]:
 
 
 def _known_to(own: ErrorModel, traits: Traits) -> Traits:
-    """Without the traits that a later release added, of which a stored profile has no count."""
+    """The traits without those that a later release added, for which a stored profile has no counts."""
     counted = {name_of(trait) for timed in own.timed_shapes.values() for trait in timed}
     return traits._replace(minor=tuple(trait for trait in traits.minor if name_of(trait) in counted))
 
 
 def _distance(own: ErrorModel, traits: Traits, matmul: Matmul) -> float:
-    """0 among the user's timings, and 1 or more where they say nothing."""
+    """0 if the user's own timings have all of the plan's traits, and 1 or more if they do not apply to it."""
     if own.only_shapes and shape_text(matmul) not in own.only_shapes:
         return 1
     return sum(1 if trait in traits.major else 1 / FAR_TRAITS for trait in _untimed(own, traits))

@@ -7,7 +7,7 @@ from tilesat.costmodel.column import MAX_SIZE
 from tilesat.hwprofiles.errors import InputError
 
 MAX_PADDED_MACS = 2**50
-# The coarsest grain of any target, so that one limit serves them all.
+# The largest alignment of any target, so that one size limit serves them all.
 PADDING = 32
 
 

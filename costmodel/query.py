@@ -22,7 +22,7 @@ class Query:
 
     problem: AnyProblem
     pins: Pins = field(default_factory=dict)
-    # Each speaks of this target, and has been checked.
+    # Each has been checked, and names only fields of this target.
     requirements: tuple[Requirement, ...] = ()
     # Values of a family's `distinct_fields` that the answer may not have.
     excluded: tuple[tuple[Any, ...], ...] = ()
@@ -41,7 +41,7 @@ class Query:
 
     @cached_property
     def required_fields(self) -> frozenset[str]:
-        """Those that a requirement names and no pin decides."""
+        """The fields that a requirement names and no pin fixes."""
         return frozenset(name for each in self.requirements for name in each.fields) - self.pins.keys()
 
     @cached_property
@@ -50,13 +50,17 @@ class Query:
         plan, families = self.target.stated_plan(self.pins), self.target.families_under(self.pins)
         if plan is None or len(families) == 1:
             return plan
-        # The fields of one family may be only some of those of another, which is the one for this problem.
+        # One family's fields can be a subset of another's. If the problem suits only the larger, the plan is
+        # incomplete.
         admitted = [family for family in families if not broken(family.admission_rules(self.problem))]
         return None if admitted and self.target.family_of(plan) not in admitted else plan
 
     @property
     def states_blocks(self) -> bool:
-        """Whether the pins say enough of a plan for its measured time to tell anything about the model."""
+        """Whether the pins state the block sizes.
+
+        Without them, a measured time cannot test the cost model.
+        """
         families = self.target.families_under(self.pins)
         return any(self.pins.keys() >= set(family.block_fields) for family in families)
 
@@ -100,7 +104,7 @@ class Result:
 
     @classmethod
     def of(cls, query: Query, plan: Any, bound_ps: int | None = None, cost: Cost | None = None) -> "Result":
-        """For a legal plan that no search has just given. Its `cost` is worked out unless it is known."""
+        """The result for a legal plan from outside a search. Its `cost` is worked out unless it is given."""
         cost = cost or query.target.cost(query.problem, plan)
         result = cls(query, plan, cost.time_ps, cost.time_ps if bound_ps is None else bound_ps)
         vars(result)["cost"] = cost
@@ -141,7 +145,7 @@ class Result:
 
     @property
     def setting_cells(self) -> dict[str, Cell]:
-        """All that someone would set to run the plan."""
+        """The plan and option cells: everything that a user must set to run the plan."""
         return self.plan_cells | self.option_cells
 
     @property

@@ -95,22 +95,22 @@ class Requirement:
         constants = (node.value for node in ast.walk(self.tree) if isinstance(node, ast.Constant))
         return [constant for constant in constants if isinstance(constant, int)]
 
-    def speaks_of(self, target: Target) -> bool:
+    def applies_to(self, target: Target) -> bool:
         return self.fields <= _columns_of(target).keys()
 
     def check(self, targets: Iterable[Target]) -> None:
         """Raises InputError unless it is in the grammar, over the fields of at least one of the targets."""
         targets = list(targets)
-        spoken_of = [_columns_of(target) for target in targets if self.speaks_of(target)]
+        of_owners = [_columns_of(target) for target in targets if self.applies_to(target)]
         every_column = {name: column for target in targets for name, column in _columns_of(target).items()}
-        for columns in spoken_of or [every_column]:
+        for columns in of_owners or [every_column]:
             try:
                 _Grammar(columns).condition(self.tree)
             except InputError as error:
                 raise _fault(self.text, f"is refused: {error}") from None
         if not self.fields:
             raise _fault(self.text, "names no plan field")
-        if not spoken_of:
+        if not of_owners:
             raise _fault(self.text, "mixes the fields of different targets; give each a --require of its own")
 
     def holds(self, target: Target, values: Mapping[str, Value]) -> Value:
@@ -118,7 +118,7 @@ class Requirement:
         return _Meaning(_columns_of(target), values).condition(self.tree)
 
     def leaves(self, target: Target, family: AnyFamily) -> bool:
-        """False if no plan of the family can meet it, for its kind or for a field that it lacks."""
+        """Whether a plan of the family could meet the requirement, judging by its kinds and fields alone."""
         open_fields = {*target.fields_of(family), CORES_USED.name}
 
         def can_be(node: ast.expr, truth: bool, kind: int) -> bool:
@@ -135,7 +135,10 @@ class Requirement:
         return any(can_be(self.tree, True, kind) for kind in target.kinds_of(family))
 
     def tests_of(self, target: Target, name: str, values: Value) -> list[Value]:
-        """Two values of the field that agree on all of these are the same to the requirement."""
+        """Evaluates the requirement's tests of one field.
+
+        Two values with the same results are interchangeable.
+        """
         meaning = _Meaning(_columns_of(target), {name: values})
         return [
             meaning.condition(test) if _fields_in(test) == {name} else values
@@ -202,7 +205,7 @@ class _Grammar:
             is_membership = isinstance(test, ast.In | ast.NotIn)
             if not is_membership and type(test) not in _COMPARISONS:
                 raise self._outside(node)
-            # `in (64)` is Python's way to write no tuple, but its meaning is plain.
+            # To Python, `in (64)` is no tuple, but the user's meaning is plain.
             if isinstance(right, _COLLECTIONS) != is_membership and not isinstance(right, ast.Constant):
                 self.magnitude(right)
                 raise InputError("`in` takes a list of values, such as (64, 128)")
@@ -218,7 +221,7 @@ class _Grammar:
                     raise self._misused(choice)
 
     def magnitude(self, node: ast.expr) -> int:
-        """Of an integer expression: about the most that it can reach."""
+        """About the largest absolute value that an integer expression can reach."""
         match node:
             case ast.Constant(value=int(value)):
                 return value

@@ -18,7 +18,7 @@ class Rule(NamedTuple):
     # of those. It is only filled in for a plan of integers.
     breach: str | Callable[[Mapping[str, Cell]], str]
     applies: Value = True
-    # Kept out of `available` as a precaution. A plan that has been timed on a device may have used it.
+    # A safety margin that `available` already excludes. A plan that has run on a device may use it.
     margin: int = 0
 
     @property

@@ -31,7 +31,7 @@ class WhatIf:
 
 @dataclass(frozen=True)
 class Restated:
-    """What `Target.alias_columns` come to."""
+    """The pins, options and requirements that the values of `Target.alias_columns` stand for."""
 
     pins: Pins
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -67,7 +67,7 @@ class Target(ABC):
         raise NotImplementedError
 
     def tensor_pins(self, problem: AnyProblem, pins: Pins) -> Pins:
-        """Those that say how an input lies in memory, which holds for the baseline too."""
+        """The pins that say how an input is laid out in memory. They hold for the baseline too."""
         return {}
 
     def baseline_under(self, problem: AnyProblem, tensor_pins: Pins) -> Pins | None:
@@ -78,7 +78,7 @@ class Target(ABC):
         return False
 
     def left_to_vendor(self, problem: AnyProblem, pins: Pins) -> tuple[AnyProblem, Pins]:
-        """For such a row, with its other plan columns: the problem as it then runs, and that choice."""
+        """For a row that left the plan to the vendor's library: the problem as it is run, and the plan."""
         raise NotImplementedError
 
     def options_under(self, options: Mapping[str, Any], pins: Pins) -> Mapping[str, Any]:
@@ -86,11 +86,11 @@ class Target(ABC):
         return options
 
     def settled(self, problem: AnyProblem, plan: Any) -> AnyProblem:
-        """The problem with each option that it left to the solver set as the plan needs it."""
+        """The problem, with each option that was left to the solver set to the value that the plan needs."""
         return problem
 
     def baseline_problem(self, problem: AnyProblem) -> AnyProblem:
-        """The problem that `baseline` is a plan of, where people run it with other options."""
+        """The problem that `baseline` solves. It differs where the baseline runs with other options."""
         return problem
 
     def baseline_cells(self, problem: AnyProblem) -> Mapping[str, Cell]:
@@ -98,7 +98,7 @@ class Target(ABC):
         return {}
 
     def on_later_release(self, problem: AnyProblem) -> AnyProblem | None:
-        """The problem with a release of the vendor's library stated, where that could open a faster plan."""
+        """The problem on a later release of the vendor's library, if that could allow a faster plan."""
         return None
 
     def what_ifs(self, problem: AnyProblem, plan: Any) -> list[WhatIf]:
@@ -115,7 +115,7 @@ class Target(ABC):
 
     @cached_property
     def plan_columns(self) -> tuple[Column, ...]:
-        """Of all families. A row fills only those of its own."""
+        """The columns of all families. A row fills only those of its own family."""
         by_name = {column.name: column for family in self.families for column in self.columns_of(family)}
         return tuple(by_name.values())
 
@@ -133,7 +133,7 @@ class Target(ABC):
         return next(family for family in self.families if type(plan) is family.plan_type)
 
     def families_under(self, pins: Pins) -> list[AnyFamily]:
-        """Those that have every pinned field, and the pinned kind."""
+        """The families that have every pinned field, and the pinned kind."""
         return [
             family
             for family in self.families
@@ -142,7 +142,7 @@ class Target(ABC):
         ]
 
     def without_implied(self, pins: Pins) -> Pins:
-        """The pins, less those that only say what the pinned kind does anyway. Vendors' tables have them."""
+        """The pins without those that the pinned kind implies anyway. Vendors' tables state such values."""
         for family in self.families:
             if pins.get(self.kind_field) in self.kinds_of(family):
                 return {name: pin for name, pin in pins.items() if (name, pin) not in family.implied_fields}
@@ -178,7 +178,7 @@ class Target(ABC):
 
     @cached_property
     def headline_fields(self) -> tuple[str, ...]:
-        """Of all families, like the next."""
+        """The `headline_fields` of all families together."""
         return tuple(dict.fromkeys(name for family in self.families for name in family.headline_fields))
 
     @cached_property

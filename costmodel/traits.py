@@ -1,4 +1,4 @@
-"""What can be said of a plan of any family, as words that can be counted: `dtype=bf16`, `k=1025..4096`."""
+"""A plan's traits: labels such as `dtype=bf16` or `k=1025..4096`, by which timings are counted."""
 
 import math
 from collections.abc import Collection, Iterator
@@ -24,7 +24,7 @@ _LIMITING_OPTIONS = (
     ),
     *("preset", "preset_role", "preset_heads", "preset_workers", "preset_chips", "preset_gathered"),
 )
-# These have one size and one rate, so the timings of either speak for both.
+# These types have the same size and rate, so the timings of either count for both.
 _TIMED_AS = {"fp16": "bf16"}
 
 
@@ -115,7 +115,10 @@ def _of_column(column: Column, value: int, octaves: float) -> str:
 
 @lru_cache(maxsize=4096)
 def _range_of(number: int, octaves: float) -> str:
-    """Ranges end at powers of two, so a block that a matrix clips a little stays with the whole one."""
+    """The range that holds the number.
+
+    Ranges end at powers of two, so a block of 240 falls in the range of 256.
+    """
     if number <= 1:
         return str(int(number))
     step = math.ceil(math.log2(number) / octaves)

@@ -23,7 +23,7 @@ class ErrorModel(BaseModel):
     largest_speedup: Annotated[float, Field(gt=0)] | None = None
     # In a user's profile: the `timing_digest` of the constants that the errors were measured with.
     timing_digest: str = ""
-    # If too few shapes were timed to speak for others: those that were, as MxKxN.
+    # If too few shapes were timed to generalise from: those shapes, as MxKxN.
     only_shapes: tuple[str, ...] = ()
     # By `Profile.design`: the mean of abs(predicted / measured - 1).
     mean_errors: dict[str, Annotated[float, Field(ge=0, le=100)]] = {}

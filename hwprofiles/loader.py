@@ -46,7 +46,7 @@ _parsed = lru_cache(maxsize=64)(tomllib.loads)
 
 @dataclass
 class _Draft:
-    """A profile as its files are laid one over another."""
+    """A profile while it is being read. Each file overrides the files that it extends."""
 
     with_fitted: bool
     shipped_name: str = ""
@@ -69,7 +69,7 @@ def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
         raise InputError(f"{spec!r}: a chip's name or path cannot hold a control character")
     base, overrides = _split_overrides(spec)
     draft = _Draft(with_fitted)
-    _lay_named(draft, base, Path(), ())
+    _apply_named(draft, base, Path(), ())
     if not draft.kernels:
         raise InputError(f"{base}: a profile needs `extends` or `kernels`")
     if "ttnn" in draft.kernels and not draft.shipped_name:
@@ -100,7 +100,10 @@ def _with_architecture(profile: Profile) -> Profile:
 
 
 def _with_error_models_kept(profile: Profile, draft: _Draft) -> Profile:
-    """`calibrate` states every constant, so the others came with a later release. They void no interval."""
+    """Keeps a calibrated profile's error models valid when a later release adds constants.
+
+    `calibrate` states every constant that it knows, so any other is new, and is left out of the comparison.
+    """
     as_calibrated, current = (
         profile.timing_digest_without(draft.constants.keys() - draft.own_keys, draft.retired_values),
         {"timing_digest": profile.timing_digest},
@@ -123,7 +126,7 @@ def shipped_error_model(target: str) -> ErrorModel:
 def profile_files(spec: str) -> list[Path]:
     """The profile's own file, and those that it extends."""
     draft = _Draft(with_fitted=False)
-    _lay_named(draft, _split_overrides(spec.strip())[0], Path(), ())
+    _apply_named(draft, _split_overrides(spec.strip())[0], Path(), ())
     return draft.files
 
 
@@ -142,7 +145,10 @@ def _split_overrides(spec: str) -> tuple[str, dict[str, str]]:
 
 
 def _with_release_for_faults(stored: dict[str, Any]) -> dict[str, Any]:
-    """Release 0.2 had a constant for each fault of ttnn. Only a user ever cleared that of split Reuse."""
+    """Drops retired constants.
+
+    A stored `ttnn_split_reuse_faulty=0` meant that the user has ttnn 0.81.1 or later.
+    """
     entry = stored.get("ttnn_split_reuse_faulty", True)
     value = entry.get("value", True) if isinstance(entry, dict) else entry
     is_mended = str(value).lower() in ("0", "0.0", "false", "no", "off")
@@ -159,19 +165,22 @@ def _with_kernels_flat(table: dict[str, Any], kernels: tuple[str, ...]) -> dict[
     return flat
 
 
-def _lay_named(draft: _Draft, name: str, folder: Path, extended_by: tuple[Path, ...]) -> None:
+def _apply_named(draft: _Draft, name: str, folder: Path, extended_by: tuple[Path, ...]) -> None:
     if name.lower().endswith(".toml"):
-        _lay(draft, folder / name, extended_by)
+        _apply_file(draft, folder / name, extended_by)
         return
     name = known_name(name)
     part = cann_chips().get(name)
-    _lay(draft, DATA_FOLDER / f"{part.profile if part else name}.toml", extended_by)
+    _apply_file(draft, DATA_FOLDER / f"{part.profile if part else name}.toml", extended_by)
     if part:
-        _lay_part(draft, part)
+        _apply_part(draft, part)
 
 
 def _supply_ttnn_constants(draft: _Draft) -> None:
-    """A file that extends no shipped chip cannot state the constants that a later release adds."""
+    """Fills the missing `ttnn_*` constants of a file that extends no shipped chip, from the most similar one.
+
+    A stored file cannot state the constants that a later release adds.
+    """
 
     def agreement(shipped: Profile) -> int:
         shared = draft.constants.keys() & shipped.constants.keys()
@@ -188,7 +197,7 @@ def _supply_ttnn_constants(draft: _Draft) -> None:
             )
 
 
-def _lay_part(draft: _Draft, part: CannChip) -> None:
+def _apply_part(draft: _Draft, part: CannChip) -> None:
     """Turn the shipped profile into that of a sibling part."""
     shipped = cann_chips()[draft.constants["soc_version"].value]
     if part == shipped:
@@ -220,8 +229,8 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"{str(path)!r} is not a TOML profile: {error}") from None
 
 
-def _lay(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
-    """Lay a file, after those it extends, over the draft."""
+def _apply_file(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
+    """Applies the files that this file extends, and then the file itself."""
     table = _read(path)
     draft.files.append(path)
     if path.resolve() in extended_by:
@@ -232,7 +241,7 @@ def _lay(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
     elif version != FORMAT_VERSION:
         raise InputError(f"{path} has format_version {version!r}; this tilesat reads 1 to {FORMAT_VERSION}")
     for parent in _names(table.pop("extends", []), "extends", path):
-        _lay_named(draft, parent, path.parent, (*extended_by, path.resolve()))
+        _apply_named(draft, parent, path.parent, (*extended_by, path.resolve()))
     draft.description = str(table.pop("description", draft.description))
     draft.kernels = _names(table.pop("kernels", []), "kernels", path) or draft.kernels
     for key in _RETIRED_CONSTANTS:
@@ -240,14 +249,14 @@ def _lay(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> None:
             draft.retired_values[key] = entry["value"]
     if (stored_models := table.pop(ERROR_MODELS_KEY, {})) != {}:
         draft.error_models |= _error_models(stored_models, path)
-    _lay_constants(draft, _with_release_for_faults(_with_kernels_flat(table, draft.kernels)), path)
+    _apply_constants(draft, _with_release_for_faults(_with_kernels_flat(table, draft.kernels)), path)
     if path.parent == DATA_FOLDER:
         draft.shipped_name = path.stem
     elif path.parent == DATA_FOLDER / "parts":
         draft.design = path.stem
     fitted_path = FITTED_FOLDER / path.name
     if draft.with_fitted and path.is_relative_to(DATA_FOLDER) and fitted_path.exists():
-        _lay_constants(draft, _read(fitted_path), fitted_path)
+        _apply_constants(draft, _read(fitted_path), fitted_path)
 
 
 def _from_format_1(table: dict[str, Any], path: Path) -> dict[str, Any]:
@@ -284,7 +293,7 @@ def _error_models(tables: Any, path: Path) -> dict[str, ErrorModel]:
         ) from None
 
 
-def _lay_constants(draft: _Draft, table: dict[str, Any], path: Path) -> None:
+def _apply_constants(draft: _Draft, table: dict[str, Any], path: Path) -> None:
     for key, entry in table.items():
         stated = entry if isinstance(entry, dict) else {"value": entry}
         for attribute in stated:

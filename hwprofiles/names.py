@@ -48,7 +48,7 @@ def known_name(given: str) -> str:
 
 
 def card_name(name: str) -> str:
-    """The p150a is one card under either firmware, so the timings of each speak for both."""
+    """The p150a is one card under either firmware, so its timings count for both profiles."""
     return _P150A if name in (f"{_P150A}-120", f"{_P150A}-140") else name
 
 

@@ -36,7 +36,7 @@ class Profile:
 
     @cached_property
     def timing_digest(self) -> str:
-        """Of the constants that a fit may move: the clock, and those with a `spread`."""
+        """A hash of the constants that a fit may move: the clock, and those with a `spread`."""
         return self.timing_digest_without((), {})
 
     def timing_digest_without(self, keys: Collection[str], retired_values: Mapping[str, float]) -> str:
@@ -62,7 +62,10 @@ class Profile:
         ]
 
     def value_of(self, key: str) -> Any:
-        """As validated, so a number though it was typed as text. None if every kernel has its own."""
+        """The validated value, so a number even if it was typed as text.
+
+        None if every kernel overrides the constant.
+        """
         return next((getattr(chip, unqualified(key)) for chip in self.readers_of(key)), None)
 
     def kernel(self, name: str | None = None) -> str:

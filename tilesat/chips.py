@@ -59,7 +59,7 @@ def _value_and_source(row: Row) -> str:
 
 
 def _validated(profile: Profile, key: str) -> Any:
-    """An override arrives as text; the chip has it as a number."""
+    """The constant's value. An override is typed as text, so its validated number is shown instead."""
     stated = profile.constants[key].value
     value = profile.value_of(key)
     return value if isinstance(stated, str) and isinstance(value, int | float) else stated

@@ -23,14 +23,14 @@ from tilesat.tables.views import NEAR_ROOFLINE, plain_view
 
 Line: TypeAlias = tuple[str, str]
 
-# A size is padded to the coarsest of these that adds no more than an eighth.
-_PADDING_GRAINS = (256, 128, 64, 32, 16)
+# A size is padded to a multiple of the largest of these that adds no more than an eighth.
+_PADDING_MULTIPLES = (256, 128, 64, 32, 16)
 _MOST_PADDING = 1.125
 _MOSTLY_TRAFFIC = 0.5
 
 
 def explanation(table: Table, query: Query | None, results: Sequence[Result], goal: Goal) -> list[Section]:
-    """For the table of one `solve`. It solves a few neighbouring problems as well."""
+    """The text of one `solve`. It also solves a few neighbouring problems, for the "What if" lines."""
     row = table.rows[0]
     if not results:
         lines = [("Status", str(row["status"])), ("Reason", str(row["reason"]))]
@@ -81,7 +81,7 @@ def _status(result: Result, goal: Goal) -> str:
 
 
 def _limits(query: Query) -> str:
-    """What the user has added to the rules, if anything."""
+    """Names what the user has added to the rules: pins, requirements, both or nothing."""
     given = {"pins": query.pins, "requirements": query.requirements}
     return " and ".join(name for name, limits in given.items() if limits)
 
@@ -172,7 +172,7 @@ def _what_ifs(best: Result) -> Iterator[Line]:
 def _paddings(problem: AnyProblem) -> Iterator[WhatIf]:
     for name in SIZES:
         size = getattr(problem.matmul, name)
-        candidates = (round_up(size, grain) for grain in _PADDING_GRAINS)
+        candidates = (round_up(size, multiple) for multiple in _PADDING_MULTIPLES)
         padded: Any = next((item for item in candidates if item <= size * _MOST_PADDING), size)
         if padded == size:
             continue
@@ -184,7 +184,7 @@ def _paddings(problem: AnyProblem) -> Iterator[WhatIf]:
 
 
 def _best_or_none(query: Query) -> Result | None:
-    """A side question that cannot be answered is left out."""
+    """For a "What if" or similar line, which is left out if its search fails."""
     try:
         return best_of(query)
     except (InputError, SearchError):

@@ -13,7 +13,7 @@ from tilesat.hwprofiles.errors import InputError
 
 
 def check_writable(path: Path) -> None:
-    """Fail now, rather than after the work."""
+    """Raises InputError now if the file cannot be written, and not after the work is done."""
     with _reported(path):
         if path.is_dir():
             raise InputError(f"cannot write {str(path)!r}: it is a folder")
@@ -26,7 +26,10 @@ def check_writable(path: Path) -> None:
 
 
 def checked_path(name: str | os.PathLike[str], what: str, *suffixes: str) -> Path:
-    """A file that can be written. Any other suffix is likelier a slip, which could replace an input."""
+    """A writable path with one of these suffixes.
+
+    Another suffix is probably a slip that would overwrite an input.
+    """
     path = Path(name)
     if path.suffix.lower() not in suffixes:
         raise InputError(f"{what} file, not {str(path)!r}")
@@ -40,7 +43,10 @@ def make_folder(path: Path) -> None:
 
 
 def is_same_file(output: Path, other: Path) -> bool:
-    """Also through links, and before either exists. A terminal or a pipe has no content to lose."""
+    """Whether writing `output` would replace `other`.
+
+    It sees through links, and neither file need exist yet.
+    """
     if output.exists() and other.exists():
         return output.is_file() and output.samefile(other)
     return _real(output) == _real(other)

@@ -90,7 +90,10 @@ def _settings_of(config: Any, place: int) -> dict[str, Any]:
 
 
 def _time_ps(problem: AscendProblem, stated: Mapping[str, Any]) -> int | None:
-    """None for an illegal config. With single buffers, which have no model, loads would overlap nothing."""
+    """None for an illegal config.
+
+    Single buffering has no cost model, so its loads are taken to overlap nothing.
+    """
     blocks = {column.name: read_count(stated[column.name], column.name) for column in BLOCK_COLUMNS}
     query = with_block_names(Query(problem), blocks)
     block = Block(query.pins["baseM"], query.pins["baseN"])

@@ -31,7 +31,7 @@ def checked_plot_path(name: str | os.PathLike[str]) -> Path:
 
 
 def checked_model_path(name: str | os.PathLike[str]) -> Path:
-    """OR-Tools reads a model as text if its name ends so."""
+    """OR-Tools reads a model as text only from a file with one of these suffixes."""
     return checked_path(name, "a model is written as a .pbtxt", ".pbtxt", ".txt", ".textproto")
 
 
@@ -64,7 +64,7 @@ class Solution(Mapping[str, Any]):
 
     @property
     def row(self) -> dict[str, Cell]:
-        """The first of `rows`, of which `top` asks for more."""
+        """The best plan's row. With `top`, `rows` holds the other plans too."""
         return self.rows[0]
 
     @property

@@ -1,4 +1,4 @@
-"""The full account of a legal plan: time by cause, loads, and the plan in words."""
+"""The breakdown of a legal plan: its time by cause, its loads, and the plan in words."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""What the rules need to know of a plan, with its lists reduced to numbers that a solver can stand in for."""
+"""A plan as the rules see it.
+
+Its lists are reduced to numbers, so that CP-SAT variables can take their place.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -55,7 +58,7 @@ class Footprint:
 
     @classmethod
     def placed(cls, chip: CooperativeChip, members: Value, width: Value, height: Value) -> "Footprint":
-        """Cores that are ours to place, wherever there is the most room."""
+        """The footprint of cores that tilesat places itself, in the widest run of live columns."""
         room = geometry.room_from(chip, geometry.roomiest_x(chip))
         return cls(members, geometry.core_count(chip), width, height, room)
 
@@ -79,7 +82,10 @@ class Outline:
 
     @cached_property
     def used(self) -> dict[Endpoint, Value]:
-        """Endpoints of either operand. As in the driver, a receiver's unread A endpoint counts."""
+        """The endpoints of either operand.
+
+        As in the driver, a receiver's A endpoint counts although it is never read.
+        """
         either = dict(self.a_endpoints.used)
         for endpoint, used in self.b_endpoints.used.items():
             either[endpoint] = maximum(either[endpoint], used) if endpoint in either else used

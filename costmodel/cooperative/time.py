@@ -58,7 +58,7 @@ class GroupTime:
 
     @cached_property
     def _products(self) -> Value:
-        """Of the member with the most columns."""
+        """The tile products of the member with the most columns."""
         return self._work.steps * self._work.most_columns(self.mode, self.members)
 
     @cached_property
@@ -67,7 +67,7 @@ class GroupTime:
 
     @cached_property
     def reader_ps(self) -> Value:
-        """A reader asks for its next block only when the last has landed, so each pays the latency."""
+        """A reader asks for a block only when the previous one has arrived, so each pays the latency."""
         chip, cycle_ps = self.rates.chip, self.rates.cycle_ps
         read_bytes = self._products * (self._work.a_tile_bytes + self._work.b_tile_bytes)
         latency_ps = scale(self._blocks, chip.block_latency_cycles * cycle_ps)
@@ -80,7 +80,7 @@ class GroupTime:
 
     @cached_property
     def member_ps(self) -> Value:
-        """Two blocks a buffer let reading and compute overlap."""
+        """Each buffer holds two blocks, so reading and compute overlap."""
         return maximum(self.reader_ps, self.compute_ps)
 
     @cached_property
@@ -100,7 +100,10 @@ class GroupTime:
 
     @cached_property
     def card_ps(self) -> Value:
-        """Measured under a running matmul, so stalls are already in it."""
+        """The reads at the whole card's rate.
+
+        That rate was measured under a running matmul, so it includes stalls.
+        """
         work = self._work
         b_columns = work.columns * self._repeats
         a_columns = where(
@@ -139,7 +142,7 @@ class GroupTime:
 
     @cached_property
     def serial_ps(self) -> Value:
-        """What overlaps nothing."""
+        """The terms that overlap with no other."""
         return self.multicast_ps + self.output_ps + self.launch_ps
 
     def total_ps(self, busiest_ps: Value, a_banks: Value) -> Value:

@@ -27,7 +27,7 @@ class Work:
         return self.rows * self.inner
 
     @property
-    def grain_bytes(self) -> int:
+    def load_unit_bytes(self) -> int:
         """Every load is a multiple of this."""
         return gcd(self.a_tile_bytes, self.b_tile_bytes)
 

@@ -40,7 +40,7 @@ class Region:
 
     @property
     def rank(self) -> Rank:
-        """No plan of the region comes before this."""
+        """A lower bound on the rank of the region's plans."""
         return self.bound_ps, self.group.members, self.ports.least_collisions, self.group.mode != Mode.SPLIT
 
     def busiest_ps(self, launch_ps: int) -> int:
@@ -56,12 +56,15 @@ class Bounds:
         for placement in Placement:
             alike = [group for group in groups if group.placement == placement]
             streams += [_regions(alike, ports) for ports in (port_sets(alike[0]) if alike else ())]
-        # There are thousands, and a search needs the first few. The last one taken bounds those that wait.
+        # There can be thousands of regions, so they are made on demand, in rising order of their bounds.
         self.regions: list[Region] = []
         self._waiting = heapq.merge(*streams, key=lambda region: region.bound_ps)
 
     def shortlist(self, margin: float, limit_ps: float) -> tuple[list[Region], int]:
-        """A ceiling, this share above the least bound but within the limit, and the regions under it."""
+        """The regions under a ceiling, and that ceiling.
+
+        It lies the fraction `margin` above the least bound, but never above `limit_ps`.
+        """
         ceiling_ps = limit_ps
 
         def admit(regions: Iterable[Region]) -> None:
@@ -115,7 +118,10 @@ class Bounds:
 
 
 def _regions(groups: Sequence[Group], ports: PortSet) -> Iterator[Region]:
-    """By rising quick bounds, from arrays with a row a group and a column a count of A's banks."""
+    """The regions in rising order of a quick bound.
+
+    The arrays have a row for each group, and a column for each count of A's banks.
+    """
     rates, pins = groups[0].rates, groups[0].query.pins
     work, may_shard = rates.work, groups[0].placement == Placement.SHARDED
     fields = np.array([(each.mode, each.members, each.depth) for each in groups], float)
@@ -160,7 +166,10 @@ def _regions(groups: Sequence[Group], ports: PortSet) -> Iterator[Region]:
 
 
 def _fullest_bin(items: Value, shorter: Value, share: Value, bins: Value) -> Value:
-    """The columns in the fullest bin, at least. An item has `share` columns, a shorter one fewer."""
+    """A lower bound on the columns in the fullest bin.
+
+    An item has `share` columns, or one fewer if it is shorter.
+    """
     most = ceil_div(items, bins)
     # Either some bin has `most + 1` items, or this many have `most`, and share the shorter ones among them.
     crowded = items - (most - 1) * bins

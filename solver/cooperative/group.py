@@ -25,7 +25,7 @@ SCALAR_FIELDS = ("mode", "members", "depth", "placement", "leader")
 
 
 def modes_of(query: Query) -> list[int]:
-    """Independent members gain nothing, so a pin or a requirement has to name that mode."""
+    """Independent mode is never faster, so it is searched only if a pin or a requirement names it."""
     if "mode" in query.pins:
         return [query.pins["mode"]]
     is_named = any("independent" in each.text.lower() for each in query.requirements)
@@ -71,7 +71,10 @@ class Group:
 
     @cached_property
     def is_legal(self) -> bool:
-        """Whether any plan is: the one that asks least of each rule, reading all it can through one port."""
+        """Whether the group has a legal plan.
+
+        It tests the least demanding one, which reads everything through one port.
+        """
         chip, pins = self.rates.chip, self.query.pins
         shared = (min(pinned_endpoints(self.query), default=Endpoint(0, 0)),)
         usages = Usage.of(pins.get(A, shared)), Usage.of(pins.get(B, shared))
@@ -84,7 +87,10 @@ class Group:
 
 
 def groups_of(query: Query) -> Iterator[Group]:
-    """Any plan that meets the query is matched by one of these. `is_legal` may still refuse some."""
+    """Every plan that meets the query is no faster than some plan of these groups.
+
+    A group may still be illegal.
+    """
     pins, rates = query.pins, Rates(query.problem)
     depths = [depth for depth in legal_depths(rates.chip, rates.work) if depth == pins.get("depth", depth)]
     # `sharded` allows all that the others do, so only a requirement can make them matter.

@@ -67,7 +67,7 @@ def whole_domains(query: Query) -> dict[str, Sequence[Any]]:
 
 
 def domains_of(groups: Sequence[Group]) -> dict[str, Sequence[Any]]:
-    """Narrower ones, that still hold a best plan of each of these groups."""
+    """Narrower domains that still hold a best plan of each of these groups."""
     narrowed = ("mode", "members", "depth", "leader")
     return whole_domains(groups[0].query) | {
         name: sorted({getattr(group, name) for group in groups}) for name in narrowed
@@ -182,20 +182,23 @@ class Model:
     def _busiest_ps(self) -> Value:
         """The time of the busiest port, NoC row or bank."""
         work, times_ps = self._rates.work, []
-        grains = {A: work.a_tile_bytes // work.grain_bytes, B: work.b_tile_bytes // work.grain_bytes}
+        tile_units = {
+            A: work.a_tile_bytes // work.load_unit_bytes,
+            B: work.b_tile_bytes // work.load_unit_bytes,
+        }
         streams = [
-            Stream(endpoint, readers.columns * grains[operand])
+            Stream(endpoint, readers.columns * tile_units[operand])
             for operand in (A, B)
             for endpoint, readers in self.readers[operand].items()
         ]
-        everything = sum(highest(self._totals(operand)[2]) * grains[operand] for operand in (A, B))
+        everything = sum(highest(self._totals(operand)[2]) * tile_units[operand] for operand in (A, B))
         by_resource = loads_by_resource(self._rates.chip, streams)
         for resource in self._limiting(by_resource):
             loads = by_resource[resource]
             peak = self._graph.variable("peak", 0, everything)
             for load in loads.values():
                 self.model.add(load <= self.term(peak))
-            times_ps.append(self._rates.transfer_ps(resource, peak * work.grain_bytes))
+            times_ps.append(self._rates.transfer_ps(resource, peak * work.load_unit_bytes))
         return maximum(*times_ps)
 
     def _limiting(self, by_resource: Mapping[str, Mapping[Any, Term]]) -> Sequence[str]:
@@ -205,7 +208,7 @@ class Model:
         return [max(RESOURCES, key=self._rates.ps_per_byte.__getitem__)]
 
     def tie_break(self) -> list[Value]:
-        """What is minimised among plans of equal time, the weightiest first."""
+        """What is minimised among plans of equal time, the most important first."""
         plan = self.outline
         holds_a, holds_b = plan.a_endpoints.banks_used, plan.b_endpoints.banks_used
         # Where it is free, B stays out of A's one bank, as in the measured plans.

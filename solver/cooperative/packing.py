@@ -46,7 +46,7 @@ class Packing:
         if group.mode == Mode.COOPERATIVE:
             counts[A] = 1, 0
         counts |= {operand: (0, 0) for operand in (A, B) if operand in group.query.pins}
-        sizes = work.a_tile_bytes // work.grain_bytes, work.b_tile_bytes // work.grain_bytes
+        sizes = work.a_tile_bytes // work.load_unit_bytes, work.b_tile_bytes // work.load_unit_bytes
         share_values = [(share, share - 1), *SHARE_VALUES] if longer < group.members else [(1, 0)]
         functions = product([sizes, *OPERAND_VALUES], share_values)
         self._values = np.array(
@@ -80,7 +80,7 @@ class Packing:
         return self._fits[key]
 
     def cuts(self, a_banks: int, busiest_ps: int) -> Iterator[Cut]:
-        """For the true sizes, and for the functions that leave the least room."""
+        """The cuts for the items' true sizes, and for the value functions that leave the least room."""
         by_bank = self._most_by_bank(self._capacities(busiest_ps))
         slack = _most_in_all(by_bank, a_banks) - self._needed
         room = np.where(self._needed > 0, slack / np.maximum(self._needed, 1), np.inf)
@@ -98,9 +98,9 @@ class Packing:
         return in_bank.get(bank.number, 0), loads
 
     def _capacities(self, time_ps: int) -> dict[str, int]:
-        rates, grain = self._group.rates, self._group.rates.work.grain_bytes
+        rates, unit = self._group.rates, self._group.rates.work.load_unit_bytes
         return {
-            name: min(rates.capacity(name, time_ps) // grain * grain, self.total_load) for name in RESOURCES
+            name: min(rates.capacity(name, time_ps) // unit * unit, self.total_load) for name in RESOURCES
         }
 
     def _may_fit(self, a_banks: int, capacities: dict[str, int]) -> bool:

@@ -22,7 +22,8 @@ class Bank:
     ports: tuple[int, ...]
     # This many of the ports can carry whatever all of them can, shared rows aside.
     useful_ports: int = PORTS_PER_BANK
-    # No pin names it and no other bank reads on its rows, so it can trade loads with any such of its size.
+    # No pin names this bank and no other bank reads on its rows. Such banks are interchangeable if they have
+    # equally many ports.
     is_private: bool = False
 
     @cached_property
@@ -33,7 +34,7 @@ class Bank:
 @dataclass(frozen=True)
 class PortSet:
     banks: tuple[Bank, ...]
-    # Plans with fewer collisions are matched on another set.
+    # A plan with fewer collisions has an equally fast one on another set.
     least_collisions: int
     max_collisions: int
 
@@ -59,7 +60,7 @@ def useful_ports(rates: Rates) -> int:
 
 
 def port_sets(group: Group) -> list[PortSet]:
-    """With no collisions but the pinned ones, and then, if more could help, with all that are allowed."""
+    """The sets with only the pinned collisions; then, if more could help, those with all that are allowed."""
     chip, useful, pinned = group.rates.chip, useful_ports(group.rates), pinned_endpoints(group.query)
     forced = row_collisions(chip, dict.fromkeys(pinned, 1))
     allowed = group.query.problem.options.max_row_collisions
@@ -75,7 +76,10 @@ def port_sets(group: Group) -> list[PortSet]:
 
 
 def _banks(group: Group, spare_collisions: int, lopsided_pairs: int) -> tuple[Bank, ...]:
-    """Pairs of banks that no pin touches are interchangeable."""
+    """The banks and ports of one set.
+
+    Pairs of banks that no pin names are interchangeable, so one order will do.
+    """
     chip, useful, pinned = group.rates.chip, useful_ports(group.rates), pinned_endpoints(group.query)
     pinned_rows = {endpoint_row(chip, endpoint) for endpoint in pinned}
     is_single_port = group.placement == Placement.SINGLE_PORT

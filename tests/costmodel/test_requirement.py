@@ -145,8 +145,8 @@ def test_a_call_is_never_run(tmp_path):
 
 
 def test_it_applies_to_the_targets_that_have_its_fields():
-    assert [checked("baseM > 1").speaks_of(target) for target in all_targets()] == [True, False, False]
-    assert all(checked("cores_used <= 16").speaks_of(target) for target in all_targets())
+    assert [checked("baseM > 1").applies_to(target) for target in all_targets()] == [True, False, False]
+    assert all(checked("cores_used <= 16").applies_to(target) for target in all_targets())
 
 
 def test_it_travels_to_another_process():

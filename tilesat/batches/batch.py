@@ -52,7 +52,8 @@ from tilesat.version import __version__
 
 # For any other type, the usual result depends on the target.
 _OWN_OUTPUT_TYPES = ("fp16", "bf16", "fp32")
-# Carried cells that are read, so that they are numbers in JSON too. A user's own `rank` may be anything.
+# These cells pass through a command, and are parsed so that JSON holds them as numbers. `rank` is parsed only
+# in a table that tilesat wrote, since a user's column of that name may hold anything.
 _CARRIED_NUMBERS = frozenset(
     {"measured_us", "measured_spread", "check_error", "previous_us", "weight_copies", *RANGE_COLUMNS}
     | {"repeat_id", "log_total_us", "preset_post_norms", *RESHARD_COLUMNS}
@@ -90,7 +91,10 @@ class Batch:
         return Table(in_order(names, self.targets), rows)
 
     def _mark_failed_plans(self, rows: Sequence[Row]) -> list[str]:
-        """The solver may well choose again the plan that hung. Names the column, if it fills any cell."""
+        """Marks the rows whose new plan has already failed on a device.
+
+        Returns the column's name if any is marked.
+        """
         untimed = (row for row in rows if not row.get("timing_status") and not row.get("measured_us"))
         marks = [(row, status) for row in untimed if (status := self.failed.status_of(row))]
         for row, status in marks:
@@ -99,7 +103,7 @@ class Batch:
 
 
 def shapes_table(workload: Workload, settings: Settings, listener: Listener) -> Table:
-    """The rows, with no search."""
+    """The table of `shapes`: the rows with their defaults filled in, and no search."""
     settings.check_against(all_targets())
     keyed = query_columns(dict.fromkeys([*workload.columns, "hw"]))
     own_columns = _own_columns(workload, settings, ())
@@ -122,7 +126,7 @@ def shapes_table(workload: Workload, settings: Settings, listener: Listener) -> 
 
 
 def _on_each_chip(workload: Workload, settings: Settings) -> Iterator[tuple[Cells, bool]]:
-    """The rows under `--hw`, and whether it moves each to a chip of another design."""
+    """Each row on each chip of `--hw`, and whether that chip is of another design than the row's own."""
     if not settings.profiles:
         yield from ((row, False) for row in workload.rows)
     elif (
@@ -146,7 +150,10 @@ def _on_each_chip(workload: Workload, settings: Settings) -> Iterator[tuple[Cell
 def batch_to_search(
     workload: Workload, settings: Settings, listener: Listener, ranked: bool = False
 ) -> Batch:
-    """A row for each occurrence, without its old plans, and so without their timings, ranges and layouts."""
+    """One request for each occurrence of a matmul.
+
+    Old plans are dropped, with their timings, ranges and layouts.
+    """
     dropped = [*RANGE_COLUMNS, *LAYER_COLUMNS, *TIMING_COLUMNS]
     listed = _batch(workload, settings, listener, dropped, keep_plans=False)
     batch = replace(listed, requests=one_for_each_occurrence(listed.requests))
@@ -214,7 +221,7 @@ def _batch(
 
 
 def _noted_as_retired(rows: int, listener: Listener) -> list[str]:
-    """Names the column that now holds the times of so many rows."""
+    """Tells the user that so many timings moved to `previous_us`. Returns that column's name if any did."""
     if rows:
         listener.note(
             f"Flags change what was timed in {counted(rows, 'timed row')}: "
@@ -229,12 +236,12 @@ def _own_columns(workload: Workload, settings: Settings, dropped: Sequence[str])
 
 
 def _own_cells(given: Cells, own_columns: Sequence[str], settings: Settings) -> tuple[Row, InputError | None]:
-    """The cells that are no part of the query, and what is wrong with them."""
+    """The cells that are no part of the query, such as `name` and `count`, and the first error in them."""
     flags = settings.shape
     own = {name: flags[name] if name in flags else given.get(name) for name in own_columns}
     for name in own.keys() & (_NUMBERS_OF_A_RESULT if "version" in given else _CARRIED_NUMBERS):
         own[name] = _number_or_text(own[name])
-    # Each is read even if the other is bad, so that the row stays in the total that it belongs to.
+    # A bad `count` must not lose `tokens`, which says what total the row belongs to.
     faults = []
     for name, default in (("count", 1), ("tokens", None)):
         try:

@@ -1,4 +1,4 @@
-"""What follows from `evaluate --best`: its gate for CI, and its recommendations as the rows' plans."""
+"""Two uses of an `evaluate --best` table: the `--max-loss` check, and the export of its best plans."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,7 +15,7 @@ from tilesat.tables.table import Table
 
 
 def check_states_plans(workload: Workload, settings: Settings) -> None:
-    """The solver fills an empty plan with the best one, so a gate on shapes alone would always pass."""
+    """The solver fills an empty plan with the best one, so `--max-loss` would pass any table of shapes."""
     names = _plan_columns()
     if not settings.pins and all(row.get(name) in (None, "") for row in workload.rows for name in names):
         raise InputError("max_loss: no row states a plan, so none could fail; check the plan columns' names")

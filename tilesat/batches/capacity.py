@@ -15,13 +15,13 @@ _EXPONENT_BITS = {"bfp": 8 / 16, "mx": 8 / 32}
 
 
 def device_bytes(problem: AnyProblem) -> float:
-    """0 if the profile does not say."""
+    """The size of the device's memory; 0 if the profile does not state it."""
     chip = problem.chip
     return float(chip.banks * chip.bank_bytes if hasattr(chip, "bank_bytes") else chip.hbm_gib * _GIB)
 
 
 def _weight_bytes(problem: AnyProblem) -> float:
-    """Of one B, without padding."""
+    """The size of one B matrix, without padding."""
     matmul = problem.matmul
     bits = int(re.findall(r"\d+", matmul.b_dtype)[0])
     shared_bits = sum(more for start, more in _EXPONENT_BITS.items() if matmul.b_dtype.startswith(start))
@@ -35,7 +35,10 @@ def memory_warning(what: str, needed_bytes: float, held_bytes: float) -> str | N
 
 
 def mark_oversized_models(rows: Sequence[Row], queries: Sequence[Query | None]) -> None:
-    """A model's rows have `tokens` or `weight_copies`; a log's `count` is of calls."""
+    """Fills `memory_warning` where a model's weights do not fit the device.
+
+    Only rows with `tokens` or `weight_copies` are a model's. A log's `count` counts calls, and not weights.
+    """
     if not any(row.get("tokens") or row.get("weight_copies") for row in rows):
         return
     problems = {id(row): query.problem for row, query in zip(rows, queries, strict=True) if query}

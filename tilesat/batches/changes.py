@@ -1,4 +1,4 @@
-"""Whether the flags contradict what a row states, so that its timing is of something else."""
+"""Finds the flags that contradict a row's cells. The row's timing is then that of a different run."""
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
@@ -16,7 +16,7 @@ _NO_PART_OF_A_RUN = ("preset", "l1_reserved", "other_b_dtype", "max_row_collisio
 
 
 def changed_columns(given: Cells, settings: Settings) -> list[str]:
-    """The shape and option cells that a flag replaces. A flag that fills an empty one describes the run."""
+    """The filled shape and option cells that a flag changes. A flag for an empty cell contradicts nothing."""
     flags = {**settings.shape, **settings.options}
     stated = (name for name in flags if not is_empty(given.get(name)) and name in _parsers())
     return [name for name in stated if not is_same_cell(_parsers()[name], given[name], flags[name])]
@@ -27,7 +27,10 @@ def is_resized(given: Cells, settings: Settings) -> bool:
 
 
 def retire_timing(row: Row, *, is_new_plan: bool) -> bool:
-    """Moves the row's time to `previous_us`, and says if it had one. A plan that failed stays marked."""
+    """Moves `measured_us` to `previous_us`, and returns whether there was a time.
+
+    A failed plan keeps its status.
+    """
     if is_new_plan or not has_plan_fault(row):
         row.update(dict.fromkeys(row.keys() & set(TIMING_COLUMNS)))
     if is_empty(row.get("measured_us")):

@@ -33,6 +33,6 @@ def _priced(workload: Workload, settings: Settings, runner: Runner) -> list[Row]
 
 
 def _names(paths: Iterable[Path | None]) -> Iterator[str]:
-    """A file's name without its suffix, and its place too where that does not tell it apart."""
+    """Each file's name without its suffix. Equal names also get their position in the list."""
     stems = [path.stem if path else "table" for path in paths]
     return (stem if stems.count(stem) == 1 else f"{stem} {place}" for place, stem in enumerate(stems, 1))

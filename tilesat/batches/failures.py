@@ -1,4 +1,4 @@
-"""The plans that a table knows to have failed on a device, to be recognised wherever they turn up again."""
+"""Remembers the plans of a table that failed on a device, so that they are recognised in any other row."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
@@ -16,7 +16,7 @@ from tilesat.tables.queries import Cells, is_empty, read_columns
 class _Failure(NamedTuple):
     status: str
     cells: Cells
-    # Its name and token count, if the row states a whole plan.
+    # The row's name and token count, if it states a whole plan.
     labels: tuple[str, ...] | None
 
 
@@ -32,12 +32,13 @@ class FailedPlans:
         return bool(self._by_problem)
 
     def status_of(self, row: Cells) -> str:
-        """How the plan of an answered row failed, there or in another row; empty if it never did."""
+        """The status with which the row's plan failed, in this row or another; empty if it never did."""
         if has_plan_fault(row):
             return timing_status(row)
         if not self or is_default(row):
             return ""
-        # A row that ran well is believed, unless this very plan of its matmul has failed too.
+        # A row with a measured time counts as failed only if the same plan failed under the same name and
+        # tokens.
         is_untimed = is_empty(row.get("measured_us"))
         matches = (
             failure.status

@@ -16,13 +16,14 @@ _RENAMED = (
 
 
 def migrated(source: Source) -> Source:
-    """Row by row, since a table may join the rows of several releases."""
+    """Each row is migrated by its own `version`, since a table may join the rows of several releases."""
     if any(row.get("op") == "shared_a" for row in source.rows):
         source = replace(source, rows=list(map(_with_shared_a_column, source.rows)))
     renamed = {place: hw for place, row in enumerate(source.rows) if (hw := _new_chip_name(row))}
     if not renamed:
         return source
-    # A default that was added without a version ran on the card of the plans beside it.
+    # The timing script's rows for the vendor's default have no version. They ran on the same card as the
+    # rest.
     names = {source.rows[place]["hw"]: hw for place, hw in renamed.items()}
     for place, row in enumerate(source.rows):
         if is_default(row) and is_empty(row.get("version")) and row.get("hw") in names:

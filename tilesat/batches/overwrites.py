@@ -70,7 +70,7 @@ def check_overwrites(
 def _profiles(workload: Workload, settings: Settings, refits: bool) -> Iterator[tuple[Path, str]]:
     specs = {profile.name for profile in settings.profiles} | {str(row.get("hw")) for row in workload.rows}
     for spec in specs:
-        # A chip that cannot be loaded is for its rows to report.
+        # If a chip cannot be loaded, its rows report that later.
         with suppress(InputError):
             own, *extended = profile_files(spec)
             yield from ((file, "a profile in use") for file in extended)
@@ -99,7 +99,10 @@ def _loss(source: Source, is_refreshed: bool) -> str:
 
 
 def _lost_plans(source: Source) -> str:
-    """A search gives tilesat's own plans again, but not the user's, nor which plan a timing is of."""
+    """What a search would destroy.
+
+    It can find tilesat's own plans again, but not a user's plans or timed ones.
+    """
     for row in source.rows:
         is_known = _plan_fields(row) and row.get("measured_plan") != UNKNOWN_PLAN
         if is_default(row) or (is_known and _is_timed(row)):
@@ -131,7 +134,10 @@ def _labels(row: Cells) -> Row:
 
 
 def _lost_to_flags(source: Source, settings: Settings) -> str:
-    """No command can make a timed row again, nor the user's own plan, once a flag has changed it."""
+    """What the flags would destroy: a timed row or a user's own plan that they change.
+
+    No command can restore it.
+    """
     maker = RequestMaker(settings, keep_plans=True)
     for row in source.rows:
         is_timed, fields = _is_timed(row), _plan_fields(row)
@@ -144,7 +150,7 @@ def _lost_to_flags(source: Source, settings: Settings) -> str:
 
 
 def _is_moved(row: Cells, maker: RequestMaker, settings: Settings) -> bool:
-    """To a kernel that has no such plans; or, for a timed row, to any other chip or kernel."""
+    """Whether the flags move the row to a kernel without its plan fields, or move a timed row at all."""
     cells = {name: cell for name, cell in row.items() if not is_empty(cell)}
     profiles = settings.profiles or ([None] if settings.kernels else [])
     for request in (each for profile in profiles for each in maker.on_each_kernel(cells, profile)):

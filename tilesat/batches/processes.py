@@ -17,7 +17,10 @@ _CHUNKS_PER_WORKER = 8
 
 
 def chunks(queries: Sequence[Query], workers: int) -> list[Sequence[Query]]:
-    """Large enough to share the sending of a profile, small enough for the workers to finish together."""
+    """Each chunk is pickled with one copy of the profile.
+
+    Chunks stay small, so that the workers finish together.
+    """
     size = max(1, min(_LARGEST_CHUNK, len(queries) // (workers * _CHUNKS_PER_WORKER)))
     return [queries[start : start + size] for start in range(0, len(queries), size)]
 
@@ -33,7 +36,8 @@ def in_processes(
             del pending[query]
             yield query, outcome
         if len(pending) == before:
-            # Some query may be what kills its worker. Alone, it cannot take the others with it.
+            # One of the queries may be killing its worker. Run it alone, so that it cannot take the others
+            # with it.
             suspect = next(iter(pending))
             del pending[suspect]
             alone = list(_until_broken([suspect], goal, 1))

@@ -71,14 +71,17 @@ def read_workload(
             notes.append(note.replace(os.fspath(given), Path(given).name) if is_named else note)
     rows = [row for source in read for row in source.rows]
     if len(counts) == 1 and "m" in settings.shape:
-        # The user has resized the rows, and says for which count.
+        # `-m` resizes the rows, and the one `--tokens` value says what token count the new size stands for.
         rows = [{**row, "tokens": counts[0]} for row in rows]
     columns = tuple(name for name in columns_in(rows) if name not in (ROW_CHIP, ROW_WORKERS))
     return Workload(rows, columns, read, notes)
 
 
 def _with_own_times_kept(source: Source) -> Source:
-    """A table that tilesat wrote has a status or a roofline beside its `time_us`, which is replaced."""
+    """Keeps a user's `time_us` column as `previous_us`.
+
+    A table that tilesat wrote is known by its other columns.
+    """
     if not any("time_us" in row for row in source.rows):
         return source
     if set(columns_in(source.rows)) & {"status", "lower_bound_us", "measured_us", "previous_us"}:

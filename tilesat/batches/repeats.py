@@ -1,4 +1,4 @@
-"""Carries a table's occurrences through a command, whatever its flags make of the rows."""
+"""Keeps each occurrence of a matmul counted once, also when flags move its rows or replace their plans."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -11,14 +11,17 @@ from tilesat.tables.cells import is_default
 from tilesat.tables.columns import CHIP_COLUMNS, all_plan_names
 from tilesat.tables.queries import MATMUL_PARSERS, Cells, is_empty
 
-# A search drops these cells, but they say which rows it would answer alike.
+# A search drops these cells, but first they tell which rows are alternatives of one occurrence.
 _MARKS = ("rank", "repeat_id", "measured_plan")
 _NO_CHIP = ("", "")
 _ANSWERED = ("optimal", "feasible", "legal")
 
 
 def one_for_each_occurrence(requests: list[Request]) -> list[Request]:
-    """For a search, which replaces all of an occurrence's plans. The others become its `alternatives`."""
+    """Keeps one request for each occurrence, since a search replaces all its plans.
+
+    The other rows become that request's `alternatives`.
+    """
     if not _may_have_alternatives(requests):
         return requests
     by_chip = _occurrences_by_chip(requests)
@@ -29,7 +32,11 @@ def one_for_each_occurrence(requests: list[Request]) -> list[Request]:
 
 
 def mark_alternatives(requests: Sequence[Request]) -> list[str]:
-    """For rows that keep their plans: writes what the result needs to count as they do. Names the columns."""
+    """Writes `rank` and `repeat_id` where the output needs them to count each occurrence once, as the input
+    did.
+
+    It is for commands that keep the rows' plans. Returns the names of the columns that it filled.
+    """
     if not _may_have_alternatives(requests):
         return []
     found = list(_merged(_occurrences_by_chip(requests), requests, with_options=True))
@@ -45,7 +52,7 @@ def mark_alternatives(requests: Sequence[Request]) -> list[str]:
 
 
 def number_repeats(lists: Sequence[Sequence[Request]]) -> list[str]:
-    """Tells apart the occurrences that differ in nothing else, so that any of their rows may be deleted."""
+    """Gives a `repeat_id` to occurrences that are otherwise equal, so that deleting rows cannot merge them."""
     alike: dict[Hashable, list[Sequence[Request]]] = defaultdict(list)
     for each in lists:
         alike[matmul_key(each[0].row), str(each[0].own.get("count"))].append(each)
@@ -59,7 +66,10 @@ def number_repeats(lists: Sequence[Sequence[Request]]) -> list[str]:
 
 
 def is_our_ranking(rows: Sequence[Cells]) -> bool:
-    """Users have columns named `rank` too: a device's starts at 0, and an adapter's above 1."""
+    """Whether `rank` comes from `--top`.
+
+    A user's `rank` may be a device's, from 0, or a LoRA adapter's, above 1.
+    """
     ranked = [row for row in rows if not is_empty(row.get("rank"))]
     ranks = set(map(rank_of, ranked))
     has_plans = all(row.get("version") or any(map(row.get, all_plan_names())) for row in ranked)
@@ -82,7 +92,7 @@ def _has_own_ranks(requests: Sequence[Request]) -> bool:
 
 
 def _occurrences_by_chip(requests: Sequence[Request]) -> dict[tuple[str, ...], list[list[int]]]:
-    """By the chip and kernel that the rows name themselves."""
+    """The occurrences, under the chip and kernel that their rows named before any flag moved them."""
     by_chip: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for place, request in enumerate(requests):
         by_chip[_former_chip(request)].append(place)

@@ -1,4 +1,4 @@
-"""Makes a query of each row, on its chips and kernels. Rows that say the same are read once."""
+"""Makes a query of each row, on each of its chips and kernels. Equal rows are parsed only once."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -54,7 +54,7 @@ class Request:
     query: Query | None = None
     # A flag contradicts the row, so a timing of the row no longer applies.
     is_altered: bool = False
-    # Among what it contradicts is a size or the plan.
+    # The flags change a size or the plan, and not only a type or an option.
     is_new_plan: bool = False
     # The row itself states the blocks that were timed: they come from no flag and no earlier `evaluate`.
     times_its_plan: bool = False
@@ -70,7 +70,10 @@ class Request:
         return self.cells | self.own
 
     def timed(self) -> "Request":
-        """For a row with a measured time: if that is of a whole plan, the plan has run."""
+        """The request of a row with a measured time.
+
+        If the row states the whole plan, that plan is known to run.
+        """
         if self.query and self.times_its_plan and self.query.stated_plan is not None:
             return replace(self, query=replace(self.query, has_run=True))
         return self
@@ -81,7 +84,7 @@ class Request:
 
 
 def query_columns(columns: Collection[str]) -> list[str]:
-    """Those of `columns` that a query is made from; each row keeps the others to itself."""
+    """Those of `columns` that a query is made from. The others, such as `name`, only pass through."""
     common = {*MATMUL_PARSERS, *CHIP_COLUMNS, "case", "measured_plan", ROW_FAULT}
     return [
         name for name in columns if name in common or (name not in COMMON_COLUMNS and name in known_columns())
@@ -89,7 +92,10 @@ def query_columns(columns: Collection[str]) -> list[str]:
 
 
 def faulty_row_cells(cells: Cells) -> Row:
-    """The cells of a row that has no problem: as they came, but for shape cells that can be read."""
+    """The cells of a row that gives no query.
+
+    They stay as given, except that valid shape cells are normalised.
+    """
     row = {name: cell for name, cell in cells.items() if name not in (ROW_FAULT, *cost_names())}
     for name in MATMUL_PARSERS.keys() & row.keys():
         with suppress(InputError):
@@ -99,7 +105,10 @@ def faulty_row_cells(cells: Cells) -> Row:
 
 
 def _shared_kernels(profile: Profile, chips: Sequence[Profile]) -> list[str]:
-    """The kernels that all of its vendor's `chips` have, nearest their defaults first; if none, its own."""
+    """The kernels that all `chips` of this vendor have, the nearest to their defaults first.
+
+    If there are none, the profile's own kernels.
+    """
     peers = [chip.kernels for chip in (*chips, profile) if set(chip.kernels) & set(profile.kernels)]
     shared = set(profile.kernels).intersection(*peers)
     ranked = sorted(shared, key=lambda name: (sum(kernels.index(name) for kernels in set(peers)), name))
@@ -125,7 +134,10 @@ class RequestMaker:
         self.targets: dict[str, Target] = {}
 
     def requests(self, rows: Sequence[Cells], columns: Collection[str]) -> list[Request]:
-        """Chip by chip. Raises InputError for settings that fit none of the rows."""
+        """All rows on the first chip, then all on the next.
+
+        Raises InputError for settings that fit no row.
+        """
         keyed = query_columns(columns)
         requests = []
         for profile in self._settings.profiles or [None]:
@@ -148,7 +160,7 @@ class RequestMaker:
         return requests
 
     def chip_for(self, row: Cells, profile: Profile) -> Profile:
-        """`--hw` names a log's card. How many of its cores were free is still the log's to say."""
+        """The `--hw` chip, cut down to the number of cores that the row's log says were free."""
         if ROW_WORKERS not in row:
             return profile
         from tilesat.inputs.logs.tensix_card import within_logged_workers
@@ -187,7 +199,7 @@ class RequestMaker:
             stale |= {alias} if self._settings.pins.keys() & set(meant) else set()
         cells = {name: cell for name, cell in cells.items() if name not in stale}
         if not self._keep_plans:
-            # A case stays what its label says.
+            # The plan fields that a `case` label names stay pinned, so that the label stays true.
             cells |= {name: cell for name, cell in read_pairs(case_of(cells)).items() if name in fields}
         cells |= {name: cell for name, cell in self._settings.options.items() if name in options}
         cells |= {name: cell for name, cell in self._settings.pins.items() if name in fields}
@@ -201,7 +213,7 @@ class RequestMaker:
         is_other_run = bool(changed_columns(given, self._settings)) or self.is_other_design(given, profile)
         is_altered = is_new_plan or is_other_run
         is_own_plan = bool(given.keys() & fields) and cells.get("measured_plan") not in _OTHER_PLANS
-        requirements = tuple(each for each in self._settings.requirements if each.speaks_of(target))
+        requirements = tuple(each for each in self._settings.requirements if each.applies_to(target))
         return Request(
             cells | problem_cells(query.problem),
             target,
@@ -212,7 +224,11 @@ class RequestMaker:
         )
 
     def is_other_design(self, given: Row, profile: Profile) -> bool:
-        """A log cannot tell the cards of one design apart, so `--hw` may name the one that was timed."""
+        """Whether `--hw` names a chip of another design than the row's.
+
+        Another card of the same design may be the very one that was timed, since a log cannot tell them
+        apart.
+        """
         with suppress(InputError):
             designs = {self._profile_of(given).design, profile.design}
             return len(designs - {""}) > 1
@@ -243,7 +259,7 @@ class RequestMaker:
         return profile
 
     def _kernels(self, cells: Cells, profile: Profile) -> list[str]:
-        """The kernels asked for that the chip has; else the row's own; else one that its peers share."""
+        """The `--kernel`s that the chip has; else the row's own; else one that all the vendor's chips have."""
         if asked := [kernel for kernel in self._settings.kernels if kernel in profile.kernels]:
             return asked
         if self._keep_plans and "kernel" not in cells and (kernel := _kernel_of_plan(cells, profile)):

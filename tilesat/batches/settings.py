@@ -1,4 +1,7 @@
-"""What a call lays over the rows: chips, columns, pins and requirements. A fault here is a wrong call."""
+"""What a call's flags set for every row: chips, columns, pins and requirements.
+
+An error here is a wrong call.
+"""
 
 import os
 import re
@@ -47,7 +50,7 @@ class Settings:
     profiles: tuple[Profile, ...] = ()
     kernels: tuple[str, ...] = ()
     shape: Row = field(default_factory=dict)
-    # These three go to the rows whose target has the columns.
+    # Each option, pin and requirement applies only to the rows whose target has its columns.
     options: Mapping[str, Any] = field(default_factory=dict)
     pins: Mapping[str, Any] = field(default_factory=dict)
     requirements: tuple[Requirement, ...] = ()
@@ -90,23 +93,26 @@ class Settings:
         return _preset(self.options)
 
     def with_shape_flags(self, cells: Cells) -> Row:
-        """A type that a row spells out, but that only repeats its dtype, follows a new dtype."""
+        """The row with the shape flags applied.
+
+        A `b_dtype` or `out_dtype` that equals `dtype` changes with it.
+        """
         flags = {name: cell for name, cell in self.shape.items() if name in MATMUL_PARSERS}
         is_retyped = "dtype" in flags and not is_same_type(flags["dtype"], cells.get("dtype"))
         repeats = [n for n in DERIVED_TYPES if is_retyped and is_same_type(cells.get(n), cells.get("dtype"))]
         return {name: cell for name, cell in cells.items() if name not in repeats} | flags
 
     def check_against(self, used: Sequence[Target]) -> None:
-        """Each option, pin and requirement must belong to a target in use, and make sense to it."""
+        """Raises InputError unless each option, pin and requirement is valid for a target in use."""
         _check_cells(self.options, "option", used, lambda target: target.option_columns)
         _check_cells(
             self.pins, "plan field", used, lambda target: (*target.plan_columns, *target.alias_columns)
         )
         for requirement in self.requirements:
-            owners = [target for target in used if requirement.speaks_of(target)]
+            owners = [target for target in used if requirement.applies_to(target)]
             requirement.check(owners or all_targets())
             if not owners:
-                owners = [target for target in all_targets() if requirement.speaks_of(target)]
+                owners = [target for target in all_targets() if requirement.applies_to(target)]
                 raise _misplaced(f"a requirement on {', '.join(sorted(requirement.fields))}", owners, used)
 
 
@@ -125,7 +131,7 @@ def listed(value: Any) -> list[Any]:
 
 
 def read_percent(given: object, name: str) -> float:
-    """As a fraction."""
+    """A percentage, as a fraction."""
     percent = parse_float(str(given).strip().removesuffix("%"), name)
     if not 0 <= percent <= _MOST_PERCENT:
         raise InputError(f"{name} must be a percentage from 0 to {_MOST_PERCENT}, not {given}")
@@ -214,7 +220,7 @@ def _check_cells(
             owners = [target for target in all_targets() if any(c.name == name for c in columns_of(target))]
             raise _misplaced(f"the {kind} {name}", owners, used)
         for column in columns:
-            # What is well formed but not supported is for each row to say.
+            # A value that is well formed but unsupported is no wrong call. Each row reports it.
             with suppress(UnsupportedError):
                 column.parse(cell)
 

@@ -1,4 +1,4 @@
-"""What a command tells on standard error, and the exit status that it ends with."""
+"""What a command prints on standard error, and the exit status that it ends with."""
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ from tilesat.tables.output import Output, View
 from tilesat.tables.queries import Row, with_name
 from tilesat.tables.sections import Section, as_text, printable
 from tilesat.tables.table import Table
-from tilesat.tables.views import gist_view, result_page, result_view
+from tilesat.tables.views import summary_view, result_page, result_view
 
 _MOST_FAULTS_SHOWN = 5
 _PROGRESS_STEPS = 200
@@ -37,7 +37,10 @@ class Console(Listener):
 
 
 def keeps_old_file(path: Path | None) -> bool:
-    """For an empty result, which never replaces a file that has content."""
+    """Whether an empty result would replace a file that has content.
+
+    If so, tells the user that the file is kept.
+    """
     if is_kept := has_content(path):
         Console().note(f"There is no result to write, so {path} is left as it was.")
     return is_kept
@@ -59,12 +62,16 @@ def report_unanswered(table: Table) -> int:
 
 
 def deliver_results(
-    table: Table, output: Output, view: View = result_view, page: View = result_page, gist: View = gist_view
+    table: Table,
+    output: Output,
+    view: View = result_view,
+    page: View = result_page,
+    summary: View = summary_view,
 ) -> int:
-    """As `deliver`. When the table goes to a file, the user is still shown its gist."""
+    """As `deliver`. When the table goes to a file, a summary is still printed."""
     status = deliver(table, output, view, page)
     if output.path is not None and table.rows:
-        show(gist(table))
+        show(summary(table))
     return status
 
 
@@ -73,7 +80,7 @@ def show(sections: Iterable[Section]) -> None:
 
 
 def report_faults(faults: Sequence[tuple[int, str]], total: int | None, lack: str) -> int:
-    """Tell the first few, and return the exit status."""
+    """Prints the first few faults, and returns the exit status."""
     console = Console()
     for number, text in faults[:_MOST_FAULTS_SHOWN]:
         console.note(text if total == 1 else f"row {number}: {text}")

@@ -187,7 +187,10 @@ def inputs_of(
     replans: bool = False,
     refits: bool = False,
 ) -> tuple[Workload, Settings, Runner]:
-    """Reads the sources, and makes sure that no output destroys one. `output` gets all their rows."""
+    """Reads the sources, and checks that no output would destroy one.
+
+    `output` is where their rows will go.
+    """
     settings = settings_of(flags)
     runner = Runner(flags.get("jobs") or 1, flags.get("cache"), flags.get("scheduler"), Console())
     workload = read_workload(sources, runner.listener, settings, source_flags_of(flags))

@@ -39,10 +39,10 @@ def rank_of(row: Cells) -> int | None:
 
 
 def occurrences(rows: Sequence[Cells], plans: Sequence[Hashable] | None = None) -> list[list[int]]:
-    """For each occurrence, the places of its rows. The first is the one that counts in a total.
+    """For each occurrence, the indices of its rows. The first is the one that counts in a total.
 
-    A timed default follows the plans of every occurrence of its matmul. Rows that have the same one of
-    `plans`, other than None, are never alternatives.
+    A row that timed the vendor's default is appended to every occurrence of its matmul. `plans` has a key for
+    each row's plan, or None; two rows with the same key are never alternatives.
     """
     found: list[list[int]] = []
     lists: dict[Hashable, list[int]] = defaultdict(list)
@@ -68,7 +68,7 @@ def occurrences(rows: Sequence[Cells], plans: Sequence[Hashable] | None = None) 
 def _separated(
     places: Sequence[int], rows: Sequence[Cells], plans: Sequence[Hashable] | None
 ) -> Iterator[list[int]]:
-    """A list has each rank once, so a rank that occurs again belongs to another occurrence."""
+    """Splits the rows into occurrences. Each holds a rank only once, so a repeated rank starts another."""
     lists: list[list[int]] = []
     # For each rank and plan, the first list that may still take it.
     next_list: dict[Hashable, int] = defaultdict(int)
@@ -92,14 +92,20 @@ def _is_range(row: Cells) -> bool:
 
 
 def _position(row: Cells) -> int | None:
-    """A dispatch table is totalled at its largest m."""
+    """The row's order among its alternatives.
+
+    In a dispatch table, the range with the largest m comes first.
+    """
     if _is_range(row):
         return -int(row["m_to"])
     return rank_of(row) if "rank" in row else None
 
 
 def _content(row: Cells) -> tuple[str, ...]:
-    """The user's own columns come first, since they are likeliest to tell two occurrences apart."""
+    """A sort key for rows of equal rank.
+
+    The user's own columns lead, as they best tell two occurrences apart.
+    """
     return cell_texts(row, [*sorted(row.keys() - _known_columns()), "measured_us", "time_us", "status"])
 
 

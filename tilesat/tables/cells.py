@@ -34,7 +34,7 @@ def time_text(time_us: float) -> str:
 
 
 def range_text(low_us: float, high_us: float) -> str:
-    """Three digits of each, or all before the point."""
+    """Each end has three significant digits, or as many as stand before the decimal point."""
     decimals = max(0, 2 - math.floor(math.log10(low_us)))
     return f"{low_us:.{decimals}f}-{high_us:.{decimals}f}"
 
@@ -78,7 +78,7 @@ def speedup_verdict(speedup: float | None, model_error: float | None) -> str | N
 
 
 def error_remark(speedup: float, model_error: float | None) -> str:
-    """What follows a speedup in a sentence; empty unless it shows nothing."""
+    """Words to put after a speedup that lies within the model's error; otherwise empty."""
     if model_error is None or speedup_verdict(speedup, model_error) != WITHIN_ERROR:
         return ""
     return f", within the model's error of {percent_text(model_error)}"
@@ -94,7 +94,7 @@ def timing_status(row: Cells) -> str:
 
 
 def has_failed(row: Cells) -> bool:
-    """If so, whatever its `measured_us` holds is no measurement of its plan on a device."""
+    """Whether the timing failed. If so, `measured_us` is not a measurement of the row's plan."""
     return timing_status(row) not in _MEASUREMENTS
 
 
@@ -113,7 +113,7 @@ def is_default(row: Cells) -> bool:
 
 
 def default_text(row: Cells) -> str:
-    """In place of an answer: whatever plan the solver has filled in is not the one that was timed."""
+    """What a row of the vendor's default shows in place of a plan, since the plan that ran is unknown."""
     if isinstance(measured_us := row.get("measured_us"), int | float):
         return f"the default: {time_text(measured_us)} us measured"
     return f"the default: {timing_status(row) or 'not timed'}"
@@ -123,7 +123,7 @@ def default_text(row: Cells) -> str:
 
 
 def changes_text(before: Cells, after: Cells) -> str | None:
-    """Of the cells that `after` fills."""
+    """Lists each cell that `after` fills and that differs from `before`."""
     changed = (name for name, cell in after.items() if cell is not None and cell != before.get(name))
     olds = {name: ABSENT if before.get(name) is None else before[name] for name in changed}
     return ", ".join(f"{name} {old}->{after[name]}" for name, old in olds.items()) or None
@@ -141,7 +141,7 @@ def case_of(row: Cells) -> str | None:
 
 
 def read_pairs(text: object) -> dict[str, str]:
-    """Of a case, or of a plan in one cell."""
+    """The NAME=VALUE pairs of a `case` cell, or of a plan in one cell."""
     return dict(pair.split("=", 1) for pair in str(text or "").split() if "=" in pair)
 
 

@@ -129,7 +129,10 @@ def _tokens(entries: Mapping[str, Entry]) -> Any:
 
 
 def _sides(tables: Mapping[str, Sequence[Row]]) -> dict[str, list[Row]]:
-    """A side is named by what tells it from the others. Its rows are those that count."""
+    """The sides to compare, each with the rows that count in its totals.
+
+    A side's name is what sets it apart.
+    """
     found: dict[tuple[str, ...], list[Row]] = defaultdict(list)
     for name, rows in tables.items():
         for group in groups(rows):
@@ -149,7 +152,10 @@ def _sides(tables: Mapping[str, Sequence[Row]]) -> dict[str, list[Row]]:
 
 
 def _entries(rows: Sequence[Row], key_columns: Sequence[str]) -> dict[Hashable, Entry]:
-    """Rows of one key that state other problems or plans are numbered, in an order of their own."""
+    """The side's entries by key.
+
+    Rows that share a key but differ in problem or plan are sorted and numbered.
+    """
     alike: dict[Hashable, dict[tuple[Any, ...], Entry]] = defaultdict(dict)
     for row in rows:
         entries = alike[tuple(str(row.get(name)) for name in key_columns)]
@@ -179,7 +185,7 @@ def _outcome(times_us: Mapping[str, float], entries: Sequence[Entry]) -> Row:
 
 
 def _differences(runner_up: Any, winner: Any) -> str | None:
-    """Plans of two targets have no fields in common."""
+    """The plan fields that differ; None for plans of two targets, which have no fields in common."""
     target = target_for(winner["kernel"])
     own = [*plan_names(target), *option_names(target)] if runner_up["kernel"] in target.kernels else []
     names = (*MATMUL_PARSERS, "hw", "kernel", *own)

@@ -41,7 +41,7 @@ def comparison_view(comparison: Comparison, *, with_rows: bool = True) -> list[S
 
 
 def _results_grid(title: str, rows: Sequence[Any], columns: Sequence[str], spare: Sequence[str]) -> Section:
-    """If the speedup has no room, the winner takes its mark."""
+    """If the speedup column does not fit the screen, its mark moves to the winner's column."""
     section = fitted_grid(title, rows, [*columns, "winner", "speedup"], [*spare, "speedup"])
     if "speedup" in section.header:
         return section
@@ -118,7 +118,10 @@ def verdicts(comparison: Comparison) -> Iterator[str]:
 
 
 def _slowest(total: Any, sides: Sequence[str], place: str) -> Iterator[str]:
-    """In a sweep the best two are neighbours, and say little of what the choice is worth."""
+    """Names the slowest side.
+
+    In a sweep the best two are neighbours, so their gap understates what the choice is worth.
+    """
     times_us = {side: time_us for side in sides if (time_us := total.get(time_column(side)))}
     if len(set(times_us.values())) > 1 and len(times_us) > 2:
         side = max(times_us, key=times_us.__getitem__)

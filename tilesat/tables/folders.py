@@ -8,7 +8,7 @@ _PROFILE_FILE = re.compile(r"(.*?)([^/\\]*)(\.toml)(?=@|$)", re.IGNORECASE)
 
 
 def folder_remover(chips: Iterable[object]) -> Callable[[str], str]:
-    """A function on JSON text. It also reaches the paths in reasons, commands, code and pictures."""
+    """A function that removes the folders of these chips' files from JSON text, wherever they occur in it."""
     matches = (_PROFILE_FILE.match(str(chip).strip()) for chip in dict.fromkeys(chips))
     files = sorted({match.groups() for match in matches if match})
     names: dict[str, str] = {}

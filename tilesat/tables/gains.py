@@ -44,12 +44,12 @@ class Gain:
 
     @property
     def is_from_timing(self) -> bool:
-        """Whether `before_us` is a measured time, for want of the plan that ran."""
+        """Whether `before_us` is a measured time, because the plan that ran is unknown."""
         return bool(self.row.get("measured_plan") and self.row.get("best_us") and self.row.get("saving_us"))
 
 
 def gain_of(row: Any) -> Gain | None:
-    """From the row's own plan to its best, or else from the baseline to the row's plan."""
+    """The gain from the row's own plan to its best plan, or else from the baseline to the row's plan."""
     if row.get("time_us") is None:
         return None
     if row.get("best_us"):
@@ -70,7 +70,7 @@ def total_us(gains: Sequence[Gain], side: str) -> float:
 
 
 def main_change(gains: Sequence[Gain]) -> tuple[str, float] | None:
-    """The one field whose change alone saves over half of what all do: in words, and that saving."""
+    """The one field, if any, whose change gives over half of the saving: in words, and what it saves."""
     savings_us: dict[str, float] = defaultdict(float)
     values: dict[str, dict[str, None]] = defaultdict(dict)
     for gain in gains[:_MOST_EXPLAINED_ROWS]:
@@ -78,7 +78,8 @@ def main_change(gains: Sequence[Gain]) -> tuple[str, float] | None:
         if gain.saving_us <= 0 or gain.row.get("measured_plan"):
             continue
         olds = {name: None if old == ABSENT else old for name, (old, _) in changes.items()}
-        # A row that has a best plan beside it holds the plan from before.
+        # With `--best`, the row's cells are the old plan. After a search they are the new one, so undo the
+        # changes.
         before = gain.row if gain.row.get("best_us") else gain.row | olds
         for name, (old, new) in changes.items():
             alone_us = _time_us(before | {name: new})

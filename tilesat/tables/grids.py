@@ -14,7 +14,7 @@ INTERVAL = "80% interval"
 
 
 class Figure(str):
-    """A number that has been put into words, and is aligned as a number still."""
+    """A number that is already formatted as text, but is still right-aligned."""
 
 
 def is_filled(rows: Sequence[Row], column: str) -> bool:
@@ -62,7 +62,7 @@ def types_text(row: Row) -> str:
 
 
 def leading_columns(rows: Sequence[Row]) -> list[str]:
-    """Those that say which matmul a row is."""
+    """The columns that say which matmul a row is."""
     shown = {
         "name": is_filled(rows, "name"),
         "rank": is_filled(rows, "rank"),
@@ -77,7 +77,7 @@ def leading_columns(rows: Sequence[Row]) -> list[str]:
 
 
 def naming_columns(rows: Sequence[Row]) -> list[str]:
-    """The fewest that a reader needs to find a row again."""
+    """The fewest columns that a reader needs to find a row again."""
     sizes = [] if all(row.get("name") is not None for row in rows) else ["m", "k", "n"]
     return [*(name for name in ("name", "rank") if is_filled(rows, name)), *sizes]
 

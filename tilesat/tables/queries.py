@@ -157,7 +157,7 @@ def matmul_text(row: Cells) -> str:
 
 
 def weight_text(row: Cells) -> str:
-    """What a dispatch table is for."""
+    """Names the weight that a dispatch table is for: its matmul with any m."""
     return with_name(row, matmul_text({**row, "m": "any"}))
 
 

@@ -25,7 +25,10 @@ class Table:
 
     @property
     def is_empty(self) -> bool:
-        """Whether it tells nothing. That a plan is illegal, or that there can be none, is a finding."""
+        """Whether no row holds a result.
+
+        `illegal` and `infeasible` are results; `invalid` and `unsupported` are not.
+        """
         return all(row.get("status") in ("invalid", "unsupported") for row in self.rows)
 
     def unanswered(self) -> list[tuple[int, Row]]:

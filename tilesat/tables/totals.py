@@ -12,7 +12,7 @@ from tilesat.tables.cells import case_of, counted, speedup_verdict
 from tilesat.tables.queries import Row
 from tilesat.tables.table import Table
 
-# In the table of a layer, the total of each of these also has the conversions beside its plans.
+# In the table of a layer, each of these totals also includes a column of resharding times.
 _RESHARDS = {"time_us": "reshard_us", "best_us": "reshard_us", "baseline_us": "baseline_reshard_us"}
 
 
@@ -69,7 +69,10 @@ class Group:
 
     @property
     def model_error(self) -> float | None:
-        """It does not shrink in a sum, since the model errs alike on like rows."""
+        """The largest of the rows' errors.
+
+        Errors do not cancel in a sum, since similar rows err in the same direction.
+        """
         rows: list[Any] = self.answered
         return max((row["model_error"] for row in rows if row.get("model_error") is not None), default=None)
 
@@ -80,7 +83,7 @@ class Group:
         )
 
     def place_among(self, found: Sequence["Group"]) -> str:
-        """What tells it from the others, in words."""
+        """Words that tell this group from the others in `found`, such as "ascend-950pr and 32 tokens"."""
         words = {"case": self.case, "hw": self.hw, "tokens": self.tokens, "kernel": self.kernel}
         if isinstance(self.tokens, int):
             words["tokens"] = counted(self.tokens, "token")

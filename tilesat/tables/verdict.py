@@ -130,7 +130,11 @@ def _has_faster_timing(alternatives: Sequence[Any]) -> bool:
 
 
 def _share_of_log(gains: Sequence[Gain]) -> float | None:
-    """A row's predicted share is taken of its logged time, so that no prediction is set against a timing."""
+    """The saving as a share of the log's device time.
+
+    Each predicted speedup is applied to the row's logged time, so that no prediction is subtracted from a
+    measurement.
+    """
     logs_us = {gain.row.get("log_total_us") for gain in gains}
     if len(logs_us) != 1 or not isinstance(log_us := logs_us.pop(), int | float) or not log_us:
         return None

@@ -65,13 +65,13 @@ def shapes_view(table: Table) -> list[Section]:
 def result_view(table: Table) -> list[Section]:
     found = groups(table.rows)
     if len({group.tokens for group in found}) > _MOST_TOKEN_COUNTS:
-        return [*gist_view(table), Section(footer=["For the rows, give --columns, --format or -o."])]
+        return [*summary_view(table), Section(footer=["For the rows, give --columns, --format or -o."])]
     rows = (section for group in found for section in (_answers(group), *_plans(group)))
     return [*verdict_view(table), *rows, _closing(table, found)]
 
 
-def gist_view(table: Table) -> list[Section]:
-    """For a table whose rows are too many to show, or have gone to a file."""
+def summary_view(table: Table) -> list[Section]:
+    """The verdict and the totals, for a table whose rows are too many to show or have gone to a file."""
     found = groups(table.rows)
     if len(found) == 1:
         totals = Section(_title(found[0]), footer=[*_group_footer(found[0]), *_closing_lines(table)])
@@ -132,7 +132,7 @@ def _answers(group: Group) -> Section:
 
 
 def _plans(group: Group) -> list[Section]:
-    """A column for each field if they fit, and else each field with its name."""
+    """The plans, with a column for each field if they fit the screen, and otherwise as name=value pairs."""
     rows = [row for row in group.rows if row.get("time_us") is not None and not is_default(row)]
     fields, naming = _headline_fields(group), naming_columns(rows)
     if not rows or not fields:

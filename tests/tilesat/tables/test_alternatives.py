@@ -100,11 +100,11 @@ def test_shuffling_the_rows_changes_no_total_winner_or_exported_plan(kind, tmp_p
 @pytest.mark.parametrize("kind", ["top", "without repeat_id", "timed by script"])
 @pytest.mark.parametrize("command", [api.batch, api.joint])
 def test_a_search_of_a_ranked_table_has_the_rows_of_its_source(kind, command):
-    def gist(rows):
+    def summary(rows):
         return sorted(str([row[name] for name in ("name", "m", "count", "hw", "time_us")]) for row in rows)
 
     searched = command(table(kind))
-    assert gist(records(searched)) == gist(table("plain"))
+    assert summary(records(searched)) == summary(table("plain"))
     assert not {"rank", "repeat_id"} & set(searched)
 
 
