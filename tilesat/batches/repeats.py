@@ -52,7 +52,7 @@ def mark_alternatives(requests: Sequence[Request]) -> list[str]:
 
 
 def number_repeats(lists: Sequence[Sequence[Request]]) -> list[str]:
-    """Gives a `repeat_id` to occurrences that are otherwise equal, so that deleting rows cannot merge them."""
+    """Gives a `repeat_id` to otherwise equal occurrences, so that deleting rows cannot merge them."""
     alike: dict[Hashable, list[Sequence[Request]]] = defaultdict(list)
     for each in lists:
         alike[matmul_key(each[0].row), str(each[0].own.get("count"))].append(each)

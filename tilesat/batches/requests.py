@@ -259,7 +259,7 @@ class RequestMaker:
         return profile
 
     def _kernels(self, cells: Cells, profile: Profile) -> list[str]:
-        """The `--kernel`s that the chip has; else the row's own; else one that all the vendor's chips have."""
+        """The `--kernel`s that the chip has; else the row's own; else one that the vendor's chips share."""
         if asked := [kernel for kernel in self._settings.kernels if kernel in profile.kernels]:
             return asked
         if self._keep_plans and "kernel" not in cells and (kernel := _kernel_of_plan(cells, profile)):

@@ -13,7 +13,7 @@ from tilesat.tables.output import Output, View
 from tilesat.tables.queries import Row, with_name
 from tilesat.tables.sections import Section, as_text, printable
 from tilesat.tables.table import Table
-from tilesat.tables.views import summary_view, result_page, result_view
+from tilesat.tables.views import brief_view, result_page, result_view
 
 _MOST_FAULTS_SHOWN = 5
 _PROGRESS_STEPS = 200
@@ -66,7 +66,7 @@ def deliver_results(
     output: Output,
     view: View = result_view,
     page: View = result_page,
-    summary: View = summary_view,
+    summary: View = brief_view,
 ) -> int:
     """As `deliver`. When the table goes to a file, a summary is still printed."""
     status = deliver(table, output, view, page)

@@ -11,7 +11,7 @@ from tilesat.joint_plans.choosing import joint_tables
 from tilesat.joint_plans.options import DEFAULT_LOSS_PERCENT, JointOptions
 from tilesat.joint_plans.views import curve_view, ranges_view, summary_view
 from tilesat.tables.output import Output
-from tilesat.tables.views import summary_view, plain_view, result_page, result_view
+from tilesat.tables.views import brief_view, plain_view, result_page, result_view
 
 
 @click.command("joint", cls=options.Command, epilog=options.SOURCE_HELP)
@@ -69,5 +69,5 @@ def command(sources: tuple[str, ...], **flags: Any) -> int:
         output,
         lambda table: [*view(table), *summary],
         lambda table: [*page(table), *summary],
-        lambda table: [*summary_view(table), *summary],
+        lambda table: [*brief_view(table), *summary],
     )

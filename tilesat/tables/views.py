@@ -65,12 +65,12 @@ def shapes_view(table: Table) -> list[Section]:
 def result_view(table: Table) -> list[Section]:
     found = groups(table.rows)
     if len({group.tokens for group in found}) > _MOST_TOKEN_COUNTS:
-        return [*summary_view(table), Section(footer=["For the rows, give --columns, --format or -o."])]
+        return [*brief_view(table), Section(footer=["For the rows, give --columns, --format or -o."])]
     rows = (section for group in found for section in (_answers(group), *_plans(group)))
     return [*verdict_view(table), *rows, _closing(table, found)]
 
 
-def summary_view(table: Table) -> list[Section]:
+def brief_view(table: Table) -> list[Section]:
     """The verdict and the totals, for a table whose rows are too many to show or have gone to a file."""
     found = groups(table.rows)
     if len(found) == 1:
