@@ -11,6 +11,7 @@ else, such as `int()` or `math.sqrt`, belongs in a `shape_term`.
 """
 
 import math
+import operator
 from collections.abc import Callable, Iterable
 from functools import lru_cache, reduce, wraps
 from typing import Any, TypeAlias
@@ -87,6 +88,8 @@ def ceil_div(dividend: Value, divisor: Value) -> Value:
 
 
 def round_up(value: Value, multiple: Value) -> Value:
+    if type(value) is int is type(multiple):
+        return -(-value // multiple) * multiple
     return known_at_least(ceil_div(value, multiple) * multiple, value)
 
 
@@ -109,6 +112,8 @@ def minimum(first: Value, *others: Value) -> Value:
 
 
 def where(condition: Value, if_true: Value, if_false: Value) -> Value:
+    if type(condition) is bool:
+        return if_true if condition else if_false
     if isinstance(condition, Symbolic):
         return condition.apply("where", condition, if_true, if_false)
     if isinstance(condition, np.ndarray):
@@ -121,11 +126,11 @@ def negate(condition: Value) -> Value:
 
 
 def all_of(conditions: Iterable[Value]) -> Value:
-    return reduce(lambda left, right: left & right, conditions, True)
+    return reduce(operator.and_, conditions, True)
 
 
 def any_of(conditions: Iterable[Value]) -> Value:
-    return reduce(lambda left, right: left | right, conditions, False)
+    return reduce(operator.or_, conditions, False)
 
 
 @lru_cache(maxsize=1024)
@@ -141,6 +146,9 @@ def ps_per_byte(gb_s: float) -> float:
 
 def scale(value: Value, ratio: float) -> Value:
     """`value * ratio`, rounded up: the one place where a rate, such as ps per byte, becomes an integer."""
+    if type(value) is int and type(ratio) is float:
+        numerator, denominator = integer_ratio(ratio)
+        return -(-value * numerator // denominator)
     if isinstance(value, Symbolic):
         return value.apply("scale", value, ratio)
     if isinstance(ratio, Symbolic):

@@ -63,7 +63,7 @@ class FamilySearch(Search):
                 incumbent = incumbent if incumbent and incumbent.time_ps <= result.time_ps else result
         if incumbent is None and undecided:
             raise min(undecided, key=lambda error: error.lower_bound)
-        return incumbent and replace(incumbent, bound_ps=min(bounds_ps))
+        return incumbent and Result.of(query, incumbent.plan, min(bounds_ps), incumbent.cost)
 
     def _contenders(self, query: Query, most_cores: int | None) -> list[tuple[PlanModel, Space, Narrowed]]:
         """The families in which the bounds leave a plan that may be the best. A tie goes to the earlier."""

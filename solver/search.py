@@ -96,8 +96,8 @@ class Search(ABC):
         """Check and price a solver's answer in Python integers. No bound means that it is proven best."""
         if breaches := query.breaches(plan):
             raise SearchError(f"the solver's plan breaks a rule ({breaches[0]}); please report this")
-        time_ps = int(self.target.time_ps(query.problem, plan))
-        return Result(query, plan, time_ps, time_ps if bound_ps is None else min(bound_ps, time_ps))
+        cost = self.target.cost(query.problem, plan)
+        return Result.of(query, plan, None if bound_ps is None else min(bound_ps, cost.time_ps), cost)
 
     def ranked(self, query: Query, count: int) -> list[Result]:
         """The best plan of each of the `count` best classes of plans that differ, in order."""

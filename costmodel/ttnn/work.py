@@ -3,6 +3,7 @@
 import math
 from collections.abc import Container
 from dataclasses import dataclass
+from functools import lru_cache
 
 from tilesat.costmodel.algebra import Value, any_of, ceil_div, maximum, negate, tabulate, where
 from tilesat.costmodel.matmul import Matmul
@@ -54,6 +55,7 @@ class Work:
     interleaved_l1_bytes: Value
 
     @classmethod
+    @lru_cache(maxsize=256)
     def of(cls, problem: TtnnProblem) -> "Work":
         matmul, options, chip = problem.matmul, problem.options, problem.chip
         mt, kt, nt = (ceil_div(size, TILE) for size in (matmul.m, matmul.k, matmul.n))
@@ -150,7 +152,11 @@ def bias_dtype(matmul: Matmul) -> str:
 
 
 def is_l1_sharded(layout: Value) -> Value:
-    return any_of(layout == int(each) for each in L1_SHARDED)
+    return (
+        layout in L1_SHARDED
+        if isinstance(layout, int)
+        else any_of(layout == int(each) for each in L1_SHARDED)
+    )
 
 
 def is_in_l1(layout: Value) -> Value:
@@ -162,5 +168,6 @@ def longest_subblock(block: Value) -> Value:
     return tabulate(_largest_divisor_in_registers, block)
 
 
+@lru_cache(maxsize=4096)
 def _largest_divisor_in_registers(size: int) -> int:
     return next(divisor for divisor in range(REGISTER_TILES, 0, -1) if size % divisor == 0)

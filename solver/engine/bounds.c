@@ -491,11 +491,11 @@ typedef struct {
 // The work of checking a box against the constraints, where bounding it is 1.
 static const double SPLIT_WORK = 0.05;
 // A pass has a fixed cost, so fields are split one after another until there are this many boxes to bound.
-enum { PASS_BOXES = 256 };
+enum { PASS_BOXES = 64 };
 // A dive follows this many boxes. While it finds no legal plan at all, it widens up to the second number.
-enum { DIVE_BOXES = 32, MAX_DIVE_BOXES = 8192 };
+enum { DIVE_BOXES = 8, MAX_DIVE_BOXES = 8192 };
 // With more boxes than this left, a better incumbent is worth another dive.
-enum { DIVE_AGAIN_BOXES = 2048 };
+enum { DIVE_AGAIN_BOXES = 256 };
 
 // The lower bound comes first. Ties go to the earlier candidate, field by field.
 static int compare(const void *left, const void *right) {

@@ -49,7 +49,16 @@ class Lowering:
             for part in condition.operands:
                 self.require(part, only_if)
             return
-        constraint = self.model.add(self._relation(condition))
+        if isinstance(condition, Expression) and condition.table:
+            allowed = cp_model.Domain.from_values(
+                [at for at, holds in enumerate(condition.table) if holds > 0]
+            )
+            index = self.index(condition.field, len(condition.table))
+            constraint = self.model.add_linear_expression_in_domain(index, allowed)
+        elif isinstance(condition, Expression) or condition < 1:
+            constraint = self.model.add(self._relation(condition))
+        else:
+            return
         if only_if is not None:
             constraint.only_enforce_if(only_if)
 

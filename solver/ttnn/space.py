@@ -45,8 +45,7 @@ class Axis:
 
     def share_domain(self) -> Domains:
         if self._share_is_free:
-            counts = range(1, math.prod(self.query.problem.chip.grid) + 1)
-            return {self.cores: sorted({ceil_div(self.tiles, ceil_div(self.tiles, each)) for each in counts})}
+            return {self.cores: even_cuts(self.tiles, math.prod(self.query.problem.chip.grid))}
         if self.per_core in self.query.pins:
             return {self.per_core: [self.query.pins[self.per_core]]}
         return {self.per_core: self._required_shares()}
@@ -66,12 +65,9 @@ class Axis:
             return divisors(self.query.pins[self.per_core])
         if self.query.constrains(self.per_core, self.block):
             return range(1, self.longest_block + 1)
-        shares = [
-            share
-            for share in range(1, min(self.longest_block, self.tiles) + 1)
-            if share <= self.bank_period or ceil_div(self.tiles, ceil_div(self.tiles, share)) == share
-        ]
-        return sorted({round_up(share, unit) for share in shares for unit in self.subblocks()})
+        longest = min(self.longest_block, self.tiles)
+        shares = {*range(1, min(self.bank_period, longest) + 1), *even_cuts(self.tiles, longest)}
+        return sorted({-(-share // unit) * unit for unit in self.subblocks() for share in shares})
 
     def core_count(self, variables: Variables) -> Value:
         return (
@@ -132,6 +128,15 @@ class Axis:
             self.block: shares,
             self.subblock: set(range(1, self.register_tiles + 1)),
         }
+
+
+def even_cuts(tiles: int, most: int) -> list[int]:
+    """The numbers up to `most` that are ceil(tiles / x) for some x: the sizes, or the counts, of even pieces."""
+    cuts, divisor = [], tiles
+    while divisor and (cut := -(-tiles // divisor)) <= most:
+        cuts.append(cut)
+        divisor = (tiles - 1) // cut
+    return cuts
 
 
 def axes_of(query: Query) -> tuple[Axis, Axis]:

@@ -144,7 +144,7 @@ def _outcome(query: Query, goal: Goal) -> Outcome:
         return Outcome([Result.of(query, plan)])
     if results := _searched(query, goal):
         # The breakdown is worked out here, where the work is shared out and a fault costs one row.
-        return Outcome([Result.of(query, result.plan, result.bound_ps) for result in results])
+        return Outcome([Result.of(query, each.plan, each.bound_ps, each.cost) for each in results])
     reason = search_for(query.problem.kernel).conflict(query).reason
     return Outcome(status="illegal" if goal.judge else "infeasible", reason=reason)
 
