@@ -122,11 +122,13 @@ def _minimize(plan: RegionModel, least_ps: int, ceiling_ps: int, *, is_first: bo
     model, ranks = plan.model, _set_objective(plan, least_ps, ceiling_ps)
     work = MODEL_WORK
 
-    def attempt(work_limit: float, *, presolve: bool = False) -> tuple[Attempt | None, bool]:
+    def attempt(
+        work_limit: float, *, with_lp: bool = True, presolve: bool = False
+    ) -> tuple[Attempt | None, bool]:
         """What one solve finds, if anything, and whether it ran to its end."""
         nonlocal work
         solver = new_solver(work_limit, presolve=presolve)
-        solver.parameters.linearization_level = 1
+        solver.parameters.linearization_level = int(with_lp)
         solved = solve(solver, model)
         work += solver.deterministic_time
         if not solved:
@@ -135,9 +137,9 @@ def _minimize(plan: RegionModel, least_ps: int, ceiling_ps: int, *, is_first: bo
         is_optimal = solver.best_objective_bound == solver.objective_value
         return Attempt(plan.plan(solver), least_ps + proven_ps, work), is_optimal
 
-    # Nearly every search ends with its first model, which CP-SAT solves faster than the cuts can be stated.
+    # Nearly every search ends with its first model, which is solved fastest with no cuts and no LP.
     if is_first:
-        found, is_finished = attempt(EASY_WORK_LIMIT)
+        found, is_finished = attempt(EASY_WORK_LIMIT, with_lp=False)
         if found and is_finished:
             return found
     plan.add_packing_cuts()
