@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint results fit bench check-accuracy check-install check-models check-ttnn check-ascend check-kernels
+.PHONY: demo test lint results fit bench check-accuracy check-install check-models check-ttnn check-ascend check-kernels check-sanitizers
 
 $(VENV)/.runtime: pyproject.toml hatch_build.py solver/engine/bounds.c
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tilesat needs Python 3.11 or later: set PYTHON")'
@@ -41,6 +41,9 @@ bench: $(VENV)/.extra-bench
 
 check-accuracy: $(VENV)/.extra-dev
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -m held_out tests/tilesat/calibration
+
+check-sanitizers: $(VENV)/.extra-dev
+	PYTHON=$(BIN)/python bash .ci/check-sanitizers
 
 check-models:
 	PYTHON=$(PYTHON) bash .ci/check-models

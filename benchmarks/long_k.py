@@ -18,19 +18,19 @@ def long_k_shapes(count: int, seed: int = 0) -> list[dict[str, object]]:
     """m and n from 8 to 1,024, and k from 8,192 to 262,144. Half of them are aligned."""
     draw = random.Random(seed)
 
-    def size(low: int, high: int, grain: int) -> int:
-        return max(low, round(math.exp(draw.uniform(math.log(low), math.log(high))) / grain) * grain)
+    def size(low: int, high: int, multiple: int) -> int:
+        return max(low, round(math.exp(draw.uniform(math.log(low), math.log(high))) / multiple) * multiple)
 
     return [
         {
-            "m": size(8, 1024, grain),
-            "k": size(8192, 262_144, grain**2),
-            "n": size(8, 1024, grain),
+            "m": size(8, 1024, multiple),
+            "k": size(8192, 262_144, multiple**2),
+            "n": size(8, 1024, multiple),
             "trans_b": draw.random() < 0.5,
             "dtype": draw.choice(["bf16", "bf16", "fp32"]),
             "hw": draw.choice(CHIPS),
         }
-        for grain in (draw.choice([1, 32]) for _ in range(count))
+        for multiple in (draw.choice([1, 32]) for _ in range(count))
     ]
 
 

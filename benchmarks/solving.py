@@ -1,6 +1,6 @@
 """`make bench`: what one shape costs on each target, beside exhaustive search and ZigZag.
 
-A shape's time is the CPU time of its whole table row: the search, the baseline and the account of the plan.
+A shape's time is the CPU time of its whole table row: the search, the baseline and the breakdown of the plan.
 """
 
 import importlib.util

@@ -1,9 +1,10 @@
 """The search of any target whose plans are a handful of integers. Its families compete for the least time."""
 
 import heapq
-import importlib
+import pkgutil
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from tilesat.costmodel.algebra import Value
@@ -21,15 +22,27 @@ from tilesat.solver.search import Search, class_of
 if TYPE_CHECKING:
     from tilesat.solver.engine.whole_model import WholeModel
 
+# The model of each target's families. Each is imported on first use.
+MODELS = {
+    ("ascend", "tiled"): "tilesat.solver.ascend.model:Model",
+    ("ascend", "split_k"): "tilesat.solver.ascend.split_k_model:DeterministicModel",
+    ("ascend", "single_core_split_k"): "tilesat.solver.ascend.split_k_model:SingleCoreModel",
+    ("ttnn", "multicast"): "tilesat.solver.ttnn.model:Model",
+    ("ttnn", "sharded_multicast"): "tilesat.solver.ttnn.sharded_multicast_model:Model",
+    ("ttnn", "dram_sharded"): "tilesat.solver.ttnn.dram_sharded_model:Model",
+    ("ttnn", "reuse"): "tilesat.solver.ttnn.reuse_model:Model",
+    ("ttnn", "minimal"): "tilesat.solver.ttnn.minimal_model:Model",
+    ("ttnn", "multi_core"): "tilesat.solver.ttnn.multi_core_model:Model",
+}
+_imported = cache(pkgutil.resolve_name)
+
 # A tenth of a second: plans a hundred times as slow still have exact bounds.
 SHARED_RANKING_BELOW_PS = 10**11
 
 
 class FamilySearch(Search):
     def model_type(self, family: AnyFamily) -> type[PlanModel]:
-        """`solver/TARGET/model.py` has the first family's model, and `NAME_model.py` each other's."""
-        module = "model" if family is self.target.families[0] else f"{family.name}_model"
-        return importlib.import_module(f"{__package__}.{self.target.name}.{module}").Model
+        return _imported(MODELS[self.target.name, family.name])
 
     def models(self, query: Query) -> list[PlanModel]:
         """One for each family that the pins and the problem leave."""

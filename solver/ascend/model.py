@@ -31,52 +31,34 @@ from functools import cached_property
 
 from tilesat.costmodel.algebra import Value, all_of, ceil_div, negate, tabulate
 from tilesat.costmodel.ascend.kernel_rules import scheduler_rules
-from tilesat.costmodel.ascend.kernels import abilities
 from tilesat.costmodel.ascend.operands import footprint_of
 from tilesat.costmodel.ascend.plan import Plan
-from tilesat.costmodel.ascend.rules import allows_flag
 from tilesat.costmodel.ascend.tiles import walk_of
-from tilesat.solver.ascend.space import CUT_FIELDS, STEP_FIELDS, TileSpace
-from tilesat.solver.engine.model import Domains, Variables
+from tilesat.solver.ascend.domains import CUT_FIELDS, STEP_FIELDS, TileDomains
+from tilesat.solver.ascend.widened_domains import RequiredDomains, conflict_domains
+from tilesat.solver.engine.model import Domains, PlanModel, Variables
 
 
-def _field_of_cut(cut: int, model: "Model", position: int) -> int:
-    return model.cuts[cut][position]
-
-
-class Model(TileSpace):
+class Model(PlanModel):
     @cached_property
     def bounding_order(self) -> tuple[str, ...]:  # type: ignore[override]
+        """dbL0C and unit_flag are not here, so CP-SAT always chooses them."""
         # The steps of the larger operand decide the time. Those of the other leave thousands of near ties.
         steps = STEP_FIELDS if self.problem.matmul.m > self.problem.matmul.n else STEP_FIELDS[::-1]
         coarse = ("strategy", "baseM", "baseN", "usedCoreNum", "cut", "baseK")
-        return (*coarse, *steps, "output", "l1BufferNum", "dbL0C")
+        return (*coarse, *steps, "output", "l1BufferNum")
 
     # Variables
 
+    @cached_property
+    def values(self) -> TileDomains:
+        return (RequiredDomains if self.query.required_fields else TileDomains)(self.query)
+
     def domains(self) -> Domains:
-        chip, matmul, kernel = self.problem.chip, self.problem.matmul, abilities(self.problem)
-        domains: Domains = {
-            "strategy": [strategy.value for strategy in kernel.strategies],
-            "l1BufferNum": sorted({2, kernel.most_stages}),
-            "dbL0C": (1, 2),
-            "output": range(1 + kernel.writes_through_ub),
-            "unit_flag": ((0, 1) if kernel.ignores_flag else (1, 0))
-            if allows_flag(self.problem, 1)
-            else (0,),
-            # An index into `cuts`.
-            "cut": range(len(self.cuts)),
-            "usedCoreNum": range(chip.cores, 0, -1),
-            "baseM": self.block_sides("baseM", matmul.m, chip.usual_base_m),
-            "baseN": self.block_sides("baseN", matmul.n, chip.usual_base_n),
-            "baseK": self.block_depths,
-            "stepKa": self.steps(),
-            "stepKb": self.steps(),
-        }
-        if not kernel.independent_steps:
-            # A and B are loaded together, so one variable stands for both.
-            del domains["stepKa" if "stepKb" in self.pins and "stepKa" not in self.pins else "stepKb"]
-        return domains
+        return self.values.of_variables()
+
+    def conflict_domains(self) -> dict[str, set[int]]:
+        return conflict_domains(self.query)
 
     def plan(self, variables: Variables) -> Plan:
         steps = variables["stepKa" if "stepKa" in variables else "stepKb"]
@@ -89,7 +71,7 @@ class Model(TileSpace):
     # Constraints, beside the family's rules
 
     def dominance(self, variables: Variables, plan: Plan) -> list[Value]:
-        """Each plan that these cut has a twin of the same time, with no idle core or no step beyond K."""
+        """These cut plans with an idle core or a step beyond K. The same plan without that is as fast."""
         k, constrains = self.problem.matmul.k, self.query.constrains
         # A core with no tile still helps to convert an operand.
         may_idle = "usedCoreNum" in self.pins or footprint_of(self.problem).converted_bytes
@@ -105,15 +87,19 @@ class Model(TileSpace):
         pieces = plan.mTailCnt * plan.nTailCnt * walk.k_slices
         # StreamK needs a partial round, and so one idle core if it has a single slice.
         busy_cores = walk.tiles * pieces + (plan.is_streamk & (pieces == 1))
-        twin = replace(plan, usedCoreNum=busy_cores)
-        # With fewer cores the twin may get another split from its scheduler, or miss a requirement.
-        twin_conditions = [rule.holds for rule in scheduler_rules(self.problem, twin)]
+        leaner = replace(plan, usedCoreNum=busy_cores)
+        # With fewer cores the plan may get another split from its scheduler, or miss a requirement.
+        leaner_conditions = [rule.holds for rule in scheduler_rules(self.problem, leaner)]
         if self.query.constrains("usedCoreNum", "cores_used"):
-            twin_conditions += self.query.requirements_met(twin).values()
-        if twin_conditions:
-            return [(plan.usedCoreNum <= busy_cores) | negate(all_of(twin_conditions))]
+            leaner_conditions += self.query.requirements_met(leaner).values()
+        if leaner_conditions:
+            return [(plan.usedCoreNum <= busy_cores) | negate(all_of(leaner_conditions))]
         return [
             plan.usedCoreNum <= busy_cores,
             # This follows from the line above and the rules, but is known before the pieces are.
             (plan.usedCoreNum <= walk.tiles + 1) | (plan.usedCoreNum % walk.tiles == 0),
         ]
+
+
+def _field_of_cut(cut: int, model: Model, position: int) -> int:
+    return model.values.cuts[cut][position]

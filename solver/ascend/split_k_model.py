@@ -1,18 +1,13 @@
-"""The CP-SAT model of a deterministic split-K plan.
-
-minimise    launch + the busiest core's sweeps over C + the sum of the last slab
-over        usedCoreNum, the K steps of a chunk, stepM, stepN and dbL0C
-subject to  the kernel's fixed block and its three steps; the capacity of the buffers; a chunk for every core;
-            and the user's pins and requirements
-"""
+"""The CP-SAT models of the two split-K kernels of the 910B's stock operator."""
 
 from dataclasses import replace
 from typing import Any
 
 from tilesat.costmodel.algebra import Value, ceil_div
 from tilesat.costmodel.ascend.plan import MAX_COUNT
+from tilesat.costmodel.ascend.single_core_split_k import MOST_K_STEPS, MOST_STEPS_ACROSS
 from tilesat.costmodel.ascend.split_k import MOST_STEPS, SplitKPlan, fixed_block
-from tilesat.solver.ascend.space import STEP_FIELDS
+from tilesat.solver.ascend.domains import STEP_FIELDS
 from tilesat.solver.engine.model import Domains, PlanModel, Variables
 
 
@@ -21,7 +16,7 @@ class ChunkModel(PlanModel):
 
     k_steps: range
     steps_across: range
-    bounding_order = ("usedCoreNum", "stepN", "stepM", "dbL0C", *STEP_FIELDS)
+    bounding_order = ("usedCoreNum", "stepN", "stepM", *STEP_FIELDS)
 
     def domains(self) -> Domains:
         # A chunk is one load of each operand, so one variable stands for both steps.
@@ -54,14 +49,35 @@ class ChunkModel(PlanModel):
         return {name: values | {self.pins.get(name, min(values))} for name, values in domains.items()}
 
 
-class Model(ChunkModel):
+class SingleCoreModel(ChunkModel):
+    """Each core owns a rectangle of C.
+
+    minimise    launch + a core's sweeps over its rectangle, chunk by chunk + the cast of the sums
+    over        usedCoreNum, which decides the rectangle, the K steps of a chunk, stepM, stepN and dbL0C
+    subject to  the fixed block and the steps that are known to work; the capacity of the buffers; two chunks
+                or more; and the user's pins and requirements
+    """
+
+    k_steps = range(MOST_K_STEPS, 0, -1)
+    steps_across = range(1, MOST_STEPS_ACROSS + 1)
+
+
+class DeterministicModel(ChunkModel):
+    """Each core takes its own chunks of K.
+
+    minimise    launch + the busiest core's sweeps over C + the sum of the last slab
+    over        usedCoreNum, the K steps of a chunk, stepM, stepN and dbL0C
+    subject to  the kernel's fixed block and its three steps; the capacity of the buffers; a chunk for every
+                core; and the user's pins and requirements
+    """
+
     # Nearly every measured plan has the most steps.
     k_steps = steps_across = range(MOST_STEPS, 0, -1)
 
     # Constraints, beside the family's rules
 
     def dominance(self, variables: Variables, plan: SplitKPlan) -> list[Value]:
-        """Each plan that these cut has a twin of the same time, with no step beyond the matrix."""
+        """These cut plans with a step beyond the matrix. The same plan without that step is as fast."""
         matmul, constrains = self.problem.matmul, self.query.constrains
         conditions = []
         if not constrains(*STEP_FIELDS):

@@ -87,7 +87,7 @@ typedef struct {
   Step *steps;
   int32_t step_count, step_capacity;
   Step **schedule, **first_per_part, **schedule_end;
-  double *memory;
+  double *memory, **free_lanes;
   int32_t memory_steps;
 } Program;
 
@@ -321,10 +321,11 @@ static void schedule(Program *program) {
     program->memory_steps = program->step_capacity;
     free(program->memory);
     program->memory = resized(NULL, (int64_t)(program->memory_steps + 1) * CHUNK, sizeof(double));
-    program->schedule = resized(program->schedule, 2 * program->memory_steps, sizeof(void *));
+    program->schedule = resized(program->schedule, program->memory_steps, sizeof(Step *));
+    program->free_lanes = resized(program->free_lanes, program->memory_steps, sizeof(double *));
   }
   double *unused = program->memory + -(uintptr_t)program->memory % (GROUP * sizeof(double)) / sizeof(double);
-  double **freed = (double **)(program->schedule + program->memory_steps);
+  double **freed = program->free_lanes;
   for (int i = 0; i < count; i++)
     for (int k = 0; k < 3 && steps[i].operation > TABLE; k++) {
       // What is worked out once for a chunk must outlast all of its parts.
@@ -607,5 +608,5 @@ EXPORT void find_best(Program *program, Search *search, const Boxes *start) {
 EXPORT void free_program(Program *program) {
   for (int i = 0; i < program->node_count; i++) free(program->nodes[i].table);
   free(program->result.items), free(program->step_of_end), free(program->steps);
-  free(program->schedule), free(program->memory), free(program);
+  free(program->schedule), free(program->memory), free(program->free_lanes), free(program);
 }

@@ -82,6 +82,10 @@ class Program:
 
     def __init__(self, trace: Trace, shape: Sequence[Any], candidates: Mapping[str, Sequence[int]]) -> None:
         """`shape` has the values of the trace's tape. No field may be without candidates."""
+        if len(trace.fields) > MAX_FIELDS:
+            raise ValueError(
+                f"a model may have {MAX_FIELDS} variables; for more, raise MAX_FIELDS in bounds.c"
+            )
         self._c, self._trace = _library(), trace
         self._nodes = nodes = type(trace.nodes).from_buffer_copy(trace.nodes)
         self._address = self._c.new_program()

@@ -5,9 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from tilesat.costmodel.algebra import Value, any_of
 from tilesat.costmodel.family import AnyFamily
 from tilesat.costmodel.query import Query
@@ -23,7 +20,7 @@ Variables: TypeAlias = Mapping[str, Value]
 class PlanModel(ABC):
     """The model of one query within one family. The bounds, CP-SAT and the tests' oracle all read it."""
 
-    # The variables on which bounds may shrink the domains before CP-SAT starts, coarse ones first.
+    # The variables whose domains the bounds shrink, coarse ones first. CP-SAT gets the others whole.
     bounding_order: tuple[str, ...]
 
     def __init__(self, query: Query, family: AnyFamily) -> None:
@@ -40,7 +37,7 @@ class PlanModel(ABC):
         """Of each variable. A pinned one takes its pin instead.
 
         A domain may leave out dominated values, but not those that a requirement tells apart from the ones
-        that dominate them: see `representatives`.
+        that dominate them.
         """
 
     def plan(self, variables: Variables) -> Any:
@@ -82,21 +79,6 @@ class PlanModel(ABC):
             for name in models[0].family.variant_fields
             if name in domains[0]
         }
-
-    def representatives(self, name: str, values: ArrayLike, twins: Value) -> list[int]:
-        """The first of each set of a field's values that are `twins` and the same to every requirement.
-
-        `twins` has a label for each value. Of values with one label, the earliest must be at least as good.
-        """
-        target, numbers = self.query.target, np.asarray(values, dtype=np.int64)
-        tests = [test for each in self.query.requirements for test in each.tests_of(target, name, numbers)]
-        labels = np.broadcast_arrays(numbers, twins, *tests)[1:]
-        # A range may hold millions of values. Only one that differs from the one before can be a first.
-        starts = np.flatnonzero(
-            np.r_[len(numbers) > 0, np.any([each[1:] != each[:-1] for each in labels], 0)]
-        )
-        _, first = np.unique([each[starts] for each in labels], axis=1, return_index=True)
-        return numbers[starts[np.sort(first)]].tolist()
 
     def space(self) -> Space:
         """The whole model, with the query's own constraints."""

@@ -30,7 +30,7 @@ from tilesat.costmodel.ttnn.options import INTERLEAVED, Layout
 from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.solver.engine.model import Domains, PlanModel, Variables
-from tilesat.solver.ttnn.space import Axis, axes_of
+from tilesat.solver.ttnn.axes import Axis, axes_of
 
 GRID_FIELDS = ("grid_x", "grid_y")
 

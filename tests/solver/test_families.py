@@ -13,12 +13,14 @@ ROOT = Path(__file__).parents[2]
 PROGRAM = """
 import sys, types
 from tilesat.costmodel.ascend.target import AscendTarget
+from tilesat.solver.family_search import MODELS
 
 names = "tilesat.costmodel.ascend.rows", "tilesat.solver.ascend.rows_model"
 for name, code in zip(names, sys.argv[1:]):
     sys.modules[name] = types.ModuleType(name)
     exec(code, vars(sys.modules[name]))
 AscendTarget.families += (sys.modules["tilesat.costmodel.ascend.rows"].Rows(),)
+MODELS["ascend", "rows"] = "tilesat.solver.ascend.rows_model:Model"
 
 import pandas, tilesat
 

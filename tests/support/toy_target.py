@@ -9,6 +9,7 @@ import numpy as np
 
 from tilesat.costmodel.algebra import tabulate
 from tilesat.costmodel.column import count_column
+from tilesat.costmodel.cost import Cost, Roofline
 from tilesat.costmodel.family import PlanFamily
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.problem import Problem
@@ -52,7 +53,7 @@ class ToyFamily(PlanFamily):
         return plan.workers
 
     def cost(self, problem, plan):
-        raise NotImplementedError
+        return Cost(self.time_ps(problem, plan), Roofline(1, 1, 1), 1.0, "toy", {}, (), {})
 
 
 class ToyTarget(Target):

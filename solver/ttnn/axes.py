@@ -131,7 +131,7 @@ class Axis:
 
 
 def even_cuts(tiles: int, most: int) -> list[int]:
-    """The numbers up to `most` that are ceil(tiles / x) for some x: the sizes, or the counts, of even pieces."""
+    """The numbers up to `most` that are ceil(tiles / x) for some x: sizes, or counts, of even pieces."""
     cuts, divisor = [], tiles
     while divisor and (cut := -(-tiles // divisor)) <= most:
         cuts.append(cut)
