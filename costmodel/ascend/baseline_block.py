@@ -7,7 +7,7 @@ from tilesat.costmodel.algebra import ceil_div, round_up
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, OUTPUT_BYTES
 from tilesat.costmodel.ascend.groups import product_count, products_by_rows
 from tilesat.costmodel.ascend.kernels import abilities
-from tilesat.costmodel.ascend.pipes import rows_are_aligned
+from tilesat.costmodel.ascend.pipes import cuts_rows_aligned, line_crossing_share, unaligned_write_ps
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Layout
 
 # With more rounds than this, the idle cores of the last one matter little.
@@ -139,14 +139,9 @@ def _rough_cycles(problem: AscendProblem, block: Block) -> float:
 
 
 def _unaligned_output_cycles(problem: AscendProblem, block: Block) -> float:
-    chip = problem.chip
-    row_bytes = block.width * OUTPUT_BYTES[problem.matmul.out_dtype]
-    if chip.fixpipe_reaches_ub or rows_are_aligned(problem, block.width):
+    chip, matmul, out_bytes = problem.chip, problem.matmul, OUTPUT_BYTES[problem.matmul.out_dtype]
+    if chip.fixpipe_reaches_ub:
         return 0
-    bytes_per_cycle = chip.fixpipe_gb_s * 1000 / chip.clock_mhz
-    return (
-        min(block.height, problem.matmul.m)
-        * row_bytes
-        * (chip.unaligned_output_slowdown - 1)
-        / bytes_per_cycle
-    )
+    share = line_crossing_share(chip, matmul.n * out_bytes) if cuts_rows_aligned(problem, block.width) else 1
+    block_bytes = min(block.height, matmul.m) * block.width * out_bytes
+    return float(unaligned_write_ps(chip, block_bytes, share) / chip.cycle_ps)

@@ -26,7 +26,7 @@ from tilesat.costmodel.ascend.dtypes import (
 from tilesat.costmodel.ascend.groups import product_count, total_rows
 from tilesat.costmodel.ascend.kernels import abilities
 from tilesat.costmodel.ascend.operands import MIB, Operand, footprint_of, spilled_share
-from tilesat.costmodel.ascend.plan import AscendProblem, L2State, Plan
+from tilesat.costmodel.ascend.plan import AscendProblem, Plan
 from tilesat.costmodel.ascend.tiles import WINDOW_ROWS, Walk
 from tilesat.costmodel.ascend.vector import dequantises_on_vector_cores
 from tilesat.hwprofiles.ascend import AscendChip
@@ -37,8 +37,8 @@ class Traffic:
     # What the loads cost L2, with the lines that they use in part.
     a_l2_bytes: Value
     b_l2_bytes: Value
-    # What they cost HBM, with its losses on short and on aliased rows.
-    miss_bytes: Value
+    # The L2 misses, counted once for each core that waits for them. HBM serves a miss only once.
+    awaited_bytes: Value
     l2_ps: Value
     hbm_ps: Value
     # The least time in which the memory system moves it all.
@@ -106,10 +106,11 @@ def partial_line_bytes(chip: AscendChip, operand: Operand, segments: RowSegments
     return scale(count * halves, piece_bytes * chip.near_line_share) + scale(count * smaller, piece_bytes)
 
 
-def short_row_bytes(chip: AscendChip, operand: Operand, segments: RowSegments, miss_share: float) -> Value:
+def short_row_bytes(problem: AscendProblem, operand: Operand, segments: RowSegments) -> Value:
     """HBM slows down when a row is cut into segments shorter than its bursts."""
     if operand.is_nz:
         return 0
+    chip, miss_share = problem.chip, footprint_of(problem).first_miss_share(operand)
     lacking = (segments.count - 1) * maximum(0, chip.hbm_row_bytes - segments.segment_bytes)
     return scale(lacking, operand.rows * chip.hbm_short_row_share * miss_share)
 
@@ -124,9 +125,9 @@ def missed_bytes(chip: AscendChip, operand: Operand, spilled: float) -> float:
 def first_read_bytes(problem: AscendProblem, operand: Operand) -> int:
     """HBM is slow with long rows that start inside a data block."""
     chip, footprint, pitch = problem.chip, footprint_of(problem), operand.pitch_bytes
-    spilled = footprint.write_back_share
+    spilled = footprint.spilled_share
     # Aliasing has been timed only on data that overflows L2, so the rest of a cold read does not pay it.
-    cold_bytes = operand.size_bytes * (footprint.first_miss_share - spilled)
+    cold_bytes = operand.size_bytes * (footprint.first_miss_share(operand) - spilled)
     is_unaligned = not operand.is_nz and pitch > chip.hbm_row_bytes and pitch % DATA_BLOCK_BYTES
     slowdown = chip.unaligned_pitch_slowdown if is_unaligned else 1
     return math.ceil((cold_bytes + missed_bytes(chip, operand, spilled)) * slowdown)
@@ -183,9 +184,9 @@ def ring_bytes(problem: AscendProblem, plan: Plan) -> Value:
 def memory_times_ps(problem: AscendProblem, l2_bytes: Value, miss_bytes: Value) -> tuple[Value, Value, Value]:
     """Of L2, of HBM with the output that spills, and of both together."""
     chip, footprint = problem.chip, footprint_of(problem)
-    written_back = math.ceil(footprint.c_bytes * footprint.write_back_share)
+    written_back = math.ceil(footprint.c_bytes * footprint.spilled_share)
     # Cores that read a line at the same time share part of its way. The first to read it does not.
-    first_hit_bytes = (footprint.a.size_bytes + footprint.b.size_bytes) * (1 - footprint.first_miss_share)
+    first_hit_bytes = footprint.a.size_bytes + footprint.b.size_bytes - footprint.first_miss_bytes
     l2_ps = scale(
         l2_bytes + round(first_hit_bytes * (chip.first_hit_slowdown - 1)), ps_per_byte(chip.l2_gb_s)
     )
@@ -196,17 +197,26 @@ def memory_times_ps(problem: AscendProblem, l2_bytes: Value, miss_bytes: Value) 
 
 @shape_term
 def cold_start_ps(problem: AscendProblem) -> int:
-    """The first round finds nothing in a cold L2, so the cores wait for HBM until the loads get ahead."""
-    if problem.options.l2 == L2State.WARM:
-        return 0
+    """In the first round, the cores wait for a cold operand until the loads from HBM get ahead."""
     chip, footprint = problem.chip, footprint_of(problem)
-    first_read_ps = (footprint.a.size_bytes + footprint.b.size_bytes) * ps_per_byte(chip.hbm_gb_s)
-    return min(round(first_read_ps), ps_of(chip.cold_start_us))
+    cold_bytes = sum(each.size_bytes * each.is_cold for each in (footprint.a, footprint.b))
+    return min(round(cold_bytes * ps_per_byte(chip.hbm_gb_s)), ps_of(chip.cold_start_us))
+
+
+def shared_miss_bytes(chip: AscendChip, walk: Walk, a_miss_bytes: Value, b_miss_bytes: Value) -> Value:
+    """Misses, counted for each core that waits for them.
+
+    In a round of the sliding window, the cores of a row ask for the same lines of A together, and those of
+    a column for the same lines of B.
+    """
+    columns = minimum(walk.block_columns, ceil_div(chip.cores, minimum(walk.block_rows, WINDOW_ROWS)))
+    rows = minimum(walk.block_rows, ceil_div(chip.cores, columns))
+    return a_miss_bytes * columns + b_miss_bytes * rows
 
 
 def traffic_of(problem: AscendProblem, plan: Plan, walk: Walk) -> Traffic:
     chip, footprint = problem.chip, footprint_of(problem)
-    a, b, miss_share = footprint.a, footprint.b, footprint.first_miss_share
+    a, b = footprint.a, footprint.b
     a_loads, b_loads = loads_along_k(problem, plan)
     a_shape = (a_loads, plan.baseK, plan.stepKa) if a.k_is_contiguous else (walk.block_rows, plan.baseM, 1)
     b_shape = (b_loads, plan.baseK, plan.stepKb) if b.k_is_contiguous else (walk.block_columns, plan.baseN, 1)
@@ -218,13 +228,13 @@ def traffic_of(problem: AscendProblem, plan: Plan, walk: Walk) -> Traffic:
     b_reads = where(plan.keeps_b, products * minimum(walk.block_rows, plan.usedCoreNum), walk.all_block_rows)
     a_l2_bytes = a_reads * (a.size_bytes + partial_line_bytes(chip, a, a_segments))
     b_l2_bytes = b_reads * ceil_div(b.size_bytes + partial_line_bytes(chip, b, b_segments), products)
-    miss_bytes = (
-        (first_read_bytes(problem, a) + first_read_bytes(problem, b))
-        + (a_reread_bytes(problem, a, walk) + b_reread_bytes(problem, b, walk))
-        + (
-            short_row_bytes(chip, a, a_segments, miss_share)
-            + short_row_bytes(chip, b, b_segments, miss_share)
-        )
-    )
     l2_bytes = a_l2_bytes + b_l2_bytes + ring_bytes(problem, plan)
-    return Traffic(a_l2_bytes, b_l2_bytes, miss_bytes, *memory_times_ps(problem, l2_bytes, miss_bytes))
+
+    a_miss_bytes = first_read_bytes(problem, a) + short_row_bytes(problem, a, a_segments)
+    b_first_bytes = first_read_bytes(problem, b) + short_row_bytes(problem, b, b_segments)
+    b_miss_bytes = b_first_bytes + b_reread_bytes(problem, b, walk)
+    miss_bytes = a_miss_bytes + b_miss_bytes + a_reread_bytes(problem, a, walk)
+    # A kernel that tiles L2 has an order of its own, and its timings show no wait for a shared miss.
+    has_own_order = abilities(problem).tiles_l2
+    awaited_bytes = miss_bytes if has_own_order else shared_miss_bytes(chip, walk, a_miss_bytes, b_miss_bytes)
+    return Traffic(a_l2_bytes, b_l2_bytes, awaited_bytes, *memory_times_ps(problem, l2_bytes, miss_bytes))

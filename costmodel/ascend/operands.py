@@ -30,6 +30,8 @@ class Operand:
     is_plain_b: bool = False
     # In L1's own layout, so that a load moves whole strips and no rows.
     is_nz: bool = False
+    # None of it is in L2 when the matmul starts.
+    is_cold: bool = True
 
     @property
     def pitch_bytes(self) -> int:
@@ -52,16 +54,22 @@ class Footprint:
     a: Operand
     b: Operand
     c_bytes: int
-    # The shares of the operands' first reads, and of the output, that HBM serves.
-    first_miss_share: float
-    write_back_share: float
+    # The share of the output, and of a warm operand, that L2 cannot keep.
+    spilled_share: float
     # Of the operands that the vector cores first rewrite as NZ.
     converted_bytes: int
 
+    def first_miss_share(self, operand: Operand) -> float:
+        """The share of an operand's first read that HBM serves."""
+        return 1.0 if operand.is_cold else self.spilled_share
+
+    @property
+    def first_miss_bytes(self) -> float:
+        return sum(each.size_bytes * self.first_miss_share(each) for each in (self.a, self.b))
+
     @property
     def least_hbm_bytes(self) -> int:
-        reads = (self.a.size_bytes + self.b.size_bytes) * self.first_miss_share
-        return int(reads + self.c_bytes * self.write_back_share)
+        return int(self.first_miss_bytes + self.c_bytes * self.spilled_share)
 
 
 @shape_term
@@ -90,6 +98,8 @@ def footprint_of(problem: AscendProblem) -> Footprint:
     b = Operand(kind, products * b_rows, b_row_length, matmul.trans_b, is_plain_b=not matmul.trans_b)
     if problem.options.b_layout == Layout.NZ:
         b = b.as_nz(products)
+    l2 = problem.options.l2
+    a, b = replace(a, is_cold=l2 == L2State.COLD), replace(b, is_cold=l2 != L2State.WARM)
 
     converts = abilities(problem).converts_odd_rows
     operands = [(each, converts and _needs_conversion(problem, each)) for each in (a, b)]
@@ -97,5 +107,4 @@ def footprint_of(problem: AscendProblem) -> Footprint:
     a, b = (each.as_nz() if is_converted else each for each, is_converted in operands)
     c_bytes = a_rows * matmul.n * OUTPUT_BYTES[matmul.out_dtype]
     spilled = spilled_share(problem.chip, a.size_bytes + b.size_bytes + c_bytes + converted_bytes)
-    first_miss_share = spilled if problem.options.l2 == L2State.WARM else 1.0
-    return Footprint(a, b, c_bytes, first_miss_share, spilled, converted_bytes)
+    return Footprint(a, b, c_bytes, spilled, converted_bytes)

@@ -1,5 +1,6 @@
 """What one block costs each pipe of a core. How the pipes overlap is the business of `time`."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from tilesat.costmodel.algebra import (
     ps_per_byte,
     round_up,
     scale,
+    shape_term,
     where,
 )
 from tilesat.costmodel.ascend.dtypes import (
@@ -202,23 +204,45 @@ def fixpipe_ps(problem: AscendProblem, plan: Plan, extent: Extent, width: Value,
     # The vector cores take sums as they are, in slots of their own.
     is_dequantised = dequantises_on_vector_cores(problem)
     row_bytes = extent.width * where(is_partial | is_dequantised, ACCUMULATOR_BYTES, out_bytes)
-    byte_ps = ps_per_byte(chip.fixpipe_gb_s)
-    aligned_ps = scale(extent.height * row_bytes, byte_ps)
-    is_fast = plan.through_ub | is_dequantised | rows_are_aligned(problem, width)
+    aligned_ps = scale(extent.height * row_bytes, ps_per_byte(chip.fixpipe_gb_s))
     # However short it is, an unaligned row is merged into a whole aligned piece.
     merged_bytes = extent.height * maximum(row_bytes, chip.row_alignment_bytes)
-    extra_ps = where(is_fast, 0, scale(merged_bytes, byte_ps * (chip.unaligned_output_slowdown - 1)))
-    return ps_of(chip.fixpipe_latency_us) + aligned_ps + extra_ps
-
-
-def rows_are_aligned(problem: AscendProblem, width: Value) -> Value:
-    """Rows longer than half an L2 line must also start on one."""
-    chip, out_bytes = problem.chip, OUTPUT_BYTES[problem.matmul.out_dtype]
-    pitch, half_line = problem.matmul.n * out_bytes, chip.l2_line_bytes // 2
-    pitch_is_aligned = (pitch % chip.row_alignment_bytes == 0) & (
-        (pitch <= half_line) | (pitch % half_line == 0)
+    extra_ps = where(
+        cuts_rows_aligned(problem, width),
+        unaligned_write_ps(chip, merged_bytes, line_crossing_share(chip, problem.matmul.n * out_bytes)),
+        unaligned_write_ps(chip, merged_bytes, 1),
     )
-    return pitch_is_aligned & (width * out_bytes % chip.row_alignment_bytes == 0)
+    return ps_of(chip.fixpipe_latency_us) + aligned_ps + where(plan.through_ub | is_dequantised, 0, extra_ps)
+
+
+def cuts_rows_aligned(problem: AscendProblem, width: Value) -> Value:
+    """Whether blocks this wide take whole rows of C, or cut them into aligned pieces."""
+    matmul = problem.matmul
+    is_aligned = width * OUTPUT_BYTES[matmul.out_dtype] % problem.chip.row_alignment_bytes == 0
+    return is_aligned | (width >= matmul.n)
+
+
+@shape_term
+def line_crossing_share(chip: AscendChip, pitch_bytes: int) -> float:
+    """The share of a matrix's bytes that are slow to write, if its rows go out in pieces of one L2 line.
+
+    A piece is slow if it crosses from one line into the next. Rows start at the multiples of `offset_bytes`
+    within a line, so a piece crosses (its length - offset_bytes) / (a line's length) of the time.
+    """
+    if pitch_bytes < DATA_BLOCK_BYTES:
+        return 1
+    offset_bytes, pieces = (
+        math.gcd(pitch_bytes, chip.l2_line_bytes),
+        ceil_div(pitch_bytes, chip.l2_line_bytes),
+    )
+    return float(1 - pieces * offset_bytes / pitch_bytes)
+
+
+def unaligned_write_ps(chip: AscendChip, size_bytes: Value, slow_share: float) -> Value:
+    """What Fixpipe takes beyond an aligned write, if this share of the bytes is slow."""
+    return scale(
+        size_bytes, ps_per_byte(chip.fixpipe_gb_s) * (chip.unaligned_output_slowdown - 1) * slow_share
+    )
 
 
 def unit_ps(chip: AscendChip) -> Value:

@@ -40,6 +40,8 @@ class Template(IntEnum):
 class L2State(IntEnum):
     COLD = 0
     WARM = 1
+    # As inside a model: the operator before has just written A, and the weights are in HBM.
+    WARM_A = 2
 
 
 class Layout(IntEnum):
@@ -130,7 +132,7 @@ OPTION_COLUMNS = (
     choice_column("template", "the Matmul API template", TEMPLATE_LABELS),
     flag_column("l1_to_gm", "the kernel also copies from L1 to global memory"),
     flag_column("l0c_accumulate", "several Iterate calls add up in L0C before one read-out"),
-    choice_column("l2", "whether the operands start in L2, as far as they fit", _labels(L2State)),
+    choice_column("l2", "which operands start in L2, as far as they fit: none, both or A", _labels(L2State)),
     choice_column("b_layout", "how B is stored", _labels(Layout)),
     choice_column(
         "dequant", "the scales that turn int8 sums into floats; token adds one a row", _labels(Dequant)

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, ps_per_byte, scale, where
+from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, ps_per_byte, scale
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, OUTPUT_BYTES, ps_of
 from tilesat.costmodel.ascend.memory import cold_start_ps, first_read_bytes, memory_times_ps, missed_bytes
 from tilesat.costmodel.ascend.operands import Operand, footprint_of, spilled_share
-from tilesat.costmodel.ascend.pipes import issue_ps, load_ps, rows_are_aligned
+from tilesat.costmodel.ascend.pipes import issue_ps, line_crossing_share, load_ps, unaligned_write_ps
 from tilesat.costmodel.ascend.plan import AscendProblem
 from tilesat.costmodel.ascend.single_core_split_k import Rectangles, SingleCorePlan, rectangles_of
-from tilesat.costmodel.ascend.split_k import BLOCK_SIDE
 from tilesat.costmodel.ascend.split_k_time import (
     PARTS,
     Sweep,
@@ -92,13 +91,10 @@ def work_of(problem: AscendProblem, plan: SingleCorePlan, rectangles: Rectangles
 
 def unaligned_rows_ps(problem: AscendProblem, rectangles: Rectangles) -> Value:
     """C's rows cost a core what they do in a tiled plan, once. Timings show that later chunks do not pay."""
-    chip, matmul = problem.chip, problem.matmul
-    row_bytes = maximum(
-        minimum(rectangles.width, matmul.n) * OUTPUT_BYTES[matmul.out_dtype], chip.row_alignment_bytes
-    )
-    byte_ps = ps_per_byte(chip.fixpipe_gb_s) * (chip.unaligned_output_slowdown - 1)
-    unaligned_ps = scale(minimum(rectangles.height, matmul.m) * row_bytes, byte_ps)
-    return where(rows_are_aligned(problem, BLOCK_SIDE), 0, unaligned_ps)
+    chip, matmul, out_bytes = problem.chip, problem.matmul, OUTPUT_BYTES[problem.matmul.out_dtype]
+    row_bytes = maximum(minimum(rectangles.width, matmul.n) * out_bytes, chip.row_alignment_bytes)
+    size_bytes = minimum(rectangles.height, matmul.m) * row_bytes
+    return unaligned_write_ps(chip, size_bytes, line_crossing_share(chip, matmul.n * out_bytes))
 
 
 def cast_ps(problem: AscendProblem, plan: SingleCorePlan) -> Value:
@@ -108,14 +104,14 @@ def cast_ps(problem: AscendProblem, plan: SingleCorePlan) -> Value:
         return ps_of(chip.vector_start_us)
     moved_bytes = ACCUMULATOR_BYTES * matmul.m * matmul.n + footprint.c_bytes
     cores_ps = ceil_div(scale(moved_bytes, ps_per_byte(chip.cast_gb_s)), plan.usedCoreNum)
-    hbm_ps = round(moved_bytes * footprint.write_back_share * ps_per_byte(chip.hbm_gb_s))
+    hbm_ps = round(moved_bytes * footprint.spilled_share * ps_per_byte(chip.hbm_gb_s))
     return ps_of(chip.vector_start_us) + maximum(cores_ps, hbm_ps)
 
 
 def total_ps(problem: AscendProblem, plan: SingleCorePlan, work: SingleCoreWork) -> Value:
     first_ps, later_ps = (sweep_ps(problem, plan, work.whole, adds) for adds in (False, True))
     sweeps_ps = first_ps + maximum(0, work.chunks - 2) * later_ps + sweep_ps(problem, plan, work.last, True)
-    sweeps_ps += unaligned_rows_ps(problem, work.rectangles)
+    sweeps_ps = sweeps_ps + unaligned_rows_ps(problem, work.rectangles)
     start_ps = ps_of(problem.chip.launch_us) + conversion_ps(problem, plan.usedCoreNum)
     return start_ps + maximum(work.memory_ps, cold_start_ps(problem) + sweeps_ps) + cast_ps(problem, plan)
 

@@ -11,6 +11,7 @@ from tilesat.costmodel.algebra import (
     ps_per_byte,
     round_up,
     scale,
+    shape_term,
     where,
 )
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, INPUT_TYPES, ps_of
@@ -24,7 +25,16 @@ from tilesat.costmodel.ascend.memory import (
     short_row_bytes,
 )
 from tilesat.costmodel.ascend.operands import MIB, Operand, footprint_of
-from tilesat.costmodel.ascend.pipes import handshake_ps, issue_ps, load_ps, mac_ps, mmad_head_ps, mte1_ps
+from tilesat.costmodel.ascend.pipes import (
+    handshake_ps,
+    issue_ps,
+    line_crossing_share,
+    load_ps,
+    mac_ps,
+    mmad_head_ps,
+    mte1_ps,
+    unaligned_write_ps,
+)
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
 from tilesat.costmodel.ascend.split_k import BLOCK_SIDE, ChunkPlan, SplitKPlan
 from tilesat.costmodel.ascend.vector import conversion_ps
@@ -61,6 +71,11 @@ class Sweep:
     scalar_ps: Value
     # Each slab is one call of the Matmul API, whose scalar code runs before its first load.
     calls_ps: Value
+    # What unaligned rows of the partial sums add to Fixpipe's time.
+    unaligned_ps: Value = 0
+    # The streamed loads for which the cube waits, one at the start of each call. MTE2 works in order, and A
+    # comes first. A held A must wait for its only buffer to be free, and so holds up the first load of B.
+    first_load_ps: Value = 0
 
 
 @dataclass(frozen=True)
@@ -139,20 +154,30 @@ def _fixpipe_ps(problem: AscendProblem, grid: Grid) -> Value:
     return partial_sums_ps(problem, grid.block_rows * grid.block_columns, problem.matmul.m * problem.matmul.n)
 
 
+@shape_term
+def _unaligned_sums_ps(problem: AscendProblem) -> Value:
+    """The rows of a slab are padded only to whole fractals, so they may cross the lines of L2."""
+    chip, matmul = problem.chip, problem.matmul
+    share = line_crossing_share(chip, ACCUMULATOR_BYTES * round_up(matmul.n, FRACTAL))
+    return unaligned_write_ps(chip, ACCUMULATOR_BYTES * matmul.m * matmul.n, share)
+
+
 def sweep_of(problem: AscendProblem, plan: SplitKPlan, grid: Grid, depth: Value, miss_ps: Value) -> Sweep:
     matmul, footprint = problem.matmul, footprint_of(problem)
     steps = grid.block_rows * grid.block_columns * ceil_div(depth, plan.baseK)
 
-    def once_ps(operand: Operand, size: int, pieces: Value) -> Value:
-        return pieces * load_ps(problem, operand, ceil_div(size, pieces), depth, 1)
-
-    a_ps = once_ps(footprint.a, matmul.m, where(plan.holds_a, grid.slabs, grid.block_rows))
-    b_ps = once_ps(footprint.b, matmul.n, where(plan.holds_a, grid.block_columns, grid.slabs))
+    a_pieces = where(plan.holds_a, grid.slabs, grid.block_rows)
+    b_pieces = where(plan.holds_a, grid.block_columns, grid.slabs)
+    a_piece_ps = load_ps(problem, footprint.a, ceil_div(matmul.m, a_pieces), depth, 1)
+    b_piece_ps = load_ps(problem, footprint.b, ceil_div(matmul.n, b_pieces), depth, 1)
+    a_ps, b_ps = a_pieces * a_piece_ps, b_pieces * b_piece_ps
     streamed_loads = grid.slabs * where(plan.holds_a, grid.block_columns, grid.block_rows)
     return Sweep(
         *blockwise_compute_ps(problem, plan, matmul.m, matmul.n, depth),
         fixpipe_ps=_fixpipe_ps(problem, grid),
+        unaligned_ps=_unaligned_sums_ps(problem),
         streamed_load_ps=grid.slabs * where(plan.holds_a, b_ps, a_ps) + miss_ps,
+        first_load_ps=where(plan.holds_a, grid.slabs * b_piece_ps, 0),
         held_load_ps=where(plan.holds_a, a_ps, b_ps),
         scalar_ps=issue_ps(problem, steps, streamed_loads),
         calls_ps=grid.slabs * ps_of(problem.chip.api_call_us),
@@ -176,12 +201,11 @@ def read_bytes(
     step: Value,
 ) -> tuple[Value, Value]:
     """What reading an operand once costs L2, and the first time HBM. The last three are along M or N."""
-    chip, miss_share = problem.chip, footprint_of(problem).first_miss_share
     along_k, across = (chunks, plan.baseK, plan.stepKa), (ceil_div(size, base * step), base, step)
     segments = row_segments(operand, *(along_k if operand.k_is_contiguous else across))
     return (
-        operand.size_bytes + partial_line_bytes(chip, operand, segments),
-        first_read_bytes(problem, operand) + short_row_bytes(chip, operand, segments, miss_share),
+        operand.size_bytes + partial_line_bytes(problem.chip, operand, segments),
+        first_read_bytes(problem, operand) + short_row_bytes(problem, operand, segments),
     )
 
 
@@ -218,15 +242,19 @@ def work_of(problem: AscendProblem, plan: SplitKPlan) -> SplitKWork:
 
 
 def output_ps(problem: AscendProblem, sweep: Sweep, adds: Value) -> Value:
-    """A core's first chunk writes its slab, and the later ones add to it atomically."""
-    return where(adds, scale(sweep.fixpipe_ps, problem.chip.atomic_add_slowdown), sweep.fixpipe_ps)
+    """A core's first chunk writes its slab, and the later ones add to it atomically.
+
+    An unaligned write already reads the line that it changes, so the two slowdowns do not add up.
+    """
+    atomic_ps = where(adds, scale(sweep.fixpipe_ps, problem.chip.atomic_add_slowdown), 0)
+    return maximum(atomic_ps, sweep.fixpipe_ps + sweep.unaligned_ps)
 
 
 def sweep_ps(problem: AscendProblem, plan: ChunkPlan, sweep: Sweep, adds: Value) -> Value:
     """There is no UnitFlag, so only a second L0C buffer hides Fixpipe. The held piece has no second."""
     fixpipe_ps = output_ps(problem, sweep, adds)
-    busy_ps = sweep.compute_ps + where(plan.dbL0C == 2, 0, fixpipe_ps)
-    slowest_ps = maximum(busy_ps, fixpipe_ps, sweep.streamed_load_ps, sweep.scalar_ps)
+    busy_ps = maximum(sweep.compute_ps + where(plan.dbL0C == 2, 0, fixpipe_ps), fixpipe_ps)
+    slowest_ps = maximum(sweep.first_load_ps + busy_ps, sweep.streamed_load_ps, sweep.scalar_ps)
     return sweep.calls_ps + sweep.held_load_ps + slowest_ps
 
 

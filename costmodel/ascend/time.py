@@ -54,7 +54,7 @@ def core_work(problem: AscendProblem, plan: Plan) -> CoreWork:
     walk = walk_of(problem, plan)
     traffic = traffic_of(problem, plan, walk)
     all_blocks = walk.all_block_rows * walk.block_columns
-    miss_ps = scale(traffic.miss_bytes // all_blocks, ps_per_byte(problem.chip.miss_gb_s))
+    miss_ps = scale(traffic.awaited_bytes // all_blocks, ps_per_byte(problem.chip.miss_gb_s))
     steady_output_ps = fixpipe_ps(problem, plan, walk.mean, walk.whole.width, False)
     piece_width = ceil_div(walk.whole.width, walk.n_pieces)
     last_output_ps = fixpipe_ps(problem, plan, walk.last, piece_width, plan.is_streamk)
@@ -161,15 +161,19 @@ def rounds_ps(problem: AscendProblem, plan: Plan, work: CoreWork) -> Value:
     tile_memory_ps = memory_ps // walk.tiles
     period = period_ps(problem, plan, work.steady, work.stage_load_ps)
     whole_rounds = walk.rounds - 1
-    whole_ps = whole_rounds * maximum(walk.blocks_per_tile * period, plan.usedCoreNum * tile_memory_ps)
-    start_ps = cold_start_ps(problem) + work.resident_load_ps
+    # The first round waits for a cold L2. Where HBM sets that round's pace anyway, the wait adds nothing.
+    cold_ps, is_only_round = cold_start_ps(problem), whole_rounds == 0
+    whole_path_ps = where(is_only_round, 0, cold_ps) + whole_rounds * (walk.blocks_per_tile * period)
+    whole_ps = maximum(whole_path_ps, whole_rounds * (plan.usedCoreNum * tile_memory_ps))
     last_path_ps = (
-        start_ps
+        where(is_only_round, cold_ps, 0)
+        + work.resident_load_ps
         + (walk.blocks_per_tile - 1) * period
         + block_latency_ps(problem, plan, work.last, work.first_load_ps)
     )
     last_ps = maximum(last_path_ps, walk.last_tiles * (tile_memory_ps + split_reload_ps(problem, work)))
-    return maximum(memory_ps, whole_ps + last_ps, start_ps + queued_output_ps(problem, plan, work, period))
+    queued_ps = cold_ps + work.resident_load_ps + queued_output_ps(problem, plan, work, period)
+    return maximum(memory_ps, whole_ps + last_ps, queued_ps)
 
 
 def launch_ps(problem: AscendProblem) -> int:

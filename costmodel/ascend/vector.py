@@ -16,7 +16,7 @@ def conversion_ps(problem: AscendProblem, cores: Value) -> Value:
         return 0
     cores_ps = ceil_div(scale(footprint.converted_bytes, ps_per_byte(chip.nz_gb_s)), cores)
     # What L2 cannot keep comes from HBM, and goes back there.
-    hbm_ps = round(2 * footprint.converted_bytes * footprint.write_back_share * ps_per_byte(chip.hbm_gb_s))
+    hbm_ps = round(2 * footprint.converted_bytes * footprint.spilled_share * ps_per_byte(chip.hbm_gb_s))
     return ps_of(chip.vector_start_us) + maximum(cores_ps, hbm_ps)
 
 

@@ -51,7 +51,7 @@ def random_problem(rng, chip, kernel):
         kernel,
         dtype=dtype,
         batch=rng.choice([1, 1, 3]),
-        l2=rng.choice(["cold", "warm"]),
+        l2=rng.choice(["cold", "warm", "warm_a"]),
         template=rng.choice(["mdl", "mdl", "norm", "basic-block", "ibshare", "special-mdl"]),
         trans_a=rng.random() < 0.4 and not is_whole_file,
         **{name: rng.random() < 0.4 for name in ("trans_b", "bias")},

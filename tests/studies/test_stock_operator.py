@@ -23,10 +23,9 @@ def test_the_baseline_takes_about_as_long_as_the_operator(kind, rows, most_error
 
 
 def test_few_plans_called_faster_are_no_quicker_than_the_measured_time():
-    """The aim is 15% of the verdicts. Two of ten miss, both with a speedup just past the model's error."""
     floats = scores(FLOATS)
     assert floats["faster"] >= 8
-    assert round(floats["faster"] * floats["faster_not_quicker"]) <= 2
+    assert floats["faster_not_quicker"] <= 0.15
     assert scores(W8A8)["faster_not_quicker"] == scores(GROUPS)["faster_not_quicker"] == 0
 
 

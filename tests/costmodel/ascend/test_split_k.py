@@ -88,6 +88,25 @@ def test_a_time_worked_by_hand():
     assert two.cells["db_credit_us"] == (one.time_ps - two.time_ps) / 1e6
 
 
+def test_only_a_held_a_delays_the_first_streamed_load():
+    case = problem(384, 32768, 384, "ascend-910b3", "matmul-v3", l2="warm")
+    holds_a, holds_b = (plan(usedCoreNum=4, stepM=m, stepN=n) for m, n in ((3, 1), (1, 3)))
+    chip, rounds = case.chip, 22
+    first_load_us = chip.load_latency_us + 384 * 128 * 2 / chip.load_gb_s / 1000
+    more_us = (TARGET.time_ps(case, holds_a) - TARGET.time_ps(case, holds_b)) / 1e6
+    assert more_us == pytest.approx(rounds * first_load_us, rel=0.01)
+
+
+@pytest.mark.parametrize(("n", "is_slow"), [(2816, False), (2801, False), (2800, True), (3008, True)])
+def test_partial_sums_are_slow_to_write_if_their_padded_rows_cross_lines(n, is_slow):
+    cases = (
+        problem(1024, 4096, n, f"ascend-910b3@unaligned_output_slowdown={times}", "matmul-v3", l2="warm")
+        for times in (1, 7)
+    )
+    aligned_ps, found_ps = (TARGET.time_ps(case, plan(usedCoreNum=4)) for case in cases)
+    assert found_ps > 1.5 * aligned_ps if is_slow else found_ps == aligned_ps
+
+
 def pairs_that_differ_only_in_the_l0c_buffers():
     plans = {}
     for row in ROWS:

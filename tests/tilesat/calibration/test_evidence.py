@@ -14,6 +14,7 @@ from tilesat.hwprofiles.loader import load_profile, shipped_error_model
 SHAPE = {"m": 4096, "k": 4096, "n": 4096}
 STOCK = {"hw": "ascend-910b3", "kernel": "matmul-v3", "l2": "warm"}
 USUAL_PLAN = {"strategy": "basic", "usedCoreNum": 20, "baseM": 128, "baseN": 256, "baseK": 64}
+USUAL_PLAN |= {"stepKa": 8, "stepKb": 4}
 
 
 def test_a_much_timed_plan_is_like_the_measured_ones_and_has_their_error():

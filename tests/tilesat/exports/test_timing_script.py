@@ -223,6 +223,13 @@ def test_events_stand_in_for_a_missing_profiler_and_a_warm_row_reuses_its_operan
     assert bench.column("timing_status") == ["ok", "ignored", "ok"]
 
 
+def test_a_row_with_only_a_warm_still_rotates_its_weights(tmp_path):
+    bench = Bench(tmp_path, "bank", plans=1, l2="warm_a")
+    bench.run(40.0, default=60.0)
+    assert bench.times_us == near([40.0, 60.0])
+    assert bench.column("timing_method")[0].endswith("L2 warm_a")
+
+
 def test_a_python_without_the_vendors_packages_is_named_as_the_cause(troubled):
     run = subprocess.run(
         [sys.executable, "-IS", troubled.script], capture_output=True, text=True, cwd=troubled.script.parent

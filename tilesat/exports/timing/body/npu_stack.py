@@ -66,11 +66,13 @@ class NpuStack(Stack):
         return a @ b + (bias[0] if bias else 0)
 
     def time(self) -> Samples:
-        if self.cells["l2"] == "cold":
+        if self.cells["l2"] != "warm":
             # The calls rotate through copies of the operands, so a copy has left L2 before it is used again.
-            copy_bytes = sum(tensor.numel() * tensor.element_size() for tensor in self.on_host)
+            # A warm A stays in L2 because all calls read the same copy of it.
+            warm = self.copies[0][:1] if self.cells["l2"] == "warm_a" else []
+            copy_bytes = sum(tensor.numel() * tensor.element_size() for tensor in self.on_host[len(warm) :])
             count = min(TIMED_CALLS, math.ceil(2 * self.call["l2_bytes"] / copy_bytes))
-            self.copies += [self._on_device() for _ in range(count - 1)]
+            self.copies += [warm + self._on_device()[len(warm) :] for _ in range(count - 1)]
         self.turns = cycle(self.copies)
         if self.options.method == "device_events":
             return self._by_events("")
@@ -129,7 +131,7 @@ class NpuStack(Stack):
 
     def _warm_up(self) -> None:
         self._calls(WARM_UP_CALLS)
-        if self.cells["l2"] == "cold":
+        if self.cells["l2"] != "warm":
             # Reading twice L2's size evicts the operands.
             self.torch.ones(2 * self.call["l2_bytes"] // 4, dtype=self.torch.float32, device="npu").sum()
         self.npu.synchronize()
