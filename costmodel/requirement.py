@@ -98,6 +98,13 @@ class Requirement:
     def applies_to(self, target: Target) -> bool:
         return self.fields <= _columns_of(target).keys()
 
+    def check_sizes(self, target: Target, sizes: Mapping[str, int]) -> None:
+        """Raises InputError if, with fields this large, it computes numbers that the solver cannot hold."""
+        try:
+            _Grammar(_columns_of(target), sizes).condition(self.tree)
+        except InputError as error:
+            raise _fault(self.text, f"is refused for this matmul: {error}") from None
+
     def check(self, targets: Iterable[Target]) -> None:
         """Raises InputError unless it is in the grammar, over the fields of at least one of the targets."""
         targets = list(targets)
@@ -191,6 +198,8 @@ class _Grammar:
     """Each method raises InputError unless the node is of its kind."""
 
     columns: Mapping[str, Column]
+    # The largest value of each field, where it is known.
+    sizes: Mapping[str, int] = field(default_factory=dict)
 
     def condition(self, tree: ast.expr) -> None:
         for test in _tests_in(tree):
@@ -228,7 +237,7 @@ class _Grammar:
             case ast.Name(id=name):
                 if self._column(name).labels:
                     raise self._misused(self.columns[name])
-                return _FIELD_SIZE
+                return self.sizes.get(name, _FIELD_SIZE)
             case ast.UnaryOp(op=ast.USub() | ast.UAdd(), operand=operand):
                 return self.magnitude(operand)
             case ast.BinOp(left=left, op=operation, right=right) if type(operation) in _ARITHMETIC:

@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.family import AnyFamily
@@ -38,6 +38,12 @@ _imported = cache(pkgutil.resolve_name)
 
 # A tenth of a second: plans a hundred times as slow still have exact bounds.
 SHARED_RANKING_BELOW_PS = 10**11
+
+
+class _Contender(NamedTuple):
+    model: PlanModel
+    space: Space
+    narrowed: Narrowed
 
 
 class FamilySearch(Search):
@@ -78,17 +84,19 @@ class FamilySearch(Search):
             raise min(undecided, key=lambda error: error.lower_bound)
         return incumbent and Result.of(query, incumbent.plan, min(bounds_ps), incumbent.cost)
 
-    def _contenders(self, query: Query, most_cores: int | None) -> list[tuple[PlanModel, Space, Narrowed]]:
+    def _contenders(self, query: Query, most_cores: int | None) -> list[_Contender]:
         """The families in which the bounds leave a plan that may be the best. A tie goes to the earlier."""
-        contenders, ceiling = [], query.deadline_ps
+        contenders: list[_Contender] = []
+        best_ps: int | None = None
         for model in self.models(query):
             space = model.space() if most_cores is None else _capped(model, most_cores)
-            narrowed = narrow(replace(space, ceiling=ceiling), model.bounding_order)
+            must_beat = space if best_ps is None else replace(space, ceiling=best_ps - 1)
+            narrowed = narrow(must_beat, model.bounding_order)
             if len(narrowed.boxes) > 0:
-                contenders.append((model, space, narrowed))
-            if narrowed.incumbent and narrowed.most is not None:
-                ceiling = narrowed.most - 1
-        return [each for each in contenders if ceiling is None or each[2].least <= ceiling + 1]
+                contenders.append(_Contender(model, space, narrowed))
+            if narrowed.incumbent:
+                best_ps = narrowed.most
+        return [each for each in contenders if best_ps is None or each.narrowed.least <= best_ps]
 
     def _result_of(self, model: PlanModel, optimum: Optimum) -> Result:
         result = self.checked(model.query, model.plan_of(optimum.choice), optimum.bound)

@@ -7,13 +7,14 @@ that a user's requirement can tell apart.
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 
-from tilesat.costmodel.algebra import ceil_div
+from tilesat.costmodel.algebra import Value, ceil_div
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
 from tilesat.costmodel.ascend.kernels import abilities
 from tilesat.costmodel.ascend.plan import FRACTAL, MAX_BLOCK, MAX_COUNT, Strategy
 from tilesat.costmodel.ascend.rules import allows_flag
+from tilesat.costmodel.problem import Pins
 from tilesat.costmodel.query import Query
-from tilesat.solver.engine.model import Domains
+from tilesat.solver.engine.model import Domains, Variables
 
 # Most measured plans have K steps of 128 B, four to a load of the larger operand.
 USUAL_STEP_BYTES = 128
@@ -47,8 +48,9 @@ class TileDomains:
             **dict.fromkeys(STEP_FIELDS, nearest_first(range(1, self.most_steps() + 1), USUAL_STEPS)),
         }
         if not kernel.independent_steps:
-            # A and B are loaded together, so one variable stands for both.
-            del domains["stepKa" if "stepKb" in self.pins and "stepKa" not in self.pins else "stepKb"]
+            # A and B are loaded together.
+            (unused,) = set(STEP_FIELDS) - {shared_step_variable(self.pins)}
+            del domains[unused]
         return domains
 
     # The block
@@ -131,6 +133,17 @@ class TileDomains:
     def one_step_slices(self) -> list[int]:
         """An unaligned baseK is legal only where it is a whole slice."""
         return [self.pins["baseK"]] if "baseK" in self.pins else []
+
+
+def shared_step_variable(pins: Pins) -> str:
+    """Where stepKa must equal stepKb, one variable stands for both. It is a pinned one, if there is any."""
+    return "stepKb" if "stepKb" in pins and "stepKa" not in pins else "stepKa"
+
+
+def step_fields(variables: Variables) -> dict[str, Value]:
+    """Both fields, from the one or two variables that a model has."""
+    steps = [variables[name] for name in STEP_FIELDS if name in variables]
+    return {"stepKa": steps[0], "stepKb": steps[-1]}
 
 
 def nearest_first(values: Iterable[int], usual: float) -> list[int]:

@@ -34,7 +34,7 @@ from tilesat.costmodel.ascend.kernel_rules import scheduler_rules
 from tilesat.costmodel.ascend.operands import footprint_of
 from tilesat.costmodel.ascend.plan import Plan
 from tilesat.costmodel.ascend.tiles import walk_of
-from tilesat.solver.ascend.domains import CUT_FIELDS, STEP_FIELDS, TileDomains
+from tilesat.solver.ascend.domains import CUT_FIELDS, STEP_FIELDS, TileDomains, step_fields
 from tilesat.solver.ascend.widened_domains import RequiredDomains, conflict_domains
 from tilesat.solver.engine.model import Domains, PlanModel, Variables
 
@@ -42,7 +42,7 @@ from tilesat.solver.engine.model import Domains, PlanModel, Variables
 class Model(PlanModel):
     @cached_property
     def bounding_order(self) -> tuple[str, ...]:  # type: ignore[override]
-        """dbL0C and unit_flag are not here, so CP-SAT always chooses them."""
+        """dbL0C and unit_flag are not here, so CP-SAT gets them with both their values."""
         # The steps of the larger operand decide the time. Those of the other leave thousands of near ties.
         steps = STEP_FIELDS if self.problem.matmul.m > self.problem.matmul.n else STEP_FIELDS[::-1]
         coarse = ("strategy", "baseM", "baseN", "usedCoreNum", "cut", "baseK")
@@ -61,8 +61,7 @@ class Model(PlanModel):
         return conflict_domains(self.query)
 
     def plan(self, variables: Variables) -> Plan:
-        steps = variables["stepKa" if "stepKa" in variables else "stepKb"]
-        fields = {**dict.fromkeys(STEP_FIELDS, steps), **self.pins, **variables}
+        fields = {**step_fields(variables), **self.pins, **variables}
         cut = fields.pop("cut")
         for position, name in enumerate(CUT_FIELDS):
             fields[name] = tabulate(_field_of_cut, cut, self.this_model, position)

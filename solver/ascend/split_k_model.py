@@ -7,7 +7,7 @@ from tilesat.costmodel.algebra import Value, ceil_div
 from tilesat.costmodel.ascend.plan import MAX_COUNT
 from tilesat.costmodel.ascend.single_core_split_k import MOST_K_STEPS, MOST_STEPS_ACROSS
 from tilesat.costmodel.ascend.split_k import MOST_STEPS, SplitKPlan, fixed_block
-from tilesat.solver.ascend.domains import STEP_FIELDS
+from tilesat.solver.ascend.domains import STEP_FIELDS, shared_step_variable, step_fields
 from tilesat.solver.engine.model import Domains, PlanModel, Variables
 
 
@@ -19,21 +19,19 @@ class ChunkModel(PlanModel):
     bounding_order = ("usedCoreNum", "stepN", "stepM", *STEP_FIELDS)
 
     def domains(self) -> Domains:
-        # A chunk is one load of each operand, so one variable stands for both steps.
-        steps_field = "stepKb" if "stepKb" in self.pins and "stepKa" not in self.pins else "stepKa"
         return {
             "strategy": self.query.target.kinds_of(self.family),
             "unit_flag": (0,),
             "dbL0C": (2, 1),
             "usedCoreNum": range(self.problem.chip.cores, 0, -1),
             **{name: (size,) for name, size in fixed_block(self.problem).items()},
-            steps_field: self.k_steps,
+            # A chunk is one load of each operand.
+            shared_step_variable(self.pins): self.k_steps,
             **dict.fromkeys(("stepN", "stepM"), self.steps_across),
         }
 
     def plan(self, variables: Variables) -> Any:
-        steps = variables["stepKa" if "stepKa" in variables else "stepKb"]
-        return self.family.plan_type(**{**dict.fromkeys(STEP_FIELDS, steps), **self.pins, **variables})
+        return self.family.plan_type(**{**step_fields(variables), **self.pins, **variables})
 
     def conflict_domains(self) -> dict[str, set[int]]:
         unpinned = type(self)(replace(self.query, pins={}), self.family)

@@ -39,6 +39,7 @@ enum { MAX_FIELDS = 16 };
 enum { GROUP = 8, CHUNK = 64 };
 // How often a step must run: once, for each chunk of boxes, or for each part into which a chunk is split.
 enum { ONCE, PER_CHUNK, PER_PART };
+enum { KEEP = -1 };
 
 // One value of the formula. Its operands are earlier nodes; one that it does not need repeats the first.
 typedef struct {
@@ -63,7 +64,8 @@ typedef struct {
 
 // One operation on exact numbers, for all the lanes of a chunk.
 typedef struct {
-  int32_t operation, operands[3], frequency, last_reader;
+  int32_t operation, operands[3], frequency;
+  int32_t last_reader;   // The step after which its lanes may be used again; 0 if none reads them, or KEEP
   int32_t stride;   // From one group of lanes to the next; 0 where all lanes hold the same number
   int32_t field;
   union { double constant; const double *table; };
@@ -324,13 +326,14 @@ static void schedule(Program *program) {
     program->schedule = resized(program->schedule, program->memory_steps, sizeof(Step *));
     program->free_lanes = resized(program->free_lanes, program->memory_steps, sizeof(double *));
   }
+  // From the first address at which a group of lanes lies within one cache line.
   double *unused = program->memory + -(uintptr_t)program->memory % (GROUP * sizeof(double)) / sizeof(double);
   double **freed = program->free_lanes;
   for (int i = 0; i < count; i++)
     for (int k = 0; k < 3 && steps[i].operation > TABLE; k++) {
       // What is worked out once for a chunk must outlast all of its parts.
       Step *read = &steps[steps[i].operands[k]];
-      read->last_reader = read->frequency == steps[i].frequency && read->last_reader >= 0 ? i : -1;
+      read->last_reader = read->frequency == steps[i].frequency && read->last_reader != KEEP ? i : KEEP;
     }
   Step **next = program->schedule;
   for (int frequency = ONCE; frequency <= PER_PART; frequency++) {
@@ -345,7 +348,7 @@ static void schedule(Program *program) {
       else *next++ = step;
       for (int k = 0; k < 3 && step->operation > TABLE; k++) {
         Step *read = &steps[step->operands[k]];
-        if (read->stride && read->last_reader == i) freed[free_count++] = read->lanes, read->last_reader = -1;
+        if (read->stride && read->last_reader == i) freed[free_count++] = read->lanes, read->last_reader = KEEP;
       }
     }
   }
@@ -433,8 +436,9 @@ static void reserve(Boxes *boxes, int64_t count) {
 }
 
 // Cuts each box into the given parts, which decide further fields, and keeps those that may meet the constraints
-// on these fields. If the parts decide no field, the boxes face every constraint.
-EXPORT void split(Program *program, const Boxes *boxes, const Boxes *parts, Boxes *result) {
+// on these fields. If the parts decide no field, the boxes face every constraint. To limit its memory, it stops
+// early once it has kept more than `most`.
+EXPORT void split(Program *program, const Boxes *boxes, const Boxes *parts, int64_t most, Boxes *result) {
   begin_pass(program, boxes->decided, parts->decided);
   int may_be_legal = 1;
   for (int i = 0; i < program->condition_count; i++) {
@@ -451,6 +455,7 @@ EXPORT void split(Program *program, const Boxes *boxes, const Boxes *parts, Boxe
     int count = MIN(CHUNK, boxes->count - start);
     uint64_t whole = run(program, chunk, count, NULL, all_lanes(count));
     for (const Box *part = parts->items; part < parts->items + parts->count; part++) {
+      if (result->count > most) return;
       reserve(result, result->count + CHUNK);
       for (uint64_t alive = run(program, chunk, count, part, whole); alive; alive &= alive - 1) {
         Box child = chunk[__builtin_ctzll(alive)];
@@ -483,7 +488,7 @@ typedef struct {
   int32_t order[MAX_FIELDS], order_count;   // The fields to split, coarse ones first
   double ceiling;                           // A plan with a higher objective is of no use
   double exact_below, slack;                // A greater objective may be off by this fraction of itself
-  double work_left;                         // In boxes bounded. Unlike time, it is the same on every run.
+  double work_limit;                        // In boxes bounded. Unlike time, it is the same on every run.
 
   int32_t has_incumbent;
   Box incumbent;   // The best plan so far; `bound` is its objective
@@ -493,12 +498,13 @@ typedef struct {
 static const double SPLIT_WORK = 0.05;
 // A pass has a fixed cost, so fields are split one after another until there are this many boxes to bound.
 enum { PASS_BOXES = 64 };
-// A dive follows this many boxes. While it finds no legal plan at all, it widens up to the second number.
-enum { DIVE_BOXES = 8, MAX_DIVE_BOXES = 8192 };
+// A dive follows a few boxes, and one more for every so many that it starts from. While it finds no legal plan at
+// all, it widens up to the last number.
+enum { DIVE_BOXES = 8, BOXES_PER_DIVER = 256, MAX_DIVE_BOXES = 8192 };
 // With more boxes than this left, a better incumbent is worth another dive.
 enum { DIVE_AGAIN_BOXES = 256 };
 
-// The lower bound comes first. Ties go to the earlier candidate, field by field.
+// The box with the smaller bound comes first. Ties go to the earlier candidate, field by field.
 static int compare(const void *left, const void *right) {
   const Box *a = left, *b = right;
   if (a->bound != b->bound) return a->bound < b->bound ? -1 : 1;
@@ -530,24 +536,28 @@ static void swap(Boxes *one, Boxes *other) {
   *one = *other, *other = kept;
 }
 
-// Splits the boxes on the next field, or the next few, then bounds and prunes them. With `may_stop`, it gives 0
-// once the work is used up; the boxes then still hold every plan that matters.
-static int deepen(Program *program, Search *search, Boxes *boxes, int may_stop) {
-  int field = next_field(search, boxes);
-  Boxes parts = {0};
-  do {
-    int count = program->candidate_counts[field];
-    search->work_left -= boxes->count * count * SPLIT_WORK;
-    if (may_stop && search->work_left < 0) break;
-    reserve(&parts, parts.count = count);
-    parts.decided = 1u << field;
-    for (int i = 0; i < count; i++) parts.items[i] = (Box){0}, parts.items[i].indices[field] = i;
-    split(program, boxes, &parts, &program->result);
-    swap(boxes, &program->result);
-  } while (boxes->count && boxes->count < PASS_BOXES && (field = next_field(search, boxes)) >= 0);
+// Cuts each box by the candidates of a field. Gives 0, and leaves the boxes as they are, if over `most` parts pass.
+static int split_field(Program *program, Boxes *boxes, int field, int64_t most) {
+  Boxes parts = {.decided = 1u << field};
+  reserve(&parts, parts.count = program->candidate_counts[field]);
+  for (int i = 0; i < parts.count; i++) parts.items[i] = (Box){0}, parts.items[i].indices[field] = i;
+  split(program, boxes, &parts, most, &program->result);
   free(parts.items);
-  search->work_left -= boxes->count;
-  if (may_stop && search->work_left < 0) return 0;
+  if (program->result.count > most) return 0;
+  swap(boxes, &program->result);
+  return 1;
+}
+
+// Splits the boxes on the next field, or the next few, then bounds and prunes them. Gives 0 if a split needs more
+// work than is left. The boxes then still hold every plan that matters.
+static int deepen(Program *program, const Search *search, Boxes *boxes, double *work_left) {
+  int field = next_field(search, boxes), is_split;
+  do {
+    *work_left -= boxes->count * program->candidate_counts[field] * SPLIT_WORK;
+    is_split = *work_left >= 0 && split_field(program, boxes, field, *work_left);
+  } while (is_split && boxes->count < PASS_BOXES && (field = next_field(search, boxes)) >= 0);
+  if (!is_split) return 0;
+  *work_left -= boxes->count;
   bound(program, boxes);
   prune(search, boxes);
   return 1;
@@ -573,9 +583,10 @@ static void dive(Program *program, Search *search, const Boxes *start) {
   const Boxes *boxes = start;
   while (boxes->count && next_field(search, boxes) >= 0) {
     // The constraints may end every path from the best boxes.
-    for (int64_t width = DIVE_BOXES;; width *= 4) {
+    for (int64_t width = DIVE_BOXES + start->count / BOXES_PER_DIVER;; width *= 4) {
+      double work_left = search->work_limit;
       take_best(boxes, width, &lower);
-      deepen(program, search, &lower, 0);
+      if (!deepen(program, search, &lower, &work_left)) lower.count = 0;
       if (lower.count || search->has_incumbent || width >= MIN(boxes->count, MAX_DIVE_BOXES)) break;
     }
     swap(&upper, &lower);
@@ -591,14 +602,13 @@ static void dive(Program *program, Search *search, const Boxes *start) {
 // is in one of the boxes of the program's result. Unless the work runs out, that plan is also the incumbent.
 EXPORT void find_best(Program *program, Search *search, const Boxes *start) {
   Boxes boxes = {0}, whole = {.items = &(Box){0}, .count = 1};
-  split(program, start, &whole, &boxes);
+  double work_left = search->work_limit;
+  split(program, start, &whole, start->count, &boxes);
   if (next_field(search, &boxes) < 0) bound(program, &boxes), prune(search, &boxes);
-  while (boxes.count && next_field(search, &boxes) >= 0 && deepen(program, search, &boxes, 1)) {
+  while (boxes.count && next_field(search, &boxes) >= 0 && deepen(program, search, &boxes, &work_left)) {
     int has_limit = search->has_incumbent || search->ceiling < __builtin_inf();
     if (!has_limit || boxes.count > DIVE_AGAIN_BOXES) dive(program, search, &boxes), prune(search, &boxes);
   }
-  // Where the work ran out, the newest boxes may be whole plans that have no bound of their own yet.
-  if (search->work_left < 0 && next_field(search, &boxes) < 0) bound(program, &boxes), prune(search, &boxes);
   dive(program, search, &boxes);
   prune(search, &boxes);
   swap(&boxes, &program->result);

@@ -51,13 +51,15 @@ class _Search(ctypes.Structure):
     _fields_ = (
         ("order", c_int32 * MAX_FIELDS),
         ("order_count", c_int32),
-        *((name, c_double) for name in ("ceiling", "exact_below", "slack", "work_left")),
+        *((name, c_double) for name in ("ceiling", "exact_below", "slack", "work_limit")),
         ("has_incumbent", c_int32),
         ("incumbent", _Box),
     )
 
 
-_BOX = np.dtype(_Box)
+_BOX: Any = np.dtype(_Box)
+# A window on memory that C owns. One type serves all sizes, since ctypes never frees an array type.
+_AnyBytes = ctypes.c_char * 2**40
 
 
 @cache
@@ -80,8 +82,10 @@ class Incumbent(NamedTuple):
 class Program:
     """A trace, with the sizes of one matmul and the candidates of each field filled in."""
 
-    def __init__(self, trace: Trace, shape: Sequence[Any], candidates: Mapping[str, Sequence[int]]) -> None:
-        """`shape` has the values of the trace's tape. No field may be without candidates."""
+    def __init__(
+        self, trace: Trace, tape_values: Sequence[Any], candidates: Mapping[str, Sequence[int]]
+    ) -> None:
+        """`tape_values` are those of the trace's tape for this matmul. No field may be without candidates."""
         if len(trace.fields) > MAX_FIELDS:
             raise ValueError(
                 f"a model may have {MAX_FIELDS} variables; for more, raise MAX_FIELDS in bounds.c"
@@ -98,10 +102,10 @@ class Program:
             program.candidate_counts[position] = len(values)
             self._set_table(position, position, values)
         for slot, node in trace.parameters.items():
-            nodes[node].low = shape[slot]
+            nodes[node].low = tape_values[slot]
         for tabulated in trace.tabulated:
             self._c.fold(self._address, tabulated.node)
-            self._tabulate(tabulated, resolved(tabulated.context, shape))
+            self._tabulate(tabulated, resolved(tabulated.context, tape_values))
         self._c.fold(self._address, len(nodes))
 
     def __del__(self) -> None:
@@ -138,8 +142,8 @@ class Program:
 
         If the parts have no fields, the boxes stay whole and face every constraint.
         """
-        result = byref(self._program.result)
-        self._c.split(self._address, byref(self._packed(boxes)), byref(self._packed(parts)), result)
+        result, most = byref(self._program.result), c_int64(len(boxes) * len(parts))
+        self._c.split(self._address, byref(self._packed(boxes)), byref(self._packed(parts)), most, result)
         return self._result((*boxes.fields, *parts.fields))
 
     def bound(self, boxes: Boxes) -> Boxes:
@@ -171,7 +175,8 @@ class Program:
 
     def _result(self, fields: Sequence[str]) -> Boxes:
         result = self._program.result
-        rows = np.frombuffer(ctypes.string_at(result.items, result.count * _BOX.itemsize), _BOX)
+        memory = _AnyBytes.from_address(result.items) if result.count else b""
+        rows: Any = np.frombuffer(memory, _BOX, result.count)
         indices = rows["indices"].T[[self._positions[name] for name in fields]].astype(np.intp)
         return Boxes(tuple(fields), indices, rows["bound"].copy(), rows["root"].astype(np.intp))
 

@@ -1,4 +1,8 @@
-"""The least objective inside each of many boxes, by one branch and bound with an incumbent for each."""
+"""The least objective inside each of many boxes, by one branch and bound with an incumbent for each.
+
+The search of bounds.c finds one best plan. `--top` and `joint` need a minimum for each of thousands of boxes,
+so this search takes them through the same splits and bounds together.
+"""
 
 import math
 from collections.abc import Sequence

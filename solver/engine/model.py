@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from tilesat.costmodel.algebra import Value, any_of
 from tilesat.costmodel.family import AnyFamily
 from tilesat.costmodel.query import Query
+from tilesat.costmodel.requirement import CORES_USED
 from tilesat.solver.engine.graph import Graph
 from tilesat.solver.engine.space import Space, TraceableFormula
 from tilesat.solver.engine.trace import Formula
@@ -20,8 +21,11 @@ Variables: TypeAlias = Mapping[str, Value]
 class PlanModel(ABC):
     """The model of one query within one family. The bounds, CP-SAT and the tests' oracle all read it."""
 
-    # The variables whose domains the bounds shrink, coarse ones first. CP-SAT gets the others whole.
+    # The bounds split these variables first, in this order, and shrink their domains. CP-SAT gets the
+    # others with all their values, and so chooses them again.
     bounding_order: tuple[str, ...]
+    # While the formula is traced for many shapes, this stands for each shape's own model.
+    stand_in: Value = None
 
     def __init__(self, query: Query, family: AnyFamily) -> None:
         self.query, self.family = query, family
@@ -29,8 +33,8 @@ class PlanModel(ABC):
 
     @property
     def this_model(self) -> Any:
-        """A context for `tabulate`. While the formula is traced, it stands for each shape's own model."""
-        return vars(self).get("stand_in", self)
+        """The model, as a context for `tabulate`."""
+        return self if self.stand_in is None else self.stand_in
 
     @abstractmethod
     def domains(self) -> Domains:
@@ -83,14 +87,26 @@ class PlanModel(ABC):
     def space(self) -> Space:
         """The whole model, with the query's own constraints."""
         formula = TraceableFormula(self.formula, self)
-        if self._is_stated:
+        if self._is_fully_pinned:
             pinned: Domains = {name: (value,) for name, value in self.pins.items()}
             return Space(pinned, formula, self.query.deadline_ps)
         domains = {
             name: (self.pins[name],) if name in self.pins else values
             for name, values in self.domains().items()
         }
+        if self.query.requirements and all(domains.values()):
+            self._refuse_huge_requirements(domains)
         return Space(domains, formula, self.query.deadline_ps)
+
+    def _refuse_huge_requirements(self, domains: Domains) -> None:
+        """The bounds compute in doubles, so they would misjudge a requirement whose numbers get rounded."""
+        graph = Graph()
+        plan = self.plan({name: graph.field(name, values) for name, values in domains.items()})
+        values = {**vars(plan), CORES_USED.name: self.family.cores(self.problem, plan)}
+        sizes = {name: getattr(value, "high", value) for name, value in values.items()}
+        for requirement in self.query.requirements:
+            requirement.check_sizes(self.query.target, sizes)
+        graph.forget()
 
     def class_variables(self) -> set[str]:
         """Those that the family's `distinct_fields` depend on."""
@@ -101,16 +117,16 @@ class PlanModel(ABC):
         return {name for name in domains if any(mask & graph.mask_of([name]) for mask in masks)}
 
     def plan_of(self, variables: Variables) -> Any:
-        return self.family.plan_type(**variables) if self._is_stated else self.plan(variables)
+        return self.family.plan_type(**variables) if self._is_fully_pinned else self.plan(variables)
 
     @property
-    def _is_stated(self) -> bool:
+    def _is_fully_pinned(self) -> bool:
         return len(self.pins) == len(self.query.target.columns_of(self.family))
 
     def formula(self, variables: Variables) -> Formula:
         plan = self.plan_of(variables)
         conditions = [*self.constraints(plan), *self.query.requirements_met(plan).values()]
-        if not self._is_stated:
+        if not self._is_fully_pinned:
             conditions += self.dominance(variables, plan)
         kinds = self.query.target.kinds_of(self.family)
         for excluded in self.query.excluded:

@@ -8,13 +8,15 @@ import numpy as np
 
 from tilesat.solver.engine.bounds import EXACT_BELOW, SLACK, Incumbent, Program
 from tilesat.solver.engine.boxes import Boxes
-from tilesat.solver.engine.errors import UndecidedError
+from tilesat.solver.engine.errors import SearchError, UndecidedError
 from tilesat.solver.engine.space import Choice, Space
 
 # In boxes bounded. Unlike time, it is the same on every run.
 MAX_WORK = 1_500_000
 # A longer list of surviving boxes costs CP-SAT more than it saves; the cut domains alone then stand for it.
 MAX_LISTED_BOXES = 2000
+_TOO_LARGE = "the times of these plans are too large for the solver"
+_OUT_OF_WORK = "the work limit ended the search before it found a plan"
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ def decide(
         try:
             return _minimised(space, narrowed, space.candidates, only_these_boxes)
         except OverflowError:
-            return _unproven(space, narrowed, "the times of these plans are too large for the solver")
+            is_finished = len(narrowed.boxes.fields) == len(space.open_fields())
+            return _unproven(space, narrowed, _TOO_LARGE if is_finished else _OUT_OF_WORK)
 
 
 def _minimised(
@@ -93,8 +96,8 @@ def _minimised(
     from tilesat.solver.engine.cpsat import minimize
     from tilesat.solver.engine.lowering import MAX_MAGNITUDE, Lowering
 
-    columns = {name: indices.tolist() for name, indices in narrowed.boxes.decided.items() if name in bounded}
-    kept = {name: sorted(set(indices)) for name, indices in columns.items()}
+    columns = {name: indices for name, indices in narrowed.boxes.decided.items() if name in bounded}
+    kept = {name: np.bincount(indices).nonzero()[0].tolist() for name, indices in columns.items()}
     cut = space.keeping(kept)
     sizes = {name: len(cut.candidates[name]) for name in cut.open_fields()}
     graph, (conditions, objective) = cut.exact_formula()
@@ -115,11 +118,12 @@ def _minimised(
     if minimum.indices is not None:
         bound = None if minimum.proven else max(minimum.bound, narrowed.least)
         return Optimum(cut.choice(minimum.indices), bound, minimum.objective)
+    if not minimum.proven:
+        return _unproven(space, narrowed, _OUT_OF_WORK)
     # An incumbent whose objective was rounded may lie just above the ceiling.
-    may_be_too_slow = most >= EXACT_BELOW and most == narrowed.ceiling
-    if minimum.proven and (narrowed.incumbent is None or may_be_too_slow):
+    if narrowed.incumbent is None or (most >= EXACT_BELOW and most == narrowed.ceiling):
         return None
-    return _unproven(space, narrowed, "the work limit ended the search before it found a plan")
+    raise SearchError("CP-SAT refuses the plan that the bounds found; please report this")
 
 
 def _unproven(space: Space, narrowed: Narrowed, cause: str) -> Optimum:

@@ -14,7 +14,7 @@ def _binary(operation: str, *, swapped: bool = False) -> Callable[["PlanValue", 
 
 
 class PlanValue(Symbolic):
-    """Each of Python's operators adds one operation to `graph`, through its method `pair`."""
+    """Each of Python's operators adds one operation to `graph`, which is a `Graph` or a `Trace`."""
 
     __slots__ = ("graph",)
     graph: Any

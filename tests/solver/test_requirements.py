@@ -11,6 +11,7 @@ from support import ascend_plans, ttnn
 from support.enumeration import columns_of, exhaustive_best
 from tilesat.costmodel.query import Query
 from tilesat.costmodel.requirement import Requirement
+from tilesat.hwprofiles.errors import InputError
 from tilesat.solver.engine.space import Space
 from tilesat.solver.engine.trace import Formula
 from tilesat.solver.registry import search_for
@@ -189,3 +190,10 @@ def test_a_required_choice_or_flag_that_the_kernel_lacks_names_the_same_rule_as_
         ascend_plans.SEARCH.conflict(query) for query in (requiring(problem, text), Query(problem, pins))
     )
     assert required.rules == pinned.rules != () and required.requirements == (text,)
+
+
+def test_a_product_of_fields_that_is_too_large_for_this_matmul_is_refused():
+    text = "skSingleCoreK * skSingleCoreK * skSingleCoreK * skSingleCoreK % 2 == 1 or baseM == 16"
+    assert ascend_plans.SEARCH.best(requiring(ascend_plans.problem(32, 301, 32), text)).gap == 0
+    with pytest.raises(InputError, match="too large a product"):
+        ascend_plans.SEARCH.best(requiring(ascend_plans.problem(128, 600_001, 128), text))

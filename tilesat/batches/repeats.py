@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 
 from tilesat.batches.requests import Request
 from tilesat.tables.alternatives import LABEL_COLUMNS, cell_texts, matmul_key, occurrences, rank_of
@@ -32,37 +31,41 @@ def one_for_each_occurrence(requests: list[Request]) -> list[Request]:
 
 
 def mark_alternatives(requests: Sequence[Request]) -> list[str]:
-    """Writes `rank` and `repeat_id` where the output needs them to count each occurrence once, as the input
-    did.
+    """Writes `rank` and `repeat_id` where the output needs them to count each occurrence once.
 
     It is for commands that keep the rows' plans. Returns the names of the columns that it filled.
     """
     if not _may_have_alternatives(requests):
         return []
-    found = list(_merged(_occurrences_by_chip(requests), requests, with_options=True))
-    found = [[place for place in each if not is_default(requests[place].given)] for each in found]
-    lists = [[requests[place] for place in each] for each in found if each]
-    # The plans that were made for several chips are now one chip's list.
-    joined = [each for each in lists if len(set(map(_former_chip, each))) > 1 and not _has_own_ranks(each)]
-    for each in joined:
-        for rank, request in enumerate(each, 1):
-            request.own["rank"] = rank
-    ranked = [each for each in lists if rank_of(each[0].own)]
-    return ["rank"] * bool(joined) + number_repeats(ranked)
+    filled, rankings = [], []
+    for places in _merged(_occurrences_by_chip(requests), requests, with_options=True):
+        plans = [requests[place] for place in places if not is_default(requests[place].given)]
+        if len(set(map(_former_chip, plans))) > 1 and not _has_own_ranks(plans):
+            # The plans that were made for several chips are now alternatives on one.
+            filled = ["rank"]
+            for rank, request in enumerate(plans, 1):
+                request.own["rank"] = rank
+        if plans and rank_of(plans[0].own):
+            rankings.append(plans)
+    return filled + number_repeats(rankings)
 
 
-def number_repeats(lists: Sequence[Sequence[Request]]) -> list[str]:
-    """Gives a `repeat_id` to otherwise equal occurrences, so that deleting rows cannot merge them."""
-    alike: dict[Hashable, list[Sequence[Request]]] = defaultdict(list)
-    for each in lists:
-        alike[matmul_key(each[0].row), str(each[0].own.get("count"))].append(each)
-    repeated = [several for several in alike.values() if len(several) > 1]
-    for several in repeated:
-        stated = {str(each[0].own.get("repeat_id")) for each in several if each[0].own.get("repeat_id")}
-        for number, each in enumerate(several, 1):
-            for request in each:
-                request.own["repeat_id"] = each[0].own["repeat_id"] if len(stated) == len(several) else number
-    return ["repeat_id"] * bool(repeated)
+def number_repeats(rankings: Sequence[Sequence[Request]]) -> list[str]:
+    """Gives a `repeat_id` to otherwise equal occurrences, so that deleting rows cannot merge them.
+
+    Each ranking has the alternative plans of one occurrence.
+    """
+    by_matmul: dict[Hashable, list[Sequence[Request]]] = defaultdict(list)
+    for ranking in rankings:
+        by_matmul[matmul_key(ranking[0].row), str(ranking[0].own.get("count"))].append(ranking)
+    repeated = [repeats for repeats in by_matmul.values() if len(repeats) > 1]
+    for repeats in repeated:
+        stated_ids = [ranking[0].own.get("repeat_id") for ranking in repeats]
+        keeps_ids = all(stated_ids) and len(set(map(str, stated_ids))) == len(repeats)
+        for number, (ranking, stated_id) in enumerate(zip(repeats, stated_ids, strict=True), 1):
+            for request in ranking:
+                request.own["repeat_id"] = stated_id if keeps_ids else number
+    return ["repeat_id"] if repeated else []
 
 
 def is_our_ranking(rows: Sequence[Cells]) -> bool:
@@ -117,18 +120,22 @@ def _merged(
     """A matmul that is listed for several chips occurs once on the chip that `--hw` moves them all to."""
     yield from by_chip.pop(_NO_CHIP, ())
     listings: dict[Hashable, dict[tuple[str, ...], list[list[int]]]] = defaultdict(dict)
-    for chip, found in sorted(by_chip.items()):
-        for each in found:
-            row = requests[each[0]].row
+    for chip, on_chip in sorted(by_chip.items()):
+        for places in on_chip:
+            row = requests[places[0]].row
             key = (matmul_key(row), str(row.get("count"))) if with_options else _listing(row)
-            listings[key].setdefault(chip, []).append(each)
-    for of_chips in listings.values():
-        row = requests[next(iter(of_chips.values()))[0][0]].row
-        present = cell_texts(row, CHIP_COLUMNS)
-        is_counted = with_options or not _is_head_piece(row)
-        chips = sorted(of_chips, key=lambda chip: (-len(of_chips[chip]) * is_counted, chip != present))
-        for number in range(len(of_chips[chips[0]])):
-            yield list(chain.from_iterable(of_chips[c][number] for c in chips if number < len(of_chips[c])))
+            listings[key].setdefault(chip, []).append(places)
+    for of_chip in listings.values():
+        first_places = next(iter(of_chip.values()))[0]
+        row = requests[first_places[0]].row
+        new_chip = cell_texts(row, CHIP_COLUMNS)
+        # The chip that lists the matmul most often says how often it occurs; the new chip wins a tie.
+        chips = sorted(of_chip, key=lambda chip: chip != new_chip)
+        if with_options or not _is_head_piece(row):
+            chips.sort(key=lambda chip: -len(of_chip[chip]))
+        # Each chip's first listing is the first occurrence, and so on.
+        for repeat in range(len(of_chip[chips[0]])):
+            yield [place for chip in chips if repeat < len(of_chip[chip]) for place in of_chip[chip][repeat]]
 
 
 def _listing(row: Cells) -> Hashable:

@@ -76,14 +76,16 @@ def _headline(found: Sequence[Group], gains: Sequence[Sequence[Gain]], against: 
         span = f"{least:.2f}x to {_speedup(most):.2f}x over {against}"
         return f"{opening} {span}; most with {group.place_among(found)}."
     times = " to ".join(f"{time_text(total_us(most, side))} us" for side in ("before_us", "after_us"))
-    part = f", on the {len(most)} that can be compared" * (len(most) < len(rows))
+    part = f", on the {len(most)} that can be compared" if len(most) < len(rows) else ""
     return f"{opening} {_speedup(most):.2f}x over {against} ({times}{part})."
 
 
 def _no_gain(most: Sequence[Gain], against: str, *, has_other_changes: bool) -> str:
     """`most` are the gains of the total that gains most."""
     is_dispatch = any(gain.row.get("m_to") for gain in most)
-    subject = f"Nothing{' else' * has_other_changes} is worth changing{' at the largest m' * is_dispatch}"
+    subject = "Nothing else is worth changing" if has_other_changes else "Nothing is worth changing"
+    if is_dispatch:
+        subject += " at the largest m"
     if (slowdown := 1 / _speedup(most)) > 1 + LEAST_GAIN:
         return f"{subject}: these plans total at least {slowdown:.2f}x the time of {against}."
     return (
@@ -166,8 +168,9 @@ def _changes_section(title: str, rows: Sequence[Any], found: Sequence[Group]) ->
 
 def _gain_cells(row: Any) -> Row:
     changes = [f"{name} {old}->{new}" for name, (old, new) in read_changes(row.get("changes")).items()]
-    more = [f"and {len(changes) - _MOST_CHANGES} more"] * (len(changes) > _MOST_CHANGES + 1)
-    cells: Row = {"changes": ", ".join([*changes[: _MOST_CHANGES if more else None], *more])}
+    if len(changes) > _MOST_CHANGES + 1:
+        changes[_MOST_CHANGES:] = [f"and {len(changes) - _MOST_CHANGES} more"]
+    cells: Row = {"changes": ", ".join(changes)}
     if row["status"] in UNANSWERED or (gain := gain_of(row)) is None:
         return cells | {"speedup": row["status"]}
     return cells | {

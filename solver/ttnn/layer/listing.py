@@ -110,9 +110,19 @@ def _multicast(layer: Layer, step: Step, query: Query, grids: Sequence[Cores]) -
     for (count, grid_x), (width, subblock) in product(sorted(placements), widths):
         grid_y = ceil_div(max(count, ceil_div(work.nt, width)), grid_x)
         for k_block in divisors(ceil_div(work.kt, count)) if grid_y <= rows else ():
-            share = (1, width)
             yield ShardedPlan(
-                int(Kind.MCAST_IN0), grid_x, grid_y, k_block, *share, *share, 1, subblock, 0, count
+                config_kind=int(Kind.MCAST_IN0),
+                grid_x=grid_x,
+                grid_y=grid_y,
+                in0_block_w=k_block,
+                per_core_M=1,
+                per_core_N=width,
+                out_block_h=1,
+                out_block_w=width,
+                out_subblock_h=1,
+                out_subblock_w=subblock,
+                transpose_mcast=0,
+                in0_shard_cores=count,
             )
 
 
