@@ -66,6 +66,8 @@ class TtnnChip(TensixChip):
     ttnn_write_1d_bytes_per_cycle: Rate
     # Reuse and minimal_matmul write on the other NoC than the 1D and 2D configs.
     ttnn_write_noc1_bytes_per_cycle: Rate
+    # The share of that rate that is left when all cores write at the same moment.
+    ttnn_lockstep_write_share: Annotated[float, Field(ge=0.01, le=1)] = 0.6
 
     # These are for one core's part of a tensor that is interleaved in L1, so that they follow `grid`.
     ttnn_l1_in0_bytes_per_cycle: Rate
@@ -90,6 +92,7 @@ class TtnnChip(TensixChip):
     ttnn_minimal_noc0_bytes_per_cycle: Rate
     ttnn_minimal_noc1_bytes_per_cycle: Rate
     ttnn_minimal_burst_tiles: Annotated[int, Field(ge=1, le=1024)]
+    ttnn_minimal_hop_cycles: Cycles = 400
     ttnn_minimal_queue_exposure: Fraction
 
     # Conversions between layouts. The DRAM rate is for one bank. Older profiles lack these.

@@ -86,6 +86,8 @@ class Pipeline:
     writes: Value
     # The writer's wait between output blocks, during which the other processor can load.
     restarts: Value = 0
+    # Whether the output has a second buffer, so that compute can go on while a block is written.
+    is_output_double_buffered: bool = False
 
     def time_ps(self, chip: TtnnChip, dram: Value = 0) -> Value:
         """The path through compute, overlapped with the paths through each processor and through DRAM."""
@@ -108,5 +110,8 @@ class Pipeline:
         through_compute = through_compute + waits + first_wait
         # The first step is loaded with nothing to compute beside it, so it holds nothing up.
         overlap = _PARTS - _PARTS // (self.out_blocks * self.k_blocks)
-        exposed = scale(minimum(through_compute, through_loads), chip.ttnn_load_exposure / _PARTS) * overlap
+        shorter = minimum(through_compute, through_loads)
+        if self.is_output_double_buffered:
+            shorter = maximum(shorter - endings, 0)
+        exposed = scale(shorter, chip.ttnn_load_exposure / _PARTS) * overlap
         return maximum(through_compute, through_loads) + exposed

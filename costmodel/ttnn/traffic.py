@@ -82,8 +82,14 @@ def k_padding_ps(chip: TtnnChip, work: Work, rows: Value) -> Value:
         cycles_ps(chip, 1, chip.ttnn_l1_read_cycles),
         cycles_ps(chip, 1, chip.ttnn_read_cycles),
     )
-    row = wait + cycles_ps(chip, TILE * work.k_padding, chip.ttnn_store_cycles)
-    return rows * where((work.k_padding > 0) & (is_l1_sharded(work.in0_mem) == 0), row, 0)
+    is_padded = (work.k_padding > 0) & (is_l1_sharded(work.in0_mem) == 0)
+    return rows * (where(is_padded, wait, 0) + row_zeroing_ps(chip, work))
+
+
+def row_zeroing_ps(chip: TtnnChip, work: Work) -> Value:
+    """The stores that zero the padding of one tile of A, an element at a time."""
+    stores = cycles_ps(chip, TILE * work.k_padding, chip.ttnn_store_cycles)
+    return where(is_l1_sharded(work.in0_mem), 0, stores)
 
 
 def tile_transfer_ps(chip: TtnnChip, tile_bytes: Value, issue_cycles: float) -> Value:

@@ -23,6 +23,7 @@ ROUND_CONSTANTS = {
     **{"shard_multicast_cycles": 800, "shard_start_cycles": 2000, "shared_bank_penalty": 0.25},
     **{"write_bank_penalty": 0, "read_bank_penalty": 0, "load_exposure": 0.125},
     **{"queue_exposure": 0.5, "minimal_queue_exposure": 0.5},
+    **{"lockstep_write_share": 0.5, "minimal_hop_cycles": 300},
 }
 ROUND_CHIP = "blackhole-p150a-140@clock_mhz=1000" + "".join(
     f"@ttnn_{k}={v}" for k, v in ROUND_CONSTANTS.items()
@@ -118,25 +119,28 @@ def test_worked_example_of_reuse():
     """16 products of 2x4x2 tiles at HiFi4: one a core, in one K block. Ten cores share the first column."""
     compute, load, write = 16 * 64 + 100 + 200, 500 + 8 * 40, 4 * 40 + 200
     alone, column = (500 + load + compute) * 1.125, 10 * (8 + 4) * 32
+    memory = 256 * 4 + 64 * 8 * 2
     cells = {"per_core_M": 2, "per_core_N": 2, "out_subblock_h": 2, "out_subblock_w": 2}
     assert_cycles(
         problem(64, 128, 64, ROUND_CHIP, batch=16, fidelity="HiFi4"),
         stated(config_kind="reuse", grid_x=13, grid_y=10, in0_block_w=4, **cells),
-        1000 + column + alone / 2,
-        {"compute": compute, "in0 loads": load, "in1 loads": 128 * 8, "output writes": write}
-        | {"dram": 256 * 4 + 64 * 8, "column links": column, "launch": 1000},
+        1000 + column + memory / 8 + alone / 8,
+        {"compute": compute, "in0 loads": 128 * 8, "in1 loads": 128 * 8, "output writes": write}
+        | {"dram": memory, "column links": column, "launch": 1000},
     )
 
 
 def test_worked_example_of_minimal():
     """4x8x4 tiles on 2x2 cores at HiFi4: one 2x2 block a core, in two K blocks."""
     products, copies = 32 * 64 + 2 * 100 + 2 * 200, 4 * 40
-    load, write, fill = 2 * 500 + 16 * (40 + 32) + 32 * 8 / 2, 4 * 40 + 200, 8 * 32
-    through_compute, through_a_load = load / 2 + products + copies, load + products / 2 + copies
+    load, write = 2 * 500 + 16 * (40 + 32) + 32 * 8 / 2, 4 * 40 + 200
+    # One hop: a handshake, and what the writes of the 16 output tiles leave of a K block's transfer.
+    fill = 300 + 8 * 32 - 16 * 8
+    before_last_k_block, through_a_load = load / 2 + products / 2, load + products / 2 + copies
     assert_cycles(
         problem(128, 256, 128, ROUND_CHIP, fidelity="HiFi4", fp32_dest_acc=0, op="minimal"),
         minimal_plan((2, 2), (2, 4, 2), (2, 2)),
-        1000 + fill + through_a_load * 1.125 + through_compute / 16,
+        1000 + fill + through_a_load * 1.125 + before_last_k_block / 16,
         {"compute": products + copies, "in0 loads": load, "in1 loads": load, "output writes": write}
         | {"dram": 64 * 4, "chain fill": fill, "launch": 1000},
     )
@@ -299,6 +303,41 @@ def test_a_short_last_block_of_minimal_waits_for_its_loads():
     case = problem(1024, 6144, 2304, "wormhole-n150@grid=8x9", op="minimal")
     whole, split = (time_ps(case, minimal_plan((8, 9), (4, 8, width), (4, 1))) for width in (9, 8))
     assert split > 1.15 * whole
+
+
+def test_the_last_writes_of_minimal_hide_a_short_chain_fill():
+    """On Wormhole, K blocks of 4, 8 and 16 tiles took 465, 471 and 523 us."""
+    case = problem(1024, 6144, 2304, "wormhole-n150@grid=8x9", op="minimal")
+    short, middle, long = (
+        TARGET.cost(case, minimal_plan((8, 9), (4, size, 9), (1, 3))).busy_ps["chain fill"]
+        for size in (2, 4, 16)
+    )
+    assert short == middle
+    assert long > middle + 30_000_000
+
+
+def test_a_narrow_block_of_minimal_writes_faster_where_its_rows_take_turns_on_the_banks():
+    """On a p300, an 8x1 block took 38% longer than 8x8 with 32 tiles of N, and about as long with 36."""
+
+    def slowdown(n):
+        case = problem(262144, 256, n, "blackhole-p300@grid=11x10", op="minimal")
+        narrow, wide = (
+            TARGET.cost(case, minimal_plan((11, 10), (8, 8, width), (2, 1))).busy_ps["output writes"]
+            for width in (1, 8)
+        )
+        return narrow / wide
+
+    assert slowdown(1024) > 1.2 * slowdown(1152)
+
+
+def test_reuse_writes_more_slowly_only_in_its_first_block():
+    cells = {"per_core_M": 1, "per_core_N": 8, "out_subblock_h": 1, "out_subblock_w": 4}
+    config = stated(config_kind="reuse", grid_x=13, grid_y=10, in0_block_w=1, **cells)
+    one, two, three = (
+        TARGET.cost(problem(32, 32, 256, ROUND_CHIP, batch=130 * blocks), config).busy_ps["dram"]
+        for blocks in (1, 2, 3)
+    )
+    assert three - two == two - one < one
 
 
 def test_a_small_op_takes_less_than_a_call_from_the_host():

@@ -86,6 +86,8 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
     buffered_tiles = m.buffered_tiles * n.buffered_tiles
     copies = buffered_tiles * copy_ps(chip)
     activation = activation_ps(chip, work, buffered_tiles)
+    out_tiles = work.mt * work.nt
+    even_writes = out_tiles * written_tile_ps(chip, work, chip.ttnn_write_noc1_bytes_per_cycle)
     pipeline = Pipeline(
         out_blocks=share.out_blocks,
         k_blocks=share.k_blocks,
@@ -93,19 +95,17 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
         finish=copies + activation,
         writer_loads=where(is_tall, in1, in0),
         other_loads=where(is_tall, in0, in1),
-        writes=_writes_ps(chip, work, m, n),
+        writes=_writes_ps(chip, work, m, n, even_writes),
+        is_output_double_buffered=True,
     )
-    out_tiles = work.mt * work.nt
     midway_tiles = out_tiles - out_tiles // share.out_blocks
-    dram = a.dram_ps(chip) + b.dram_ps(chip) + dram_writes_ps(chip, work, midway_tiles)
+    # Loads wait only for DRAM's reads, because the writes are on the writer's path already.
+    dram_reads = a.dram_ps(chip) + b.dram_ps(chip)
+    dram = dram_reads + dram_writes_ps(chip, work, midway_tiles)
     # A short last block has less to compute, but just as much to load of the other operand.
     short_block = maximum(_then_loading(pipeline.compute, n, in0), _then_loading(pipeline.compute, m, in1))
-    # The last core of a chain starts, and so ends, this much later than the first.
-    chain = maximum(
-        _forward_ps(chip, a) * a.fetch_tiles * (n.cores - 1),
-        _forward_ps(chip, b) * b.fetch_tiles * (m.cores - 1),
-    )
-    apart = {"chain fill": chain, "launch": launch_ps(chip)}
+    chain_fill = _chain_fill_ps(chip, a, b, m, n, last_writes_ps=even_writes // share.out_blocks)
+    apart = {"chain fill": chain_fill, "launch": launch_ps(chip)}
     busy = {
         "compute": pipeline.compute + copies,
         "activation": activation,
@@ -114,7 +114,8 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
         "output writes": pipeline.writes,
         "dram": dram,
     }
-    return Timing(sum(apart.values()) + maximum(pipeline.time_ps(chip, dram), short_block), {**busy, **apart})
+    longest_path = maximum(pipeline.time_ps(chip, dram_reads), short_block, dram)
+    return Timing(sum(apart.values()) + longest_path, {**busy, **apart})
 
 
 def _streams(
@@ -158,6 +159,20 @@ def _forward_ps(chip: TtnnChip, stream: Stream) -> Value:
     return bytes_ps(chip, stream.tile_bytes, chip.ttnn_link_bytes_per_cycle)
 
 
+def _chain_fill_ps(chip: TtnnChip, a: Stream, b: Stream, m: Side, n: Side, last_writes_ps: Value) -> Value:
+    """How much later the op ends because the last core of a chain starts after the first.
+
+    Each hop takes a handshake and the transfer of a K block. The first cores write their last output block
+    while the others still work, so those writes hide the transfers.
+    """
+    transfers = maximum(
+        _forward_ps(chip, a) * a.fetch_tiles * (n.cores - 1),
+        _forward_ps(chip, b) * b.fetch_tiles * (m.cores - 1),
+    )
+    handshakes = (maximum(m.cores, n.cores) - 1) * cycles_ps(chip, 1, chip.ttnn_minimal_hop_cycles)
+    return handshakes + maximum(transfers - last_writes_ps, 0)
+
+
 def _load_ps(chip: TtnnChip, stream: Stream, on_noc0: Value, addressing_ps: Value = 0) -> Value:
     noc = where(
         on_noc0,
@@ -168,12 +183,16 @@ def _load_ps(chip: TtnnChip, stream: Stream, on_noc0: Value, addressing_ps: Valu
     return overlapped(first_core, noc, chip.ttnn_minimal_queue_exposure)
 
 
-def _writes_ps(chip: TtnnChip, work: Work, m: Side, n: Side) -> Value:
-    even = work.mt * work.nt * written_tile_ps(chip, work, chip.ttnn_write_noc1_bytes_per_cycle)
-    missed = missed_banks_ps(chip, work, even, n.block, bank_period(chip, work.nt, n.share))
-    # Cores write at different moments, so only a tall block keeps to the same banks for long.
-    rows = chip.ttnn_minimal_burst_tiles
-    noc = even + scale(missed * minimum(m.block, rows), 1 / rows)
+def _writes_ps(chip: TtnnChip, work: Work, m: Side, n: Side, even_ps: Value) -> Value:
+    """`even_ps` is the NoC's time for the output, if the writes are spread evenly over the banks."""
+    missed = missed_banks_ps(chip, work, even_ps, n.block, bank_period(chip, work.nt, n.share))
+    # The cores start together, so in the first block they all miss the same banks.
+    first_block = missed // (m.blocks * n.blocks)
+    # Later they write at different moments, and only a block that puts many rows on one bank keeps that bank
+    # busy for long. Successive rows take turns on banks / period banks.
+    burst = chip.ttnn_minimal_burst_tiles * chip.banks
+    bursts = scale(missed * minimum(m.block * bank_period(chip, work.nt), burst), 1 / burst)
+    noc = even_ps + first_block + bursts
     return maximum(writer_ps(chip, work, m.share * n.share, m.blocks * n.blocks), noc)
 
 

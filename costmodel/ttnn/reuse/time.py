@@ -1,6 +1,6 @@
 """The time of a Reuse config. No multicast holds the cores in step; they only share the way to memory."""
 
-from tilesat.costmodel.algebra import Value, known_at_least, maximum, minimum, where
+from tilesat.costmodel.algebra import Value, known_at_least, maximum, minimum, scale, where
 from tilesat.costmodel.ttnn.compute import (
     CoreShare,
     activation_ps,
@@ -19,7 +19,14 @@ from tilesat.costmodel.ttnn.timing import (
     overlapped,
     restarts_ps,
 )
-from tilesat.costmodel.ttnn.traffic import Stream, bank_period, k_padding_ps, writer_ps, written_tile_ps
+from tilesat.costmodel.ttnn.traffic import (
+    Stream,
+    bank_period,
+    k_padding_ps,
+    row_zeroing_ps,
+    writer_ps,
+    written_tile_ps,
+)
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 from tilesat.hwprofiles.ttnn import TtnnChip
 
@@ -36,33 +43,39 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
         unpack_bytes=unpack_bytes(chip, work, plan.out_subblock_h, plan.out_subblock_w),
     )
     a, b = _streams(chip, work, plan, share, rows)
+    # All cores zero the padding of their first rows at the same time, so no other work hides it.
+    first_zeroing = plan.pass_rows(work) * row_zeroing_ps(chip, work)
     pipeline = Pipeline(
         out_blocks=share.out_blocks,
         k_blocks=share.k_blocks,
         compute=compute_ps(chip, work, share) + transposing_ps(chip, work, a.reader_tiles),
         finish=activation_ps(chip, work, share.tiles),
         writer_loads=b.fetch_ps(chip),
-        other_loads=a.fetch_ps(chip) + k_padding_ps(chip, work, rows),
+        other_loads=a.fetch_ps(chip) + maximum(k_padding_ps(chip, work, rows) - first_zeroing, 0),
         writes=writer_ps(chip, work, share.tiles, share.subblocks),
         restarts=restarts_ps(chip, work, share.out_blocks),
     )
     alone = pipeline.time_ps(chip)
     writes = all_rows * work.nt * written_tile_ps(chip, work, chip.ttnn_write_noc1_bytes_per_cycle)
-    memory = a.dram_ps(chip) + a.idle_banks_ps(chip) + b.dram_ps(chip) + writes
+    # The cores start together, so all write their first block at once. After that they drift apart.
+    writes = writes + scale(writes // share.out_blocks, 1 / chip.ttnn_lockstep_write_share - 1)
+    memory = a.dram_ps(chip) + b.dram_ps(chip) + writes
     column = _column_ps(chip, work, a, b, share.tiles)
+    a_noc = a.noc_ps(chip, chip.ttnn_in1_bytes_per_cycle, chip.ttnn_l1_in1_bytes_per_cycle)
     # Here it is B that travels on the slower NoC. From L1 it goes from all cores to all, as writes to L1 do.
     b_noc = b.noc_ps(chip, chip.ttnn_in0_bytes_per_cycle, chip.ttnn_l1_write_bytes_per_cycle)
-    apart = {"launch": launch_ps(chip), "bias op": bias_op_ps(chip, work)}
+    apart = {"launch": launch_ps(chip), "bias op": bias_op_ps(chip, work), "K padding": first_zeroing}
     busy = {
         "compute": pipeline.compute,
         "activation": pipeline.finish,
-        "in0 loads": pipeline.other_loads,
+        "in0 loads": maximum(pipeline.other_loads, a_noc),
         "in1 loads": maximum(pipeline.writer_loads, b_noc),
         "output writes": pipeline.writes,
         "dram": memory,
         "column links": column,
     }
-    together = overlapped(alone, maximum(memory, column, b_noc), chip.ttnn_queue_exposure)
+    shared = overlapped(maximum(memory, a_noc, b_noc), column, chip.ttnn_load_exposure)
+    together = overlapped(alone, shared, chip.ttnn_load_exposure)
     return Timing(sum(apart.values()) + together, {**busy, **apart})
 
 
