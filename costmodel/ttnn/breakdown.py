@@ -1,4 +1,4 @@
-"""The full account of one legal plan, of any family: its limits, and the plan in words."""
+"""The cost breakdown of one legal plan, of any family: its busy times, its roofline and its notes."""
 
 import math
 from collections.abc import Mapping
@@ -13,7 +13,9 @@ from tilesat.costmodel.ttnn.timing import Timing
 from tilesat.costmodel.ttnn.work import Work, is_in_l1
 
 
-def account(problem: TtnnProblem, work: Work, timing: Timing, use: L1Use, words: Mapping[str, str]) -> Cost:
+def cost_breakdown(
+    problem: TtnnProblem, work: Work, timing: Timing, use: L1Use, words: Mapping[str, str]
+) -> Cost:
     chip, roofline, warning = problem.chip, _roofline(problem, work), accuracy_warning(problem)
     busy_ps = {name: time_ps for name, time_ps in timing.busy_ps.items() if time_ps}
     tensor_bytes = use.shard_bytes + work.interleaved_l1_bytes

@@ -18,7 +18,7 @@ class CoreShare:
     out_blocks: Value
     k_tiles: Value
     k_blocks: Value
-    # For one tile product.
+    # What the unpacker reads for one tile product.
     unpack_bytes: Value
 
 
@@ -28,12 +28,12 @@ def unpack_bytes(chip: TtnnChip, work: Work, subblock_h: Value, subblock_w: Valu
 
 
 def least_unpack_bytes(chip: TtnnChip, work: Work, tallest: Value, widest: Value) -> Value:
-    """Of any subblock within these sides."""
+    """The least `unpack_bytes` of any subblock within these sides."""
     return minimum(*_unpack_bytes_each_way(chip, work, tallest, widest))
 
 
 def _unpack_bytes_each_way(chip: TtnnChip, work: Work, height: Value, width: Value) -> tuple[Value, Value]:
-    """If A is held, and if B is."""
+    """The bytes unpacked for one tile product if the matrix unit holds A, and if it holds B."""
     a_bytes, b_bytes, held = work.a_tile_bytes, work.b_tile_bytes, chip.ttnn_held_tiles
     return (
         a_bytes // width + b_bytes // minimum(height, held),
@@ -64,7 +64,7 @@ def products_ps(
 
 
 def compute_ps(chip: TtnnChip, work: Work, share: CoreShare) -> Value:
-    """For the kernel that all configs of `ttnn.matmul` share."""
+    """The time of the compute kernel that all configs of `ttnn.matmul` share."""
     partial_bytes = work.partial_tile_bytes(True)
     tile_reload = where(
         work.reloads_exactly,
@@ -100,7 +100,7 @@ def transposing_ps(chip: TtnnChip, work: Work, a_tiles: Value) -> Value:
 
 
 def activation_ps(chip: TtnnChip, work: Work, tiles: Value) -> Value:
-    """On the vector unit. The packer applies ReLU as it goes, at no cost."""
+    """The vector unit's time for the activation. The packer applies ReLU as it goes, at no cost."""
     tile_ps = {
         "silu": where(
             work.fp32_dest_acc,

@@ -1,4 +1,4 @@
-"""What TT-NN's families share: the choice of op, the choice of B's layout, and the form of the account."""
+"""What TT-NN's families share: the choice of op, the choice of B's layout, and the cost breakdown."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +10,7 @@ from tilesat.costmodel.algebra import Value, all_of, minimum, where
 from tilesat.costmodel.cost import Cost
 from tilesat.costmodel.family import PlanFamily, PlanT
 from tilesat.costmodel.rule import Rule, broken, require
-from tilesat.costmodel.ttnn.breakdown import account
+from tilesat.costmodel.ttnn.breakdown import cost_breakdown
 from tilesat.costmodel.ttnn.layouts import Shards
 from tilesat.costmodel.ttnn.options import Layout, Op, TtnnProblem, with_each_weight_layout, with_widest_b
 from tilesat.costmodel.ttnn.rules import L1Use, layouts, tensors_fit
@@ -25,14 +25,14 @@ RecordT = TypeVar("RecordT")
 class TtnnFamily(PlanFamily[PlanT]):
     """The abstract methods never see `in1_mem=any`.
 
-    Under it, a plan runs with the faster of the layouts of B that it is legal with. Sharding B only adds
-    rules, so the first layout that the family admits decides whether a plan is legal at all.
+    With that option, a plan runs with the faster of the layouts of B that it is legal with. Sharding B
+    only adds rules, so the first layout that the family admits decides whether a plan is legal at all.
     """
 
     op = Op.MATMUL
-    # The layouts of A that it takes.
+    # The layouts of A that the family accepts.
     a_layouts: tuple[Layout, ...]
-    # Whether it has a config for one A against a batch of B.
+    # Whether the family has a config for one A against a batch of B.
     shares_a = False
 
     def work(self, problem: TtnnProblem) -> Work:
@@ -85,7 +85,7 @@ class TtnnFamily(PlanFamily[PlanT]):
         problem = self.settled(problem, plan)
         work = self.work(problem)
         timing = self.timing(problem.chip, work, plan)
-        return account(
+        return cost_breakdown(
             problem, work, timing, self.l1_use(work, plan), self.describe(problem, work, plan, timing)
         )
 
@@ -100,7 +100,7 @@ class TtnnFamily(PlanFamily[PlanT]):
         return price
 
     def _admitted(self, problem: TtnnProblem) -> list[TtnnProblem]:
-        """If it admits no layout of B, the first stands for them all."""
+        """The problem with each layout of B that the family admits, or with the first if it admits none."""
         choices = with_each_weight_layout(problem)
         if len(choices) == 1:
             return choices
@@ -125,6 +125,6 @@ class TtnnFamily(PlanFamily[PlanT]):
 
 
 def _stacked(records: Sequence[RecordT]) -> RecordT:
-    """One record of arrays."""
+    """The records as one record whose fields are arrays."""
     columns = {name: np.array([getattr(record, name) for record in records]) for name in vars(records[0])}
     return type(records[0])(**columns)

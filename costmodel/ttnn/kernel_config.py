@@ -11,13 +11,13 @@ LOFI, HIFI2, HIFI3, HIFI4 = range(len(FIDELITIES))
 
 
 def kernel_config(matmul: Matmul, chip: TtnnChip, given: Mapping[str, int]) -> dict[str, int]:
-    """What is given, and for the rest what the library sets when it has no config at all."""
+    """The given settings, completed with those that the library uses when it has no config at all."""
     inputs, wide_output = {matmul.dtype, matmul.b_dtype}, matmul.out_dtype == "fp32"
     if inputs == {"fp32"}:
         fidelity = HIFI3 if chip.ttnn_hifi4_fp32_faulty else HIFI4
     else:
         fidelity = HIFI2 if inputs & {"bf16", "fp32"} else LOFI
-    # The one setting that computes wrongly is never completed by a default.
+    # HiFi4 with fp32 accumulation computes wrongly on some chips, so no default forms that pair.
     is_faulty = chip.ttnn_hifi4_fp32_faulty and given.get("fidelity", fidelity) == HIFI4
     defaults = {
         "fidelity": fidelity,

@@ -14,7 +14,7 @@ _CORES = re.compile(r"([1-9]\d{0,3})(x|in)([1-9]\d{0,3})")
 
 @dataclass(frozen=True)
 class Shards:
-    """One on each of the first `cores` cores, or DRAM banks, counted in rows of `row_length`."""
+    """A tensor's shards: one on each of the first `cores` cores or DRAM banks, in rows of `row_length`."""
 
     cores: int
     row_length: int
@@ -60,7 +60,7 @@ class Cores:
 
 @dataclass(frozen=True)
 class TensorLayout:
-    """Of a tensor that is interleaved, or cut along its width. Only unequal layouts need a conversion."""
+    """The layout of an interleaved or width-sharded tensor. Only unequal layouts need a conversion."""
 
     kind: Layout
     cores: Cores | None = None
@@ -73,7 +73,7 @@ class TensorLayout:
 
     @classmethod
     def cut_into(cls, shard_tiles: int, tiles: int, row_length: int) -> "TensorLayout":
-        """As a matmul leaves its output: on as many cores as the shards need."""
+        """The layout in which a matmul leaves its output: on as many cores as the shards need."""
         return cls(Layout.L1_WIDTH_SHARDED, Cores(ceil_div(tiles, shard_tiles), row_length), shard_tiles)
 
 

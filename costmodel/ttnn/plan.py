@@ -49,6 +49,6 @@ _COLUMNS = (
 
 
 def columns_of(plan_type: type) -> tuple[Column, ...]:
-    """Of every field but the kind."""
+    """The table columns of a plan type: one for each field except the kind."""
     by_name = {column.name: column for column in _COLUMNS}
     return tuple(by_name[field.name] for field in fields(plan_type) if field.name != "config_kind")

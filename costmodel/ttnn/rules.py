@@ -10,12 +10,12 @@ from tilesat.costmodel.tensix import TILE_BYTES
 from tilesat.costmodel.ttnn.options import L1_SHARDED, LAYOUTS, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.work import Work, bias_dtype, is_in_l1, is_l1_sharded, spread_bytes
 
-# How a rule ends if the library does not check it.
+# The end of a breach's message, for a rule that the library does not check.
 WRONG_NUMBERS = "it gives wrong numbers, without an error"
 
 
 class L1Use(NamedTuple):
-    """On one core. A tensor takes the same addresses on every core, so shards add up wherever they lie."""
+    """Bytes of one core's L1. A tensor takes the same addresses on every core, so all shards add up."""
 
     buffer_bytes: Value
     shard_bytes: Value = 0
@@ -51,7 +51,7 @@ def divides(name: str, plan: Any, part: str, whole: str) -> Rule:
 
 
 def subblock(work: Work, plan: Any, height: str, width: str) -> list[Rule]:
-    """It divides the block of these two fields, and fits the registers."""
+    """The subblock divides the block that the fields `height` and `width` give, and fits the registers."""
     return [
         divides("subblock height", plan, "out_subblock_h", height),
         divides("subblock width", plan, "out_subblock_w", width),
@@ -85,7 +85,7 @@ def device_grid(problem: TtnnProblem, plan: Any) -> list[Rule]:
 
 
 def l1(problem: TtnnProblem, work: Work, use: L1Use, blocks: str) -> Rule:
-    """`blocks` names the fields that size the buffers, as a rule's breach does."""
+    """The buffers and tensors fit L1. `blocks` starts the message, and names the fields that size them."""
     has_tensors = any(map(is_in_l1, (work.in0_mem, work.in1_mem, work.out_mem)))
     return Rule(
         "L1",
@@ -96,7 +96,7 @@ def l1(problem: TtnnProblem, work: Work, use: L1Use, blocks: str) -> Rule:
 
 
 def tensors_fit(problem: TtnnProblem, work: Work) -> Rule:
-    """Every plan's L1 rule implies it. Said apart, it names the cause, which no config can mend."""
+    """The tensors alone fit L1. The L1 rule implies this one, which says that no config can help."""
     return Rule(
         "tensors in L1",
         spread_bytes(problem, (Layout.L1_INTERLEAVED, *L1_SHARDED)),

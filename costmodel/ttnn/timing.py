@@ -65,7 +65,7 @@ def restarts_ps(chip: TtnnChip, work: Work, out_blocks: Value) -> Value:
 
 
 def overlapped(first_ps: Value, second_ps: Value, exposure: float) -> Value:
-    """Two things that go on at once, and now and then wait for each other."""
+    """The time of two parallel activities: the longer, plus the share `exposure` of the shorter."""
     return maximum(first_ps, second_ps) + scale(minimum(first_ps, second_ps), exposure)
 
 
@@ -112,6 +112,7 @@ class Pipeline:
         overlap = _PARTS - _PARTS // (self.out_blocks * self.k_blocks)
         shorter = minimum(through_compute, through_loads)
         if self.is_output_double_buffered:
+            # Both paths hold the endings, and neither waits for the other during them.
             shorter = maximum(shorter - endings, 0)
         exposed = scale(shorter, chip.ttnn_load_exposure / _PARTS) * overlap
         return maximum(through_compute, through_loads) + exposed

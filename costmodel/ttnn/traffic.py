@@ -13,7 +13,7 @@ from tilesat.hwprofiles.ttnn import TtnnChip
 
 @dataclass(frozen=True)
 class Stream:
-    """An input on its way to the cores that read it. One that is sharded in L1 is there already."""
+    """An input on its way to the cores that read it. An input that is sharded in L1 needs no fetch."""
 
     layout: Value
     tile_bytes: Value
@@ -29,7 +29,7 @@ class Stream:
     bank_period: Value = 1
 
     def fetch_ps(self, chip: TtnnChip) -> Value:
-        """One reader, were it alone: a round trip for each K block, and a request for each tile."""
+        """One reader's time without contention: a round trip for each K block, and a request a tile."""
         to_dram = cycles_ps(chip, 1, chip.ttnn_read_cycles)
         round_trip = self._by_layout(
             to_dram, sharded=to_dram, l1=cycles_ps(chip, 1, chip.ttnn_l1_read_cycles)
@@ -42,7 +42,7 @@ class Stream:
         return self.fetches * round_trip + self.reader_tiles * self._by_layout(tile, shard_tile, l1=tile)
 
     def noc_ps(self, chip: TtnnChip, bank_bytes_per_cycle: float, l1_bytes_per_cycle: float) -> Value:
-        """All readers together, on a NoC of these rates for each DRAM bank and for each core's L1."""
+        """The time of all readers on one NoC, given its rates for a DRAM bank and for a core's L1."""
         from_dram = bytes_ps(chip, self.tile_bytes, bank_bytes_per_cycle * chip.banks)
         tile = self._by_layout(
             from_dram, sharded=from_dram, l1=_l1_tile_ps(chip, self.tile_bytes, l1_bytes_per_cycle)
@@ -54,7 +54,7 @@ class Stream:
         return maximum(self.chip_tiles * tile, self.chip_tiles * request + backlog) + self.idle_banks_ps(chip)
 
     def idle_banks_ps(self, chip: TtnnChip) -> Value:
-        """A share of what the banks that a short run misses could have moved meanwhile."""
+        """The time lost when a K block's rows are too short to reach every DRAM bank."""
         tile = self._by_layout(interleaved=dram_ps(chip, self.tile_bytes, chip.ttnn_read_bank_penalty))
         return self.chip_tiles * tile // self.run * maximum(self.bank_period - self.run, 0)
 
@@ -69,7 +69,7 @@ class Stream:
         return first_blocks * self.readers // math.prod(chip.grid)
 
     def _by_layout(self, interleaved: Value = 0, sharded: Value = 0, l1: Value = 0) -> Value:
-        """For a tensor interleaved in DRAM, sharded there, or interleaved in L1."""
+        """Picks the value for the tensor's layout: DRAM-interleaved, DRAM-sharded or L1-interleaved."""
         otherwise = where(self.layout == int(Layout.L1_INTERLEAVED), l1, 0)
         otherwise = where(self.layout == int(Layout.DRAM_WIDTH_SHARDED), sharded, otherwise)
         return where(self.layout == int(Layout.DRAM_INTERLEAVED), interleaved, otherwise)
@@ -93,14 +93,14 @@ def row_zeroing_ps(chip: TtnnChip, work: Work) -> Value:
 
 
 def tile_transfer_ps(chip: TtnnChip, tile_bytes: Value, issue_cycles: float) -> Value:
-    """A core issues one request a tile, and has one link."""
+    """A tile takes the time to issue its request, or to cross the core's link if that is longer."""
     return maximum(
         cycles_ps(chip, 1, issue_cycles), bytes_ps(chip, tile_bytes, chip.ttnn_link_bytes_per_cycle)
     )
 
 
 def bank_stream_ps(chip: TtnnChip, size_bytes: Value) -> Value:
-    """From one bank, in the order that it is stored."""
+    """The time to read from one DRAM bank, in the order that the data is stored."""
     return scale(size_bytes, ps_per_byte(chip.ttnn_dram_peak_gbps * chip.ttnn_bank_efficiency))
 
 
@@ -113,14 +113,14 @@ def bank_period(chip: TtnnChip, row_tiles: Value, core_tiles: Value = 0) -> Valu
 
 
 def writer_ps(chip: TtnnChip, work: Work, tiles: Value, barriers: Value) -> Value:
-    """One core, were it alone. A sharded output is packed in place."""
+    """One core's time to write, without contention. A sharded output is packed in place, and takes none."""
     is_written = is_l1_sharded(work.out_mem) == 0
     tile = where(is_written, tile_transfer_ps(chip, work.out_tile_bytes, chip.ttnn_issue_cycles), 0)
     return tiles * tile + barriers * where(is_written, cycles_ps(chip, 1, chip.ttnn_write_cycles), 0)
 
 
 def written_tile_ps(chip: TtnnChip, work: Work, bank_bytes_per_cycle: float) -> Value:
-    """What an output tile takes of the NoC that all writers share."""
+    """The time for which one output tile occupies the NoC that all writers share."""
     to_l1 = _l1_tile_ps(chip, work.out_tile_bytes, chip.ttnn_l1_write_bytes_per_cycle)
     to_dram = bytes_ps(chip, work.out_tile_bytes, bank_bytes_per_cycle * chip.banks)
     return to_dram * writes_to_dram(work) + where(work.out_mem == int(Layout.L1_INTERLEAVED), to_l1, 0)
@@ -137,7 +137,7 @@ def dram_writes_ps(chip: TtnnChip, work: Work, tiles: Value) -> Value:
 
 
 def writes_to_dram(work: Work) -> Value:
-    """1 or 0, as a factor."""
+    """1 if the output lies in DRAM and 0 if not, for use as a factor."""
     return where(work.out_mem == int(Layout.DRAM_INTERLEAVED), 1, 0)
 
 
@@ -146,5 +146,5 @@ def _request_ps(chip: TtnnChip) -> Value:
 
 
 def _l1_tile_ps(chip: TtnnChip, tile_bytes: Value, bytes_per_cycle: float) -> Value:
-    """An interleaved tensor lies on all cores."""
+    """One tile's time on the NoC. An L1-interleaved tensor lies on all cores, so their rates add up."""
     return bytes_ps(chip, tile_bytes, bytes_per_cycle * math.prod(chip.grid))

@@ -94,14 +94,14 @@ def baseline_plan(problem: TtnnProblem) -> Any:
 
 
 def has_math_approx(problem: TtnnProblem) -> bool:
-    """Of the stack's kernel configs, one alone sets it. Any other row states it."""
+    """Whether math_approx_mode is on: in the stack's HiFi2 config with fp32 sums, or if the row says so."""
     options = problem.options
     is_the_stacks = options.preset and options.fp32_dest_acc and options.fidelity == HIFI2
     return bool(options.math_approx or is_the_stacks)
 
 
 def is_decode(problem: TtnnProblem) -> bool:
-    """Whether it has one row of tiles, as the LM head does in prefill too."""
+    """Whether A has one row of tiles, as the LM head does in prefill too."""
     return problem.matmul.batch * problem.matmul.m <= DECODE_ROWS
 
 
@@ -122,13 +122,13 @@ def input_cores(problem: TtnnProblem) -> Cores:
 
 
 def usual_cores(chip: TtnnChip, tiles: int) -> Cores:
-    """Those of the residual and of the attention's norm."""
+    """The cores of the residual and of the attention's norm."""
     grid = _BLACKHOLE_GRID if is_blackhole(chip) else USUAL_GRID
     return min(_rectangles(tiles, grid), key=lambda cores: abs(cores.count - _USUAL_CORES))
 
 
 def head_cores(kt: int) -> Cores:
-    """Those of the LM head's input: the grid loses rows, and then columns, until they divide K."""
+    """The cores of the LM head's input: the grid loses rows, and then columns, until they divide K."""
     sides = range(_SIDE, 0, -1)
     grids = (Cores(columns * rows, columns) for columns in sides for rows in sides)
     return next(cores for cores in grids if kt % cores.count == 0)

@@ -110,11 +110,11 @@ class Work:
 
     @property
     def bias_tile_bytes(self) -> Value:
-        """In `bias_dtype`; 0 if this op adds none."""
+        """The size of a tile of the bias, or 0 if this op adds no bias."""
         return where(self.bias, maximum(TILE_BYTES["bf16"], self.out_tile_bytes), 0)
 
     def partial_tile_bytes(self, several_k_blocks: Value) -> Value:
-        """A tile of partial sums, as it waits in L1."""
+        """The size of a tile of partial sums in L1."""
         packed = where(several_k_blocks, TILE_BYTES["bf16"], self.out_tile_bytes)
         return where(
             self.fp32_dest_acc,
@@ -147,7 +147,7 @@ def spread_bytes(problem: TtnnProblem, layouts: Container[Layout]) -> int:
 
 
 def bias_dtype(matmul: Matmul) -> str:
-    """A table has no type for the bias."""
+    """A table states no type for the bias, so it follows the output's."""
     return "fp32" if matmul.out_dtype == "fp32" else "bf16"
 
 
@@ -164,7 +164,7 @@ def is_in_l1(layout: Value) -> Value:
 
 
 def longest_subblock(block: Value) -> Value:
-    """No legal subblock is longer, along this side of an output block."""
+    """The longest side that a legal subblock can have, along this side of an output block."""
     return tabulate(_largest_divisor_in_registers, block)
 
 

@@ -23,7 +23,7 @@ Grid = tuple[int, int]
 
 
 def baseline_problem(problem: TtnnProblem) -> TtnnProblem:
-    """Whoever gives ttnn.matmul no config does not shard B over the DRAM banks either."""
+    """The problem as a call without a config has it. Such a caller does not shard B over the banks."""
     problem = with_each_weight_layout(problem)[0]
     if problem.options.in1_mem == Layout.DRAM_WIDTH_SHARDED and problem.options.op != Op.MINIMAL:
         problem = with_options(problem, in1_mem=int(Layout.DRAM_INTERLEAVED))
@@ -48,9 +48,10 @@ def as_run(problem: TtnnProblem, core_grid: Grid | None = None) -> TtnnProblem:
 
 
 def default_plan(problem: TtnnProblem, pins: Pins, core_grid: Grid | None = None) -> Any:
-    """For a problem `as_run`. Of the pins, only those count that say how a sharded A lies.
+    """The default config for a problem from `as_run`. Only the pins that describe A's shards are used.
 
-    It may be illegal, since the library checks it only afterwards. Raises UnsupportedError if there is none.
+    The config may be illegal, since the library checks it only afterwards. Raises UnsupportedError if the
+    library has no config.
     """
     if problem.options.op == Op.MINIMAL:
         return _minimal_default(problem)

@@ -16,12 +16,12 @@ NARROW_RATIO = 8
 
 
 class L1Estimate:
-    """The library's guess at whether a block fits. It is not what it goes on to allocate."""
+    """The library's guess at whether a block fits. The real allocation differs."""
 
     def __init__(self, problem: TtnnProblem, a_shards: Shards | None = None) -> None:
         self.work = work = Work.of(problem)
         self._shard_row_bytes = a_shards.width * work.a_tile_bytes if a_shards else 0
-        # It chooses before the output has a place, so only the inputs take up room.
+        # The library chooses before it allocates the output, so only the inputs take up room.
         inputs = with_options(problem, out_mem=int(Layout.DRAM_INTERLEAVED))
         self._free_bytes = work.l1_capacity_bytes - spread_bytes(inputs, (Layout.L1_INTERLEAVED,))
         self._free_bytes -= a_shards.height * self._shard_row_bytes if a_shards else 0
@@ -35,7 +35,7 @@ class L1Estimate:
         return bool(inputs + outputs + height * self._shard_row_bytes < self._free_bytes)
 
     def largest_block(self, share: tuple[int, int], k_widths: Sequence[int]) -> tuple[int, int, int]:
-        """Its height, its width and in0_block_w."""
+        """The height, the width and the in0_block_w of the largest block that fits."""
         blocks = ((*block, k_width) for block in _blocks(*share) for k_width in k_widths)
         return next((block for block in blocks if self.fits(*block)), (1, 1, 1))
 
@@ -45,7 +45,7 @@ def is_narrow(work: Work) -> bool:
 
 
 def subblocks(work: Work, height: int, width: int, *, wide_first: bool = False) -> Iterator[tuple[int, int]]:
-    """Those that divide the block and fit the registers, in the library's order."""
+    """The subblocks that divide the block and fit the registers, in the library's order."""
     for sides in SUBBLOCKS:
         sub_h, sub_w = sides[::-1] if wide_first else sides
         if height % sub_h == 0 and width % sub_w == 0 and sub_h * sub_w <= work.register_tiles:
@@ -53,7 +53,7 @@ def subblocks(work: Work, height: int, width: int, *, wide_first: bool = False) 
 
 
 def _blocks(per_core_m: int, per_core_n: int) -> Iterator[tuple[int, int]]:
-    """The squarest block of each area, largest first. Of two as square, the library keeps the later."""
+    """The squarest block of each area, largest first. In a tie, the library keeps the later."""
     squarest: dict[int, tuple[int, int]] = {}
     widths = _in_library_order(per_core_n)
     for height in _in_library_order(per_core_m):

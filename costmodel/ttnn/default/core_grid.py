@@ -16,7 +16,7 @@ WIDEST_2D_K_BLOCK = 4
 
 
 def core_grid_default(problem: TtnnProblem, grid: tuple[int, int], shards: Shards | None = None) -> Plan:
-    """For one B. The library also uses it for an A whose block `shards` form a single row or column."""
+    """The config for one B. It also serves an A whose block `shards` form a single row or column."""
     work = Work.of(problem)
     kind, share, k_width = _share(problem, grid, shards)
     height, width, _ = L1Estimate(problem, shards).largest_block(share, [k_width])
@@ -28,7 +28,7 @@ def core_grid_default(problem: TtnnProblem, grid: tuple[int, int], shards: Shard
 
 
 def core_grid_reuse(problem: TtnnProblem, grid: tuple[int, int]) -> ReusePlan | None:
-    """For a batch of B: whole products, one tile of K at a time. None if a product does not fit L1."""
+    """The config for a batch of B: whole products, one tile of K at a time. None if one overflows L1."""
     work = Work.of(problem)
     if not L1Estimate(problem).fits(work.mt, work.nt, 1):
         return None

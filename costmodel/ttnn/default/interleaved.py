@@ -11,7 +11,7 @@ from tilesat.costmodel.ttnn.options import INTERLEAVED, L1_SHARDED, Layout, Ttnn
 from tilesat.costmodel.ttnn.plan import Kind, MultiCorePlan
 from tilesat.costmodel.ttnn.work import Work
 
-# The sides that it tries for a core's square of output tiles.
+# The sides that the library tries for a core's square of output tiles.
 SQUARE_SIDES = (16, 8, 4, 2)
 _KIND_FOR_OUTPUT = {
     Layout.L1_WIDTH_SHARDED: Kind.MCAST_IN0,
@@ -26,7 +26,7 @@ def is_all_in_dram(problem: TtnnProblem) -> bool:
 
 
 def interleaved_default(problem: TtnnProblem, grid: tuple[int, int]) -> Plan | MultiCorePlan:
-    """It goes by the shape of one product, even where it then fuses the batch."""
+    """The library chooses by the shape of one product, even where it then fuses the batch."""
     estimate = L1Estimate(with_options(problem, fuse_batch=0))
     work = estimate.work
     if not is_all_in_dram(problem):
@@ -42,7 +42,7 @@ def interleaved_default(problem: TtnnProblem, grid: tuple[int, int]) -> Plan | M
 
 
 def _by_squares(problem: TtnnProblem, estimate: L1Estimate, grid: tuple[int, int]) -> Plan | MultiCorePlan:
-    """It cuts the output into the largest squares that fit L1, and goes by how those lie on the grid."""
+    """The library cuts the output into the largest squares that fit L1, and chooses by their layout."""
     work, (columns, rows) = estimate.work, grid
     side = next((side for side in SQUARE_SIDES if estimate.fits(side, side, 2)), 1)
     down, across = ceil_div(work.mt, side), ceil_div(work.nt, side)

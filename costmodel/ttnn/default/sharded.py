@@ -31,7 +31,7 @@ def ways_to_shard(problem: TtnnProblem, pins: Pins) -> list[Pins]:
 
 
 def shards_of_a(problem: TtnnProblem, pins: Pins) -> Shards:
-    """As the pins have them. What they leave open is spread over as many cores as can hold a shard."""
+    """A's shards as the pins state them. Where the pins are silent, A spreads over the most cores."""
     work, (row_length, rows) = Work.of(problem), _grid(problem, pins)
     mt, cores = work.mt * work.batch, pins.get("in0_shard_cores")
     if work.in0_mem == Layout.L1_BLOCK_SHARDED:
@@ -111,7 +111,7 @@ def sharded_default(problem: TtnnProblem, shards: Shards, most_grid: tuple[int, 
 
 
 def _subblock(work: Work, height: int, width: int) -> tuple[int, int]:
-    """For a sharded output it takes a whole row of the block, or else a single tile."""
+    """For a sharded output the library takes a whole row of the block, or else a single tile."""
     if work.out_mem in L1_SHARDED:
         return (1, width) if width <= work.register_tiles else (1, 1)
     return next(subblocks(work, height, width))

@@ -35,7 +35,7 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
 
 
 def _multicasts_ps(chip: TtnnChip, work: Work, plan: Plan, k_blocks: Value) -> Value:
-    """One K block after another, each to a rectangle that spans the chip."""
+    """A's K blocks are multicast one after another, each to a rectangle that spans the chip."""
     a_bytes = work.kt * work.a_tile_bytes
     multicasts = k_blocks * cycles_ps(chip, 1, chip.ttnn_shard_multicast_cycles)
     multicasts = multicasts + bytes_ps(chip, a_bytes, chip.ttnn_shard_multicast_bytes_per_cycle)

@@ -69,18 +69,18 @@ LAYER_STEPS = (QKV, WO, GATE_UP, DOWN)
 
 
 def family_of(plan: Any) -> TtnnFamily[Any]:
-    """Of a config that decode can run."""
+    """The family of a config that decode can run."""
     return DramSharded() if plan.config_kind == Kind.DRAM_SHARDED else ShardedMulticast()
 
 
 class Conversion(NamedTuple):
     """A call that moves a tensor from one layout to another. The library skips it if they are equal."""
 
-    # The matmul that it stands beside.
+    # The matmul that comes just before or after the conversion.
     step: Step
     source: str
     destination: str
-    # In one pass.
+    # How often one pass makes the call.
     calls: int
 
 
@@ -104,7 +104,7 @@ class Layer:
 
     @property
     def release(self) -> Release:
-        """The latest that a matmul states, which the whole layer then needs."""
+        """The latest ttnn release that a matmul states, which the whole layer then needs."""
         return max(problem.options.ttnn_release for problem in self.problems.values())
 
     @property
@@ -113,7 +113,7 @@ class Layer:
 
     @property
     def heads(self) -> int:
-        """On one chip."""
+        """The attention heads on one chip."""
         return self.problems[WO].options.preset_heads
 
     @property
@@ -123,7 +123,7 @@ class Layer:
 
     @cached_property
     def tiles(self) -> dict[str, int]:
-        """The width of each sharded tensor. Several chips share the residual's."""
+        """The width of each sharded tensor. Several chips divide the residual among them."""
         tiles = {RESIDUAL: ceil_div(self.problems[QKV].matmul.k, TILE * self.chips)}
         for step, problem in self.problems.items():
             tiles[step.input] = ceil_div(problem.matmul.k, TILE)
@@ -152,7 +152,7 @@ class Layer:
         return self.layouts(self.stack_grids, self.stack_plans)
 
     def layouts(self, grids: Mapping[str, Cores], plans: Mapping[Step, Any]) -> dict[str, TensorLayout]:
-        """Of every tensor that a conversion names."""
+        """The layout of every tensor that a conversion names."""
         inputs = {name: TensorLayout.spread_over(cores, self.tiles[name]) for name, cores in grids.items()}
         outputs = {step.output: self.output_layout(step, plan) for step, plan in plans.items()}
         return self.fixed_layouts | inputs | outputs
@@ -168,11 +168,11 @@ class Layer:
         return TensorLayout.cut_into(plan.per_core_N, self.tiles[step.output], row_length)
 
     def calls(self, step: Step) -> int:
-        """Of a step's matmul, in one pass."""
+        """How often one decode pass calls a step's matmul."""
         return self.pieces.get(step) or self.layers * (2 if step == GATE_UP else 1)
 
     def conversions(self, *, is_decode: bool = True) -> Iterator[Conversion]:
-        """Those beside the matmuls. The attention's own are the same under any plan, and are left out."""
+        """The conversions beside the matmuls. Those inside attention never change, and are left out."""
         if is_decode:
             for step, source, destination in self._layer_conversions():
                 yield Conversion(step, source, destination, self.layers)
@@ -199,7 +199,7 @@ class Layer:
         yield DOWN, DOWN.output, RESIDUAL
 
     def conversion_ps(self, conversion: Conversion, layouts: Mapping[str, TensorLayout]) -> int:
-        """For one call; 0 if the library skips it."""
+        """The time of one call, or 0 if the library skips the conversion."""
         source, destination = layouts[conversion.source], layouts[conversion.destination]
         return conversion_ps(self.chip, source, destination, *self.moved(conversion))
 
@@ -210,6 +210,6 @@ class Layer:
         return self.tiles[name], self.tile_bytes[name]
 
     def reshard_ps(self, step: Step, layouts: Mapping[str, TensorLayout], *, is_decode: bool = True) -> int:
-        """Of all the conversions beside a step in one pass."""
+        """The time of all the conversions beside a step in one pass."""
         beside = (each for each in self.conversions(is_decode=is_decode) if each.step == step)
         return sum(each.calls * self.conversion_ps(each, layouts) for each in beside)

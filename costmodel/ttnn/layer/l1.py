@@ -25,12 +25,12 @@ _TENSORS_OF_HEADS = 9
 
 
 def setup_bytes(chip: TtnnChip) -> int:
-    """All that the stack holds in prefill."""
+    """The L1 that the model's set-up takes. In prefill, the stack holds nothing else."""
     return _BLACKHOLE_SETUP_BYTES if is_blackhole(chip) else _WORMHOLE_SETUP_BYTES
 
 
 def tensor_bytes(layer: Layer, step: Step, shard_tiles: Mapping[str, Any]) -> Any:
-    """While a step runs, its own A and output included. It is linear in the widths of the shards."""
+    """The L1 that tensors hold during a step, with its A and output. It is linear in the shard widths."""
     norms = 3 if layer.has_post_norms else 1
     # A reduce-scatter makes a second tensor like its input, and an all-gather a second like WO's A.
     collective = 2 if layer.chips > 1 else 1
@@ -60,7 +60,7 @@ def tensor_bytes(layer: Layer, step: Step, shard_tiles: Mapping[str, Any]) -> An
 
 
 def buffer_bytes(problem: TtnnProblem, plan: Any) -> Any:
-    """Of a config that decode can run, with the widest B of any layer."""
+    """The buffers of a config that decode can run, with the widest B of any layer."""
     return chain.family_of(plan).l1_use(Work.of(with_widest_b(problem)), plan).buffer_bytes
 
 
@@ -91,7 +91,7 @@ def reserved_bytes(layer: Layer, step: Step) -> int:
 
 
 def _live_bytes(layer: Layer, step: Step) -> int:
-    """With the stack's layouts and no hole: RoPE's tables, the embedding, the layer's input and one sum."""
+    """The L1 of live tensors alone, among them RoPE's tables, the embedding, the layer's input and a sum."""
     rope_bytes = (4 if layer.has_post_norms else 2) * layer.head_tiles * TILE_BYTES["bf16"]
     names = [*[chain.RESIDUAL] * 3, step.input, *[step.output] * (2 if step == chain.GATE_UP else 1)]
     pieces = layer.pieces.items() if step.role == Role.LM_HEAD else ()

@@ -23,11 +23,11 @@ class Config:
 
     problem: TtnnProblem
     plan: Any
-    # Of one call.
+    # The time of one call.
     time_ps: int
-    # The only cores of A that it is meant for; None for any that the plan can read.
+    # The cores that A must lie on, or None if A may lie on any that the plan can read.
     cores: Cores | None = None
-    # What it adds to prefill, for each decode pass. Prefill has the same weight, and the same LM head.
+    # The time it adds to prefill, for each decode pass. Prefill has the same weight, and the same LM head.
     prefill_ps: int = 0
 
     @classmethod
@@ -43,7 +43,7 @@ class Config:
 @dataclass(frozen=True)
 class LayerPlan:
     layer: Layer
-    # Of the residual, and of each step's A.
+    # The cores of the residual, and of each step's A.
     grids: Mapping[str, Cores]
     configs: Mapping[Step, Config]
 
@@ -60,7 +60,7 @@ class LayerPlan:
         return self.keeps_weight(step) and (self.configs[step].plan, self.grids[step.input]) == stacks
 
     def keeps_weight(self, step: Step) -> bool:
-        """Whether it lies in DRAM as the stack stores it."""
+        """Whether the step's weight keeps the DRAM layout that the stack gives it."""
         return self.configs[step].problem.options.in1_mem == self.layer.problems[step].options.in1_mem
 
     def one_worker_k_block(self, step: Step) -> int:
@@ -112,19 +112,19 @@ class LayerPlan:
 @dataclass(frozen=True)
 class LayerQuery:
     layer: Layer
-    # Each is legal by itself.
+    # The candidates for each step. Each is legal by itself.
     configs: Mapping[Step, Sequence[Config]]
     # The stack's config, for the steps that may keep it. Any other config must then be a gain.
     baselines: Mapping[Step, Config]
     least_gain_percent: int = LEAST_GAIN_PERCENT
 
     def most_step_ps(self, step: Step) -> int:
-        """What a step may take, with its conversions, to be worth a change."""
+        """The longest time, with its conversions, at which a step is worth changing."""
         return self._less_the_gain(self._baseline_step_ps(step))
 
     @property
     def most_pass_ps(self) -> int | None:
-        """Likewise for the whole pass, if it can stay the stack's."""
+        """The longest time at which the whole pass is worth changing, or None if it must change."""
         if self.baselines.keys() != self.configs.keys():
             return None
         return self._less_the_gain(sum(map(self._baseline_step_ps, self.baselines)))
@@ -132,7 +132,7 @@ class LayerQuery:
     def grid_change_ps(self, name: str, cores: Cores) -> int:
         """A charge that keeps a layout the stack's, unless moving it saves half of the shortest conversion.
 
-        It is in no reported time. Of equal grids, it prefers the one with the fewest rows.
+        No reported time includes the charge. Of equal grids, it prefers the one with the fewest rows.
         """
         count = 1 if name == chain.HEAD_NORM else self.layer.layers
         is_moved = cores != self.layer.stack_grids[name]

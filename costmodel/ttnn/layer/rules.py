@@ -42,7 +42,7 @@ def norms_take_any_cores(layer: Layer) -> bool:
 
 
 def reads(plan: Any, cores: Cores) -> bool:
-    """Whether a config can take an A on these cores. A 1D config takes them to be the first of its grid."""
+    """Whether a config can take an A on these cores. In 1D they must be the first of its grid."""
     if plan.in0_shard_cores != cores.count:
         return False
     return plan.config_kind == Kind.DRAM_SHARDED or Cores(cores.count, plan.grid_x) == cores
@@ -54,7 +54,7 @@ def is_fixed(layer: Layer, step: Step) -> bool:
 
 
 def allows_output(layer: Layer, step: Step, layout: TensorLayout) -> bool:
-    """What an unpriced op then reads must not slow that op."""
+    """Whether a step may leave its output in this layout. It must not slow the unpriced op after it."""
     own = layer.stack_layouts[step.output]
     if step == chain.GATE_UP:
         # The SiLU runs where gate's output lies, and takes longer for a tile than a whole reshard does.

@@ -33,7 +33,7 @@ class Minimal(TtnnFamily[Plan]):
     timing = staticmethod(time.timing)
 
     def work(self, problem: TtnnProblem) -> Work:
-        """It always folds A's batch into M."""
+        """`minimal_matmul` always folds A's batch into M."""
         work = Work.of(problem)
         return replace(work, mt=work.mt * work.batch, batch=1)
 

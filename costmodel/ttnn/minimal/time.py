@@ -46,7 +46,7 @@ class Side:
     cores: Value
     share: Value
     blocks: Value
-    # As the config states it, and as far as the share fills it.
+    # The block's length as the config states it, and the part of that length that the share fills.
     stated_block: Value
     block: Value
     subblock: Value
@@ -103,7 +103,9 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
     dram_reads = a.dram_ps(chip) + b.dram_ps(chip)
     dram = dram_reads + dram_writes_ps(chip, work, midway_tiles)
     # A short last block has less to compute, but just as much to load of the other operand.
-    short_block = maximum(_then_loading(pipeline.compute, n, in0), _then_loading(pipeline.compute, m, in1))
+    short_block = maximum(
+        _short_last_block_ps(pipeline.compute, n, in0), _short_last_block_ps(pipeline.compute, m, in1)
+    )
     chain_fill = _chain_fill_ps(chip, a, b, m, n, last_writes_ps=even_writes // share.out_blocks)
     apart = {"chain fill": chain_fill, "launch": launch_ps(chip)}
     busy = {
@@ -140,7 +142,7 @@ def _streams(
         chip_tiles=work.mt * a_k_tiles,
     )
     b = Stream(
-        # It addresses a weight that is sharded in DRAM tile by tile, as any other.
+        # The reader addresses a weight that is sharded in DRAM tile by tile, as any other.
         layout=where(
             work.in1_mem == int(Layout.DRAM_WIDTH_SHARDED), int(Layout.DRAM_INTERLEAVED), work.in1_mem
         ),
@@ -155,7 +157,7 @@ def _streams(
 
 
 def _forward_ps(chip: TtnnChip, stream: Stream) -> Value:
-    """Of one tile, to the next core."""
+    """The time to pass one tile to the next core."""
     return bytes_ps(chip, stream.tile_bytes, chip.ttnn_link_bytes_per_cycle)
 
 
@@ -196,6 +198,6 @@ def _writes_ps(chip: TtnnChip, work: Work, m: Side, n: Side, even_ps: Value) -> 
     return maximum(writer_ps(chip, work, m.share * n.share, m.blocks * n.blocks), noc)
 
 
-def _then_loading(compute_ps: Value, side: Side, other_loads_ps: Value) -> Value:
+def _short_last_block_ps(compute_ps: Value, side: Side, other_loads_ps: Value) -> Value:
     """Compute for all but the last block along this side, and the other operand's loads for that one."""
     return compute_ps * ((side.blocks - 1) * side.block) // side.share + other_loads_ps // side.blocks

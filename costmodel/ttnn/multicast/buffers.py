@@ -20,12 +20,12 @@ class Buffers:
 
     @classmethod
     def of(cls, work: Work, in0_block_w: Value, is_2d: Value) -> "Buffers":
-        # Inputs are double-buffered unless they arrive in one piece. Only 1D sees that a shared B does.
+        # Inputs are double-buffered unless they arrive in one piece. Only 1D does that for a shared B.
         depth = where(in0_block_w < work.kt, 2, 1)
         a_k_tiles = in0_block_w * where(work.batch > 1, 2, depth)
         a_k_tiles = where(work.shared_a, work.kt, a_k_tiles)
         b_k_tiles = in0_block_w * where(where(is_2d, work.batch > 1, work.batched_b), 2, depth)
-        # A transposed A is turned in a second buffer. Shards that hold all of K are read in place.
+        # A transposed A needs a second buffer. Shards that hold all of K are read in place.
         a_buffers = where(work.in0_mem == int(Layout.L1_HEIGHT_SHARDED), 0, where(work.trans_a, 2, 1))
         b_buffers = where(is_l1_sharded(work.in1_mem), 0, 1)
         bias_buffers = where(is_2d, 1, b_buffers)
@@ -38,7 +38,7 @@ class Buffers:
 
     @classmethod
     def least(cls, work: Work, in0_block_w: Value) -> "Buffers":
-        """No config takes less L1 for its block. A sharded output holds at least that block."""
+        """A lower bound for any config. A sharded output's shard holds at least one output block."""
         buffers = cls.of(work, in0_block_w, is_2d=False)
         shard_tile_bytes = where(is_l1_sharded(work.out_mem), work.out_tile_bytes, 0)
         return replace(buffers, tile_bytes=buffers.tile_bytes + shard_tile_bytes)

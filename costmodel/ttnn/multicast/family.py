@@ -42,7 +42,7 @@ class Multicast(TtnnFamily[Plan]):
         return plan.cores(Work.of(problem))
 
     def l1_shards(self, problem: TtnnProblem, plan: Plan) -> Mapping[str, Shards]:
-        """The library takes them to lie on the first cores of the config's grid, and does not check."""
+        """The library assumes that shards lie on the first cores of the config's grid, and does not check."""
         work, shards = Work.of(problem), dict[str, Shards]()
         if isinstance(plan, ShardedPlan):
             columns, _ = plan.shard_rectangle(work)

@@ -40,7 +40,7 @@ def sharding_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
 
 
 def common_kind(work: Work) -> Rule:
-    """Some kind takes all three tensors as they lie."""
+    """At least one kind accepts the layouts of all three tensors."""
     needs = _kinds_needed(work)
     words = "; ".join(f"{column}={words}" for column, (_, words) in needs.items())
     is_taken = any(all(kind in kinds for kinds, _ in needs.values()) for kind in Kind)
@@ -55,7 +55,7 @@ def _kinds(work: Work, plan: Plan) -> list[Rule]:
 
 
 def _kinds_needed(work: Work) -> dict[str, tuple[tuple[Kind, ...], str]]:
-    """For the column of each sharded tensor: the kinds that take it, and that in words."""
+    """For the column of each sharded tensor: the kinds that accept it, and a message that says so."""
     return {
         column: (kinds, f"{LAYOUTS[layout]} needs {' or '.join(KINDS[kind] for kind in kinds)}")
         for column, by_layout in _KINDS_TAKING.items()
@@ -197,7 +197,7 @@ def _sharded_b(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
 
 
 def _sharded_output(problem: TtnnProblem, plan: Plan) -> list[Rule]:
-    # The library mended sharded outputs late. With one block, no release has to move within the shard.
+    # The library fixed sharded outputs late. With one block, no release has to move within the shard.
     one_block = once_mended(
         problem.options.ttnn_release,
         "one output block",

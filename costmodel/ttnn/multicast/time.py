@@ -62,7 +62,7 @@ class Side:
         return known_at_least(self.cores * self.per_core, self.tiles)
 
     def bank_period(self, chip: TtnnChip) -> Value:
-        """For a tensor whose rows run along this side. Needless padding does not count in the stride."""
+        """The bank period of a tensor whose rows run along this side. Needless padding is ignored."""
         return bank_period(chip, self.tiles, round_up(ceil_div(self.tiles, self.cores), self.block))
 
 
@@ -97,13 +97,13 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
     )
     a_noc = a.noc_ps(chip, chip.ttnn_in0_bytes_per_cycle, chip.ttnn_l1_in0_bytes_per_cycle)
     b_noc = b.noc_ps(chip, chip.ttnn_in1_bytes_per_cycle, chip.ttnn_l1_in1_bytes_per_cycle)
-    # Compute turns A anew for each product, even one that stays in L1.
-    turned_tiles = m.per_core * (n.blocks * (work.kt * work.batch))
+    # Compute transposes A again for each product, even one that stays in L1.
+    transposed_tiles = m.per_core * (n.blocks * (work.kt * work.batch))
     a_padding = k_padding_ps(chip, work, m.per_core * (n.blocks * work.a_matrices))
     pipeline = Pipeline(
         out_blocks=share.out_blocks,
         k_blocks=share.k_blocks,
-        compute=compute_ps(chip, work, share) + transposing_ps(chip, work, turned_tiles),
+        compute=compute_ps(chip, work, share) + transposing_ps(chip, work, transposed_tiles),
         finish=activation_ps(chip, work, share.tiles),
         writer_loads=overlapped(_sender_ps(chip, b, m.cores - 1), b_noc, chip.ttnn_queue_exposure),
         other_loads=overlapped(_sender_ps(chip, a, n.cores - 1) + a_padding, a_noc, chip.ttnn_queue_exposure),
@@ -162,7 +162,7 @@ def _share(chip: TtnnChip, work: Work, plan: Plan, m: Side, n: Side) -> CoreShar
 
 
 def _sender_ps(chip: TtnnChip, stream: Stream, receivers: Value) -> Value:
-    """It fetches a K block, shakes hands with each receiver, and multicasts."""
+    """A sender fetches each K block, shakes hands with each receiver, and multicasts."""
     handshake = cycles_ps(chip, 1, chip.ttnn_multicast_cycles)
     handshake = handshake + receivers * cycles_ps(chip, 1, chip.ttnn_receiver_cycles)
     tile = bytes_ps(chip, stream.tile_bytes, chip.ttnn_multicast_bytes_per_cycle)

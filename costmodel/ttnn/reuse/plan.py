@@ -26,7 +26,7 @@ class Plan:
         return minimum(self.blocks(work), self.grid_x * self.grid_y)
 
     def core_blocks(self, work: Work) -> Value:
-        """Of the busiest core."""
+        """The number of blocks on the busiest core."""
         return ceil_div(self.blocks(work), self.grid_x * self.grid_y)
 
     def pass_rows(self, work: Work) -> Value:
@@ -34,5 +34,5 @@ class Plan:
         return minimum(self.per_core_M, work.mt)
 
     def block_passes(self, work: Work) -> Value:
-        """The products that a block reaches into."""
+        """The number of products that one block covers."""
         return ceil_div(self.per_core_M, work.mt)

@@ -9,7 +9,7 @@ from tilesat.costmodel.ttnn.reuse.plan import Plan
 from tilesat.costmodel.ttnn.rules import L1Use
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 
-# Of each tensor.
+# The layouts that each of A, B and the output may have.
 LAYOUTS = (*INTERLEAVED, Layout.L1_HEIGHT_SHARDED)
 
 

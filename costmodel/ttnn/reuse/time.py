@@ -62,7 +62,7 @@ def timing(chip: TtnnChip, work: Work, plan: Plan) -> Timing:
     memory = a.dram_ps(chip) + b.dram_ps(chip) + writes
     column = _column_ps(chip, work, a, b, share.tiles)
     a_noc = a.noc_ps(chip, chip.ttnn_in1_bytes_per_cycle, chip.ttnn_l1_in1_bytes_per_cycle)
-    # Here it is B that travels on the slower NoC. From L1 it goes from all cores to all, as writes to L1 do.
+    # Unlike in 1D and 2D, B uses the slower NoC. From L1 it goes from all cores to all, as writes to L1 do.
     b_noc = b.noc_ps(chip, chip.ttnn_in0_bytes_per_cycle, chip.ttnn_l1_write_bytes_per_cycle)
     apart = {"launch": launch_ps(chip), "bias op": bias_op_ps(chip, work), "K padding": first_zeroing}
     busy = {
