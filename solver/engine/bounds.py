@@ -175,7 +175,7 @@ class Program:
 
     def _result(self, fields: Sequence[str]) -> Boxes:
         result = self._program.result
-        memory = _AnyBytes.from_address(result.items) if result.count else b""
+        memory: Any = _AnyBytes.from_address(result.items) if result.count else b""
         rows: Any = np.frombuffer(memory, _BOX, result.count)
         indices = rows["indices"].T[[self._positions[name] for name in fields]].astype(np.intp)
         return Boxes(tuple(fields), indices, rows["bound"].copy(), rows["root"].astype(np.intp))
