@@ -7,6 +7,7 @@ from functools import cached_property
 from tilesat.costmodel.algebra import (
     Value,
     ceil_div,
+    known_at_least,
     maximum,
     minimum,
     ps_per_byte,
@@ -250,10 +251,18 @@ def unit_ps(chip: AscendChip) -> Value:
     return scale(UNIT_BYTES, ps_per_byte(chip.fixpipe_gb_s))
 
 
+def k_steps(problem: AscendProblem, plan: Plan, depth: Value) -> Value:
+    """No baseK is longer than what half of L0A or L0B holds beside the block's longer side."""
+    chip, kind = problem.chip, INPUT_TYPES[problem.matmul.dtype]
+    half_elements = int(max(chip.l0a_bytes, chip.l0b_bytes) / 2 / kind.data_bytes)
+    longest_step = maximum(1, half_elements // maximum(plan.baseM, plan.baseN))
+    return known_at_least(ceil_div(depth, plan.baseK), ceil_div(depth, longest_step))
+
+
 def block_of(problem: AscendProblem, plan: Plan, extent: Extent, miss_ps: Value, output_ps: Value) -> Block:
     chip, kind = problem.chip, INPUT_TYPES[problem.matmul.dtype]
     area, padded_k = extent.padded_area, round_up(extent.depth, kind.k_grain)
-    steps = ceil_div(extent.depth, plan.baseK)
+    steps = k_steps(problem, plan, extent.depth)
     loads = ceil_div(steps, plan.stepKa), ceil_div(steps, plan.stepKb)
     a_load_ps, b_load_ps = streamed_ps(problem, plan, extent, (extent.depth, extent.depth), loads)
     step_k = minimum(plan.baseK, padded_k)

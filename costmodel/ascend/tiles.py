@@ -144,7 +144,7 @@ def walk_of(problem: AscendProblem, plan: Plan) -> Walk:
     rounds = ceil_div(tiles, plan.usedCoreNum)
     m_pieces = _pieces(matmul.m, plan.baseM, plan.mTailCnt)
     n_pieces = _pieces(matmul.n, plan.baseN, plan.nTailCnt)
-    slice_k = where(plan.is_streamk, minimum(plan.skSingleCoreK, matmul.k), matmul.k)
+    last_tiles = (tiles - 1) % plan.usedCoreNum + 1
 
     whole = _extent(matmul, minimum(plan.baseM, matmul.m), minimum(plan.baseN, matmul.n), matmul.k)
     visits = rounds * where(plan.keeps_b, columns, 1)
@@ -156,7 +156,17 @@ def walk_of(problem: AscendProblem, plan: Plan) -> Walk:
     if is_grouped and _has_uneven_groups(problem):
         height, padded_height = (tabulate(_mean_height, plan.baseM, problem, unit) for unit in (1, FRACTAL))
         mean = replace(mean, height=height, padded_height=padded_height)
-    piece = _extent(matmul, ceil_div(whole.height, m_pieces), ceil_div(whole.width, n_pieces), slice_k)
+    # Each piece of the last round needs a core of its own, which limits how small a piece can be.
+    most_pieces = plan.usedCoreNum // last_tiles
+    piece_height, piece_width, slice_k = (
+        known_at_least(length, ceil_div(uncut, most_pieces))
+        for length, uncut in (
+            (ceil_div(whole.height, m_pieces), whole.height),
+            (ceil_div(whole.width, n_pieces), whole.width),
+            (where(plan.is_streamk, minimum(plan.skSingleCoreK, matmul.k), matmul.k), matmul.k),
+        )
+    )
+    piece = _extent(matmul, piece_height, piece_width, slice_k)
     last_width = minimum(piece.width, mean.width)
     last_padded_width = minimum(piece.padded_width, mean.padded_width)
     return Walk(
@@ -166,7 +176,7 @@ def walk_of(problem: AscendProblem, plan: Plan) -> Walk:
         blocks_per_tile=where(plan.keeps_a, rows, where(plan.keeps_b, columns, 1)),
         tiles=tiles,
         rounds=rounds,
-        last_tiles=(tiles - 1) % plan.usedCoreNum + 1,
+        last_tiles=last_tiles,
         m_pieces=m_pieces,
         n_pieces=n_pieces,
         k_slices=where(plan.is_streamk, ceil_div(matmul.k, plan.skSingleCoreK), 1),
