@@ -10,6 +10,7 @@ from tilesat.costmodel.algebra import (
     known_at_least,
     maximum,
     minimum,
+    negate,
     ps_per_byte,
     scale,
     shape_term,
@@ -90,15 +91,13 @@ def row_segments(operand: Operand, count: Value, base: Value, repeats: Value) ->
 
 def partial_line_bytes(chip: AscendChip, operand: Operand, segments: RowSegments) -> Value:
     """L2 serves aligned pieces of a line. Each halving of a segment's alignment makes one more."""
-    if operand.is_nz:
-        return 0
     line_bits, block_bits = _alignment_bits(chip.l2_line_bytes), _alignment_bits(DATA_BLOCK_BYTES)
     pitch_bits = minimum(maximum(tabulate(_alignment_bits, operand.pitch_bytes), block_bits), line_bits)
     best_bits = where(operand.pitch_bytes % chip.row_alignment_bytes == 0, line_bits, pitch_bits)
     is_cut = segments.count > 1
     bits = where(is_cut, minimum(maximum(segments.alignment_bits, block_bits), best_bits), pitch_bits)
     count = where(is_cut, maximum(segments.count, 2), 1)
-    piece_bytes = operand.rows * chip.l2_line_bytes / 2 * chip.partial_line_share
+    piece_bytes = operand.strided_rows * chip.l2_line_bytes / 2 * chip.partial_line_share
     if operand.is_plain_b:
         return scale(count * (line_bits - bits), piece_bytes)
     # Along K the same core reads the other half of a line next, and along M the next core reads it at once.
@@ -108,16 +107,14 @@ def partial_line_bytes(chip: AscendChip, operand: Operand, segments: RowSegments
 
 def short_row_bytes(problem: AscendProblem, operand: Operand, segments: RowSegments) -> Value:
     """HBM slows down when a row is cut into segments shorter than its bursts."""
-    if operand.is_nz:
-        return 0
     chip, miss_share = problem.chip, footprint_of(problem).first_miss_share(operand)
     lacking = (segments.count - 1) * maximum(0, chip.hbm_row_bytes - segments.segment_bytes)
-    return scale(lacking, operand.rows * chip.hbm_short_row_share * miss_share)
+    return scale(lacking, operand.strided_rows * chip.hbm_short_row_share * miss_share)
 
 
 def missed_bytes(chip: AscendChip, operand: Operand, spilled: float) -> float:
     """What one read costs HBM when this share has left L2. Rows that share a channel queue for it."""
-    is_aliased = not operand.is_nz and operand.pitch_bytes % chip.aliased_pitch_bytes == 0
+    is_aliased = negate(operand.is_nz) & (operand.pitch_bytes % chip.aliased_pitch_bytes == 0)
     return operand.size_bytes * spilled * where(is_aliased, chip.aliased_pitch_slowdown, 1)
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from tilesat.costmodel.algebra import round_up, shape_term
+from tilesat.costmodel.algebra import Value, round_up, shape_term, where
 from tilesat.costmodel.ascend.dtypes import DATA_BLOCK_BYTES, INPUT_TYPES, OUTPUT_BYTES, InputType
 from tilesat.costmodel.ascend.groups import product_count, total_rows
 from tilesat.costmodel.ascend.kernels import abilities
@@ -29,7 +29,7 @@ class Operand:
     # Its rows run along N.
     is_plain_b: bool = False
     # In L1's own layout, so that a load moves whole strips and no rows.
-    is_nz: bool = False
+    is_nz: Value = False
     # None of it is in L2 when the matmul starts.
     is_cold: bool = True
 
@@ -41,10 +41,19 @@ class Operand:
     def size_bytes(self) -> int:
         return math.ceil(self.rows * self.row_length * self.kind.stored_bytes)
 
-    def as_nz(self, products: int = 1) -> "Operand":
+    @property
+    def strided_rows(self) -> Value:
+        """The rows that a load must fetch one by one."""
+        return where(self.is_nz, 0, self.rows)
+
+    def as_nz(self, products: int = 1, *, only_if: Value = True) -> "Operand":
         """Padded to whole fractals."""
-        rows = products * round_up(self.rows // products, FRACTAL)
-        return replace(self, rows=rows, row_length=round_up(self.row_length, self.kind.strip), is_nz=True)
+        return replace(
+            self,
+            rows=where(only_if, products * round_up(self.rows // products, FRACTAL), self.rows),
+            row_length=where(only_if, round_up(self.row_length, self.kind.strip), self.row_length),
+            is_nz=self.is_nz | only_if,
+        )
 
 
 @dataclass(frozen=True)
@@ -103,8 +112,8 @@ def footprint_of(problem: AscendProblem) -> Footprint:
 
     converts = abilities(problem).converts_odd_rows
     operands = [(each, converts and _needs_conversion(problem, each)) for each in (a, b)]
-    converted_bytes = sum(each.size_bytes for each, is_converted in operands if is_converted)
-    a, b = (each.as_nz() if is_converted else each for each, is_converted in operands)
+    converted_bytes = sum(each.size_bytes * is_converted for each, is_converted in operands)
+    a, b = (each.as_nz(only_if=is_converted) for each, is_converted in operands)
     c_bytes = a_rows * matmul.n * OUTPUT_BYTES[matmul.out_dtype]
     spilled = spilled_share(problem.chip, a.size_bytes + b.size_bytes + c_bytes + converted_bytes)
     return Footprint(a, b, c_bytes, spilled, converted_bytes)

@@ -140,9 +140,12 @@ def mte1_ps(
 
 
 def effective_elements(chip: AscendChip, operand: Operand, outer: Value, depth: Value, loads: Value) -> Value:
-    """The elements that MTE2 could move in the time of these, which it fetches row by row."""
-    if operand.is_nz:
-        return round_up(outer, FRACTAL) * depth
+    """The elements that MTE2 could move in the time of these, which it fetches row by row or as NZ."""
+    by_rows = _elements_by_rows(chip, operand, outer, depth, loads)
+    return where(operand.is_nz, round_up(outer, FRACTAL) * depth, by_rows)
+
+
+def _elements_by_rows(chip: AscendChip, operand: Operand, outer: Value, depth: Value, loads: Value) -> Value:
     rows, length, segments = (outer, depth, loads) if operand.k_is_contiguous else (depth, outer, 1)
     least_length = round(chip.least_row_bytes / operand.kind.data_bytes)
     if operand.pitch_bytes <= DATA_BLOCK_BYTES:

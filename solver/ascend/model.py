@@ -73,8 +73,10 @@ class Model(PlanModel):
         """These cut plans with an idle core or a step beyond K. The same plan without that is as fast."""
         k, constrains = self.problem.matmul.k, self.query.constrains
         # A core with no tile still helps to convert an operand.
-        may_idle = "usedCoreNum" in self.pins or footprint_of(self.problem).converted_bytes
-        conditions = [] if may_idle else self._no_idle_core(plan)
+        may_idle = footprint_of(self.problem).converted_bytes > 0
+        conditions = (
+            [] if "usedCoreNum" in self.pins else [may_idle | each for each in self._no_idle_core(plan)]
+        )
         if not constrains("skSingleCoreK"):
             conditions.append(plan.is_streamk | (plan.skSingleCoreK == k))
         if not constrains(*STEP_FIELDS):

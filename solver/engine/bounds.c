@@ -390,13 +390,10 @@ INLINE uint64_t run_steps(const Program *program, const Box *boxes, int count, c
       }
       case CHECK: {
         const Step *may_hold = &steps[step->operands[0]];
-        uint64_t passed = 0;
-        for (int group = 0; group < group_count; group++) {
-          const double *in = may_hold->lanes + group * may_hold->stride;
-          uint64_t bits = 0;
-          for (int i = 0; i < GROUP; i++) bits |= (uint64_t)(in[i] > 0) << i;
-          passed |= bits << group * GROUP;
-        }
+        uint64_t passed = may_hold->lanes[0] > 0 && !may_hold->stride ? alive : 0;
+        #pragma clang loop vectorize_width(GROUP) interleave(disable)
+        for (uint64_t i = 0; i < (uint64_t)group_count * may_hold->stride; i++)
+          passed |= (uint64_t)(may_hold->lanes[i] > 0) << i;
         alive &= passed;
       }
     }

@@ -120,7 +120,7 @@ class Tape:
 
     def _on_tape(self, argument: Any) -> Any:
         """A dataclass that holds sizes is built anew for each shape."""
-        if is_dataclass(argument) and not isinstance(argument, type | OnTape):
+        if not isinstance(argument, (OnTape, int, float, type)) and is_dataclass(argument):
             members = [getattr(argument, each.name) for each in fields(argument)]
             if any(isinstance(each, OnTape) for each in members):
                 return self.record(type(argument), *members)
@@ -137,6 +137,12 @@ class Tape:
         """
         for slot in range(len(values), len(self.values)):
             function, arguments = self._steps[slot]
+            if len(arguments) == 2:
+                # Most steps are of this kind, and take half the time without a list.
+                left, right = arguments
+                left = values[left.slot] if isinstance(left, OnTape) else left
+                values.append(function(left, values[right.slot] if isinstance(right, OnTape) else right))
+                continue
             values.append(result := function(*resolved(arguments, values)))
             if function is bool and result != self._branches[slot]:
                 return slot
@@ -151,4 +157,4 @@ def resolved(arguments: Sequence[Any], values: Sequence[Any]) -> list[Any]:
 def _identity(argument: Any) -> Any:
     if isinstance(argument, OnTape):
         return OnTape, argument.slot
-    return (type(argument), argument) if isinstance(argument, int | float) else id(argument)
+    return (type(argument), argument) if isinstance(argument, (int, float)) else id(argument)

@@ -5,6 +5,7 @@ that takes milliseconds to run in Python runs once.
 """
 
 import ctypes
+import struct
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -72,22 +73,20 @@ class Trace:
         # The node that takes each slot of the shape's tape.
         self.parameters: dict[int, int] = {}
         self.tabulated: list[Tabulated] = []
-        self._nodes = [Node(_CODES["table"]) for _ in self.fields]
-        self._made: dict[tuple[Any, ...], int] = {}
+        self._nodes = [_packed("table")] * len(self.fields)
+        self._made: dict[Any, TracedValue] = {}
         conditions, objective = formula({name: TracedValue(self, at) for at, name in enumerate(self.fields)})
         self.conditions = (ctypes.c_int32 * len(conditions))(*map(self.node_of, conditions))
         self.objective = self.node_of(objective)
-        self.nodes = (Node * len(self._nodes))(*self._nodes)
+        self.nodes = (Node * len(self._nodes)).from_buffer_copy(b"".join(self._nodes))
         del self._nodes, self._made
 
     def pair(self, name: str, left: Value, right: Value) -> TracedValue:
         return self.operation(name, self.node_of(left), self.node_of(right))
 
     def operation(self, name: str, first: int, second: int, third: int | None = None) -> TracedValue:
-        operands = first, second, first if third is None else third
-        if (node := self._made.get(key := (name, operands))) is None:
-            node = self._add(key, Node(_CODES[name], operands))
-        return TracedValue(self, node)
+        key = name, first, second, first if third is None else third
+        return self._made[key] if key in self._made else self._add(key, _packed(*key))
 
     def node_of(self, value: Value) -> int:
         if type(value) is TracedValue:
@@ -95,24 +94,29 @@ class Trace:
         return self.number(value if type(value) is ShapeValue else exact_integer(value))
 
     def number(self, value: float | ShapeValue) -> int:
-        if isinstance(value, ShapeValue):
-            if value.slot not in self.parameters:
-                self.parameters[value.slot] = self._add(("parameter", value.slot), Node())
-            return self.parameters[value.slot]
-        if (node := self._made.get(key := ("constant", value))) is None:
-            node = self._add(key, Node(low=value))
-        return node
+        if not isinstance(value, ShapeValue):
+            made = self._made[value] if value in self._made else self._add(value, _packed(number=value))
+            return made.node
+        if value.slot not in self.parameters:
+            self.parameters[value.slot] = self._add(("parameter", value.slot), _packed()).node
+        return self.parameters[value.slot]
 
     def tabulated_value(self, operand: int, function: Callable[..., int], context: tuple[Any, ...]) -> Value:
-        if (node := self._made.get(key := (function, operand, *map(id, context)))) is None:
-            node = self._add(key, Node(_CODES["table"]))
-            self.tabulated.append(Tabulated(node, operand, function, context))
-        return TracedValue(self, node)
-
-    def _add(self, key: tuple[Any, ...], node: Node) -> int:
-        self._made[key] = len(self._nodes)
-        self._nodes.append(node)
+        if (key := (function, operand, *map(id, context))) not in self._made:
+            self.tabulated.append(
+                Tabulated(self._add(key, _packed("table")).node, operand, function, context)
+            )
         return self._made[key]
+
+    def _add(self, key: Any, node: bytes) -> TracedValue:
+        self._made[key] = made = TracedValue(self, len(self._nodes))
+        self._nodes.append(node)
+        return made
+
+
+def _packed(operation: str = "constant", a: int = 0, b: int = 0, c: int = 0, number: float = 0) -> bytes:
+    """A `Node`'s bytes, which are several times as quick to make as the structure."""
+    return struct.pack("4iIi2dP", _CODES[operation], a, b, c, 0, 0, number, 0, 0)
 
 
 @shape_term
