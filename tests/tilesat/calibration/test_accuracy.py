@@ -95,8 +95,7 @@ def datasets_far_off(target):
     return {row["dataset"]: row["mean_error"] for row in large if row["mean_error"] > 0.15}
 
 
-@AIM_NOT_MET
-@pytest.mark.parametrize("target", SEVERAL_SOURCES)
+@pytest.mark.parametrize("target", [pytest.param("ascend", marks=AIM_NOT_MET), "ttnn"])
 @pytest.mark.held_out
 def test_no_dataset_is_far_off_with_its_source_left_out(target):
     assert not datasets_far_off(target)
@@ -104,7 +103,7 @@ def test_no_dataset_is_far_off_with_its_source_left_out(target):
 
 @pytest.mark.parametrize(
     ("target", "mean_error", "datasets", "worst_dataset"),
-    [("ascend", 0.087, 1, 0.39), ("ttnn", 0.09, 6, 0.29)],
+    [("ascend", 0.087, 1, 0.39), ("ttnn", 0.087, 0, 0)],
 )
 @pytest.mark.held_out
 def test_the_figures_that_miss_their_aim_get_no_worse(target, mean_error, datasets, worst_dataset):
