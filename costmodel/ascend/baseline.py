@@ -1,6 +1,7 @@
-"""What a competent tiler gives without a cost model: a plan that fills the cores, and then the buffers.
+"""The references that tilesat is compared with: a baseline plan, and Huawei's published estimate of a time.
 
-The rule is tilesat's own. The tests hold its predicted times against those of the vendor tiler's choices.
+The baseline is what a competent tiler gives without a cost model: a plan that fills the cores, and then the
+buffers. Its rule is tilesat's own. The tests compare its predicted times with those of the vendor's choices.
 """
 
 import math
@@ -15,16 +16,17 @@ from tilesat.costmodel.ascend.plan import AscendProblem, BlockPlan, Output, Plan
 from tilesat.costmodel.ascend.rules import allows_flag, l1_bytes
 from tilesat.costmodel.ascend.tiles import scheduled_split
 
-# A row of A this long repays the sum of partial results.
+_PS_PER_NS = 1000
+# Once a row of A is this long, StreamK gains more than the sum of its slices costs.
 _LONG_K_BYTES = 8192
-# A row of A this short leaves no time to hide slow output.
+# With rows of A this short, the arithmetic is too brief to hide a slow output.
 _SHORT_K_BYTES = 512
 # Longer loads only delay the first MMAD.
 _USUAL_STEPS = 4
 
 
 def baseline_plan(problem: AscendProblem) -> BlockPlan:
-    """Unchecked: where the problem has no legal plan, this one breaks a rule."""
+    """The plan is not checked. If the problem has no legal plan, the one returned breaks a rule."""
     kernel, cores, usual = abilities(problem), problem.chip.cores, usual_block(problem)
     is_long = INPUT_TYPES[problem.matmul.dtype].bytes_of(problem.matmul.k) >= _LONG_K_BYTES
     left_over = block_count(problem, usual) % cores
@@ -65,13 +67,13 @@ def _tiled_plan(problem: AscendProblem, block: Block, strategy: Strategy) -> Pla
 
 
 def _longest_base_k(problem: AscendProblem, block: Block) -> int:
-    """A power of two, so that loads stay aligned, which half of L0A and of L0B holds."""
-    chip, grain = problem.chip, abilities(problem).base_k_multiple
+    """The longest baseK that half of L0A and of L0B holds. A power of two keeps the loads aligned."""
+    chip, alignment = problem.chip, abilities(problem).base_k_multiple
     row_bytes = min(chip.l0a_bytes // (2 * block.height), chip.l0b_bytes // (2 * block.width))
-    longest = max(grain, int(row_bytes / INPUT_TYPES[problem.matmul.dtype].data_bytes))
+    longest = max(alignment, int(row_bytes / INPUT_TYPES[problem.matmul.dtype].data_bytes))
     if not abilities(problem).chooses_base_k:
         longest = 2 ** (longest.bit_length() - 1)
-    return int(min(longest // grain * grain, round_up(problem.matmul.k, grain)))
+    return int(min(longest // alignment * alignment, round_up(problem.matmul.k, alignment)))
 
 
 def _with_l1_filled(problem: AscendProblem, plan: Plan) -> Plan:
@@ -116,9 +118,30 @@ def _streamk_plan(problem: AscendProblem, block: Block, slices: int) -> Plan:
 
 
 def _full_load_plan(problem: AscendProblem) -> Plan:
-    """For a kernel that must keep an operand in L1: it keeps the smaller."""
+    """For a kernel that must keep an operand in L1. The plan keeps the smaller operand."""
     matmul, block = problem.matmul, filling_block(problem)
     keeps_a = matmul.m <= matmul.n
     plan = _tiled_plan(problem, block, Strategy.A_FULL_LOAD if keeps_a else Strategy.B_FULL_LOAD)
     lines = ceil_div(matmul.n, block.width) if keeps_a else ceil_div(matmul.m, block.height)
     return replace(plan, usedCoreNum=min(problem.chip.cores, matmul.batch * lines))
+
+
+def published_time_ps(problem: AscendProblem, plan: BlockPlan) -> int:
+    """Huawei's estimate: the slowest of four pipes (hicann/cann-samples, matmul_performance.md).
+
+    The estimate has no rounds, start-up, UnitFlag or L0C buffering. Only `validate` uses it.
+    """
+    matmul, chip = problem.matmul, problem.chip
+    kind, cores = INPUT_TYPES[matmul.dtype], plan.usedCoreNum
+    # A block is clipped to the matrix, and each operand is read again for every block along the other.
+    a_bytes = matmul.macs * kind.data_bytes / min(plan.baseN, matmul.n)
+    b_bytes = matmul.macs * kind.data_bytes / min(plan.baseM, matmul.m)
+    first_touch_bytes = matmul.batch * (matmul.m + matmul.n) * matmul.k * kind.data_bytes
+    output_bytes = matmul.batch * matmul.m * matmul.n * OUTPUT_BYTES[matmul.out_dtype]
+
+    cube_cycles = matmul.macs / kind.macs_per_cycle(chip)
+    mte1_cycles = a_bytes / chip.l0a_bytes_per_cycle + b_bytes / chip.l0b_bytes_per_cycle
+    mte2_ns = first_touch_bytes / chip.hbm_gb_s + (a_bytes + b_bytes - first_touch_bytes) / chip.l2_gb_s
+    fixpipe_ns = output_bytes / (chip.fixpipe_gb_s * cores)
+    on_cores_ps = max(cube_cycles, mte1_cycles) * chip.cycle_ps / cores
+    return math.ceil(max(on_cores_ps, max(mte2_ns, fixpipe_ns) * _PS_PER_NS))

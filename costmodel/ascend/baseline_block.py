@@ -14,9 +14,9 @@ from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Layout
 _FEW_ROUNDS = 3
 # The 910B's stock times for linear layers show balanced rounds up to here.
 _FEW_LINEAR_ROUNDS = 8
-# For less, the usual block stays: its loads are whole lines, and its K steps long.
+# For a smaller gain the usual block is kept, because its loads are whole lines and its K steps are long.
 _LEAST_GAIN = 0.04
-# No side is so long that half of L0A or L0B holds less of K than this.
+# Half of L0A or L0B must hold at least this much of K, which limits a block's sides.
 _LEAST_STEP_BYTES = 64
 
 
@@ -31,17 +31,17 @@ def block_count(problem: AscendProblem, block: Block) -> int:
 
 
 def usual_block(problem: AscendProblem) -> Block:
-    """As many blocks as the usual size makes, all about as large."""
+    """The block that cuts C into as many pieces as the chip's usual block does, but more evenly."""
     chip, matmul = problem.chip, problem.matmul
-    m_grain, n_grain = _grains(problem)
-    n_grain = _output_grain(problem, n_grain)
+    m_alignment, n_alignment = _alignments(problem)
+    n_alignment = _output_alignment(problem, n_alignment)
     height, width = chip.usual_base_m, chip.usual_base_n
     # The usual size may be too much for a template, or for a chip with smaller buffers.
-    while not _fits(problem, Block(height, width)) and max(height, width) > max(m_grain, n_grain):
+    while not _fits(problem, Block(height, width)) and max(height, width) > max(m_alignment, n_alignment):
         height, width = (height // 2, width) if height > width else (height, width // 2)
     return Block(
-        _side(problem, matmul.m, ceil_div(matmul.m, height), m_grain),
-        _side(problem, matmul.n, ceil_div(matmul.n, width), n_grain),
+        _side(problem, matmul.m, ceil_div(matmul.m, height), m_alignment),
+        _side(problem, matmul.n, ceil_div(matmul.n, width), n_alignment),
     )
 
 
@@ -53,14 +53,16 @@ def filling_block(problem: AscendProblem) -> Block:
     is_balanced = is_linear_layer(problem) and not has_tail_split
     if rounds > (_FEW_LINEAR_ROUNDS if is_balanced else _FEW_ROUNDS):
         return usual
-    m_grain, n_grain = _grains(problem)
+    m_alignment, n_alignment = _alignments(problem)
     # Where the last round cannot be split, somewhat larger blocks may save it.
     round_counts = (rounds,) if has_tail_split else (rounds, rounds - 1)
     grids = [
-        Block(_side(problem, matmul.m, rows, m_grain), _side(problem, matmul.n, places // rows, grain))
+        Block(
+            _side(problem, matmul.m, rows, m_alignment), _side(problem, matmul.n, places // rows, alignment)
+        )
         for places in (max(1, count * cores // product_count(problem)) for count in round_counts)
-        for rows in range(1, min(places, ceil_div(matmul.m, m_grain)) + 1)
-        for grain in (_output_grain(problem, n_grain), n_grain)
+        for rows in range(1, min(places, ceil_div(matmul.m, m_alignment)) + 1)
+        for alignment in (_output_alignment(problem, n_alignment), n_alignment)
     ]
     fitting = [block for block in grids if _fits(problem, block) and _loads_whole_lines(problem, block)]
     best = min([usual, *fitting], key=lambda block: _rough_cycles(problem, block))
@@ -73,27 +75,27 @@ def is_linear_layer(problem: AscendProblem) -> bool:
     return problem.matmul.trans_b and not problem.matmul.trans_a
 
 
-def _grains(problem: AscendProblem) -> Block:
+def _alignments(problem: AscendProblem) -> Block:
     """Along an axis that is contiguous in memory, a block starts on half a line of L2, where that fits."""
     chip = problem.chip
-    grains = _aligned_grains(problem, max(chip.row_alignment_bytes, chip.l2_line_bytes // 2))
-    least = Block(max(grains), max(grains))
-    return grains if _fits(problem, least) else _aligned_grains(problem, chip.row_alignment_bytes)
+    alignments = _alignments_for(problem, max(chip.row_alignment_bytes, chip.l2_line_bytes // 2))
+    least = Block(max(alignments), max(alignments))
+    return alignments if _fits(problem, least) else _alignments_for(problem, chip.row_alignment_bytes)
 
 
-def _aligned_grains(problem: AscendProblem, aligned_bytes: int) -> Block:
+def _alignments_for(problem: AscendProblem, aligned_bytes: int) -> Block:
     matmul, kind, least = problem.matmul, INPUT_TYPES[problem.matmul.dtype], abilities(problem).block_multiple
     aligned = round_up(int(aligned_bytes / max(1, kind.data_bytes)), least)
     plain_b = max(kind.strip, least) if problem.options.b_layout == Layout.NZ else aligned
     return Block(aligned if matmul.trans_a else least, least if matmul.trans_b else plain_b)
 
 
-def _output_grain(problem: AscendProblem, n_grain: int) -> int:
-    """Where output has only the direct way, unaligned rows are slow."""
+def _output_alignment(problem: AscendProblem, n_alignment: int) -> int:
+    """On a chip that can only write its output directly, blocks must keep the rows aligned."""
     chip = problem.chip
     if chip.fixpipe_reaches_ub:
-        return n_grain
-    return math.lcm(n_grain, chip.row_alignment_bytes // OUTPUT_BYTES[problem.matmul.out_dtype])
+        return n_alignment
+    return math.lcm(n_alignment, chip.row_alignment_bytes // OUTPUT_BYTES[problem.matmul.out_dtype])
 
 
 def _loads_whole_lines(problem: AscendProblem, block: Block) -> bool:
@@ -103,13 +105,13 @@ def _loads_whole_lines(problem: AscendProblem, block: Block) -> bool:
     return 2 * rows * chip.l2_line_bytes <= chip.l1_bytes
 
 
-def _side(problem: AscendProblem, size: int, parts: int, grain: int) -> int:
+def _side(problem: AscendProblem, size: int, parts: int, alignment: int) -> int:
     kernel = abilities(problem)
-    longest = min(round_up(ceil_div(size, parts), grain), round_up(size, kernel.block_multiple))
+    longest = min(round_up(ceil_div(size, parts), alignment), round_up(size, kernel.block_multiple))
     if kernel.takes_edge_blocks:
         return int(longest)
     dividing = [side for side in range(kernel.block_multiple, longest + 1, FRACTAL) if size % side == 0]
-    return int(max(dividing, key=lambda side: (side % grain == 0 or side == size, side), default=longest))
+    return int(max(dividing, key=lambda side: (side % alignment == 0 or side == size, side), default=longest))
 
 
 def _fits(problem: AscendProblem, block: Block) -> bool:
@@ -125,7 +127,7 @@ def _fits(problem: AscendProblem, block: Block) -> bool:
 
 
 def _rough_cycles(problem: AscendProblem, block: Block) -> float:
-    """Of the busiest core, for each element of K: its arithmetic, its loads and any slow output."""
+    """The busiest core's cycles for each element of K: its arithmetic, its loads and any slow output."""
     chip, matmul, kind = problem.chip, problem.matmul, INPUT_TYPES[problem.matmul.dtype]
     # A short row takes as long to load as the least one.
     least_row = chip.least_row_bytes / kind.data_bytes

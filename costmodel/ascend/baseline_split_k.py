@@ -11,13 +11,13 @@ from tilesat.costmodel.ascend.single_core_split_k import SingleCorePlan, rectang
 from tilesat.costmodel.ascend.split_k import BLOCK_SIDE, MOST_STEPS, ChunkPlan, SplitKPlan
 from tilesat.costmodel.rule import broken
 
-# From here on it splits K whatever the size of the output.
+# From this k on, the operator splits K whatever the size of the output.
 _VERY_LONG_K = 27392
 # The single-core kernel needs rectangles this wide, and this share of the cores filled.
 _LEAST_WIDTH, _LEAST_FILL = 512, 0.7
 # A small output is split once each core gets this much of K.
 _K_PER_CORE = 384
-# An output with both sides up to the first is split from the second on.
+# If neither side of the output exceeds _TINY_SIDE, the operator splits any k from _TINY_OUTPUT_K on.
 _TINY_SIDE, _TINY_OUTPUT_K = 64, 6144
 
 
@@ -28,7 +28,7 @@ def stock_split_k_plan(problem: AscendProblem) -> ChunkPlan | None:
         return _deterministic_plan(problem)
     if max(matmul.m, matmul.n) <= _TINY_SIDE and matmul.k >= _TINY_OUTPUT_K:
         return _deterministic_plan(problem)
-    # Its recorded choices for a large fp32 output are all unsplit.
+    # The operator's recorded choices for a large fp32 output are all unsplit.
     if matmul.k >= _VERY_LONG_K and (is_small or matmul.dtype != "fp32"):
         return _single_core_plan(problem) or _deterministic_plan(problem)
     return None

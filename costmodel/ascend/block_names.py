@@ -1,9 +1,13 @@
-"""BLOCK_M, BLOCK_N and BLOCK_K: a plan's blocks under the names that Python kernel languages use."""
+"""BLOCK_M, BLOCK_N and BLOCK_K: a plan's blocks under the names that Python kernel languages use.
+
+In such a language the user gives BLOCK_K, and the compiler cuts it into steps of baseK.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
-from tilesat.costmodel.ascend.compiled_k import base_k_of_block, compilers_base_k
+from tilesat.costmodel.algebra import Value, maximum
+from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
 from tilesat.costmodel.ascend.kernels import abilities
 from tilesat.costmodel.ascend.plan import MAX_BLOCK, AscendProblem
 from tilesat.costmodel.column import count_column
@@ -37,3 +41,17 @@ def restated(problem: AscendProblem, pins: Pins, blocks: Mapping[str, Any]) -> R
     is_uneven = base_k not in (block_k, compilers_base_k(problem, pins["baseM"], pins["baseN"]))
     pins |= {"baseK": base_k, "stepKa": block_k // base_k, "stepKb": block_k // base_k}
     return Restated(pins, {"uneven_block_k": 1} if is_uneven else {})
+
+
+def compilers_base_k(problem: AscendProblem, base_m: Value, base_n: Value) -> Value:
+    """The baseK that the compiler picks: as much as half of L0A or L0B holds with the block's longer side."""
+    chip, multiple = problem.chip, abilities(problem).base_k_multiple
+    step_bytes = INPUT_TYPES[problem.matmul.dtype].bytes_of(multiple)
+    most_steps = min(chip.l0a_bytes, chip.l0b_bytes) // 2 // step_bytes
+    return maximum(1, most_steps // maximum(base_m, base_n)) * multiple
+
+
+def base_k_of_block(problem: AscendProblem, base_m: int, base_n: int, block_k: int) -> int:
+    """The longest baseK that divides BLOCK_K, and is no longer than the compiler's own choice."""
+    longest, multiple = compilers_base_k(problem, base_m, base_n), abilities(problem).base_k_multiple
+    return next((depth for depth in range(longest, 0, -multiple) if block_k % depth == 0), block_k)

@@ -8,17 +8,16 @@ from tilesat.costmodel.algebra import PS_PER_US, ps_per_byte, round_up, scale
 from tilesat.costmodel.ascend import single_core_time, split_k, split_k_time
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES, ps_of
 from tilesat.costmodel.ascend.groups import total_rows
-from tilesat.costmodel.ascend.kernels import as_run
+from tilesat.costmodel.ascend.kernels import as_run, operator_warning
 from tilesat.costmodel.ascend.operands import footprint_of
+from tilesat.costmodel.ascend.pipes import conversion_ps
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, BlockPlan, Plan
 from tilesat.costmodel.ascend.rules import buffer_rules
 from tilesat.costmodel.ascend.single_core_split_k import SingleCorePlan, rectangles_of
 from tilesat.costmodel.ascend.single_core_time import SingleCoreWork
 from tilesat.costmodel.ascend.split_k import SplitKPlan
 from tilesat.costmodel.ascend.split_k_time import SplitKWork
-from tilesat.costmodel.ascend.stock_operator import operator_warning
 from tilesat.costmodel.ascend.time import CoreWork, core_work, launch_ps, reduction_ps, total_ps
-from tilesat.costmodel.ascend.vector import conversion_ps
 from tilesat.costmodel.cost import Buffer, Cost, Roofline
 from tilesat.costmodel.rule import Rule
 
@@ -56,7 +55,7 @@ def breakdown(problem: AscendProblem, plan: Plan) -> Cost:
 def _sweeps_busy_ps(
     problem: AscendProblem, work: SplitKWork | SingleCoreWork, sweeps: int, **extras_ps: int
 ) -> dict[str, int]:
-    """For a core that takes this many chunks of K."""
+    """The busy time of each pipe and of the memory, for a core that takes `sweeps` chunks of K."""
 
     def on_core(pipe: str) -> int:
         return int((sweeps - 1) * getattr(work.whole, pipe) + getattr(work.last, pipe))
@@ -120,7 +119,7 @@ def _present(**times_ps: int) -> dict[str, int]:
 
 
 def _memory_ps(l2_ps: int, hbm_ps: int, together_ps: int) -> dict[str, int]:
-    """What misses add to the hits counts for L2, unless HBM alone sets the time."""
+    """The delay that misses add to hits is shown as L2's time, unless HBM alone sets the time."""
     return {"l2": l2_ps if together_ps == hbm_ps else together_ps, "hbm": hbm_ps}
 
 
@@ -132,7 +131,7 @@ def _cost(
     buffers: list[Rule],
     work_words: str,
 ) -> Cost:
-    """With the plan's time, the two credits add up to its time with one L0C buffer and no UnitFlag."""
+    """The plan's time plus its two credits is the time that it would take with neither overlap."""
     time_ps, no_flag_ps = price(plan), price(replace(plan, unit_flag=0))
     neither_ps = price(replace(plan, dbL0C=1, unit_flag=0)) if plan.dbL0C == 2 else no_flag_ps
     double_buffer_us, unit_flag_us = (neither_ps - no_flag_ps) / PS_PER_US, (no_flag_ps - time_ps) / PS_PER_US
@@ -192,8 +191,10 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _padded_sizes(problem: AscendProblem) -> dict[str, int]:
-    grains = {"m": FRACTAL, "k": INPUT_TYPES[problem.matmul.dtype].k_grain, "n": FRACTAL}
-    return {name: round_up(getattr(problem.matmul, name), grain) for name, grain in grains.items()}
+    alignments = {"m": FRACTAL, "k": INPUT_TYPES[problem.matmul.dtype].k_alignment, "n": FRACTAL}
+    return {
+        name: round_up(getattr(problem.matmul, name), alignment) for name, alignment in alignments.items()
+    }
 
 
 def _padding_notes(problem: AscendProblem, plan: BlockPlan) -> list[tuple[str, str]]:

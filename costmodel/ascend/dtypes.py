@@ -20,11 +20,11 @@ OUTPUT_BYTES |= {name: 1 for name, plain in FP8_FORMATS.items() if plain == "fp8
 @dataclass(frozen=True)
 class InputType:
     bits: int
-    # The profile's constant that gives its rate.
+    # The name of the profile's constant that gives this type's rate.
     rate_key: str
-    # One MMAD pads K to this.
-    k_grain: int
-    # The usual one first.
+    # An MMAD pads K to a multiple of this.
+    k_alignment: int
+    # The types that a product can be written as. The first is the default.
     outputs: tuple[str, ...]
     scaled: bool = False
 
@@ -39,7 +39,7 @@ class InputType:
 
     @property
     def stored_bytes(self) -> float:
-        """Of one element, with its share of the scales."""
+        """The bytes of one element, with its share of the scales."""
         return self.data_bytes + self.scaled / MX_GROUP
 
     def macs_per_cycle(self, chip: AscendChip) -> int:

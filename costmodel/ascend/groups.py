@@ -23,7 +23,7 @@ def with_groups(matmul: Matmul, group_rows: tuple[int, ...]) -> Matmul:
 
 
 def rows_of_groups(problem: AscendProblem) -> tuple[int, ...]:
-    """Of those that have any, in order. At another m, as in a sweep, they keep their proportions."""
+    """The rows of each group that is not empty. At another m, as in a sweep, they keep their proportions."""
     group_rows = problem.options.group_rows
     largest = max(group_rows, default=1)
     return tuple(ceil_div(rows * problem.matmul.m, largest) for rows in group_rows if rows)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from tilesat.costmodel.algebra import Value, any_of, ceil_div, maximum, minimum, negate, shape_term
-from tilesat.costmodel.ascend.compiled_k import compilers_base_k
+from tilesat.costmodel.ascend.block_names import compilers_base_k
 from tilesat.costmodel.ascend.groups import products_by_rows
 from tilesat.costmodel.ascend.kernels import abilities, scales_in_fixpipe
 from tilesat.costmodel.ascend.plan import MAX_BLOCK, STRATEGY_LABELS, AscendProblem, Plan
@@ -112,7 +112,7 @@ def _step_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
 def _compiler_rules(problem: AscendProblem, plan: Plan) -> list[Rule]:
     kernel, matmul, rules = abilities(problem), problem.matmul, []
     if kernel.chooses_base_k and not problem.options.uneven_block_k:
-        # A longer baseK breaks the rule of L0A or L0B. A shorter one is a whole BLOCK_K.
+        # A longer baseK overflows L0A or L0B. A shorter baseK is possible only as a whole BLOCK_K.
         breach = (
             "beside a {baseM}x{baseN} block the compiler cuts BLOCK_K into steps of {needed}, "
             "not of baseK={available}; state BLOCK_K instead"

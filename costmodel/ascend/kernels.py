@@ -1,4 +1,4 @@
-"""What each kernel can be told to do, and what it then runs."""
+"""What each kernel can be told to do, what it then runs, and which of CANN's operators it stands for."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -19,57 +19,59 @@ from tilesat.costmodel.cells import priced_as
 
 KERNELS = ("matmul-v3", "matmul-api", "catlass", "triton", "cannbot")
 MATMUL_V3, MATMUL_API, CATLASS, TRITON, CANNBOT = KERNELS
+OTHER_KERNELS = "--kernel matmul-api or catlass"
+_MATMUL_V3_TYPES = ("fp16", "bf16", "fp32", "hf32")
 _FLOATS = ("fp16", "bf16", "fp32")
 MDL_TEMPLATES = (Template.MDL, Template.SPECIAL_MDL)
 
 
 @dataclass(frozen=True)
 class Abilities:
-    """The defaults are those of the plainest kernel."""
+    """What one kernel can do for one problem. The defaults are those of the plainest kernel."""
 
-    # Of baseK, and of baseM and baseN.
+    # baseK must be a multiple of the first, and baseM and baseN of the second.
     base_k_multiple: int
     block_multiple: int = FRACTAL
     strategies: tuple[Strategy, ...] = (Strategy.BASIC,)
     independent_steps: bool = False
-    # Otherwise each transfer to L1 moves one base block, whatever the steps are.
+    # If false, each transfer to L1 moves one base block, whatever the steps are.
     loads_many_steps: bool = True
     takes_edge_blocks: bool = True
     most_stages: int = 2
     splits_last_round: bool = False
-    # Its scheduler works the split out, and takes no counts.
+    # The kernel's scheduler computes the split of the last round, so a plan cannot choose it.
     computes_split: bool = False
     writes_through_ub: bool = False
     stacks_flag_on_two_buffers: bool = False
-    # UnitFlag is compiled in. It takes any dbL0C, and uses one buffer.
+    # UnitFlag is compiled in. The kernel accepts any dbL0C, but uses one buffer.
     always_flags: bool = False
-    # It has the deterministic split-K kernel too.
+    # The operator also has the two split-K kernels.
     splits_k: bool = False
-    # Its vector cores first rewrite an operand as NZ if the rows suit MTE2 badly.
+    # The vector cores first rewrite an operand as NZ if MTE2 would load its rows slowly.
     converts_odd_rows: bool = False
-    # It finishes a part of C whose operands fit L2 before it starts the next.
+    # The kernel cuts C into parts whose operands fit L2, and finishes each part before the next.
     tiles_l2: bool = False
     bias_slots: int = 1
-    # How often it allocates each L0C buffer.
+    # How many times the kernel allocates each L0C buffer.
     l0c_copies: int = 1
     reserved_l1_bytes: int = 0
-    # It holds a resident operand as whole base blocks, and not as whole fractals.
+    # An operand that stays in L1 is padded to whole base blocks, and not only to whole fractals.
     pads_resident_blocks: bool = False
     # One vector core takes all of a block's rows from UB, where two usually share them.
     has_one_ub_core: bool = False
-    # Why it cannot use UnitFlag on this problem, as the end of "unit_flag=1 ...".
+    # Why the kernel cannot use UnitFlag on this problem, as the end of "unit_flag=1 ...".
     flag_refusal: str = ""
-    # It takes the flag, and builds the same program.
+    # The compiler accepts UnitFlag, but builds the same program with and without it.
     ignores_flag: bool = False
     # The user gives one length for a load, BLOCK_K, which the compiler cuts into MMADs.
     chooses_base_k: bool = False
-    # It adds a bias as one more product, of a block of ones and the bias, this deep.
+    # The kernel adds a bias as one more product, of a block of ones and the bias. This is that product's K.
     bias_depth: int = 0
     # Offsets within a block are signed integers of this many bits.
     offset_bits: int = 0
-    # What follows its name in a broken rule.
+    # The words that follow the kernel's name in the message of a broken rule.
     setting: str = ""
-    # The part of the problem that it has no way to express.
+    # The part of the problem that the kernel cannot express, as a message.
     lacks: str = ""
 
 
@@ -86,6 +88,11 @@ def scales_in_fixpipe(problem: AscendProblem) -> bool:
     )
 
 
+def dequantises_on_vector_cores(problem: AscendProblem) -> bool:
+    matmul = problem.matmul
+    return matmul.dtype == "int8" and matmul.out_dtype != "int32" and not scales_in_fixpipe(problem)
+
+
 @lru_cache(maxsize=256)
 def abilities(problem: AscendProblem) -> Abilities:
     kernel = _ABILITIES_OF_KERNEL[problem.kernel](problem)
@@ -96,7 +103,7 @@ def abilities(problem: AscendProblem) -> Abilities:
 
 
 def as_run(problem: AscendProblem, plan: Plan) -> Plan:
-    """The plan without what the kernel ignores. A ragged baseK fills the cube like the next size up."""
+    """The plan without what the kernel ignores. An unaligned baseK costs the same as the next aligned one."""
     kernel = abilities(problem)
     ignored = {} if kernel.loads_many_steps else {"stepKa": 1, "stepKb": 1}
     ignored |= {"dbL0C": 1} if kernel.always_flags else {}
@@ -105,20 +112,20 @@ def as_run(problem: AscendProblem, plan: Plan) -> Plan:
 
 
 def _base_k_multiple(problem: AscendProblem) -> int:
-    return max(INPUT_TYPES[problem.matmul.dtype].k_grain, FRACTAL)
+    return max(INPUT_TYPES[problem.matmul.dtype].k_alignment, FRACTAL)
 
 
 def _api_base_k_multiple(problem: AscendProblem) -> int:
     """The Matmul API moves 32-bit types in units of 8, but only with K contiguous in both operands."""
     matmul = problem.matmul
     in_half_fractals = not matmul.trans_a and matmul.trans_b
-    return INPUT_TYPES[matmul.dtype].k_grain if in_half_fractals else _base_k_multiple(problem)
+    return INPUT_TYPES[matmul.dtype].k_alignment if in_half_fractals else _base_k_multiple(problem)
 
 
 def _matmul_v3(problem: AscendProblem) -> Abilities:
     has_one_ub_core = INPUT_TYPES[problem.matmul.dtype].bits == 16
     if not is_950(problem):
-        # It is built on the Matmul API's MDL template, but leaves the vector cores alone and fills L1.
+        # The 910B's operator is built on the Matmul API's MDL template, but reserves no L1 for messages.
         # Batches, groups and int8 belong to sister operators, of which only the basic kernel is known.
         is_own = (
             problem.matmul.batch == 1 and not problem.options.group_rows and problem.matmul.dtype != "int8"
@@ -165,7 +172,7 @@ def _matmul_api(problem: AscendProblem) -> Abilities:
 
 def _catlass(problem: AscendProblem) -> Abilities:
     chip, matmul, kind = problem.chip, problem.matmul, INPUT_TYPES[problem.matmul.dtype]
-    # For the 910B it does not compile unless every side of a tile is a multiple of 32 B.
+    # For the 910B, CATLASS does not compile unless every side of a tile is a multiple of 32 B.
     side = FRACTAL if is_950(problem) else kind.strip
     # The kernels that split a round or write through UB take one matrix. The MX kernel splits only fp8.
     is_single = matmul.batch == 1
@@ -183,7 +190,7 @@ def _catlass(problem: AscendProblem) -> Abilities:
 
 def _triton(problem: AscendProblem) -> Abilities:
     matmul = problem.matmul
-    # Its `matmul` has no argument for the result's type.
+    # The exported `matmul` function has no argument for the result's type.
     takes_types = matmul.out_dtype == matmul.dtype in _FLOATS or (
         (matmul.dtype, matmul.out_dtype, matmul.bias) == ("int8", "int32", False)
     )
@@ -213,7 +220,7 @@ def _cannbot(problem: AscendProblem) -> Abilities:
 
 
 def _beyond_plain_kernel(problem: AscendProblem, takes_types: bool, types: str) -> str:
-    """For the kernels that tilesat writes whole."""
+    """Why a kernel that tilesat exports whole cannot run this problem; empty if it can."""
     matmul, options = problem.matmul, problem.options
     faults = {
         f"multiplies {types}; not {matmul.dtype} into {matmul.out_dtype}": not takes_types,
@@ -232,3 +239,29 @@ _ABILITIES_OF_KERNEL = {
     TRITON: _triton,
     CANNBOT: _cannbot,
 }
+
+
+def beyond_matmul_v3(problem: AscendProblem) -> str:
+    """Why MatMulV3 would not run this row, and what would; empty if it would."""
+    matmul = problem.matmul
+    if problem.options.group_rows:
+        return "MatMulV3 has no groups, so this row stands for GroupedMatmul"
+    if matmul.dtype not in _MATMUL_V3_TYPES:
+        return f"MatMulV3 lacks the quantised type {matmul.dtype}, so this row stands for QuantBatchMatmul"
+    if matmul.batch > 1:
+        return "MatMulV3 has no batch, so this row stands for BatchMatMulV3"
+    if matmul.out_dtype not in (matmul.dtype, "fp32"):
+        return (
+            f"MatMulV3 writes its input type or fp32, not {matmul.out_dtype} from {matmul.dtype}, "
+            "so this row stands for a kernel of your own"
+        )
+    return ""
+
+
+def operator_warning(problem: AscendProblem) -> str:
+    if problem.kernel != MATMUL_V3 or not (reason := beyond_matmul_v3(problem)):
+        return ""
+    return (
+        f"{reason}, priced by MatMulV3's rules. No {'tiling struct' if is_950(problem) else 'bank'} can "
+        f"apply its plan; for one that you can apply, solve with {OTHER_KERNELS}"
+    )

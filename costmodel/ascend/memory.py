@@ -25,24 +25,23 @@ from tilesat.costmodel.ascend.dtypes import (
     ps_of,
 )
 from tilesat.costmodel.ascend.groups import product_count, total_rows
-from tilesat.costmodel.ascend.kernels import abilities
+from tilesat.costmodel.ascend.kernels import abilities, dequantises_on_vector_cores
 from tilesat.costmodel.ascend.operands import MIB, Operand, footprint_of, spilled_share
 from tilesat.costmodel.ascend.plan import AscendProblem, Plan
 from tilesat.costmodel.ascend.tiles import WINDOW_ROWS, Walk
-from tilesat.costmodel.ascend.vector import dequantises_on_vector_cores
 from tilesat.hwprofiles.ascend import AscendChip
 
 
 @dataclass(frozen=True)
 class Traffic:
-    # What the loads cost L2, with the lines that they use in part.
+    # The bytes that L2 serves for each operand, with the cost of lines that are used only in part.
     a_l2_bytes: Value
     b_l2_bytes: Value
     # The L2 misses, counted once for each core that waits for them. HBM serves a miss only once.
     awaited_bytes: Value
     l2_ps: Value
     hbm_ps: Value
-    # The least time in which the memory system moves it all.
+    # The least time in which L2 and HBM together move all of the traffic.
     memory_ps: Value
 
 
@@ -52,7 +51,7 @@ class RowSegments:
 
     count: Value
     segment_bytes: Value
-    # The times that 2 divides `segment_bytes`.
+    # How many times 2 divides `segment_bytes`.
     alignment_bits: Value
 
 
@@ -63,7 +62,7 @@ def stage_room(problem: AscendProblem, plan: Plan) -> Value:
 
 
 def loads_along_k(problem: AscendProblem, plan: Plan) -> tuple[Value, Value]:
-    """The L1 loads that cover K, for A and for B. A stage cannot outgrow what the other leaves of L1."""
+    """The L1 loads that cover K, for A and for B. The two operands' stages must fit L1 together."""
     k, room = problem.matmul.k, stage_room(problem, plan)
     a_height, b_width = where(plan.keeps_a, 0, plan.baseM), where(plan.keeps_b, 0, plan.baseN)
     if abilities(problem).independent_steps:
@@ -113,7 +112,7 @@ def short_row_bytes(problem: AscendProblem, operand: Operand, segments: RowSegme
 
 
 def missed_bytes(chip: AscendChip, operand: Operand, spilled: float) -> float:
-    """What one read costs HBM when this share has left L2. Rows that share a channel queue for it."""
+    """What one read costs HBM if the share `spilled` has left L2. Rows on one HBM channel must queue."""
     is_aliased = negate(operand.is_nz) & (operand.pitch_bytes % chip.aliased_pitch_bytes == 0)
     return operand.size_bytes * spilled * where(is_aliased, chip.aliased_pitch_slowdown, 1)
 
@@ -144,7 +143,7 @@ def b_reread_bytes(problem: AscendProblem, b: Operand, walk: Walk) -> Value:
 
 @shape_term
 def l2_tile_reread_bytes(problem: AscendProblem) -> int:
-    """With C cut into the largest squares that L2 holds with their operands, whatever the block is."""
+    """The repeated reads from HBM if C is cut into the largest squares that L2 holds with their operands."""
     chip, matmul, footprint = problem.chip, problem.matmul, footprint_of(problem)
     row_bytes, out_bytes = matmul.k * footprint.a.kind.stored_bytes, OUTPUT_BYTES[matmul.out_dtype]
     room_bytes = chip.l2_spill_start * chip.l2_mib * MIB
@@ -171,7 +170,7 @@ def a_reread_bytes(problem: AscendProblem, a: Operand, walk: Walk) -> Value:
 
 
 def ring_bytes(problem: AscendProblem, plan: Plan) -> Value:
-    """Sums that do not go straight to UB reach the vector cores through L2, and leave through it."""
+    """The L2 traffic of dequantisation: sums that do not go straight to UB pass through L2 both ways."""
     if not dequantises_on_vector_cores(problem):
         return 0
     sums_bytes = ACCUMULATOR_BYTES * total_rows(problem) * problem.matmul.n
@@ -179,10 +178,10 @@ def ring_bytes(problem: AscendProblem, plan: Plan) -> Value:
 
 
 def memory_times_ps(problem: AscendProblem, l2_bytes: Value, miss_bytes: Value) -> tuple[Value, Value, Value]:
-    """Of L2, of HBM with the output that spills, and of both together."""
+    """The time of L2, the time of HBM with the output that spills, and the time of both together."""
     chip, footprint = problem.chip, footprint_of(problem)
     written_back = math.ceil(footprint.c_bytes * footprint.spilled_share)
-    # Cores that read a line at the same time share part of its way. The first to read it does not.
+    # Later readers of a line share part of its way from L2, so the first read costs more than theirs.
     first_hit_bytes = footprint.a.size_bytes + footprint.b.size_bytes - footprint.first_miss_bytes
     l2_ps = scale(
         l2_bytes + round(first_hit_bytes * (chip.first_hit_slowdown - 1)), ps_per_byte(chip.l2_gb_s)

@@ -26,11 +26,11 @@ class Operand:
     rows: int
     row_length: int
     k_is_contiguous: bool
-    # Its rows run along N.
+    # The operand is an untransposed B, so its rows run along N.
     is_plain_b: bool = False
-    # In L1's own layout, so that a load moves whole strips and no rows.
+    # The operand is stored in L1's own layout, so a load moves whole strips and not rows.
     is_nz: Value = False
-    # None of it is in L2 when the matmul starts.
+    # No part of the operand is in L2 when the matmul starts.
     is_cold: bool = True
 
     @property
@@ -47,7 +47,7 @@ class Operand:
         return where(self.is_nz, 0, self.rows)
 
     def as_nz(self, products: int = 1, *, only_if: Value = True) -> "Operand":
-        """Padded to whole fractals."""
+        """The operand in the NZ layout, padded to whole fractals."""
         return replace(
             self,
             rows=where(only_if, products * round_up(self.rows // products, FRACTAL), self.rows),
@@ -65,7 +65,7 @@ class Footprint:
     c_bytes: int
     # The share of the output, and of a warm operand, that L2 cannot keep.
     spilled_share: float
-    # Of the operands that the vector cores first rewrite as NZ.
+    # The size of the operands that the vector cores first rewrite as NZ.
     converted_bytes: int
 
     def first_miss_share(self, operand: Operand) -> float:
@@ -83,7 +83,7 @@ class Footprint:
 
 @shape_term
 def spilled_share(chip: AscendChip, size_bytes: float) -> float:
-    """The share of some data that leaves L2 before it is read again: a half when it equals L2."""
+    """The share of some data that leaves L2 before its next read: a half, for data as large as L2."""
     start = chip.l2_spill_start
     excess = size_bytes / (chip.l2_mib * MIB) - start
     return 0.0 if excess <= 0 else excess / max(excess, 2 * (1 - start))

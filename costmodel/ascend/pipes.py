@@ -1,10 +1,11 @@
-"""What one block costs each pipe of a core. How the pipes overlap is the business of `time`."""
+"""What one block costs each pipe of a core, and its two vector cores. time.py says how the pipes overlap."""
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
 
 from tilesat.costmodel.algebra import (
+    PS_PER_US,
     Value,
     ceil_div,
     known_at_least,
@@ -25,12 +26,14 @@ from tilesat.costmodel.ascend.dtypes import (
     InputType,
     ps_of,
 )
+from tilesat.costmodel.ascend.kernels import abilities, dequantises_on_vector_cores
 from tilesat.costmodel.ascend.operands import Operand, footprint_of
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
 from tilesat.costmodel.ascend.tiles import Extent
-from tilesat.costmodel.ascend.vector import dequantisation_ps, dequantises_on_vector_cores
 from tilesat.hwprofiles.ascend import AscendChip
 
+# Beside each cube core.
+VECTOR_CORES = 2
 # UnitFlag keeps one bit for this much of L0C.
 UNIT_BYTES = 512
 # An MMAD of fewer output fractals needs a barrier before the next one.
@@ -79,9 +82,9 @@ class Block:
         return maximum(self.step_cube_ps, self.step_mte1_ps, self.round_trip_ps // 2)
 
     def _run_ps(self, steps: Value, slower_pipe_ps: Value) -> Value:
-        """From the first of some steps leaving L1 until the last MMAD ends.
+        """The time from when the first of `steps` K steps leaves L1 until the last MMAD ends.
 
-        The faster pipe adds one step to the slower; or the steps go in pairs, a round trip apart.
+        Either the slower pipe sets the pace, or the steps go in pairs because L0 has only two halves.
         """
         cube_ps, mte1_ps = self.step_cube_ps, self.step_mte1_ps
         pairs_ps = (steps - 1) // 2 * self.round_trip_ps + (steps - 1) % 2 * maximum(cube_ps, mte1_ps)
@@ -98,7 +101,7 @@ class Block:
 
     @property
     def stage_held_ps(self) -> Value:
-        """From the arrival of an L1 stage until MTE1 has read the last of it."""
+        """The time from the arrival of an L1 stage until MTE1 has read all of that stage."""
         return self.stage_run_ps - self.step_cube_ps
 
 
@@ -116,7 +119,7 @@ def mac_ps(chip: AscendChip, kind: InputType, macs: Value) -> Value:
 def handshake_ps(chip: AscendChip, area: Value) -> Value:
     """The events by which MTE1 and the cube pass a half of L0 to each other and back.
 
-    They travel while a small MMAD waits at its barrier.
+    A small MMAD waits at a barrier anyway, which hides part of this time.
     """
     cycles = chip.l0_handshake_cycles
     beside_barrier = max(0, cycles - max(0, chip.mmad_restart_cycles - chip.mmad_head_cycles))
@@ -149,7 +152,7 @@ def _elements_by_rows(chip: AscendChip, operand: Operand, outer: Value, depth: V
     rows, length, segments = (outer, depth, loads) if operand.k_is_contiguous else (depth, outer, 1)
     least_length = round(chip.least_row_bytes / operand.kind.data_bytes)
     if operand.pitch_bytes <= DATA_BLOCK_BYTES:
-        # Rows of one data block crawl once they have filled the transfer's queue.
+        # Rows of a single data block are very slow once they have filled the transfer's queue.
         queued_rows = chip.tiny_row_queue * (1 if operand.k_is_contiguous else loads)
         return rows * length + maximum(0, rows - queued_rows) * round(
             (chip.tiny_row_slowdown - 1) * least_length
@@ -166,7 +169,7 @@ def load_latency_ps(problem: AscendProblem) -> int:
 
 
 def issue_ps(problem: AscendProblem, steps: Value, loads: Value) -> Value:
-    """One scalar unit sets up every K step and every load, so their fixed costs add. Small blocks show it."""
+    """One scalar unit sets up every K step and load, so their fixed costs add. This limits small blocks."""
     chip = problem.chip
     if not chip.step_issue_cycles:
         return 0
@@ -174,7 +177,7 @@ def issue_ps(problem: AscendProblem, steps: Value, loads: Value) -> Value:
 
 
 def load_ps(problem: AscendProblem, operand: Operand, outer: Value, depth: Value, loads: Value) -> Value:
-    """One operand on its way to L1, in `loads` transfers."""
+    """The time to load a part of one operand into L1, in `loads` transfers."""
     chip = problem.chip
     elements = effective_elements(chip, operand, outer, depth, loads)
     element_ps = operand.kind.stored_bytes * ps_per_byte(chip.load_gb_s)
@@ -188,7 +191,7 @@ def streamed_ps(
     depths: tuple[Value, Value],
     loads: tuple[Value, Value],
 ) -> tuple[Value, Value]:
-    """The loads of A and of B; none for an operand that stays in L1."""
+    """The times to load A and to load B. An operand that stays in L1 takes none."""
     footprint = footprint_of(problem)
     a_ps = load_ps(problem, footprint.a, extent.height, depths[0], loads[0])
     b_ps = load_ps(problem, footprint.b, extent.width, depths[1], loads[1])
@@ -196,20 +199,20 @@ def streamed_ps(
 
 
 def stage_load_ps(problem: AscendProblem, plan: Plan, extent: Extent) -> Value:
-    """One L1 stage of A and one of B."""
+    """The time to fill one L1 stage of A and one of B."""
     a_depth, b_depth = (minimum(plan.baseK * steps, extent.depth) for steps in (plan.stepKa, plan.stepKb))
     a_ps, b_ps = streamed_ps(problem, plan, extent, (a_depth, b_depth), (1, 1))
     return a_ps + b_ps
 
 
 def fixpipe_ps(problem: AscendProblem, plan: Plan, extent: Extent, width: Value, is_partial: Value) -> Value:
-    """Direct output is slow when its rows, `width` apart, are unaligned; the way through UB is not."""
+    """The time to write one block, in a row of blocks `width` apart. Only direct output needs alignment."""
     chip, out_bytes = problem.chip, OUTPUT_BYTES[problem.matmul.out_dtype]
-    # The vector cores take sums as they are, in slots of their own.
+    # For dequantisation, Fixpipe writes the raw sums into aligned slots, from which the vector cores read.
     is_dequantised = dequantises_on_vector_cores(problem)
     row_bytes = extent.width * where(is_partial | is_dequantised, ACCUMULATOR_BYTES, out_bytes)
     aligned_ps = scale(extent.height * row_bytes, ps_per_byte(chip.fixpipe_gb_s))
-    # However short it is, an unaligned row is merged into a whole aligned piece.
+    # An unaligned row is merged into a whole aligned piece, however short the row is.
     merged_bytes = extent.height * maximum(row_bytes, chip.row_alignment_bytes)
     extra_ps = where(
         cuts_rows_aligned(problem, width),
@@ -264,12 +267,12 @@ def k_steps(problem: AscendProblem, plan: Plan, depth: Value) -> Value:
 
 def block_of(problem: AscendProblem, plan: Plan, extent: Extent, miss_ps: Value, output_ps: Value) -> Block:
     chip, kind = problem.chip, INPUT_TYPES[problem.matmul.dtype]
-    area, padded_k = extent.padded_area, round_up(extent.depth, kind.k_grain)
+    area, padded_k = extent.padded_area, round_up(extent.depth, kind.k_alignment)
     steps = k_steps(problem, plan, extent.depth)
     loads = ceil_div(steps, plan.stepKa), ceil_div(steps, plan.stepKb)
     a_load_ps, b_load_ps = streamed_ps(problem, plan, extent, (extent.depth, extent.depth), loads)
     step_k = minimum(plan.baseK, padded_k)
-    final_k = minimum((round_up(problem.matmul.k, kind.k_grain) - 1) % plan.baseK + 1, padded_k)
+    final_k = minimum((round_up(problem.matmul.k, kind.k_alignment) - 1) % plan.baseK + 1, padded_k)
     head_ps, sides = mmad_head_ps(chip, area), (extent.padded_height, extent.padded_width)
     return Block(
         steps=steps,
@@ -291,3 +294,20 @@ def block_of(problem: AscendProblem, plan: Plan, extent: Extent, miss_ps: Value,
         stage_steps=minimum(plan.stepKa, plan.stepKb, steps),
         final_cube_ps=mac_ps(chip, kind, area * final_k) + head_ps,
     )
+
+
+def conversion_ps(problem: AscendProblem, cores: Value) -> Value:
+    """The time to rewrite operands as NZ before the first load. Every core helps, even one with no tile."""
+    chip, footprint = problem.chip, footprint_of(problem)
+    if not abilities(problem).converts_odd_rows:
+        return 0
+    cores_ps = ceil_div(scale(footprint.converted_bytes, ps_per_byte(chip.nz_gb_s)), cores)
+    # What L2 cannot keep comes from HBM, and goes back there.
+    hbm_ps = round(2 * footprint.converted_bytes * footprint.spilled_share * ps_per_byte(chip.hbm_gb_s))
+    return where(footprint.converted_bytes > 0, ps_of(chip.vector_start_us) + maximum(cores_ps, hbm_ps), 0)
+
+
+def dequantisation_ps(problem: AscendProblem, elements: Value) -> Value:
+    if not dequantises_on_vector_cores(problem):
+        return 0
+    return scale(elements, PS_PER_US / (VECTOR_CORES * problem.chip.dequant_elements_per_us))

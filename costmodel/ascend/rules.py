@@ -79,7 +79,7 @@ def _padded_base_k(problem: AscendProblem, plan: BlockPlan) -> Value:
 def l1_bytes(problem: AscendProblem, plan: Plan) -> Value:
     matmul, kind = problem.matmul, INPUT_TYPES[problem.matmul.dtype]
     padded_m, padded_n = round_up(matmul.m, FRACTAL), round_up(matmul.n, FRACTAL)
-    padded_k = round_up(matmul.k, max(FRACTAL, kind.k_grain))
+    padded_k = round_up(matmul.k, max(FRACTAL, kind.k_alignment))
     kernel = abilities(problem)
     if kernel.pads_resident_blocks:
         padded_m, padded_n = round_up(matmul.m, plan.baseM), round_up(matmul.n, plan.baseN)

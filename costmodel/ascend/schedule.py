@@ -1,6 +1,6 @@
 """The blocks that one core works through, in the kernel's order and at their true sizes.
 
-The cost formula sums this order up in `walk`; the simulation follows it block by block.
+The cost formula summarises this order in tiles.py. The simulation follows the order block by block.
 """
 
 import bisect
@@ -23,7 +23,7 @@ class Pass:
     height: int
     width: int
     depth: int
-    # How far apart, along N, this pass and its neighbours start. It decides the alignment of the output.
+    # The distance along N between the starts of neighbouring passes, which decides the output's alignment.
     stride: int
     # A StreamK slice, whose result is a partial sum.
     is_partial: bool = False
@@ -78,7 +78,7 @@ def _tiles_of(problem: AscendProblem, plan: Plan, core: int) -> Iterator[Pass]:
     number, part = divmod(core, m_pieces * n_pieces * slices)
     rest = [tile(index) for index in range(in_whole_rounds, tiles)[number : number + 1]]
     if plan.is_streamk:
-        # The slice goes before the last whole tile, which then hides the sum.
+        # The slice runs before the last whole tile, so that the tile hides the sum of the slices.
         yield from map(tile, whole[:-1])
         depth = min(plan.skSingleCoreK, matmul.k - part * plan.skSingleCoreK)
         yield from (replace(each, depth=depth, is_partial=True) for each in rest)
@@ -89,7 +89,7 @@ def _tiles_of(problem: AscendProblem, plan: Plan, core: int) -> Iterator[Pass]:
 
 
 def _cuts(matmul: Matmul, plan: Plan) -> tuple[int, int, int]:
-    """The parts of a tile of the last round, along M, N and K. The edge tile sets the first two."""
+    """How many parts a tile of the last round has, along M, N and K. The edge tile sets the first two."""
     height, width = _tile_size(matmul, plan)
     edge_height, edge_width = matmul.m % height or height, matmul.n % width or width
     return (
@@ -100,7 +100,7 @@ def _cuts(matmul: Matmul, plan: Plan) -> tuple[int, int, int]:
 
 
 def _piece(tile: Pass, m_pieces: int, n_pieces: int, part: int) -> Pass:
-    """Its height or width is zero or less where a small tile has no such piece."""
+    """One piece of a tile. If a small tile has no such piece, the height or width is zero or less."""
     across, down = divmod(part, m_pieces)
     height, width = ceil_div(tile.height, m_pieces), ceil_div(tile.width, n_pieces)
     return replace(

@@ -1,5 +1,7 @@
-"""An event simulation of one cube core. It shares the duration of each instruction with the cost formula,
-and nothing about how instructions overlap: that follows from the buffers alone.
+"""An event simulation of one cube core.
+
+The simulation shares each instruction's duration with the cost formula, and nothing else. How instructions
+overlap follows from the buffers alone.
 
 Each pipe runs its instructions in program order, and an instruction waits only for earlier ones. So one walk
 through the program gives every start time, with no queue of events.
@@ -18,6 +20,7 @@ from tilesat.costmodel.ascend.kernels import as_run
 from tilesat.costmodel.ascend.operands import Operand, footprint_of
 from tilesat.costmodel.ascend.pipes import (
     UNIT_BYTES,
+    dequantisation_ps,
     fixpipe_ps,
     handshake_ps,
     issue_ps,
@@ -29,7 +32,6 @@ from tilesat.costmodel.ascend.pipes import (
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem, Plan
 from tilesat.costmodel.ascend.schedule import Pass, passes_of
 from tilesat.costmodel.ascend.tiles import Extent
-from tilesat.costmodel.ascend.vector import dequantisation_ps
 
 L0_SLOTS = 2
 
@@ -44,7 +46,7 @@ class Pipe(StrEnum):
 @dataclass(frozen=True)
 class Event:
     pipe: Pipe
-    # The core's blocks, and a block's K steps, count from 0. A load has the first step that it feeds.
+    # Blocks and K steps count from 0. A load carries the number of the first step that it feeds.
     block: int
     step: int
     start_ps: int
@@ -105,7 +107,7 @@ class _Core:
         self.b = self._stream("B", footprint_of(problem).b, plan.stepKb, plan.keeps_b)
         # When the last block is out, and dequantised if the vector cores do that.
         self.finished_ps = 0
-        # The scalar unit runs ahead of the pipes, and no instruction starts before it has got there.
+        # The scalar unit runs ahead of the pipes, and no instruction starts before the unit has issued it.
         self.issued_ps = 0
         self.l0_free_ps = deque([0] * L0_SLOTS)
         # For each L0C buffer, when Fixpipe last emptied each of its units.
@@ -134,14 +136,14 @@ class _Core:
                     self._load(stream, outer, min(left_k, stream.steps_per_load * plan.baseK), block, step)
             is_first_or_last = step == 0 or left_k <= plan.baseK
             if is_first_or_last:
-                padded_k = round_up(min(left_k, plan.baseK), self.kind.k_grain)
+                padded_k = round_up(min(left_k, plan.baseK), self.kind.k_alignment)
                 feed_ps = mte1_ps(chip, self.kind, *padded, padded_k, 1)
                 mmad_ps = mac_ps(chip, self.kind, area * padded_k) + mmad_head_ps(chip, area)
             fed_ps = self._feed(feed_ps, block, step)
             if is_first_or_last:
                 filled_ps = self._sweep(Pipe.MMAD, mmad_ps, fed_ps, emptied_ps, block, step)
             else:
-                # It lasts as long as the first, which has already waited for every unit.
+                # A middle MMAD lasts as long as the first, which has already waited for every unit.
                 start_ps = max(self.free_ps[Pipe.MMAD], fed_ps)
                 self._record(Event(Pipe.MMAD, block, step, start_ps, start_ps + mmad_ps))
             self.l0_free_ps.append(self.free_ps[Pipe.MMAD] + handshake_ps(chip, area))
@@ -152,7 +154,7 @@ class _Core:
         self.finished_ps = max(self.finished_ps, self.free_ps[Pipe.FIXPIPE]) + vector_ps
 
     def _issue(self, steps: int, loads: int) -> int:
-        """When the scalar unit turns to them."""
+        """Issues these K steps and loads, and returns the time at which the scalar unit starts on them."""
         start_ps = self.issued_ps
         self.issued_ps += issue_ps(self.problem, steps, loads)
         return start_ps
@@ -176,7 +178,7 @@ class _Core:
     ) -> np.ndarray:
         """An instruction that passes over L0C at an even speed. Returns when it is done with each unit.
 
-        With UnitFlag it waits at each unit for that unit's bit. Without, it waits for all of them first.
+        With UnitFlag the instruction waits at each unit for that unit's bit. Without, it waits for all first.
         """
         awaited_ps = units_ready_ps[0] if self.plan.unit_flag else units_ready_ps.max()
         start_ps = max(self.free_ps[pipe], ready_ps, int(awaited_ps))

@@ -16,11 +16,11 @@ from tilesat.costmodel.rule import Rule, require
 
 LABEL = "single_core_split_k"
 STRATEGY = split_k.STRATEGY + 1
-# The most that have been run and checked with this block.
+# The most steps that a publisher has run and checked with this block.
 MOST_K_STEPS, MOST_STEPS_ACROSS = 4, 3
 # The rows of a band in the stock operator's usual plan.
 _USUAL_BAND_ROWS = 2 * BLOCK_SIDE
-# What loading an element counts as. With this, the rectangles are the five on record from the stock tiler.
+# The cost of loading an element, in MACs. This value reproduces the stock tiler's five recorded rectangles.
 _LOAD_MACS = 96
 
 
@@ -28,13 +28,13 @@ _LOAD_MACS = 96
 class SingleCorePlan(ChunkPlan):
     @property
     def l1_blocks(self) -> tuple[Value, Value]:
-        """A load of one block's width has a second buffer."""
+        """A load that is only one block wide has a second buffer."""
         return maximum(2, self.stepM) * self.stepKa, maximum(2, self.stepN) * self.stepKb
 
 
 @dataclass(frozen=True)
 class Rectangles:
-    """How C is dealt: one rectangle to a core, with smaller ones at the edges."""
+    """How C is shared out: one rectangle for each core, with smaller rectangles at the edges."""
 
     # The vendor's singleCoreM and singleCoreN.
     height: Value
@@ -59,9 +59,9 @@ def _rectangle_side(cores: int, m: int, n: int, axis: int) -> int:
 
 @lru_cache(maxsize=4096)
 def _rectangle(m: int, n: int, cores: int) -> tuple[int, int]:
-    """The one that leaves a core the least work, in MACs and loads.
+    """The rectangle that leaves a core the least work, in MACs and loads.
 
-    It uses no constant of the chip, so a stored plan means the same rectangle after a refit.
+    The choice uses no constant of the chip, so a stored plan keeps its rectangle after a refit.
     """
 
     def work(rectangle: tuple[int, int]) -> tuple[int, int, int]:

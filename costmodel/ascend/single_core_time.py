@@ -6,7 +6,13 @@ from tilesat.costmodel.algebra import Value, ceil_div, maximum, minimum, ps_per_
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, OUTPUT_BYTES, ps_of
 from tilesat.costmodel.ascend.memory import cold_start_ps, first_read_bytes, memory_times_ps, missed_bytes
 from tilesat.costmodel.ascend.operands import Operand, footprint_of, spilled_share
-from tilesat.costmodel.ascend.pipes import issue_ps, line_crossing_share, load_ps, unaligned_write_ps
+from tilesat.costmodel.ascend.pipes import (
+    conversion_ps,
+    issue_ps,
+    line_crossing_share,
+    load_ps,
+    unaligned_write_ps,
+)
 from tilesat.costmodel.ascend.plan import AscendProblem
 from tilesat.costmodel.ascend.single_core_split_k import Rectangles, SingleCorePlan, rectangles_of
 from tilesat.costmodel.ascend.split_k_time import (
@@ -18,7 +24,6 @@ from tilesat.costmodel.ascend.split_k_time import (
     spilled_parts,
     sweep_ps,
 )
-from tilesat.costmodel.ascend.vector import conversion_ps
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ def _sweep_of(
     steps = block_rows * block_columns * ceil_div(depth, plan.baseK)
 
     def once_ps(operand: Operand, size: Value, loads: Value) -> Value:
-        """The cores that share a piece ask for it together, so each of them waits for its misses."""
+        """The time to read an operand once. Cores that share a piece ask together, so all wait for a miss."""
         miss_share = first_read_bytes(problem, operand) / operand.size_bytes
         missed_byte_ps = ps_per_byte(chip.miss_gb_s) * chip.shared_miss_slowdown
         element_ps = operand.kind.stored_bytes * miss_share * missed_byte_ps
@@ -51,7 +56,7 @@ def _sweep_of(
         return loads * piece_ps + scale(size * depth, element_ps)
 
     b_ps = bands * once_ps(footprint.b, width, b_loads)
-    # A load several blocks wide has no second buffer, so the cube waits for it, as it does for A.
+    # A load several blocks wide has no second buffer, so the cube waits for that load as it does for A.
     waited_b_ps = (plan.stepN > 1) * b_ps
     return Sweep(
         *blockwise_compute_ps(problem, plan, height, width, depth),
@@ -90,7 +95,7 @@ def work_of(problem: AscendProblem, plan: SingleCorePlan, rectangles: Rectangles
 
 
 def unaligned_rows_ps(problem: AscendProblem, rectangles: Rectangles) -> Value:
-    """C's rows cost a core what they do in a tiled plan, once. Timings show that later chunks do not pay."""
+    """Unaligned rows of C cost as much as in a tiled plan. Timings show that only one chunk pays this."""
     chip, matmul, out_bytes = problem.chip, problem.matmul, OUTPUT_BYTES[problem.matmul.out_dtype]
     row_bytes = maximum(minimum(rectangles.width, matmul.n) * out_bytes, chip.row_alignment_bytes)
     size_bytes = minimum(rectangles.height, matmul.m) * row_bytes

@@ -18,11 +18,11 @@ from tilesat.costmodel.column import count_column
 from tilesat.costmodel.rule import Rule, require
 
 LABEL = "deterministic_split_k"
-# Its value in the `strategy` column, after those of the tiled plans.
+# This kernel's value in the `strategy` column, which follows those of the tiled plans.
 STRATEGY = len(Strategy)
 # The kernel is compiled for this block, whatever a tiling says.
 BLOCK_SIDE, STEP_BYTES = 128, 256
-# Along K and across. With A held and a small m, the kernel has only this many buffers.
+# The most steps, along K and across. With A held and a small m, the kernel has only this many buffers.
 MOST_STEPS = 3
 # The vector cores sum a slab in pieces of this many floats, and a piece is whole rows.
 SUM_PIECE_FLOATS = 12288
@@ -50,12 +50,12 @@ class ChunkPlan(BlockPlan, ABC):
 class SplitKPlan(ChunkPlan):
     @property
     def holds_a(self) -> Value:
-        """Then a slab is `stepM` rows of blocks; otherwise `stepN` columns of them, and B is held."""
+        """If L1 holds A, a slab is `stepM` rows of blocks. If L1 holds B, a slab is `stepN` columns."""
         return self.stepN == 1
 
     @property
     def l1_blocks(self) -> tuple[Value, Value]:
-        """The held piece once, and two of the streamed one."""
+        """L1 has one buffer for the held operand, and two for the streamed operand."""
         return (
             where(self.holds_a, self.stepM, 2) * self.stepKa,
             where(self.holds_a, 2, self.stepN) * self.stepKb,
@@ -97,7 +97,7 @@ def block_rule(problem: AscendProblem, plan: ChunkPlan, why: str) -> Rule:
 
 
 def chunk_rules(problem: AscendProblem, plan: ChunkPlan) -> list[Rule]:
-    """Those that both split-K kernels have."""
+    """The rules that both split-K kernels have."""
     return [
         *buffer_rules(problem, plan),
         cores_rule(problem, plan),

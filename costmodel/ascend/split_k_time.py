@@ -26,6 +26,7 @@ from tilesat.costmodel.ascend.memory import (
 )
 from tilesat.costmodel.ascend.operands import MIB, Operand, footprint_of
 from tilesat.costmodel.ascend.pipes import (
+    conversion_ps,
     handshake_ps,
     issue_ps,
     line_crossing_share,
@@ -37,7 +38,6 @@ from tilesat.costmodel.ascend.pipes import (
 )
 from tilesat.costmodel.ascend.plan import FRACTAL, AscendProblem
 from tilesat.costmodel.ascend.split_k import BLOCK_SIDE, ChunkPlan, SplitKPlan
-from tilesat.costmodel.ascend.vector import conversion_ps
 
 # A share that depends on the plan is counted in these parts.
 PARTS = 256
@@ -59,11 +59,11 @@ class Grid:
 
 @dataclass(frozen=True)
 class Sweep:
-    """One chunk of K, over all of C."""
+    """The times of one chunk of K, swept over all of the core's part of C."""
 
     cube_ps: Value
     mte1_ps: Value
-    # Both, as the two halves of L0A and L0B let them overlap.
+    # The cube and MTE1 together, overlapped as far as the two halves of L0A and L0B allow.
     compute_ps: Value
     fixpipe_ps: Value
     streamed_load_ps: Value
@@ -126,7 +126,10 @@ def blockwise_compute_ps(
     problem: AscendProblem, plan: ChunkPlan, height: Value, width: Value, depth: Value
 ) -> tuple[Value, Value, Value]:
     """As `compute_ps`. A thin edge block waits for MTE1, and the whole blocks cannot make up for that."""
-    padded_k, steps = round_up(depth, INPUT_TYPES[problem.matmul.dtype].k_grain), ceil_div(depth, plan.baseK)
+    padded_k, steps = (
+        round_up(depth, INPUT_TYPES[problem.matmul.dtype].k_alignment),
+        ceil_div(depth, plan.baseK),
+    )
 
     # The rules allow no other block, and a constant one keeps the solver's model small.
     plan = replace(plan, baseM=BLOCK_SIDE, baseN=BLOCK_SIDE)
@@ -144,7 +147,7 @@ def blockwise_compute_ps(
 
 
 def partial_sums_ps(problem: AscendProblem, blocks: Value, elements: Value) -> Value:
-    """Fixpipe's time to write these as fp32."""
+    """Fixpipe's time to write these blocks as fp32."""
     chip = problem.chip
     written_ps = scale(ACCUMULATOR_BYTES * elements, ps_per_byte(chip.fixpipe_gb_s))
     return blocks * ps_of(chip.fixpipe_latency_us) + written_ps
@@ -200,7 +203,7 @@ def read_bytes(
     base: Value,
     step: Value,
 ) -> tuple[Value, Value]:
-    """What reading an operand once costs L2, and the first time HBM. The last three are along M or N."""
+    """What one read of an operand costs L2, and what the first costs HBM. `size` is along M or N."""
     along_k, across = (chunks, plan.baseK, plan.stepKa), (ceil_div(size, base * step), base, step)
     segments = row_segments(operand, *(along_k if operand.k_is_contiguous else across))
     return (
@@ -251,7 +254,7 @@ def output_ps(problem: AscendProblem, sweep: Sweep, adds: Value) -> Value:
 
 
 def sweep_ps(problem: AscendProblem, plan: ChunkPlan, sweep: Sweep, adds: Value) -> Value:
-    """There is no UnitFlag, so only a second L0C buffer hides Fixpipe. The held piece has no second."""
+    """The time of a sweep. Only a second L0C buffer hides Fixpipe, and nothing hides the held load."""
     fixpipe_ps = output_ps(problem, sweep, adds)
     busy_ps = maximum(sweep.compute_ps + where(plan.dbL0C == 2, 0, fixpipe_ps), fixpipe_ps)
     slowest_ps = maximum(sweep.first_load_ps + busy_ps, sweep.streamed_load_ps, sweep.scalar_ps)
@@ -259,9 +262,9 @@ def sweep_ps(problem: AscendProblem, plan: ChunkPlan, sweep: Sweep, adds: Value)
 
 
 def reduction_ps(problem: AscendProblem, plan: SplitKPlan, grid: Grid) -> Value:
-    """Nothing hides the sum of the last slab, for which a vector core fetches the copies one after another.
+    """The time to add up the cores' copies of the slabs. A vector core fetches the copies one by one.
 
-    The sums of the others run beside the cube's work, and hold up its loads.
+    Nothing hides the last slab's sum. The other slabs' sums run beside the cube's work, and delay its loads.
     """
     chip, byte_ps = problem.chip, ps_per_byte(problem.chip.l2_gb_s)
     share = chip.split_k_sum_exposed_share
@@ -271,7 +274,7 @@ def reduction_ps(problem: AscendProblem, plan: SplitKPlan, grid: Grid) -> Value:
 
 
 def least_sweeps_ps(problem: AscendProblem, plan: SplitKPlan, grid: Grid) -> Value:
-    """For the solver: an even share of K, with no latency, in the longest steps that L0 holds."""
+    """A floor for the solver: an even share of K, with no latency, in the longest steps that L0 holds."""
     chip, matmul, kind = problem.chip, problem.matmul, INPUT_TYPES[problem.matmul.dtype]
     depth, blocks = matmul.k // plan.usedCoreNum, grid.block_rows * grid.block_columns
     half_elements = int(max(chip.l0a_bytes, chip.l0b_bytes) / 2 / kind.data_bytes)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from tilesat.costmodel.algebra import Value
 from tilesat.costmodel.ascend import single_core_split_k, single_core_time, split_k, split_k_time
-from tilesat.costmodel.ascend.baseline import baseline_plan
+from tilesat.costmodel.ascend.baseline import baseline_plan, published_time_ps
 from tilesat.costmodel.ascend.block_names import BLOCK_COLUMNS, FIELDS_OF_BLOCK, restated
 from tilesat.costmodel.ascend.breakdown import breakdown, single_core_breakdown, split_k_breakdown
 from tilesat.costmodel.ascend.dtypes import with_types
@@ -21,7 +21,6 @@ from tilesat.costmodel.ascend.plan import (
     Output,
     Plan,
 )
-from tilesat.costmodel.ascend.published import published_time_ps
 from tilesat.costmodel.ascend.rules import rules
 from tilesat.costmodel.ascend.single_core_split_k import SingleCorePlan
 from tilesat.costmodel.ascend.split_k import ChunkPlan, SplitKPlan

@@ -42,7 +42,7 @@ class Extent:
 class Walk:
     """A tile is what a core takes in one round: one block, or under a full load a whole line of them."""
 
-    # Of the tallest product, and of all together.
+    # The rows of blocks in the tallest product, and in all products together.
     block_rows: Value
     all_block_rows: Value
     block_columns: Value
@@ -65,7 +65,7 @@ class Walk:
 
     @property
     def blocks_per_core(self) -> Value:
-        """On the busiest core."""
+        """The number of blocks on the busiest core."""
         return self.rounds * self.blocks_per_tile
 
 
@@ -85,8 +85,8 @@ def scheduled_split(
 ) -> tuple[Value, Value]:
     """The pieces along M and N into which CATLASS's sliding window cuts each tile of the last round.
 
-    It starts each count at the cores that a tile can have, or at the edge block's size if that is less, and
-    takes one off the larger, M on a tie, until the pieces have a core each. This is where that loop ends.
+    CATLASS starts each count at the cores that a tile can have, or at the edge block's size if that is less.
+    It lowers the larger count, M on a tie, until each piece has a core. This is that loop in closed form.
     """
     tiles = ceil_div(matmul.m, base_m) * ceil_div(matmul.n, base_n)
     share = cores // ((tiles - 1) % cores + 1)
@@ -101,12 +101,12 @@ def _mean_width(n: int, base: Value, columns: Value, visits: Value) -> Value:
     """The window moves a core across the columns, so each meets its share of edge blocks, rounded down."""
     width = minimum(base, n)
     saved = (columns * width - n) * (visits // columns) // visits
-    # The 1 never binds. It shows the solver that this is positive, which halves the work of its bounds.
+    # The width is never under 1 anyway. Saying so halves the work of the solver's bounds.
     return known_at_least(maximum(1, width - saved), n // columns)
 
 
 def _extent(matmul: Matmul, height: Value, width: Value, depth: Value) -> Extent:
-    """Whole fractals, as far as the matrix reaches."""
+    """The extent rounded up to whole fractals, as far as the matrix reaches."""
     padded_height, padded_width = round_up(height, FRACTAL), round_up(width, FRACTAL)
     return Extent(
         minimum(padded_height, matmul.m), minimum(padded_width, matmul.n), depth, padded_height, padded_width
@@ -114,15 +114,15 @@ def _extent(matmul: Matmul, height: Value, width: Value, depth: Value) -> Extent
 
 
 def _group_block_rows(base: int, problem: AscendProblem) -> int:
-    """Of all groups together."""
+    """The rows of blocks in all groups together."""
     return sum(count * ceil_div(rows, base) for rows, count in products_by_rows(problem).items())
 
 
 def _mean_height(base: int, problem: AscendProblem, multiple: int) -> int:
     """Uneven groups shift the tiles from round to round, so that every core meets every size of group.
 
-    Their edge blocks fall unevenly: on a core count that shares a factor with a group's rows of blocks, some
-    cores get none. Over random groups the busiest core meets about half its share.
+    Edge blocks fall unevenly: if the core count shares a factor with a group's rows of blocks, some cores
+    get none. Over random groups, the busiest core meets about half its share of the edge blocks.
     """
     products = [(round_up(rows, multiple), count) for rows, count in products_by_rows(problem).items()]
     with_edges = sum(count * rows for rows, count in products)

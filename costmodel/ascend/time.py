@@ -1,4 +1,4 @@
-"""The time of a plan: the busiest core's path, held against the memory system round by round."""
+"""The time of a tiled plan. Each round takes as long as the busiest core or the memory system needs."""
 
 from dataclasses import dataclass
 
@@ -13,27 +13,34 @@ from tilesat.costmodel.algebra import (
     where,
 )
 from tilesat.costmodel.ascend.dtypes import ACCUMULATOR_BYTES, OUTPUT_BYTES, l0c_bytes, ps_of
-from tilesat.costmodel.ascend.kernels import abilities, as_run
+from tilesat.costmodel.ascend.kernels import abilities, as_run, dequantises_on_vector_cores
 from tilesat.costmodel.ascend.memory import Traffic, cold_start_ps, traffic_of
 from tilesat.costmodel.ascend.operands import footprint_of
-from tilesat.costmodel.ascend.pipes import Block, block_of, fixpipe_ps, load_ps, stage_load_ps, unit_ps
+from tilesat.costmodel.ascend.pipes import (
+    Block,
+    block_of,
+    conversion_ps,
+    fixpipe_ps,
+    load_ps,
+    stage_load_ps,
+    unit_ps,
+)
 from tilesat.costmodel.ascend.plan import AscendProblem, Plan
 from tilesat.costmodel.ascend.tiles import Walk, walk_of
-from tilesat.costmodel.ascend.vector import conversion_ps, dequantises_on_vector_cores
 
 
 @dataclass(frozen=True)
 class CoreWork:
-    """The busiest core runs `steady` `blocks - 1` times, and then `last`. Neither overlap changes these."""
+    """The busiest core runs the block `steady` `blocks - 1` times, and then the block `last`."""
 
     walk: Walk
     traffic: Traffic
     steady: Block
     last: Block
-    # Filling one L1 stage of both operands, for a steady block and for the core's very first.
+    # The time to fill one L1 stage of both operands: for a steady block, and for the core's first block.
     stage_load_ps: Value
     first_load_ps: Value
-    # Reading the operand that stays in L1.
+    # The time to read the operand that stays in L1.
     resident_load_ps: Value
 
     @property
@@ -100,13 +107,13 @@ def mte2_period_ps(plan: Plan, block: Block, stage_ps: Value, stall_ps: Value) -
 
 
 def refill_period_ps(plan: Plan, block: Block, stage_ps: Value) -> Value:
-    """A block's first load waits for a slot of the block before. That shows when its last load is short."""
+    """A block's first load waits for an L1 slot of the block before, which matters if loads are uneven."""
     stages = maximum(0, minimum(block.a_loads, block.b_loads) + 1 - plan.l1BufferNum)
     return stages * maximum(stage_ps, block.stage_held_ps) + minimum(stage_ps, block.stage_held_ps)
 
 
 def period_ps(problem: AscendProblem, plan: Plan, block: Block, stage_ps: Value) -> Value:
-    """From one block to the next: the slowest of the pipes, each with its wait for L0C."""
+    """The time from one block to the next: that of the slowest pipe, with its wait for L0C."""
     stall_ps = cube_stall_ps(problem, plan, block)
     return maximum(
         block.cube_ps + stall_ps,
@@ -120,27 +127,27 @@ def period_ps(problem: AscendProblem, plan: Plan, block: Block, stage_ps: Value)
 
 
 def drain_ps(problem: AscendProblem, plan: Plan, block: Block) -> Value:
-    """The output that is left when the last MMAD ends."""
+    """The time to write the output that is left when the last MMAD ends."""
     chip = problem.chip
     left_ps = maximum(unit_ps(chip), block.fixpipe_ps - plan.unit_flag * block.final_cube_ps)
     return left_ps + plan.through_ub * ps_of(chip.ub_latency_us) + block.vector_ps
 
 
 def block_latency_ps(problem: AscendProblem, plan: Plan, block: Block, first_load_ps: Value) -> Value:
-    """With the pipeline filling: the cube starts one load late, and ends one stage after the loads."""
+    """One block's time from an empty pipeline: the cube starts a load late, and ends a stage after MTE2."""
     busy_ps = maximum(first_load_ps + block.run_ps, block.load_ps + block.stage_run_ps, block.scalar_ps)
     return busy_ps + drain_ps(problem, plan, block)
 
 
 def queued_output_ps(problem: AscendProblem, plan: Plan, work: CoreWork, period: Value) -> Value:
-    """However small the last piece, it leaves only after the block before it has."""
+    """The last piece, however small, can be written only after the block before it."""
     steady_ps = block_latency_ps(problem, plan, work.steady, work.stage_load_ps)
     last_ps = maximum(work.last.fixpipe_ps, work.last.vector_ps)
     return where(work.blocks > 1, maximum(0, work.blocks - 2) * period + steady_ps + last_ps, 0)
 
 
 def split_reload_ps(problem: AscendProblem, work: CoreWork) -> Value:
-    """For one tile of the last round: each piece reads its own copy of the operand that they share."""
+    """The extra L2 time of a split tile, each of whose pieces reads its own copy of the shared operand."""
     walk, traffic = work.walk, work.traffic
     a_bytes = traffic.a_l2_bytes // walk.tiles * (walk.n_pieces - 1)
     b_bytes = traffic.b_l2_bytes // walk.tiles * (walk.m_pieces - 1)
@@ -148,7 +155,7 @@ def split_reload_ps(problem: AscendProblem, work: CoreWork) -> Value:
 
 
 def reduction_ps(problem: AscendProblem, plan: Plan, walk: Walk) -> Value:
-    """StreamK's vector cores sum the slices after a barrier; beside a whole tile, if there is one."""
+    """StreamK's vector cores add up the slices after a barrier. A whole tile, if any, hides that sum."""
     chip, area = problem.chip, walk.whole.height * walk.whole.width
     element_bytes = walk.k_slices * ACCUMULATOR_BYTES + OUTPUT_BYTES[problem.matmul.out_dtype]
     sum_ps = scale(walk.last_tiles * area * element_bytes, ps_per_byte(chip.l2_gb_s))

@@ -39,7 +39,7 @@ NO_PLAN = np.iinfo(np.int64).max
 
 def random_problem(rng, chip, kernel):
     dtype = rng.choice(["bf16", "bf16", "fp32", "int8", *(["mxfp4"] if "950" in chip else [])])
-    most_k = 4 * INPUT_TYPES[dtype].k_grain + 20
+    most_k = 4 * INPUT_TYPES[dtype].k_alignment + 20
     is_whole_file = kernel in WHOLE_FILES
     if is_whole_file and dtype != "fp32":
         dtype = "bf16"

@@ -35,7 +35,7 @@ def validate(
 ) -> "pd.DataFrame":
     """The cost models' accuracy on each `shape` or `source` left out of the fit.
 
-    It is given by chip, or else by measurement, plan family or dataset.
+    The table has a row for each chip, or else for each measurement, plan family or dataset.
     """
     asked = {predictions_table: rows, families_table: families, datasets_table: datasets}
     table = next(filter(asked.get, asked), summary_table)

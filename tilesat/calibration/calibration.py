@@ -35,7 +35,7 @@ from tilesat.tables.cells import counted
 from tilesat.tables.sections import Section, as_text
 
 MIN_PLANS = 8
-# With fewer shapes, too much would be left out with each; single plans are left out instead.
+# With fewer shapes than this, leaving out a whole shape loses too much, so single plans are left out.
 MIN_SHAPES_TO_LEAVE_OUT = 4
 # The starting values have been fitted once already, so each is trusted more than its first prior was.
 SPREAD_SHARE, LEAST_SPREAD = 0.25, 0.05
@@ -46,7 +46,7 @@ MOST_SLOWDOWN = 20
 CLOCK, CLOCK_SPREAD = "clock_mhz", 0.1
 # Launch costs vary with the driver and the way of timing, by several times.
 LAUNCH_SPREAD = 1.0
-# In log value. A rate that is hidden behind a slower one has no slope, so it is also tried this far away.
+# A rate that a slower one hides has no slope, so the fit also tries it this far away, in log value.
 JUMPS = (-0.6, -0.3, 0.3, 0.6)
 # The timings determine a constant if they narrow its prior to this share, or move it by over one spread.
 DETERMINED_SHARE = 0.7
@@ -67,7 +67,7 @@ class Calibration:
     # Scores of the starting profile, and of fits that had not seen the row that they predict.
     before: Score
     after: Score
-    # How much slower the chip is as a whole. Every duration and rate follows it, the clock too.
+    # How much slower the chip is as a whole. Every duration and rate changes by this factor.
     slowdown: float
     # Constants that the timings determine, and those that they do not, which stay near where they were.
     fitted: tuple[str, ...]
@@ -210,7 +210,7 @@ def _require_agreement(outliers: Mask, slowdown: float) -> None:
 
 
 def _parameters(own: OwnTimings) -> tuple[list[Parameter], list[Parameter]]:
-    """The broad ones (the slowdown, the clock, launch costs, in that order), and all other constants."""
+    """Two lists: the broad parameters (the slowdown, the clock and launch costs), and all the others."""
     clock = Parameter(CLOCK, {(own.profile.constants[CLOCK].origin, CLOCK): 1}, CLOCK_SPREAD)
     broad, detailed = [slowdown_parameter(own.profile, SLOWDOWN_SPREAD), clock], []
     for each in constant_parameters(own.timings, LAUNCH_SPREAD):
@@ -222,7 +222,7 @@ def _parameters(own: OwnTimings) -> tuple[list[Parameter], list[Parameter]]:
 
 
 def _determined(parameters: Sequence[Parameter], estimate: Estimate) -> tuple[str, ...]:
-    """The clock always, and those of the constants after it that the timings narrow or move."""
+    """The constants that the timings determine: always the clock, and any that they narrow or move."""
     spreads = np.array([parameter.spread for parameter in parameters])
     is_determined = (estimate.uncertainties < DETERMINED_SHARE * spreads) | (abs(estimate.values) > spreads)
     return (CLOCK, *(each.name for each in compress(parameters[2:], is_determined[2:])))
@@ -232,7 +232,7 @@ def _calibrated(own: OwnTimings, constants: Mapping[str, float], fitted: Sequenc
     start, source = own.profile, f"tilesat calibrate, {len(own.timings)} timings"
     rounded = {key: significant(number) for key, number in constants.items()}
     moved = {key: number for key, number in rounded.items() if number != number_of(start, key)}
-    # All at once first: a limit may tie a fitted constant to one that only follows.
+    # Set all constants together first, because a limit may tie a fitted constant to an unfitted one.
     profile = start.with_values(moved, basis="inferred", source=f"{source}: follows the whole chip")
     profile = profile.with_values({key: rounded[key] for key in fitted}, basis="fitted", source=source)
     return replace(profile, description=f"{start.shipped_name or start.name}, calibrated to your timings")

@@ -1,4 +1,4 @@
-"""Predicts each published timing from a fit that saw neither it nor the others of its shape, or source."""
+"""Predicts each published timing from a fit that saw no timing of the same shape, or of the same source."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ from tilesat.costmodel.traits import traits_of
 from tilesat.hwprofiles.error_model import ErrorModel
 from tilesat.hwprofiles.profile import Profile
 
-# With fewer, the share of times that an "80%" interval holds could well be 65%.
+# With fewer shapes, the share of times that an "80%" interval holds could well be 65%.
 MIN_SHAPES = 10
 # An untuned value is known to within about a factor of two.
 UNTUNED_SPREAD = 0.7
@@ -32,7 +32,7 @@ class HoldOut(StrEnum):
 
 
 class CrossValidation:
-    """Of one target's timings. Where all are from one source, shapes are left out whatever is asked."""
+    """Cross-validates one target's timings. If all have one source, shapes are left out whatever is asked."""
 
     def __init__(self, timings: Sequence[Timing], hold_out: HoldOut) -> None:
         sources = [timing.source for timing in timings]
@@ -56,7 +56,7 @@ class CrossValidation:
         self._residuals = with_widenings(residuals, MINOR_VARIANCE)
 
     def predictions(self) -> list[Prediction]:
-        """Each has the interval that the errors of the other folds give it."""
+        """Each timing's prediction, with the interval that the errors of the other folds give."""
         models = {fold: self.error_model(self._folds != fold) for fold in np.unique(self._folds)}
         return [
             replace(each, interval_us=bounds_us(result, half_width(model, residual.traits)))
@@ -68,7 +68,7 @@ class CrossValidation:
         ]
 
     def error_model(self, rows: Mask | None = None) -> ErrorModel:
-        """Of these rows, or all. The width comes from times alone, since a speedup hides their error."""
+        """The error model of these rows, or all. A speedup hides a shared error, so it sets no width."""
         every = list(zip(self._timings, self._residuals, strict=True))
         seen = [pair for pair in (every if rows is None else compress(every, rows)) if pair[0].shows_error]
         times = [residual for timing, residual in seen if timing.reference is None]
@@ -88,7 +88,7 @@ class CrossValidation:
         return timing.source if self.hold_out == HoldOut.SOURCE else timing.shape
 
     def _left_out(self, fold: int | str) -> dict[int, tuple[Prediction, Result]]:
-        """The fold's rows, by their places."""
+        """The predictions for one fold, by the index of each timing."""
         predictor = _without_priors_of(fold, self._timings) if isinstance(fold, str) else self._predictor
         values = predictor.fit(self._folds != fold).values
         predicted = predictor(values).tolist()
@@ -107,7 +107,7 @@ class CrossValidation:
 
 
 def withheld(profile: Profile, source: str) -> Profile:
-    """With an untuned value for each prior that was read from the source. Other sources may then move it."""
+    """The profile with an untuned value, and a wide spread, for each prior that was read from the source."""
     read = {key: constant for key, constant in profile.constants.items() if source in constant.read_from}
     untuned = profile.with_values(
         {key: constant.untuned for key, constant in read.items()}, basis="inferred", source="untuned"

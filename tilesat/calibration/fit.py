@@ -16,7 +16,7 @@ from tilesat.costmodel.algebra import PS_PER_US
 from tilesat.hwprofiles.errors import InputError
 
 FOLDS = 5
-# Wide enough to see past the rounding of rates.
+# The step of the finite differences, in log value. It is far larger than the rounding of rates.
 DIFFERENCE_STEP = 0.005
 _PRICINGS_KEPT = 512
 
@@ -34,7 +34,7 @@ class _FamilyTimes:
         return self._cached_price(**self._scaling(values))
 
     def log_jacobian(self, values: Floats) -> Floats:
-        # Towards the prior, so never past a bound.
+        # Each step is towards the prior, so it never passes a bound.
         steps = np.where(values > 0, -DIFFERENCE_STEP, DIFFERENCE_STEP)
         unmoved = self.times_us(values)
         # Many constants belong to other families. One pricing shows that they all still have no effect.
@@ -46,7 +46,7 @@ class _FamilyTimes:
         return jacobian
 
     def _price(self, **constants: float) -> Floats:
-        """Not a number, where the constants break a limit that ties two of them together."""
+        """The cases' times with these constants, or NaN if the constants break a limit of the profile."""
         try:
             profile = self._profile.with_values(constants)
         except InputError:

@@ -39,7 +39,7 @@ class Residual(NamedTuple):
     # log(measured / predicted), of device times.
     error: float
     traits: Traits
-    # A shape, or a plan. Residuals of one unit are not independent.
+    # The unit is a shape, or else a plan. Residuals of one unit are not independent.
     unit: Hashable
     # What was left out of the fit together: a source, or the unit.
     left_out_with: Hashable
@@ -61,7 +61,7 @@ def priced_on(profile: Profile, case: Case) -> Result:
 
 
 def with_widenings(residuals: Sequence[Residual], minor_variance: float) -> list[Residual]:
-    """Each with what its plan would have been given without the timings that were left out with it."""
+    """Gives each residual the widening that its plan would get if its fold's timings did not exist."""
     together = defaultdict(list)
     for each in residuals:
         together[each.left_out_with].append(each)
@@ -76,7 +76,7 @@ def with_widenings(residuals: Sequence[Residual], minor_variance: float) -> list
 
 
 def counted_model(residuals: Sequence[Residual], source: str, shapes: int) -> ErrorModel:
-    """What was timed, and its mean error. It gives no interval."""
+    """An error model with the counts of timed traits and the mean errors, but with no interval."""
     errors = defaultdict(list)
     for each in residuals:
         errors[each.traits.design].append(abs(each.relative_error))
@@ -153,7 +153,7 @@ def _ridge(design: Floats, targets: Floats, weights: Floats) -> Floats:
 
 
 def _conformal_quantile(ratios: Floats, rows_of_unit: NDArray[np.intp], units: int) -> float:
-    """Covers enough rows, and enough when each unit counts once. The sample is as large as its units."""
+    """The least ratio that covers enough rows, and enough units. The sample size is the number of units."""
     level = min(1.0, COVERAGE * (units + 1) / units)
     return max(
         float(np.quantile(ratios, level, weights=weights, method="inverted_cdf"))

@@ -19,7 +19,7 @@ MIN_UNITS = 4
 
 
 def with_own_errors(profile: Profile, held_out: Sequence[Prediction]) -> tuple[Profile, tuple[str, ...]]:
-    """Also says what the intervals are now. Earlier error models go, since the constants have moved."""
+    """Also returns words on the new intervals. Earlier error models are dropped, as the constants moved."""
     by_target = grouped(held_out, lambda timing: timing.case.target.name)
     models = {}
     # An error that was stated for the old constants would hide those found now.

@@ -89,7 +89,7 @@ def _timing(name: str, row: Cells, request: Request, legal_case: Callable[[Query
 
 
 def _block_fields(query: Query) -> str:
-    """Of each family that the row may mean."""
+    """The block fields of each family that the row may mean."""
     target = query.target
     families = target.families_under(query.pins) or target.families
     admitted = [family for family in families if not broken(family.admission_rules(query.problem))]

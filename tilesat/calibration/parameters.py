@@ -20,10 +20,10 @@ _RATE_UNIT = re.compile(r"\S+/(s|us)\b|[MG]Hz\b")
 
 @dataclass(frozen=True)
 class Parameter:
-    """At the value x, each of its constants is multiplied by exp(power * x)."""
+    """At the value x, a parameter multiplies each of its constants by exp(power * x)."""
 
     name: str
-    # By the data file that defines a constant, and its key. Chips that share the file share the constant.
+    # Keyed by a constant's data file and name. Chips that share the file share the constant.
     powers: Mapping[tuple[str, str], int]
     # The scale of the prior on x.
     spread: float
@@ -31,7 +31,7 @@ class Parameter:
 
 
 def constant_parameters(timings: Iterable[Timing], launch_spread: float | None = None) -> list[Parameter]:
-    """One for each constant with a `spread` that the timings' kernels read.
+    """One parameter for each constant with a `spread` that the timings' kernels read.
 
     `launch_spread` frees every launch cost, whatever spread its profile gives it.
     """
@@ -49,7 +49,7 @@ def constant_parameters(timings: Iterable[Timing], launch_spread: float | None =
 
 
 def slowdown_parameter(profile: Profile, spread: float) -> Parameter:
-    """Stretches time itself: every duration grows and every rate, the clock too, shrinks."""
+    """A parameter that slows the whole chip: every duration grows, and every rate and the clock shrink."""
     powers = {
         (constant.origin, key): -1 if _RATE_UNIT.match(constant.unit) else 1
         for key, constant in profile.constants.items()
@@ -70,7 +70,7 @@ def significant(number: float) -> float:
 
 
 class Scaling:
-    """From the parameters' values to the constants of one profile that they act on."""
+    """Turns the parameters' values into the constants of one profile."""
 
     def __init__(self, profile: Profile, parameters: Sequence[Parameter]) -> None:
         powers = {

@@ -1,4 +1,4 @@
-"""Robust nonlinear regression with a prior, on SciPy's `least_squares`. It knows nothing of chips.
+"""Robust nonlinear regression with a prior, on SciPy's `least_squares`. This file knows nothing of chips.
 
 An error is the sum of an offset that its group shares and a scatter of its own. Both, and the prior, have
 Student's t tails. The shared offset keeps a sweep of 100 plans from outweighing 100 shapes, and makes the
@@ -54,7 +54,7 @@ class Regression:
     bounds: Floats
 
     def estimate(self, start: Floats, jumps: Sequence[float] = ()) -> Estimate:
-        """The minimum below `start`. `jumps` are tried in each parameter, before and after a descent."""
+        """The minimum reached from `start`. `jumps` are tried in each parameter, around the descent."""
         found = self._descend(self._jump(start, jumps))
         if (better := self._jump(found.values, jumps)) is not found.values:
             found = self._descend(better)
@@ -74,7 +74,7 @@ class Regression:
         return Estimate(values, np.sqrt(np.diag(covariance)), np.abs(self.errors(values)) > OUTLIER_ERROR)
 
     def _least_squares(self, start: Floats, loss: float) -> tuple[Floats, Floats]:
-        """A few steps on the Jacobian at `start`. Also gives that of the reweighted residuals."""
+        """A few steps with the Jacobian at `start`. Also returns the reweighted residuals' Jacobian."""
         from scipy.optimize import least_squares
 
         columns = list(zip(self.jacobian(start).T, np.eye(len(start)), strict=True))
@@ -129,7 +129,7 @@ class Regression:
         return self._standardised(self._offset_shares(errors), errors, values)
 
     def _student_loss(self, squares: Floats) -> Floats:
-        """With its derivatives. The second is left at 0, which makes each step reweighted least squares."""
+        """The loss and two derivatives. The second is left at 0, so each step is reweighted least squares."""
         weights = np.pad(self.weights, (0, len(squares) - len(self.weights)), constant_values=1)
         losses = (DEGREES_OF_FREEDOM + 1) * np.log1p(squares / DEGREES_OF_FREEDOM)
         return weights * np.array([losses, _precision(squares, 1), np.zeros_like(squares)])

@@ -19,7 +19,7 @@ class Score:
 
     rows: int
     shapes: int
-    # The rows behind the errors: all but the references of speedups.
+    # The number of rows that were scored: all but the references of speedups.
     error_rows: int
     mean_error: float | None
     median_error: float | None
@@ -33,9 +33,9 @@ class Score:
 
 @dataclass(frozen=True)
 class IntervalScore:
-    """Of the predictions that have an interval."""
+    """How well the intervals hold, over the predictions that have one."""
 
-    # The share of timings inside theirs; and the same with each shape counted once.
+    # The share of timings inside their intervals; and the same with each shape counted once.
     interval_coverage: float | None = None
     interval_coverage_by_shape: float | None = None
     # The median of high over low.

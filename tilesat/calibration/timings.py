@@ -54,7 +54,7 @@ class Timing:
 
     @property
     def shows_error(self) -> bool:
-        """A speedup's reference is 1 against itself, whatever the model says."""
+        """False for the reference of a speedup, which is 1 against itself whatever the model says."""
         return self.reference != self.case
 
     @property

@@ -47,7 +47,7 @@ def summary_table(predictions: Sequence[Prediction]) -> Table:
 
 
 def families_table(predictions: Sequence[Prediction]) -> Table:
-    """As the summary, for each plan family apart."""
+    """The summary's rows, for each plan family separately."""
     rows = []
     by_family = grouped(predictions, lambda timing: (timing.case.target.name, timing.case.family.name))
     for (target, family), of_family in sorted(by_family.items()):

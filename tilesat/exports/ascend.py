@@ -1,9 +1,12 @@
 """What the exporters for the Ascend kernels share."""
 
-from tilesat.costmodel.ascend.kernels import scales_in_fixpipe
+from tilesat.costmodel.ascend.kernels import (
+    OTHER_KERNELS,
+    beyond_matmul_v3,
+    dequantises_on_vector_cores,
+    scales_in_fixpipe,
+)
 from tilesat.costmodel.ascend.plan import AscendProblem, Dequant, Layout
-from tilesat.costmodel.ascend.stock_operator import OTHER_KERNELS, beyond_matmul_v3
-from tilesat.costmodel.ascend.vector import dequantises_on_vector_cores
 from tilesat.costmodel.cells import FP8_FORMATS
 from tilesat.exports.exporter import ExportRow, RefusedError
 

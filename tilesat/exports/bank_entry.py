@@ -81,7 +81,7 @@ def _as_called(problem: AscendProblem) -> AscendProblem:
 
 def _key(problem: AscendProblem) -> dict[str, Any]:
     matmul = problem.matmul
-    alignments = {"m": FRACTAL, "k": INPUT_TYPES[matmul.dtype].k_grain, "n": FRACTAL}
+    alignments = {"m": FRACTAL, "k": INPUT_TYPES[matmul.dtype].k_alignment, "n": FRACTAL}
     return {
         **{size: round_up(getattr(matmul, size), unit) for size, unit in alignments.items()},
         **dict.fromkeys(_BATCH_KEYS, 1),

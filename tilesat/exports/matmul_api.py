@@ -2,10 +2,9 @@
 
 from tilesat.costmodel.algebra import ceil_div, round_up
 from tilesat.costmodel.ascend.dtypes import INPUT_TYPES
-from tilesat.costmodel.ascend.kernels import is_950, scales_in_fixpipe
+from tilesat.costmodel.ascend.kernels import dequantises_on_vector_cores, is_950, scales_in_fixpipe
 from tilesat.costmodel.ascend.plan import FRACTAL
 from tilesat.costmodel.ascend.rules import l1_bytes
-from tilesat.costmodel.ascend.vector import dequantises_on_vector_cores
 from tilesat.exports.ascend import boolean, check_types, dequantisation_notes, has_nz_weight
 from tilesat.exports.exporter import Exporter, ExportRow, Language, Piece, comment
 

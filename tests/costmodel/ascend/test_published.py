@@ -1,7 +1,7 @@
 import pytest
 
 from tilesat.calibration.timings import case_of
-from tilesat.costmodel.ascend.published import published_time_ps
+from tilesat.costmodel.ascend.baseline import published_time_ps
 from tilesat.hwprofiles.loader import load_profile
 from tilesat.tables.queries import read_query
 
