@@ -7,6 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field
 # One thing that is true of a plan, such as `dtype=bf16`; `costmodel/traits.py` names them.
 Trait = Annotated[str, Field(pattern="=")]
 
+# The key under which a calibrated profile holds an error model for each target.
+ERROR_MODELS_KEY = "intervals"
+
 
 class ErrorModel(BaseModel):
     """What a row's evidence, interval and `model_error` need. `make fit` and `calibrate` write it."""

@@ -10,16 +10,20 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from tilesat.hwprofiles.chip import Constant
-from tilesat.hwprofiles.error_model import ErrorModel
+from tilesat.hwprofiles.error_model import ERROR_MODELS_KEY, ErrorModel
 from tilesat.hwprofiles.errors import InputError, unknown
+from tilesat.hwprofiles.migrations import (
+    RETIRED_CONSTANTS,
+    from_format_1,
+    with_architecture,
+    without_retired_constants,
+)
 from tilesat.hwprofiles.names import (
     CANN_SOURCE,
     DATA_FOLDER,
     CannChip,
     cann_chips,
-    card_name,
     known_name,
-    renamed_since_0_2,
 )
 from tilesat.hwprofiles.profile import Profile, build_profile, first_fault, unqualified
 
@@ -27,18 +31,6 @@ FORMAT_VERSION = 2
 FITTED_FOLDER = DATA_FOLDER / "fitted"
 ERROR_MODELS_FOLDER = FITTED_FOLDER / "intervals"
 MEASUREMENTS_FOLDER = Path(__file__).parent / "measurements"
-# The key under which a calibrated profile holds an error model for each target.
-ERROR_MODELS_KEY = "intervals"
-# Stored profiles may state these, which nothing reads.
-_RETIRED_CONSTANTS = (
-    "ttnn_split_bank_faulty",
-    "ttnn_split_reuse_faulty",
-    "straddling_row_us",
-    "ttnn_swept",
-    "ttnn_write_lag",
-    "ttnn_write_issue_cycles",
-    "ttnn_matched_stage_penalty",
-)
 _TTNN_DESIGNS = ("blackhole-p150a", "wormhole-n150")
 # Chips share most of their files. The key is the text, so an edited file is parsed again.
 _parsed = lru_cache(maxsize=64)(tomllib.loads)
@@ -75,7 +67,7 @@ def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
     if "ttnn" in draft.kernels and not draft.shipped_name:
         _supply_ttnn_constants(draft)
     profile = replace(
-        _with_architecture(build_profile(spec, draft.description, draft.kernels, draft.constants)),
+        with_architecture(build_profile(spec, draft.description, draft.kernels, draft.constants)),
         shipped_name=draft.shipped_name,
         design=draft.design,
         error_models=draft.error_models,
@@ -83,20 +75,6 @@ def load_profile(spec: str, *, with_fitted: bool = True) -> Profile:
     if profile.error_models:
         profile = _with_error_models_kept(profile, draft)
     return profile.with_values(overrides) if overrides else profile
-
-
-def _with_architecture(profile: Profile) -> Profile:
-    """A file from before 0.3 that extends no shipped chip states none. It keeps the one that it had then."""
-    if "architecture" in profile.constants:
-        return profile
-    chip: Any = profile.chips[profile.kernel()]
-    if hasattr(chip, "banks"):
-        architecture, key = {7: "blackhole", 8: "blackhole", 12: "wormhole"}.get(chip.banks, ""), "banks"
-    else:
-        architecture, key = "ascend-950" if chip.fixpipe_reaches_ub else "ascend-910b", "fixpipe_reaches_ub"
-    return profile.with_values(
-        {"architecture": architecture}, basis="inferred", source=f"the profile's {key}"
-    )
 
 
 def _with_error_models_kept(profile: Profile, draft: _Draft) -> Profile:
@@ -141,19 +119,7 @@ def _split_overrides(spec: str) -> tuple[str, dict[str, str]]:
         if not key or not value:
             raise InputError(f"{spec!r}: write an override as @key=value, not {'@' + item!r}")
         overrides[key] = value
-    return base.strip(), _with_release_for_faults(overrides)
-
-
-def _with_release_for_faults(stored: dict[str, Any]) -> dict[str, Any]:
-    """Drops retired constants.
-
-    A stored `ttnn_split_reuse_faulty=0` meant that the user has ttnn 0.81.1 or later.
-    """
-    entry = stored.get("ttnn_split_reuse_faulty", True)
-    value = entry.get("value", True) if isinstance(entry, dict) else entry
-    is_mended = str(value).lower() in ("0", "0.0", "false", "no", "off")
-    kept = {key: entry for key, entry in stored.items() if key not in _RETIRED_CONSTANTS}
-    return {"ttnn_release": "0.81.1", **kept} if is_mended else kept
+    return base.strip(), without_retired_constants(overrides)
 
 
 def _with_kernels_flat(table: dict[str, Any], kernels: tuple[str, ...]) -> dict[str, Any]:
@@ -237,19 +203,19 @@ def _apply_file(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> Non
         raise InputError(f"{path} extends itself")
     version = table.pop("format_version", FORMAT_VERSION)
     if version == 1:
-        table = _from_format_1(table, path)
+        table = from_format_1(table, _names(table.get("extends", []), "extends", path))
     elif version != FORMAT_VERSION:
         raise InputError(f"{path} has format_version {version!r}; this tilesat reads 1 to {FORMAT_VERSION}")
     for parent in _names(table.pop("extends", []), "extends", path):
         _apply_named(draft, parent, path.parent, (*extended_by, path.resolve()))
     draft.description = str(table.pop("description", draft.description))
     draft.kernels = _names(table.pop("kernels", []), "kernels", path) or draft.kernels
-    for key in _RETIRED_CONSTANTS:
+    for key in RETIRED_CONSTANTS:
         if isinstance(entry := table.get(key), dict) and isinstance(entry.get("value"), float):
             draft.retired_values[key] = entry["value"]
     if (stored_models := table.pop(ERROR_MODELS_KEY, {})) != {}:
         draft.error_models |= _error_models(stored_models, path)
-    _apply_constants(draft, _with_release_for_faults(_with_kernels_flat(table, draft.kernels)), path)
+    _apply_constants(draft, without_retired_constants(_with_kernels_flat(table, draft.kernels)), path)
     if path.parent == DATA_FOLDER:
         draft.shipped_name = path.stem
     elif path.parent == DATA_FOLDER / "parts":
@@ -257,21 +223,6 @@ def _apply_file(draft: _Draft, path: Path, extended_by: tuple[Path, ...]) -> Non
     fitted_path = FITTED_FOLDER / path.name
     if draft.with_fitted and path.is_relative_to(DATA_FOLDER) and fitted_path.exists():
         _apply_constants(draft, _read(fitted_path), fitted_path)
-
-
-def _from_format_1(table: dict[str, Any], path: Path) -> dict[str, Any]:
-    """In format 1 the plain p150a had 140 cores, and error models told its firmwares apart."""
-
-    def by_card(entry: Any) -> Any:
-        if not isinstance(entry, dict):
-            return entry
-        return {
-            re.sub(r"(?<=^chip=).*", lambda name: card_name(name[0]), key): by_card(value)
-            for key, value in entry.items()
-        }
-
-    parents = [renamed_since_0_2(name) for name in _names(table.get("extends", []), "extends", path)]
-    return {**table, "extends": parents, ERROR_MODELS_KEY: by_card(table.get(ERROR_MODELS_KEY, {}))}
 
 
 def _names(value: Any, key: str, path: Path) -> tuple[str, ...]:

@@ -21,7 +21,7 @@ def class_of(result: Result) -> tuple[Any, ...]:
 
 
 def with_known_plans(results: Sequence[Result], plans: Iterable[Any], count: int = 1) -> list[Result]:
-    """A ranking of one query, mended from its first unproven plan on: in order, and with these plans too.
+    """A ranking of one query, corrected from its first unproven plan on: in order, and with these plans too.
 
     A search that stops at its work limit can miss a plan that is already in hand.
     """

@@ -33,7 +33,7 @@ from tilesat.costmodel.ttnn.options import (
     with_options,
 )
 from tilesat.costmodel.ttnn.plan import DEFAULT_KIND, Kind
-from tilesat.costmodel.ttnn.release import MENDED, parse_release, release_text
+from tilesat.costmodel.ttnn.release import ALL_FIXES, parse_release, release_text
 from tilesat.costmodel.ttnn.reuse.family import Reuse
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.hwprofiles.errors import InputError
@@ -159,7 +159,7 @@ class TtnnTarget(Target):
         could_gain = options.in1_mem in (Layout.DRAM_WIDTH_SHARDED, Layout.ANY) or has_shards
         if options.ttnn_release or not (could_gain or Work.of(problem).batched_b):
             return None
-        return with_options(problem, ttnn_release=MENDED)
+        return with_options(problem, ttnn_release=ALL_FIXES)
 
     def what_ifs(self, problem: TtnnProblem, plan: Any) -> list[WhatIf]:
         """A few tiles of zeros can open up better K blocks, or a second worker for each bank."""
@@ -170,7 +170,7 @@ class TtnnTarget(Target):
         if is_decode and problem.chip.ttnn_bank_workers > 1 and work.bank_tiles % 2:
             sizes["n"] = round_up(work.nt, 2 * problem.chip.banks) * TILE
         later = self.on_later_release(problem)
-        what_ifs = [WhatIf(f"stating --ttnn-release {release_text(MENDED)}", later)] if later else []
+        what_ifs = [WhatIf(f"stating --ttnn-release {release_text(ALL_FIXES)}", later)] if later else []
         for name, size in sizes.items():
             with suppress(InputError):  # Padding may pass the size limit.
                 padded = replace(problem, matmul=replace(problem.matmul, **{name: size}))

@@ -10,7 +10,7 @@ from tilesat.tables.queries import read_query
 
 WIDTH, HEIGHT, BLOCK = "l1_width_sharded", "l1_height_sharded", "l1_block_sharded"
 BANKS, L1 = "dram_width_sharded", "l1_interleaved"
-MENDED = {"ttnn_release": "0.81.1"}
+ALL_FIXES = {"ttnn_release": "0.81.1"}
 ONE_TILE_SUBBLOCK = {"out_subblock_h": 1, "out_subblock_w": 1}
 
 
@@ -78,7 +78,7 @@ def broken_names(cells):
         ("shard rectangle", BLOCKS | {"in0_shard_cores": 32, "in0_block_w": 1}),
         ("height shards in 2d", TWO_D | {"in0_mem": HEIGHT, "in0_shard_cores": 2}),
         ("output width", TALL | {"out_mem": HEIGHT, "per_core_N": 3, "out_block_w": 3}),
-        ("output block", TWO_D | {"out_mem": BLOCK, "out_block_w": 2} | MENDED),
+        ("output block", TWO_D | {"out_mem": BLOCK, "out_block_w": 2} | ALL_FIXES),
         ("one output block", TWO_D | {"out_mem": BLOCK, "out_block_h": 1}),
         ("output subblock", TWO_D | {"out_mem": BLOCK, "out_subblock_h": 2}),
         ("sharded batch", BLOCKS | {"batch": 2, "shared_b": 1}),
@@ -154,15 +154,15 @@ def test_the_legal_neighbours_of_refused_configs(cells):
         (TWO_D | {"in1_mem": BANKS}, 50176, 0),
         (TWO_D | {"in0_mem": L1, "out_mem": L1}, 50176, 2 * 2048),
         (BLOCKS | {"out_mem": BLOCK}, 33792, (16 + 8) * 2048),
-        (BLOCKS | {"out_mem": BLOCK, "out_block_h": 1} | MENDED, 8192 + 17408 + 8192, (16 + 8) * 2048),
+        (BLOCKS | {"out_mem": BLOCK, "out_block_h": 1} | ALL_FIXES, 8192 + 17408 + 8192, (16 + 8) * 2048),
         (WIDE | {"k": 32 * 14}, 20992, 4 * 2048),
         (TALL, 8704 + 8192, 8 * 2048),
         (TALL | {"in0_block_w": 2}, 8704 + 8192 + 8 * 2048, 8 * 2048),
         (DECODE, 156032, 8 * 2048),
-        (DECODE | {"in0_block_w": 8} | MENDED, 513536 + 8 * 2048, 8 * 2048),
-        (TWO_WORKERS | {"k": 32 * 121, "in0_shard_cores": 121} | MENDED, 4096 + 9792 + 6144, 5 * 2048),
+        (DECODE | {"in0_block_w": 8} | ALL_FIXES, 513536 + 8 * 2048, 8 * 2048),
+        (TWO_WORKERS | {"k": 32 * 121, "in0_shard_cores": 121} | ALL_FIXES, 4096 + 9792 + 6144, 5 * 2048),
         (REUSE, 33280, 0),
-        (REUSE | {"grid_y": 1, **MENDED}, 33280, 0),
+        (REUSE | {"grid_y": 1, **ALL_FIXES}, 33280, 0),
         (
             REUSE | {"per_core_M": 4, "in0_block_w": 4, "in0_mem": HEIGHT, "in1_mem": HEIGHT},
             16384,
@@ -220,5 +220,5 @@ def test_tensors_that_no_config_could_hold_are_named_as_the_cause(layout):
 
 
 def test_padding_n_for_a_second_worker_is_suggested():
-    query = query_of(DECODE | MENDED)
+    query = query_of(DECODE | ALL_FIXES)
     assert [each.label for each in TARGET.what_ifs(query.problem, query.stated_plan)] == ["padding n to 4608"]

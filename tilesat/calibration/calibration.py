@@ -28,8 +28,9 @@ from tilesat.calibration.regression import Estimate, Mask
 from tilesat.calibration.scores import Score, score
 from tilesat.calibration.views import SCORE_HEADERS, score_section
 from tilesat.files import write_text
+from tilesat.hwprofiles.error_model import ERROR_MODELS_KEY
 from tilesat.hwprofiles.errors import InputError
-from tilesat.hwprofiles.loader import ERROR_MODELS_KEY, FORMAT_VERSION
+from tilesat.hwprofiles.loader import FORMAT_VERSION
 from tilesat.hwprofiles.profile import Profile
 from tilesat.tables.cells import counted
 from tilesat.tables.sections import Section, as_text

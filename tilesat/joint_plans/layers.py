@@ -14,7 +14,7 @@ from tilesat.costmodel.query import Result
 from tilesat.costmodel.ttnn.layer import chain
 from tilesat.costmodel.ttnn.layer.plan import LayerPlan
 from tilesat.costmodel.ttnn.options import with_options
-from tilesat.costmodel.ttnn.release import MENDED, release_text
+from tilesat.costmodel.ttnn.release import ALL_FIXES, release_text
 from tilesat.costmodel.ttnn.tt_transformers import DECODE_ROWS
 from tilesat.joint_plans.layer_rows import (
     LayerRow,
@@ -123,7 +123,9 @@ def _release_remark(search: LayerSearch) -> Iterator[str]:
     if any(row.query.problem.options.ttnn_release for row in search.rows):
         return
     rows = [
-        replace(row, query=replace(row.query, problem=with_options(row.query.problem, ttnn_release=MENDED)))
+        replace(
+            row, query=replace(row.query, problem=with_options(row.query.problem, ttnn_release=ALL_FIXES))
+        )
         for row in search.rows
     ]
     ours_us, later_us = _totals_us(search), _totals_us(replace(search, layer=layer_of(rows), rows=rows))
@@ -132,7 +134,7 @@ def _release_remark(search: LayerSearch) -> Iterator[str]:
         for tokens, total_us in ours_us.items()
         if later_us[tokens] <= (1 - _LEAST_TOLD_GAIN) * total_us
     ]
-    flag = f"--ttnn-release {release_text(MENDED)}"
+    flag = f"--ttnn-release {release_text(ALL_FIXES)}"
     if gains:
         yield f"if your ttnn is that new, {flag} would take {', '.join(gains)}."
     else:

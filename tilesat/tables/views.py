@@ -237,9 +237,9 @@ def _release_share(group: Group) -> float:
 
 def _release_lines(group: Group, found: Sequence[Group] = ()) -> Iterator[str]:
     if share := _release_share(group):
-        from tilesat.costmodel.ttnn.release import MENDED, release_text
+        from tilesat.costmodel.ttnn.release import ALL_FIXES, release_text
 
-        release, place = release_text(MENDED), group.place_among(found)
+        release, place = release_text(ALL_FIXES), group.place_among(found)
         saving = f"{time_text(group.later_release_saving_us)} us ({percent_text(share)})"
         total = f"the total with {place}" if place else "this total"
         yield f"If your ttnn is {release} or later, --ttnn-release {release} takes {saving} off {total}."

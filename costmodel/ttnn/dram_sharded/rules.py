@@ -9,7 +9,7 @@ from tilesat.costmodel.tensix import TILE
 from tilesat.costmodel.ttnn import rules
 from tilesat.costmodel.ttnn.dram_sharded.plan import Plan
 from tilesat.costmodel.ttnn.options import Layout, TtnnProblem
-from tilesat.costmodel.ttnn.release import BANK_WORKERS, UNSTATED, once_mended, release_text
+from tilesat.costmodel.ttnn.release import BANK_WORKERS, UNSTATED, release_text, unless_fixed
 from tilesat.costmodel.ttnn.rules import L1Use
 from tilesat.costmodel.ttnn.work import Work
 
@@ -88,7 +88,7 @@ def _release_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
     least_use = l1_use(work, replace(plan, num_workers_per_dram_bank=1, in0_block_w=1))
     fallback = rules.l1(problem, work, least_use, "")
     found = [
-        once_mended(
+        unless_fixed(
             release,
             "K block across shards",
             plan.in0_block_w <= plan.shard_k_tiles(work),

@@ -33,7 +33,6 @@ INPUTS = {
     Role.LM_HEAD: "head_norm",
 }
 ATTN_NORM, HEADS, MLP_NORM, DOWN_INPUT, HEAD_NORM = INPUTS.values()
-NORMS = (ATTN_NORM, MLP_NORM, HEAD_NORM)
 # Two layouts that never change: where the stack puts the outputs of QKV and the head, and where prefill is.
 IN_L1, IN_DRAM = "l1", "dram"
 # A chip's own attention heads, before an all-gather joins them for WO.

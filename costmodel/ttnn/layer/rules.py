@@ -10,7 +10,7 @@ from tilesat.costmodel.ttnn.layer import chain
 from tilesat.costmodel.ttnn.layer.chain import Layer, Step
 from tilesat.costmodel.ttnn.layouts import Cores, TensorLayout
 from tilesat.costmodel.ttnn.plan import Kind
-from tilesat.costmodel.ttnn.release import MENDED
+from tilesat.costmodel.ttnn.release import ALL_FIXES
 from tilesat.costmodel.ttnn.tt_transformers import USUAL_GRID
 
 # No timing prices the norms and the adds, so their grids stay within what the stack gives its models.
@@ -38,7 +38,7 @@ def grid_choices(layer: Layer, name: str) -> list[Cores]:
 
 def norms_take_any_cores(layer: Layer) -> bool:
     """Older libraries refuse a sharded norm on anything but a rectangle."""
-    return layer.release >= MENDED
+    return layer.release >= ALL_FIXES
 
 
 def reads(plan: Any, cores: Cores) -> bool:

@@ -5,7 +5,7 @@ from tilesat.costmodel.rule import Rule, require
 from tilesat.costmodel.ttnn.multicast.plan import Plan, ShardedPlan
 from tilesat.costmodel.ttnn.options import LAYOUTS, Layout, TtnnProblem
 from tilesat.costmodel.ttnn.plan import KINDS, Kind
-from tilesat.costmodel.ttnn.release import once_mended
+from tilesat.costmodel.ttnn.release import unless_fixed
 from tilesat.costmodel.ttnn.rules import WRONG_NUMBERS, sharded_output_subblock
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
 
@@ -153,7 +153,7 @@ def _height_shards(problem: TtnnProblem, work: Work, plan: ShardedPlan) -> list[
             f"{blocks} reads the first rows again; {WRONG_NUMBERS}",
             plan.is_kind(Kind.MCAST_2D),
         ),
-        once_mended(
+        unless_fixed(
             problem.options.ttnn_release,
             "row blocks in 1d",
             is_one_block,
@@ -192,13 +192,13 @@ def _sharded_b(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
         # Each column of cores was told to read the rest of a bank, even past the end of its own block.
         fault = f"per_core_N={{per_core_N}}, below a bank's {work.bank_tiles} tiles of B, gives wrong numbers"
         is_wide = plan.per_core_N >= work.bank_tiles
-        rules.append(once_mended(problem.options.ttnn_release, "bank width", is_wide, fault))
+        rules.append(unless_fixed(problem.options.ttnn_release, "bank width", is_wide, fault))
     return rules
 
 
 def _sharded_output(problem: TtnnProblem, plan: Plan) -> list[Rule]:
     # The library fixed sharded outputs late. With one block, no release has to move within the shard.
-    one_block = once_mended(
+    one_block = unless_fixed(
         problem.options.ttnn_release,
         "one output block",
         (plan.out_block_h == plan.per_core_M) & (plan.out_block_w == plan.per_core_N),

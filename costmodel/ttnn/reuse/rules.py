@@ -4,7 +4,7 @@ from tilesat.costmodel.algebra import where
 from tilesat.costmodel.rule import Rule, require
 from tilesat.costmodel.ttnn import rules
 from tilesat.costmodel.ttnn.options import INTERLEAVED, Layout, TtnnProblem
-from tilesat.costmodel.ttnn.release import once_mended
+from tilesat.costmodel.ttnn.release import unless_fixed
 from tilesat.costmodel.ttnn.reuse.plan import Plan
 from tilesat.costmodel.ttnn.rules import L1Use
 from tilesat.costmodel.ttnn.work import Work, is_l1_sharded
@@ -44,7 +44,7 @@ def plan_rules(problem: TtnnProblem, work: Work, plan: Plan) -> list[Rule]:
             work.mt % plan.out_subblock_h == 0,
             f"out_subblock_h={{out_subblock_h}} does not divide a product's {work.mt} tiles of M",
         ),
-        once_mended(
+        unless_fixed(
             problem.options.ttnn_release,
             "split products",
             blocks <= grid_cores,
