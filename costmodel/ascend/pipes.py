@@ -143,7 +143,7 @@ def mte1_ps(
 
 
 def effective_elements(chip: AscendChip, operand: Operand, outer: Value, depth: Value, loads: Value) -> Value:
-    """The elements that MTE2 could move in the time of these, which it fetches row by row or as NZ."""
+    """A load's size in elements, with each short row counted as long as MTE2's least row."""
     by_rows = _elements_by_rows(chip, operand, outer, depth, loads)
     return where(operand.is_nz, round_up(outer, FRACTAL) * depth, by_rows)
 

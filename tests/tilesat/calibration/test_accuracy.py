@@ -114,6 +114,31 @@ def test_the_figures_that_miss_their_aim_get_no_worse(target, mean_error, datase
 
 
 @pytest.mark.held_out
+def test_ascend_without_the_priors_that_a_large_source_first_suggested():
+    """docs/accuracy.md gives this figure, and says where each of these priors is from."""
+    stand_ins = {
+        "JINX0004/op_opt": {"launch_us": 3, "load_latency_us": 0.1, "step_issue_cycles": 60},
+        "chiangyueh/profiling": {"l0_handshake_cycles": 60, "unaligned_output_slowdown": 1},
+    }
+
+    @cache
+    def tagged(profile):
+        constants = dict(profile.constants)
+        for source, values in stand_ins.items() if profile.design == "ascend-910b" else ():
+            for key, value in values.items():
+                tags = {"read_from": (*constants[key].read_from, source), "untuned": value}
+                constants[key] = constants[key].model_copy(update=tags)
+        return replace(profile, constants=constants)
+
+    def moved(timing):
+        problem = replace(timing.case.problem, profile=tagged(timing.case.problem.profile))
+        return replace(timing, case=timing.case._replace(problem=problem))
+
+    found = CrossValidation([*map(moved, timings("ascend"))], HoldOut.SOURCE).predictions()
+    assert score(found).mean_error == pytest.approx(0.096, abs=0.002)
+
+
+@pytest.mark.held_out
 def test_each_part_of_ascends_timings_on_shapes_left_out():
     parts = parts_of("ascend")
     for part in ("basic, usual block", "basic, other blocks", "split-K"):
