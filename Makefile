@@ -38,6 +38,7 @@ fit: $(VENV)/.runtime
 
 bench: $(VENV)/.extra-bench
 	$(BIN)/python -m benchmarks.solving
+	$(BIN)/python -m benchmarks.cold_start
 
 check-accuracy: $(VENV)/.extra-dev
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -m held_out tests/tilesat/calibration

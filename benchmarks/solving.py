@@ -3,12 +3,11 @@
 A shape's time is the CPU time of its whole table row: the search, the baseline and the breakdown of the plan.
 """
 
+import gc
 import importlib.util
 import multiprocessing
 import resource
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -24,6 +23,7 @@ from benchmarks.zigzag_reference import SHAPES as ZIGZAG_SHAPES
 from benchmarks.zigzag_reference import zigzag_cpu_seconds
 from tests.support import enumeration
 from tilesat.batches.solving import Goal, best_of, placed_baseline, solve_query
+from tilesat.cli import GC_THRESHOLD
 from tilesat.costmodel.matmul import Matmul
 from tilesat.costmodel.problem import AnyProblem
 from tilesat.costmodel.query import Query
@@ -139,6 +139,8 @@ def measure_rows(setup: Setup, sets: dict[str, list[Matmul]]) -> tuple[dict[str,
 
 
 def measure_target(setup: Setup, count: int) -> str:
+    # As in the `tilesat` command.
+    gc.set_threshold(GC_THRESHOLD)
     # The first search pays for importing OR-Tools.
     timed(setup, Matmul(64, 64, 64))
     shapes = {name: shape_set(name, count) for name in SETS}
@@ -172,27 +174,14 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def command_seconds(*arguments: str) -> float:
-    """The median wall time of five whole processes."""
-    seconds = []
-    for _ in range(5):
-        start = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "tilesat", *arguments], check=True, capture_output=True)
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds)
-
-
 @click.command(help=__doc__)
 @click.option("--count", default=40, show_default=True, help="Shapes in each set.")
 @click.option(
     "--kernel", type=click.Choice(sorted({setup.kernel for setup in SETUPS})), help="Only this one."
 )
 def main(count: int, kernel: str | None) -> None:
-    print(f"tilesat --help: {command_seconds('--help'):.2f} s")
     for setup in (setup for setup in SETUPS if kernel in (None, setup.kernel)):
-        print(f"\n{in_new_process(measure_target, setup, count)}")
-        solve = f"solve -m 512 -k 1536 -n 4608 --hw {setup.hw} --kernel {setup.kernel}"
-        print(f"  one solve as a whole process: {command_seconds(*solve.split()):.2f} s", flush=True)
+        print(f"{in_new_process(measure_target, setup, count)}\n", flush=True)
 
 
 if __name__ == "__main__":

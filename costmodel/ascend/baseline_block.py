@@ -64,7 +64,11 @@ def filling_block(problem: AscendProblem) -> Block:
         for rows in range(1, min(places, ceil_div(matmul.m, m_alignment)) + 1)
         for alignment in (_output_alignment(problem, n_alignment), n_alignment)
     ]
-    fitting = [block for block in grids if _fits(problem, block) and _loads_whole_lines(problem, block)]
+    fitting = [
+        block
+        for block in dict.fromkeys(grids)
+        if _fits(problem, block) and _loads_whole_lines(problem, block)
+    ]
     best = min([usual, *fitting], key=lambda block: _rough_cycles(problem, block))
     gain = _rough_cycles(problem, usual) / _rough_cycles(problem, best) - 1
     return best if has_tail_split or gain >= _LEAST_GAIN else usual

@@ -63,17 +63,15 @@ def _rectangle(m: int, n: int, cores: int) -> tuple[int, int]:
 
     The choice uses no constant of the chip, so a stored plan keeps its rectangle after a refit.
     """
-
-    def work(rectangle: tuple[int, int]) -> tuple[int, int, int]:
-        height, width = min(rectangle[0], m), min(rectangle[1], n)
-        loaded_rows = height + ceil_div(height, _USUAL_BAND_ROWS) * width
-        return height * width + _LOAD_MACS * loaded_rows, *rectangle
-
-    def cut(rows: int) -> tuple[int, int]:
+    options = []
+    # Past one block's height, more rows of rectangles only make them wider.
+    for rows in range(1, min(cores, ceil_div(m, BLOCK_SIDE)) + 1):
         height = max(BLOCK_SIDE, round_up(ceil_div(m, rows), FRACTAL))
-        return height, round_up(ceil_div(n, cores // rows), BLOCK_SIDE)
-
-    return min(map(cut, range(1, cores + 1)), key=work)
+        width = round_up(ceil_div(n, cores // rows), BLOCK_SIDE)
+        used_height, used_width = min(height, m), min(width, n)
+        loaded_rows = used_height + ceil_div(used_height, _USUAL_BAND_ROWS) * used_width
+        options.append((used_height * used_width + _LOAD_MACS * loaded_rows, height, width))
+    return min(options)[1:]
 
 
 def rules(problem: AscendProblem, plan: SingleCorePlan) -> list[Rule]:

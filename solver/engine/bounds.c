@@ -494,7 +494,7 @@ typedef struct {
 // The work of checking a box against the constraints, where bounding it is 1.
 static const double SPLIT_WORK = 0.05;
 // A pass has a fixed cost, so fields are split one after another until there are this many boxes to bound.
-enum { PASS_BOXES = 64 };
+enum { PASS_BOXES = 128 };
 // A dive follows a few boxes, and one more for every so many that it starts from. While it finds no legal plan at
 // all, it widens up to the last number.
 enum { DIVE_BOXES = 8, BOXES_PER_DIVER = 256, MAX_DIVE_BOXES = 8192 };
