@@ -19,6 +19,8 @@ PLAN_COLUMNS = ("baseM", "baseN", "baseK", "members", "a_endpoints", "per_core_M
 KEPT_COLUMNS = ("name", "m", "k", "n", "dtype", "count", "hw", "kernel", "owner", *PLAN_COLUMNS)
 # The stored plans that break a rule which their release lacked, by release and name, with the rule.
 LATER_RULES = {("0.2.0", "long_k"): "split-K block:"}
+# In these releases, the plain name blackhole-p150a meant the card with 140 cores.
+WITH_140_CORES = ("0.1.0", "0.2.0")
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
@@ -66,11 +68,18 @@ def test_a_stored_table_opens_whole(release, suffix):
         rule = LATER_RULES.get((release.name, row["name"]))
         assert row["status"] == ("illegal" if rule else "legal"), (row["name"], row["reason"])
         assert not rule or row["reason"].startswith(rule)
-    for row in stored:
+    for row in stored if release.name in WITH_140_CORES else ():
         row["hw"] = row["hw"].replace("blackhole-p150a", "blackhole-p150a-140")
     assert set(stored[0]) <= set(outcome.rows[0])
     for column in KEPT_COLUMNS:
         assert outcome.column(column) == [row[column] for row in stored], column
+
+
+@pytest.mark.parametrize("release", RELEASES[2:], ids=lambda folder: folder.name)
+def test_a_stored_layer_exports_with_its_plans(release):
+    export = package.export(release / "layer.csv", "tt-transformers")
+    assert not export.refusals and "def install(" in export.content
+    assert set(package.evaluate(release / "layer.csv").status) == {"legal"}
 
 
 @each_release

@@ -191,10 +191,13 @@ def _catlass(problem: AscendProblem) -> Abilities:
 def _triton(problem: AscendProblem) -> Abilities:
     matmul = problem.matmul
     # The exported `matmul` function has no argument for the result's type.
-    takes_types = matmul.out_dtype == matmul.dtype in _FLOATS or (
-        (matmul.dtype, matmul.out_dtype, matmul.bias) == ("int8", "int32", False)
+    is_int8 = (matmul.dtype, matmul.out_dtype) == ("int8", "int32")
+    takes_types = is_int8 or matmul.out_dtype == matmul.dtype in _FLOATS
+    lacks = _beyond_plain_kernel(
+        problem, takes_types, "fp16, bf16 or fp32 into the same type, or int8 into int32"
     )
-    types = "fp16, bf16 or fp32 into the same type, or int8 into int32 with no bias"
+    if is_int8 and matmul.bias:
+        lacks = "the triton kernel adds no bias to int8 products"
     return Abilities(
         base_k_multiple=_base_k_multiple(problem),
         ignores_flag=True,
@@ -204,7 +207,7 @@ def _triton(problem: AscendProblem) -> Abilities:
         bias_depth=FRACTAL,
         bias_slots=0,
         offset_bits=32,
-        lacks=_beyond_plain_kernel(problem, takes_types, types),
+        lacks=lacks,
     )
 
 
