@@ -158,7 +158,9 @@ def batch_to_search(
     listed = _batch(workload, settings, listener, dropped, keep_plans=False)
     batch = replace(listed, requests=one_for_each_occurrence(listed.requests))
     if merged := len(listed.requests) - len(batch.requests):
-        listener.note(f"Each matmul is solved once, without {counted(merged, 'row')} of other plans for it.")
+        listener.note_once(
+            f"Each matmul is solved once, without {counted(merged, 'row')} of other plans for it."
+        )
     if "measured_us" in batch.own_columns:
         batch.own_columns[batch.own_columns.index("measured_us")] = "previous_us"
         for request, previous_us in [(each, _least_measured(each)) for each in batch.requests]:
@@ -215,7 +217,7 @@ def _batch(
         requests.append(request.with_fault(error) if error else request)
     cautions = flag_cautions(workload, settings, maker.chips.values())
     for note in (*cautions, *(ignored_plans(requests) if keep_plans else ())):
-        listener.note(note)
+        listener.note_once(note)
     failed = FailedPlans(requests if "timing_status" in workload.columns else ())
     return Batch(requests, list(maker.targets.values()), own_columns, failed)
 
@@ -223,7 +225,7 @@ def _batch(
 def _noted_as_retired(rows: int, listener: Listener) -> list[str]:
     """Tells the user that so many timings moved to `previous_us`. Returns that column's name if any did."""
     if rows:
-        listener.note(
+        listener.note_once(
             f"Flags change what was timed in {counted(rows, 'timed row')}: "
             "measured_us becomes previous_us there, and there is no error."
         )

@@ -19,9 +19,16 @@ class Listener:
     """Receives a run's notes and progress. This base class keeps the notes and shows nothing."""
 
     notes: list[str] = field(default_factory=list)
+    _said_once: set[str] = field(default_factory=set, init=False)
 
     def note(self, text: str) -> None:
         self.notes.append(text)
+
+    def note_once(self, text: str) -> None:
+        """For a note that each case of `--vary` would repeat."""
+        if text not in self._said_once:
+            self._said_once.add(text)
+            self.note(text)
 
     def track(self, items: Iterable[Item], total: int) -> Iterator[Item]:
         return iter(items)
@@ -60,8 +67,8 @@ class Runner:
         warnings = (
             result.cost.cells.get("warning") for query in distinct for result in outcomes[query].results
         )
-        for warning in filter(None, dict.fromkeys(warnings)):
-            self.listener.note(f"Warning: {warning}")
+        for warning in filter(None, warnings):
+            self.listener.note_once(f"Warning: {warning}")
         return outcomes
 
     def _solved(self, queries: Sequence[Query], goal: Goal) -> Generator[tuple[Query, Outcome], None, None]:

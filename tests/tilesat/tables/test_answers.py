@@ -181,6 +181,11 @@ def test_a_sweep_names_its_slowest_case_and_marks_close_winners_without_room_for
     assert line.split()[-1].startswith("~")
 
 
+def test_a_sweep_gives_each_warning_once():
+    notes = tilesat("batch minicpm5-1b --hw blackhole-p150a --tokens 32 --vary members=1..3").err
+    assert notes.count("Warning: the stock driver") == 1
+
+
 def test_a_size_that_differs_between_cases_is_left_empty():
     (row,) = api.compare(api.batch([SLOW], vary="m=64,128")).fillna("").to_dict("records")
     assert (row["m"], row["k"]) == ("", 4096)
