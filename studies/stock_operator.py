@@ -69,7 +69,7 @@ def build(folder: Path) -> None:
         f"measured time. {percent(floats['under_lower_bound'])} of the measured times beat `lower_bound_us`.",
         "The operator's tilings are unknown, so an error mixes our model with our baseline's rule. The fit "
         "does not use these times, but they are no independent test: they informed "
-        "[the baseline's rule and three constants](../../docs/ascend.md#stock-operator-times). Nobody has "
+        "[the baseline's rule and several constants](../../docs/ascend.md#stock-operator-times). Nobody has "
         "timed our best plans. The `aic-w8a8` times include a second kernel, which we do not price.",
         proof_text(plans),
         "![The baseline over the measured time](baseline.png)",
