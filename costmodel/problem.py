@@ -31,7 +31,7 @@ class Problem(Generic[ChipT, OptionsT]):
 
     def __hash__(self) -> int:
         """Cheap, because the cost model's caches look a problem up some fifty times for each price."""
-        return hash((self.matmul.m, self.matmul.k, self.matmul.n, self.profile.name))
+        return hash((self.matmul.m, self.matmul.k, self.matmul.n, self.profile))
 
     @property
     def chip(self) -> ChipT:
