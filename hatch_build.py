@@ -20,7 +20,7 @@ def compile_bounds(root: Path) -> None:
     # For any processor of this kind, since a wheel or a shared disk can take the library to another machine.
     # NumPy needs x86-64-v2 as well. The library picks wider vectors when it is loaded.
     cpu = "x86_64_v2" if platform.machine().lower() in ("x86_64", "amd64") else "baseline"
-    flags = ["-shared", "-O2", "-s", f"-mcpu={cpu}", "-ffp-contract=off", "-fvisibility=hidden"]
+    flags = ["-shared", "-O3", "-s", f"-mcpu={cpu}", "-ffp-contract=off", "-fvisibility=hidden"]
     with tempfile.TemporaryDirectory(dir=(root / LIBRARY).parent) as folder:
         # The home folder, where Zig keeps its cache, may be read-only.
         caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), folder)

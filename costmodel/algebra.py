@@ -112,7 +112,7 @@ def minimum(first: Value, *others: Value) -> Value:
 
 
 def where(condition: Value, if_true: Value, if_false: Value) -> Value:
-    if type(condition) is bool:
+    if type(condition) is bool or type(condition) is int:
         return if_true if condition else if_false
     if isinstance(condition, Symbolic):
         return condition.apply("where", condition, if_true, if_false)
@@ -163,6 +163,8 @@ def tabulate(function: Callable[..., int], value: Value, *context: Any) -> Value
 
     What depends on the shape must come as `context`, not through a closure.
     """
+    if type(value) is int and not context:
+        return function(value)
     if isinstance(value, Symbolic):
         return value.tabulate(function, *context)
     if isinstance(value, np.ndarray):

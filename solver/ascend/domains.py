@@ -109,14 +109,10 @@ class TileDomains:
         along_k = [(1, 1, length) for length in self.slice_lengths()] if tails[0] == (1, 1) else []
         return list(dict.fromkeys([*in_plane, *along_k]))
 
-    def tails(self) -> list[tuple[int, int]]:
+    def tails(self) -> Sequence[tuple[int, int]]:
         """Values of mTailCnt and nTailCnt. Pins of too many pieces stay, for the rules to refuse."""
         most = self.problem.chip.cores if self.kernel.splits_last_round else 1
-        m_pin, n_pin = self.pins.get("mTailCnt"), self.pins.get("nTailCnt")
-        m_counts = [m_pin] if m_pin else range(1, most + 1)
-        tails = [(m, n) for m in m_counts for n in ([n_pin] if n_pin else range(1, max(1, most // m) + 1))]
-        tails.sort(key=lambda tail: tail[0] * tail[1])
-        return [(m, n) for m, n in tails if m * n <= most] or tails[:1]
+        return _tails(most, self.pins.get("mTailCnt"), self.pins.get("nTailCnt"))
 
     def lengths_without_streamk(self) -> list[int]:
         """Values of skSingleCoreK for the other strategies, on which it has no effect."""
@@ -133,6 +129,14 @@ class TileDomains:
     def one_step_slices(self) -> list[int]:
         """An unaligned baseK is legal only where it is a whole slice."""
         return [self.pins["baseK"]] if "baseK" in self.pins else []
+
+
+@lru_cache(maxsize=64)
+def _tails(most_pieces: int, m_pin: int | None, n_pin: int | None) -> Sequence[tuple[int, int]]:
+    m_counts = [m_pin] if m_pin else range(1, most_pieces + 1)
+    tails = [(m, n) for m in m_counts for n in ([n_pin] if n_pin else range(1, max(1, most_pieces // m) + 1))]
+    tails.sort(key=lambda tail: tail[0] * tail[1])
+    return [(m, n) for m, n in tails if m * n <= most_pieces] or tails[:1]
 
 
 def shared_step_variable(pins: Pins) -> str:

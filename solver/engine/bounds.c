@@ -70,6 +70,9 @@ typedef struct {
   int32_t field;
   union { double constant; const double *table; };
   double *lanes;
+  // The operands' lanes and strides, copied here so that running a step reads no other.
+  const double *inputs[3];
+  int32_t input_strides[3];
 } Step;
 
 // The formula of one matmul, and the memory to work on it. Python fills in the first block and reads the second.
@@ -348,6 +351,7 @@ static void schedule(Program *program) {
       else *next++ = step;
       for (int k = 0; k < 3 && step->operation > TABLE; k++) {
         Step *read = &steps[step->operands[k]];
+        step->inputs[k] = read->lanes, step->input_strides[k] = read->stride;
         if (read->stride && read->last_reader == i) freed[free_count++] = read->lanes, read->last_reader = KEEP;
       }
     }
@@ -355,10 +359,9 @@ static void schedule(Program *program) {
   program->schedule_end = next;
 }
 
-INLINE void apply_to_lanes(int operation, const Step *steps, const Step *step, int group_count) {
-  const Step *a = &steps[step->operands[0]], *b = &steps[step->operands[1]], *c = &steps[step->operands[2]];
-  const double *in_a = a->lanes, *in_b = b->lanes, *in_c = c->lanes;
-  int a_stride = a->stride, b_stride = b->stride, c_stride = c->stride;
+INLINE void apply_to_lanes(int operation, const Step *step, int group_count) {
+  const double *in_a = step->inputs[0], *in_b = step->inputs[1], *in_c = step->inputs[2];
+  int a_stride = step->input_strides[0], b_stride = step->input_strides[1], c_stride = step->input_strides[2];
   double *out = step->lanes;
   for (; group_count--; out += GROUP, in_a += a_stride, in_b += b_stride, in_c += c_stride)
     // A step never writes the lanes that it reads.
@@ -375,7 +378,7 @@ INLINE uint64_t run_steps(const Program *program, const Box *boxes, int count, c
   for (Step **end = part ? program->schedule_end : program->first_per_part; next < end && alive; next++) {
     const Step *step = *next;
     switch (step->operation) {
-#define CASE(OPERATION) case OPERATION: apply_to_lanes(OPERATION, steps, step, group_count); break;
+#define CASE(OPERATION) case OPERATION: apply_to_lanes(OPERATION, step, group_count); break;
       ARITHMETIC(CASE)
       case TABLE: {
         const double *restrict table = step->table;
@@ -402,8 +405,10 @@ INLINE uint64_t run_steps(const Program *program, const Box *boxes, int count, c
 }
 
 // Nearly all the time goes into `run_steps`, so on x86 it is compiled for each width of vector registers.
+// A full chunk gets a copy of its own, whose loops the compiler can unroll.
 #define RUN(NAME) \
   static uint64_t NAME(const Program *program, const Box *boxes, int count, const Box *part, uint64_t alive) { \
+    if (count == CHUNK) return run_steps(program, boxes, CHUNK, part, alive); \
     return run_steps(program, boxes, count, part, alive); \
   }
 RUN(run_plain)

@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Mapping, Sequence
 from ctypes import POINTER, byref, c_double, c_int32, c_int64, c_uint32, c_void_p
 from functools import cache
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -121,7 +122,7 @@ class Program:
         if operand.fields.bit_count() > 1:
             raise TypeError("only a value of a single field can be tabulated")
         if operand.fields:
-            values = [function(item, *context) for item in self._table_of(operand)]
+            values = list(map(function, self._table_of(operand), *map(repeat, context)))
             self._set_table(tabulated.node, operand.fields.bit_length() - 1, values)
         else:
             self._nodes[tabulated.node] = Node(low=function(int(operand.low), *context))
