@@ -37,15 +37,11 @@ def verdict_view(table: Table) -> list[Section]:
     lines += _timing_remarks(found, gains)
     if is_retuning:
         return [Section(footer=lines), *_changes_section("Retune first", rows_to_retune(found), found)]
-    worthwhile = sorted(
-        (
-            (gain.saving_us / total_us(own, "before_us"), gain)
-            for own in gains
-            for gain in _worth_changing(own)
-        ),
-        key=lambda pair: -pair[0],
-    )
-    rows = [gain.row for _, gain in worthwhile]
+    shares: list[tuple[float, Row]] = []
+    for own in gains:
+        before_us = total_us(own, "before_us")
+        shares += [(gain.saving_us / before_us, gain.row) for gain in _worth_changing(own)]
+    rows = [row for _, row in sorted(shares, key=lambda pair: -pair[0])]
     return [Section(footer=lines), *_changes_section("Change first", rows, found)]
 
 

@@ -6,6 +6,7 @@ import pytest
 
 import tilesat as api
 from support.commands import as_json, tilesat
+from tilesat.tables import verdict
 from tilesat.tables.table import Table
 from tilesat.tables.verdict import verdict_view
 
@@ -179,6 +180,20 @@ def test_a_sweep_names_its_slowest_case_and_marks_close_winners_without_room_for
     assert "The slowest total at 32 tokens is that of members=1, which takes" in text
     (line,) = (line for line in text.splitlines() if line.startswith("mlp.gate_proj") and "->" not in line)
     assert line.split()[-1].startswith("~")
+
+
+def test_the_verdict_adds_up_a_table_as_often_however_many_rows_gain(monkeypatch, tmp_path):
+    sums, total_us = [], verdict.total_us
+    monkeypatch.setattr(verdict, "total_us", lambda *arguments: sums.append(1) or total_us(*arguments))
+    counts = []
+    for rows in (2, 20):
+        (tmp_path / "in.csv").write_text(
+            "name,m,k,n\n" + "".join(f"op{at},32,1536,4608\n" for at in range(rows))
+        )
+        sums.clear()
+        assert f"Worth changing: {rows} of" in tilesat("batch --hw blackhole-p150a", tmp_path / "in.csv").out
+        counts.append(len(sums))
+    assert counts[0] == counts[1]
 
 
 def test_a_sweep_gives_each_warning_once():
