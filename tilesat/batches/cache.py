@@ -89,7 +89,9 @@ class Cache:
         self._name, self._has_written = str(path), False
         with self._reported():
             # An absolute path, since SQLite gives "" and ":memory:" meanings of its own.
-            self._database = sqlite3.connect(Path(path).absolute(), _LOCK_WAIT_S, isolation_level=None)
+            self._database = sqlite3.connect(
+                Path(path).absolute(), timeout=_LOCK_WAIT_S, isolation_level=None
+            )
             try:
                 self._prepare()
             except BaseException:
