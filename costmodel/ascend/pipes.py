@@ -257,11 +257,15 @@ def unit_ps(chip: AscendChip) -> Value:
     return scale(UNIT_BYTES, ps_per_byte(chip.fixpipe_gb_s))
 
 
+def l0_half_elements(problem: AscendProblem) -> int:
+    """The elements that half of L0A or L0B holds, whichever is larger."""
+    chip, kind = problem.chip, INPUT_TYPES[problem.matmul.dtype]
+    return int(max(chip.l0a_bytes, chip.l0b_bytes) / 2 / kind.data_bytes)
+
+
 def k_steps(problem: AscendProblem, plan: Plan, depth: Value) -> Value:
     """No baseK is longer than what half of L0A or L0B holds beside the block's longer side."""
-    chip, kind = problem.chip, INPUT_TYPES[problem.matmul.dtype]
-    half_elements = int(max(chip.l0a_bytes, chip.l0b_bytes) / 2 / kind.data_bytes)
-    longest_step = maximum(1, half_elements // maximum(plan.baseM, plan.baseN))
+    longest_step = maximum(1, l0_half_elements(problem) // maximum(plan.baseM, plan.baseN))
     return known_at_least(ceil_div(depth, plan.baseK), ceil_div(depth, longest_step))
 
 

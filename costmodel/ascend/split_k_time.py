@@ -29,6 +29,7 @@ from tilesat.costmodel.ascend.pipes import (
     conversion_ps,
     handshake_ps,
     issue_ps,
+    l0_half_elements,
     line_crossing_share,
     load_ps,
     mac_ps,
@@ -277,8 +278,7 @@ def least_sweeps_ps(problem: AscendProblem, plan: SplitKPlan, grid: Grid) -> Val
     """A floor for the solver: an even share of K, with no latency, in the longest steps that L0 holds."""
     chip, matmul, kind = problem.chip, problem.matmul, INPUT_TYPES[problem.matmul.dtype]
     depth, blocks = matmul.k // plan.usedCoreNum, grid.block_rows * grid.block_columns
-    half_elements = int(max(chip.l0a_bytes, chip.l0b_bytes) / 2 / kind.data_bytes)
-    steps = blocks * ceil_div(depth * maximum(plan.baseM, plan.baseN), half_elements)
+    steps = blocks * ceil_div(depth * maximum(plan.baseM, plan.baseN), l0_half_elements(problem))
     *_, both_ps = compute_ps(problem, plan, matmul.m, matmul.n, depth, steps)
     held, streamed = where(plan.holds_a, matmul.m, matmul.n), where(plan.holds_a, matmul.n, matmul.m)
     held_ps, streamed_ps = (

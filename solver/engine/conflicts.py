@@ -164,7 +164,7 @@ def _model_conflict(model: PlanModel) -> Conflict:
     named = {column.name: _named_values(query, family, column) for column in target.columns_of(family)}
     domains = {name: sorted(values | named[name]) for name, values in model.conflict_domains().items()}
     graph, lowering = Graph(), Lowering()
-    fields = {name: graph.field(name, values) for name, values in domains.items()}
+    fields = graph.fields(domains)
     indices = {name: lowering.index(name, len(values)) for name, values in domains.items()}
 
     def breach_of(name: str, solver: cp_model.CpSolver) -> str:

@@ -4,7 +4,7 @@ Each expression carries its own bounds, in Python integers, and the set of field
 depends on a single field is kept as a table over that field's candidates, which makes its bounds exact.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -84,6 +84,9 @@ class Graph:
     def field(self, name: str, candidates: Sequence[int]) -> Value:
         """A plan field that takes one of a few values."""
         return self.table(self._new_field_mask(name), tuple(map(int, candidates)))
+
+    def fields(self, candidates: Mapping[str, Sequence[int]]) -> dict[str, Value]:
+        return {name: self.field(name, values) for name, values in candidates.items()}
 
     def variable(self, name: str, low: int, high: int) -> Value:
         """A count that takes any value in a range, and is not tabulated."""

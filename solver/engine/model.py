@@ -101,7 +101,7 @@ class PlanModel(ABC):
     def _refuse_huge_requirements(self, domains: Domains) -> None:
         """The bounds compute in doubles, so they would misjudge a requirement whose numbers get rounded."""
         graph = Graph()
-        plan = self.plan({name: graph.field(name, values) for name, values in domains.items()})
+        plan = self.plan(graph.fields(domains))
         values = {**vars(plan), CORES_USED.name: self.family.cores(self.problem, plan)}
         sizes = {name: getattr(value, "high", value) for name, value in values.items()}
         for requirement in self.query.requirements:
@@ -112,7 +112,7 @@ class PlanModel(ABC):
         """Those that the family's `distinct_fields` depend on."""
         graph = Graph()
         domains = self.space().candidates
-        plan = self.plan_of({name: graph.field(name, values) for name, values in domains.items()})
+        plan = self.plan_of(graph.fields(domains))
         masks = [getattr(getattr(plan, name), "field_mask", 0) for name in self.family.distinct_fields]
         return {name for name in domains if any(mask & graph.mask_of([name]) for mask in masks)}
 

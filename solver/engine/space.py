@@ -59,9 +59,7 @@ class Space:
     def exact_formula(self) -> tuple[Graph, Formula]:
         """For CP-SAT. The bounds fold a formula far faster than Python does, but only in doubles."""
         graph = Graph()
-        return graph, self.program().exact_formula(graph) or self.formula(
-            {name: graph.field(name, values) for name, values in self.candidates.items()}
-        )
+        return graph, self.program().exact_formula(graph) or self.formula(graph.fields(self.candidates))
 
     def open_fields(self, first: Sequence[str] = ()) -> list[str]:
         """The fields that leave a choice, beginning with those of `first`."""

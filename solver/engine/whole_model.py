@@ -70,7 +70,7 @@ def text_of(model: cp_model.CpModel, query: Query) -> str:
 def _post(model: cp_model.CpModel, own: PlanModel, is_chosen: Term) -> tuple[Lowering, Mapping[str, Value]]:
     """Add one family's variables and constraints. Also gives the values that a solution names."""
     space, graph = replace(own.space(), ceiling=None), Graph()
-    variables = {name: graph.field(name, values) for name, values in space.candidates.items()}
+    variables = graph.fields(space.candidates)
     conditions, objective = space.formula(variables)
     lowering = Lowering(model, prefix=f"{own.family.name}.", max_value=MAX_VALUE)
     for condition in conditions:

@@ -67,7 +67,7 @@ class Axis:
             return range(1, self.longest_block + 1)
         longest = min(self.longest_block, self.tiles)
         shares = {*range(1, min(self.bank_period, longest) + 1), *even_cuts(self.tiles, longest)}
-        return sorted({-(-share // unit) * unit for unit in self.subblocks() for share in shares})
+        return sorted({round_up(share, unit) for unit in self.subblocks() for share in shares})
 
     def core_count(self, variables: Variables) -> Value:
         return (
@@ -133,7 +133,7 @@ class Axis:
 def even_cuts(tiles: int, most: int) -> list[int]:
     """The numbers up to `most` that are ceil(tiles / x) for some x: sizes, or counts, of even pieces."""
     cuts, divisor = [], tiles
-    while divisor and (cut := -(-tiles // divisor)) <= most:
+    while divisor and (cut := ceil_div(tiles, divisor)) <= most:
         cuts.append(cut)
         divisor = (tiles - 1) // cut
     return cuts

@@ -16,6 +16,7 @@ from tilesat.costmodel.ttnn.minimal.rules import LEAST_GRID_SIDE, buffer_bytes
 from tilesat.costmodel.ttnn.plan import Kind
 from tilesat.costmodel.ttnn.work import Work, longest_subblock
 from tilesat.solver.engine.model import Domains, PlanModel, Variables
+from tilesat.solver.ttnn.axes import even_cuts
 
 
 class Model(PlanModel):
@@ -56,7 +57,7 @@ class Model(PlanModel):
         kt, sizes = self.work.kt, self._fitting(lambda size: buffer_bytes(self.work, 1, size, 1))
         if self.query.constrains("K_block_size"):
             return sizes
-        return [size for size in sizes if ceil_div(kt, ceil_div(kt, size)) == size]
+        return even_cuts(kt, len(sizes))
 
     def _blocks(self, name: str, tiles: int, l1_bytes: Callable[[int], int]) -> Sequence[int]:
         sizes = self._fitting(l1_bytes)

@@ -6,12 +6,13 @@ from that and the cores along M, unless the user constrains it. The grid also ho
 
 import math
 
-from tilesat.costmodel.algebra import Value, ceil_div, maximum
+from tilesat.costmodel.algebra import Value, maximum
 from tilesat.costmodel.ttnn.multicast.plan import ShardedPlan
 from tilesat.costmodel.ttnn.options import Layout
 from tilesat.costmodel.ttnn.work import Work
 from tilesat.solver.engine.model import Domains, Variables
 from tilesat.solver.ttnn import model
+from tilesat.solver.ttnn.axes import even_cuts
 
 _AFTER_K_BLOCK = model.Model.bounding_order.index("in0_block_w") + 1
 
@@ -35,8 +36,7 @@ class Model(model.Model):
         """Ties go to the most shards, which take the least of a core's L1."""
         if self.query.constrains("in0_shard_cores"):
             return {**super().domains(), "in0_shard_cores": self._core_counts}
-        kt = Work.of(self.problem).kt
-        counts = [count for count in self._core_counts if ceil_div(kt, ceil_div(kt, count)) == count]
+        counts = even_cuts(Work.of(self.problem).kt, max(self._core_counts))[::-1]
         return {**super().domains(), "k_shards": [1] if self._is_height_sharded else counts}
 
     def plan(self, variables: Variables) -> ShardedPlan:
